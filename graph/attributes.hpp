@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <stagewise/tensor.hpp>
+
+namespace stagewise {
+
+struct Graph;
+
+/// An attribute of a kind that no operator of ours reads, kept as its serialised `AttributeProto`.
+struct OpaqueAttribute {
+  std::string bytes;
+};
+
+using Integers = std::vector<std::int64_t>;
+using Attribute =
+    std::variant<std::int64_t, float, std::string, Integers, std::vector<float>,
+                 std::vector<std::string>, Tensor, std::shared_ptr<const Graph>, OpaqueAttribute>;
+
+/// An operation's attributes by name. Reading one of another kind than asked for throws.
+class Attributes {
+ public:
+  using Map = std::map<std::string, Attribute, std::less<>>;
+
+  Attributes() = default;
+  Attributes(std::initializer_list<Map::value_type> entries) : entries_(entries) {}
+
+  void set(std::string name, Attribute value) { entries_[std::move(name)] = std::move(value); }
+  bool has(std::string_view name) const { return entries_.contains(name); }
+  const Map& all() const { return entries_; }
+
+  /// Null if the attribute is absent.
+  template <typename T>
+  const T* find(std::string_view name) const {
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) {
+      return nullptr;
+    }
+    const T* const value = std::get_if<T>(&found->second);
+    if (value == nullptr) {
+      fail_on_attribute(name, "is of the wrong kind");
+    }
+    return value;
+  }
+
+  template <typename T>
+  const T& required(std::string_view name) const {
+    const T* const value = find<T>(name);
+    if (value == nullptr) {
+      fail_on_attribute(name, "is missing");
+    }
+    return *value;
+  }
+
+  std::int64_t integer(std::string_view name, std::int64_t fallback) const;
+  bool flag(std::string_view name, bool fallback = false) const;
+  float number(std::string_view name, float fallback) const;
+  Integers integers(std::string_view name, Integers fallback = {}) const;
+
+  /// A text that must be one of `choices`, the first of which is the default.
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
+
+ private:
+  [[noreturn]] static void fail_on_attribute(std::string_view name, std::string_view fault);
+
+  Map entries_;
+};
+
+}  // namespace stagewise

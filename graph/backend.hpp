@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+#include "graph/value.hpp"
+
+namespace stagewise {
+
+/// What the executor tells a run about the machine around it.
+class RunContext {
+ public:
+  virtual ~RunContext() = default;
+
+  /// How many threads a parallel loop should use right now: all of them for a lone request, and
+  /// 1 while there are enough runs to keep every core busy.
+  virtual int parallelism() const = 0;
+};
+
+/// A compiled subgraph. It is immutable, and any number of threads may run it at once.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// Maps one value for each input port to one for each output port, and throws to fail the
+  /// request. Inputs may be in any layout and on any device, and are never written to.
+  virtual std::vector<Value> run(const std::vector<Value>& inputs,
+                                 const RunContext& context) const = 0;
+};
+
+/// Operations that a backend runs as one kernel, and which no automatic cut may part.
+struct FusionGroup {
+  /// In topological order. Only the last one's outputs are read outside the group.
+  std::vector<OperationIndex> operations;
+  double estimated_seconds = 0;
+};
+
+/// How an output port's value is used.
+enum class PortUse : std::uint8_t {
+  /// Only other stages read it, so it may have any layout and share memory with other values.
+  Internal,
+  /// The caller gets it: row-major, on the host, and sharing memory with nothing else.
+  Result,
+};
+
+/// A way of running subgraphs.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+
+  /// Why it cannot run `operation`, or nothing if it can. Equal reasons are reported together, so
+  /// a reason names the operator and not the node.
+  virtual std::optional<std::string> decline(const Graph& graph,
+                                             const Operation& operation) const = 0;
+
+  /// Puts every operation of `graph` in one group. `typical` has the shapes of a likely request.
+  virtual std::vector<FusionGroup> fusion_groups(const Graph& graph,
+                                                 const Facts& typical) const = 0;
+
+  /// Takes the graph by value so that it can free each weight once that is packed.
+  virtual std::shared_ptr<const Program> compile(Graph graph,
+                                                 const std::vector<PortUse>& outputs) const = 0;
+};
+
+}  // namespace stagewise

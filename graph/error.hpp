@@ -1,0 +1,48 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <stagewise/error.hpp>
+
+namespace stagewise {
+
+template <typename... Arguments>
+[[noreturn]] void fail(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
+}
+
+/// The message of the exception being handled, whatever its type.
+std::string current_error_message();
+
+/// Runs `work`, and puts `context()` before the message of anything that it throws.
+template <typename Context, typename Work>
+decltype(auto) with_context(const Context& context, Work&& work) {
+  try {
+    return std::forward<Work>(work)();
+  } catch (...) {
+    throw Error(context() + current_error_message());
+  }
+}
+
+/// A name from a model or a user, with control characters escaped so that it is safe to print.
+std::string printable(std::string_view name);
+
+/// `printable(name)` in double quotes.
+std::string quote(std::string_view name);
+
+/// `"a", "b", "c"`, or `none`.
+template <typename Names>
+std::string quote_all(const Names& names) {
+  std::string list;
+  for (const auto& name : names) {
+    list += (list.empty() ? "" : ", ") + quote(name);
+  }
+  return list.empty() ? "none" : list;
+}
+
+}  // namespace stagewise

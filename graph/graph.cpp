@@ -1,0 +1,77 @@
+#include "graph/graph.hpp"
+
+#include <unordered_map>
+
+#include "graph/error.hpp"
+
+namespace stagewise {
+
+std::vector<OperandIndex> Operation::reads() const {
+  std::vector<OperandIndex> operands = inputs;
+  std::erase(operands, OperandIndex());
+  operands.insert(operands.end(), captures.begin(), captures.end());
+  return operands;
+}
+
+std::string Operation::label() const {
+  return printable(type) + ' ' + quote(name);
+}
+
+OperandIndex Graph::add_operand(std::string name, Fact fact) {
+  facts.add(std::move(fact));
+  return names.add(std::move(name));
+}
+
+std::vector<std::string> Graph::names_of(const std::vector<OperandIndex>& operands) const {
+  std::vector<std::string> result;
+  result.reserve(operands.size());
+  for (const OperandIndex operand : operands) {
+    result.push_back(names[operand]);
+  }
+  return result;
+}
+
+Links::Links(const Graph& graph)
+    : producer(graph.names.size()), consumers(graph.names.size()), is_output(graph.names.size()) {
+  for (const OperationIndex index : graph.operations.indices()) {
+    const Operation& operation = graph.operations[index];
+    for (const OperandIndex operand : operation.reads()) {
+      consumers[operand].push_back(index);
+    }
+    for (const OperandIndex operand : operation.outputs) {
+      producer[operand] = index;
+    }
+  }
+  for (const OperandIndex operand : graph.outputs) {
+    is_output[operand] = true;
+  }
+}
+
+Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
+              const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs) {
+  Graph part;
+  std::unordered_map<std::size_t, OperandIndex> copies;
+  const auto translate = [&](std::vector<OperandIndex> operands) {
+    for (OperandIndex& operand : operands) {
+      if (operand) {
+        OperandIndex& copy = copies[operand.position()];
+        copy = copy ? copy : part.add_operand(graph.names[operand], graph.facts[operand]);
+        operand = copy;
+      }
+    }
+    return operands;
+  };
+
+  part.inputs = translate(inputs);
+  for (const OperationIndex index : operations) {
+    Operation operation = graph.operations[index];
+    operation.inputs = translate(std::move(operation.inputs));
+    operation.captures = translate(std::move(operation.captures));
+    operation.outputs = translate(std::move(operation.outputs));
+    part.operations.add(std::move(operation));
+  }
+  part.outputs = translate(outputs);
+  return part;
+}
+
+}  // namespace stagewise

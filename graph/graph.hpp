@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.hpp"
+#include "graph/index.hpp"
+
+namespace stagewise {
+
+/// What is known of an operand before it is computed. Each part may be unknown.
+struct Fact {
+  static Fact of(Tensor value) { return {value.type(), value.shape(), std::move(value)}; }
+
+  ElementType type = ElementType::Undefined;
+  /// Absent when even the rank is unknown. Single sizes may be `free_size`.
+  std::optional<Shape> shape;
+  Tensor value;
+};
+
+using Facts = Table<OperandIndex, Fact>;
+
+/// A node of the model, with everything that is needed to write it back.
+struct Operation {
+  std::string name;
+  /// Empty for the standard operators.
+  std::string domain;
+  std::string type;
+  int opset = 0;
+  Attributes attributes;
+  /// An optional input that is left out has an absent index.
+  std::vector<OperandIndex> inputs;
+  /// An optional output that is left out, before one that is not, is an operand without a name.
+  std::vector<OperandIndex> outputs;
+  /// The operands that the graphs among its attributes read by name.
+  std::vector<OperandIndex> captures;
+
+  bool is(std::string_view standard_type) const { return type == standard_type && domain.empty(); }
+
+  /// The input at `position`; absent if it is left out.
+  OperandIndex input(std::size_t position) const {
+    return position < inputs.size() ? inputs[position] : OperandIndex();
+  }
+
+  /// Every operand that must exist before it can run.
+  std::vector<OperandIndex> reads() const;
+
+  /// `Conv "layer3.conv1"`, for messages.
+  std::string label() const;
+};
+
+/// A dataflow graph. Once it has been simplified, its operations are in topological order.
+struct Graph {
+  Table<OperandIndex, std::string> names;
+  /// An operand whose fact has a value is a constant.
+  Facts facts;
+  Table<OperationIndex, Operation> operations;
+  std::vector<OperandIndex> inputs;
+  std::vector<OperandIndex> outputs;
+
+  OperandIndex add_operand(std::string name, Fact fact = {});
+
+  /// The operand's value if it is present and constant, or else null.
+  const Tensor* constant(OperandIndex operand) const {
+    return operand && facts[operand].value ? &facts[operand].value : nullptr;
+  }
+
+  std::vector<std::string> names_of(const std::vector<OperandIndex>& operands) const;
+};
+
+/// Who makes and who reads each operand. Valid until the graph changes.
+struct Links {
+  explicit Links(const Graph& graph);
+
+  /// Absent for inputs and constants.
+  Table<OperandIndex, OperationIndex> producer;
+  /// In the graph's order; an operation that reads an operand twice is listed twice.
+  Table<OperandIndex, std::vector<OperationIndex>> consumers;
+  Table<OperandIndex, bool> is_output;
+};
+
+/// A graph of its own with the given operations and ports, and the constants that they read.
+Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
+              const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs);
+
+}  // namespace stagewise

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+/// What Stagewise refuses. docs/limits.md lists the same figures.
+namespace stagewise::limits {
+
+inline constexpr std::int64_t tensor_bytes = std::int64_t{16} << 30;
+inline constexpr int tensor_rank = 32;
+/// Operations in a model, counted after its functions are inlined.
+inline constexpr int operations = 2'000'000;
+/// Functions that call functions.
+inline constexpr int function_depth = 64;
+/// Any size, stride, dilation or padding of a convolution's or a pool's window.
+inline constexpr std::int64_t window_extent = std::int64_t{1} << 24;
+inline constexpr std::int64_t image_pixels = 250'000'000;
+inline constexpr int threads = 1024;
+inline constexpr int stages = 1024;
+
+}  // namespace stagewise::limits

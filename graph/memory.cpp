@@ -1,0 +1,109 @@
+#include "graph/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+
+#include "graph/error.hpp"
+#include "graph/shape.hpp"
+
+namespace stagewise {
+namespace {
+
+constexpr std::size_t page = std::size_t{4} << 10;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+/// From this size on, `malloc` may hand freed memory back to the kernel.
+constexpr std::size_t large_block = std::size_t{64} << 10;
+
+struct Block {
+  std::byte* data;
+  std::size_t bytes;
+};
+
+[[noreturn]] void fail_to_allocate(std::size_t bytes) {
+  fail("out of memory: cannot allocate {} bytes", bytes);
+}
+
+/// Blocks of a huge page or more start on one, which spares kernels most of their TLB misses.
+Block map_block(std::size_t bytes) {
+  const std::size_t slack = bytes >= huge_page ? huge_page : 0;
+  void* const mapping =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) {
+    fail_to_allocate(bytes);
+  }
+  auto* data = static_cast<std::byte*>(mapping);
+  if (slack != 0) {
+    const std::size_t lead = -reinterpret_cast<std::uintptr_t>(data) % huge_page;
+    if (lead != 0) {
+      munmap(data, lead);
+    }
+    data += lead;
+    munmap(data + bytes, slack - lead);
+    madvise(data, bytes, MADV_HUGEPAGE);
+  }
+  return {data, bytes};
+}
+
+/// Keeps the large blocks that were freed last. A stream of requests asks for the same sizes again
+/// and again, and the first touch of a fresh page costs more than many kernels spend on it.
+class SpareBlocks {
+ public:
+  Block take(std::size_t bytes) {
+    {
+      const std::lock_guard lock(mutex_);
+      const auto found = std::ranges::find(blocks_, bytes, &Block::bytes);
+      if (found != blocks_.end()) {
+        const Block block = *found;
+        blocks_.erase(found);
+        held_ -= bytes;
+        return block;
+      }
+    }
+    return map_block(bytes);
+  }
+
+  void give_back(Block block) {
+    const std::lock_guard lock(mutex_);
+    blocks_.push_front(block);
+    held_ += block.bytes;
+    while (held_ > capacity) {
+      munmap(blocks_.back().data, blocks_.back().bytes);
+      held_ -= blocks_.back().bytes;
+      blocks_.pop_back();
+    }
+  }
+
+ private:
+  static constexpr std::size_t capacity = std::size_t{64} << 20;
+
+  std::mutex mutex_;
+  std::deque<Block> blocks_;  // newest first
+  std::size_t held_ = 0;
+};
+
+SpareBlocks& spare_blocks() {
+  // Never destroyed: a user's static tensors may outlive any static of ours.
+  static auto* const blocks = new SpareBlocks;
+  return *blocks;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) {
+  const auto wanted = static_cast<std::int64_t>(std::max<std::size_t>(bytes, 1));
+  if (bytes >= large_block) {
+    const Block block = spare_blocks().take(round_up(wanted, page));
+    return {block.data, [block](std::byte*) { spare_blocks().give_back(block); }};
+  }
+  void* const data = std::aligned_alloc(memory_alignment, round_up(wanted, memory_alignment));
+  if (data == nullptr) {
+    fail_to_allocate(bytes);
+  }
+  return {static_cast<std::byte*>(data), std::free};
+}
+
+}  // namespace stagewise

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace stagewise {
+
+inline constexpr std::size_t memory_alignment = 64;
+
+/// Aligned, uninitialised host memory. Never null; throws when there is none to be had.
+std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes);
+
+}  // namespace stagewise

@@ -1,0 +1,50 @@
+#include "graph/onnx/model_file.hpp"
+
+#include <onnx/onnx_pb.h>
+
+#include <fstream>
+
+#include "graph/error.hpp"
+#include "graph/mapped_file.hpp"
+
+namespace stagewise {
+namespace {
+
+/// Refuses the files that people most often have in place of a model.
+void check_contents(std::span<const std::byte> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (text.empty()) {
+    fail("the file is empty");
+  }
+  if (text.starts_with("version https://git-lfs")) {
+    fail("the file is a Git LFS pointer, not the model; fetch the model with `git lfs pull`");
+  }
+  if (text.starts_with("<!") || text.starts_with("<html")) {
+    fail("the file is a web page, not an ONNX model; download the raw file");
+  }
+  if (text.starts_with("PK\x03\x04")) {
+    fail("the file is a zip archive, such as a PyTorch checkpoint, not an ONNX model");
+  }
+  if (text.size() > std::numeric_limits<int>::max()) {
+    fail("an ONNX file cannot be larger than 2 GiB; save the model with external weights");
+  }
+}
+
+}  // namespace
+
+void parse_model_file(const std::filesystem::path& path, onnx::ModelProto& model) {
+  check_contents(MappedFile(path).bytes());
+  // From a stream, so that the weights are never in memory twice.
+  std::ifstream stream(path, std::ios::binary);
+  if (!model.ParseFromIstream(&stream)) {
+    fail("cannot parse the file: it is truncated, corrupt or not an ONNX model");
+  }
+  if (!model.has_graph()) {
+    fail("the file holds no graph: it is truncated or not an ONNX model");
+  }
+  if (model.opset_import_size() == 0 && model.ir_version() >= 3) {
+    fail("the model names no operator set; the file may be truncated");
+  }
+}
+
+}  // namespace stagewise

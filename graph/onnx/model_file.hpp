@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+namespace onnx {
+class ModelProto;
+}
+
+namespace stagewise {
+
+/// Fills `model` from the file. For one that is no model, the error says what it seems to be.
+void parse_model_file(const std::filesystem::path& path, onnx::ModelProto& model);
+
+}  // namespace stagewise

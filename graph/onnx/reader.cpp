@@ -1,0 +1,238 @@
+#include "graph/onnx/reader.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "graph/element_type.hpp"
+#include "graph/error.hpp"
+#include "graph/limits.hpp"
+#include "graph/onnx/functions.hpp"
+#include "graph/onnx/model_file.hpp"
+#include "graph/onnx/tensor_proto.hpp"
+
+namespace stagewise {
+namespace {
+
+/// The version of each domain.
+using Opsets = std::map<std::string, int>;
+
+template <typename Proto>
+Opsets with_imports(Opsets opsets, const Proto& proto) {
+  for (const onnx::OperatorSetIdProto& entry : proto.opset_import()) {
+    opsets[canonical_domain(entry.domain())] =
+        static_cast<int>(std::clamp<std::int64_t>(entry.version(), 0, 1'000'000));
+  }
+  return opsets;
+}
+
+Fact declared_fact(const onnx::TypeProto& type) {
+  if (!type.has_tensor_type()) {
+    fail("it is not a tensor, and only tensors are supported");
+  }
+  Fact fact{.type = element_type_from_code(type.tensor_type().elem_type())};
+  if (type.tensor_type().has_shape()) {
+    fact.shape.emplace();
+    for (const auto& size : type.tensor_type().shape().dim()) {
+      fact.shape->push_back(size.has_dim_value() ? std::max(size.dim_value(), free_size)
+                                                 : free_size);
+    }
+  }
+  return fact;
+}
+
+/// What the graphs of one model share while they are read.
+struct Source {
+  Functions functions;
+  ExternalWeights weights;
+  std::size_t inlined_calls = 0;
+};
+
+/// Reads one graph. Names that it uses and does not define are left in `undefined()`.
+class GraphReader {
+ public:
+  GraphReader(Source& source, onnx::GraphProto& proto, const Opsets& opsets, bool is_root)
+      : source_(source) {
+    if (proto.sparse_initializer_size() > 0) {
+      fail("sparse weights are not supported");
+    }
+    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
+      const Tensor value =
+          with_context([&] { return "weight " + quote(initializer.name()) + ": "; },
+                       [&] { return read_tensor(initializer, &source.weights); });
+      graph().facts[define(initializer.name(), "a weight")] = Fact::of(value);
+    }
+    for (const onnx::ValueInfoProto& input : proto.input()) {
+      with_context(
+          [&] { return "input " + quote(input.name()) + ": "; },
+          [&] { add_input(input.name(), is_root ? declared_fact(input.type()) : Fact()); });
+    }
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      add_node(node, opsets);
+    }
+    std::set<std::string> listed;
+    for (const onnx::ValueInfoProto& output : proto.output()) {
+      if (listed.insert(output.name()).second || !is_root) {
+        graph().outputs.push_back(use(output.name(), "the graph's outputs"));
+      }
+    }
+  }
+
+  Model& model() { return model_; }
+
+  /// Each name with its first reader, in the order of first use.
+  std::vector<std::pair<std::string, std::string>> undefined() const {
+    std::vector<std::pair<std::string, std::string>> names;
+    for (const std::string& name : model_.graph.names) {
+      if (const auto found = entries_.find(name);
+          found != entries_.end() && found->second.maker.empty()) {
+        names.emplace_back(name, found->second.first_reader);
+      }
+    }
+    return names;
+  }
+
+ private:
+  struct Entry {
+    OperandIndex operand;
+    std::string maker;
+    std::string first_reader;
+  };
+
+  Graph& graph() { return model_.graph; }
+
+  /// Nodes may come in any order, so a name gets its operand when it is first seen.
+  OperandIndex use(const std::string& name, const std::string& reader) {
+    Entry& entry = entries_[name];
+    if (!entry.operand) {
+      entry = {.operand = graph().add_operand(name), .first_reader = reader};
+    }
+    return entry.operand;
+  }
+
+  OperandIndex define(const std::string& name, const std::string& maker) {
+    const OperandIndex operand = use(name, "");
+    if (const std::string other = std::exchange(entries_[name].maker, maker); !other.empty()) {
+      fail("tensor {} has two producers: {} and {}", quote(name), other, maker);
+    }
+    return operand;
+  }
+
+  void add_input(const std::string& name, const Fact& declared) {
+    if (const OperandIndex operand = use(name, ""); graph().constant(operand) != nullptr) {
+      model_.optional_inputs.push_back({operand, declared});
+    } else {
+      graph().facts[operand] = declared;
+      graph().inputs.push_back(define(name, "an input"));
+    }
+  }
+
+  void add_node(onnx::NodeProto& node, const Opsets& opsets) {
+    Operation operation{
+        .name = node.name(), .domain = canonical_domain(node.domain()), .type = node.op_type()};
+    if (operation.name.empty()) {
+      operation.name = fmt::format("{}_{}", node.op_type(), graph().operations.size());
+    }
+    const std::string label = operation.label();
+    const auto context = [&] { return label + ": "; };
+    if (const onnx::FunctionProto* const function = source_.functions.find(node)) {
+      const std::string prefix = fmt::format("{}#{}/", operation.name, source_.inlined_calls++);
+      const Opsets inner_opsets = with_imports(opsets, *function);
+      for (auto& inner :
+           with_context(context, [&] { return inline_call(*function, node, prefix); })) {
+        add_node(inner, inner_opsets);
+      }
+      return;
+    }
+
+    const auto opset = opsets.find(operation.domain);
+    operation.opset = opset != opsets.end() ? opset->second : 0;
+    if (operation.opset == 0 && operation.domain.empty()) {
+      fail("{}: the model does not say which opset it uses", label);
+    }
+    for (const std::string& name : without_trailing_blanks(node.input())) {
+      operation.inputs.push_back(name.empty() ? OperandIndex() : use(name, label));
+    }
+    for (const std::string& name : without_trailing_blanks(node.output())) {
+      operation.outputs.push_back(name.empty() ? graph().add_operand(name) : define(name, label));
+    }
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      with_context(context, [&] {
+        operation.attributes.set(attribute.name(), read_attribute(attribute, opsets, operation));
+      });
+    }
+    graph().operations.add(std::move(operation));
+  }
+
+  static std::vector<std::string> without_trailing_blanks(
+      const google::protobuf::RepeatedPtrField<std::string>& field) {
+    std::vector<std::string> names(field.begin(), field.end());
+    while (!names.empty() && names.back().empty()) {
+      names.pop_back();
+    }
+    return names;
+  }
+
+  Attribute read_attribute(onnx::AttributeProto& proto, const Opsets& opsets, Operation& owner) {
+    switch (proto.type()) {
+      case onnx::AttributeProto::INT:
+        return proto.i();
+      case onnx::AttributeProto::FLOAT:
+        return proto.f();
+      case onnx::AttributeProto::STRING:
+        return proto.s();
+      case onnx::AttributeProto::INTS:
+        return Integers(proto.ints().begin(), proto.ints().end());
+      case onnx::AttributeProto::FLOATS:
+        return std::vector<float>(proto.floats().begin(), proto.floats().end());
+      case onnx::AttributeProto::STRINGS:
+        return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case onnx::AttributeProto::TENSOR:
+        return read_tensor(*proto.mutable_t(), &source_.weights);
+      case onnx::AttributeProto::GRAPH:
+        return read_body(*proto.mutable_g(), opsets, owner);
+      default:
+        return OpaqueAttribute{proto.SerializeAsString()};
+    }
+  }
+
+  std::shared_ptr<const Graph> read_body(onnx::GraphProto& proto, const Opsets& opsets,
+                                         Operation& owner) {
+    GraphReader body(source_, proto, opsets, false);
+    for (const auto& [name, reader] : body.undefined()) {
+      const OperandIndex captured = use(name, reader);
+      if (std::ranges::count(owner.captures, captured) == 0) {
+        owner.captures.push_back(captured);
+      }
+    }
+    return std::make_shared<const Graph>(std::move(body.graph()));
+  }
+
+  Source& source_;
+  Model model_;
+  std::unordered_map<std::string, Entry> entries_;
+};
+
+}  // namespace
+
+Model read_model(const std::filesystem::path& path) {
+  onnx::ModelProto proto;
+  parse_model_file(path, proto);
+  Source source{Functions(proto), ExternalWeights(path)};
+  if (source.functions.inlined_size(proto.graph()) > limits::operations) {
+    fail("the model has more than {} operations, which is the limit", limits::operations);
+  }
+  // Before IR version 3 there were no imports, and only one opset.
+  const Opsets implied = proto.ir_version() < 3 ? Opsets{{"", 1}} : Opsets();
+  GraphReader reader(source, *proto.mutable_graph(), with_imports(implied, proto), true);
+  if (const auto undefined = reader.undefined(); !undefined.empty()) {
+    fail("tensor {}, read by {}, is undefined: no input, weight or node produces it",
+         quote(undefined[0].first), undefined[0].second);
+  }
+  if (reader.model().graph.outputs.empty()) {
+    fail("the model has no outputs");
+  }
+  return std::move(reader.model());
+}
+
+}  // namespace stagewise

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "graph/graph.hpp"
+
+namespace stagewise {
+
+/// An initializer that the model also lists as an input, so that a request may override it.
+struct OptionalInput {
+  OperandIndex operand;
+  Fact declared;
+};
+
+struct Model {
+  /// With functions inlined, in the file's order. Optional inputs are constants in it.
+  Graph graph;
+  std::vector<OptionalInput> optional_inputs;
+};
+
+/// Errors give the cause, and leave it to the caller to name the file.
+Model read_model(const std::filesystem::path& path);
+
+/// Decodes a serialised `TensorProto`, as in ONNX's `.pb` files.
+Tensor decode_tensor_proto(std::span<const std::byte> bytes);
+
+}  // namespace stagewise

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+namespace stagewise {
+
+/// The lowest and the highest value that a `Clip` lets through, each a scalar of the input's type
+/// or no tensor where there is no bound. The call must know its inputs 1 and 2.
+std::pair<Tensor, Tensor> clip_bounds(const Call& call);
+
+}  // namespace stagewise

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+#include "graph/ops/reals.hpp"
+
+namespace stagewise {
+
+/// `x * scale + shift`, with a pair of numbers for each channel.
+struct ChannelAffine {
+  Reals scale;
+  Reals shift;
+};
+
+/// What a `BatchNormalization` comes to. The call must know its inputs 1 to 4.
+ChannelAffine batch_norm_affine(const Call& call);
+
+/// What a normalisation adds to the variance.
+float epsilon_of(const Operation& operation);
+
+}  // namespace stagewise

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+namespace stagewise {
+
+/// A mark for each axis of the input, set for those that a reduction or a global pool reduces.
+/// The call must know its input 1.
+std::vector<bool> reduced_axes(const Call& call);
+
+}  // namespace stagewise

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+namespace stagewise {
+
+/// The newest version of the standard operator set whose meaning we know.
+inline constexpr int newest_opset = 29;
+
+/// Null for an operator that we lack.
+const Operator* find_operator(const Operation& operation);
+
+/// Why `find_operator` found nothing, without the node's name.
+std::string describe_missing_operator(const Operation& operation);
+
+}  // namespace stagewise

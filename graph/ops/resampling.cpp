@@ -1,0 +1,110 @@
+#include "graph/ops/resampling.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace stagewise {
+
+Resampler::Resampler(const Operation& operation)
+    : mode_(operation.attributes.choice("mode", {"nearest", "linear", "bilinear", "cubic"})),
+      mapping_(operation.attributes.choice(
+          "coordinate_transformation_mode",
+          {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+           "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+      rounding_(operation.attributes.choice(
+          "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      cubic_coefficient_(operation.attributes.number("cubic_coeff_a", -0.75F)),
+      antialias_(operation.attributes.flag("antialias")),
+      exclude_outside_(operation.attributes.flag("exclude_outside")) {
+  if (operation.opset < 11) {
+    mapping_ = "asymmetric";
+    rounding_ = "legacy";
+  }
+}
+
+// In single precision, like the runtimes that models are checked against: it decides the ties.
+float Resampler::source_of(const ResizeAxis& axis, float position) const {
+  const auto input = static_cast<float>(axis.input);
+  const auto output = static_cast<float>(axis.output);
+  if (mapping_ == "asymmetric") {
+    return position / axis.scale;
+  }
+  if (mapping_ == "align_corners") {
+    return axis.output == 1 ? 0 : position * (input - 1) / (output - 1);
+  }
+  if (mapping_ == "tf_half_pixel_for_nn") {
+    return (position + 0.5F) / axis.scale;
+  }
+  if (crops()) {
+    return axis.output == 1 ? 0.5F * (axis.start + axis.end) * (input - 1)
+                            : axis.start * (input - 1) +
+                                  position * (axis.end - axis.start) * (input - 1) / (output - 1);
+  }
+  const float centred = (position + 0.5F) / axis.scale - 0.5F;
+  if (mapping_ == "half_pixel_symmetric") {
+    return centred + input / 2 * (1 - output / (axis.scale * input));
+  }
+  return mapping_ == "pytorch_half_pixel" && axis.output == 1 ? 0 : centred;
+}
+
+std::int64_t Resampler::nearest(const ResizeAxis& axis, float source) const {
+  float rounded = std::floor(source);
+  if (rounding_ == "round_prefer_floor") {
+    rounded = std::ceil(source - 0.5F);
+  } else if (rounding_ == "round_prefer_ceil") {
+    rounded = std::floor(source + 0.5F);
+  } else if (rounding_ == "ceil" || (rounding_ == "legacy" && axis.scale < 1)) {
+    rounded = std::ceil(source);
+  }
+  return std::clamp<std::int64_t>(convert_number<std::int64_t>(rounded), 0, axis.input - 1);
+}
+
+double Resampler::filter(double distance) const {
+  const double x = std::abs(distance);
+  if (mode_ != "cubic") {
+    return std::max(1 - x, 0.0);
+  }
+  const double a = cubic_coefficient_;
+  return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+}
+
+Sample Resampler::interpolate(const ResizeAxis& axis, double source) const {
+  const double squeeze = antialias_ ? std::min<double>(axis.scale, 1) : 1;
+  const double reach = (mode_ == "cubic" ? 2 : 1) / squeeze;
+  Sample sample;
+  double total = 0;
+  for (auto position = static_cast<std::int64_t>(std::ceil(source - reach));
+       static_cast<double>(position) <= source + reach; ++position) {
+    const double weight = filter((static_cast<double>(position) - source) * squeeze);
+    const std::int64_t inside = std::clamp<std::int64_t>(position, 0, axis.input - 1);
+    if (weight != 0 && (inside == position || !exclude_outside_)) {
+      sample.positions.push_back(inside);
+      sample.weights.push_back(weight);
+      total += weight;
+    }
+  }
+  for (double& weight : sample.weights) {
+    weight /= total;
+  }
+  return sample;
+}
+
+std::vector<Sample> Resampler::samples(const ResizeAxis& axis) const {
+  const float exact_output = axis.scale * static_cast<float>(axis.input);
+  if (mapping_ == "align_corners" && exact_output - static_cast<float>(axis.output) > 0.01F) {
+    // ONNX's text and ONNX Runtime align the rounded size, and ONNX's own tests the exact one.
+    fail("align_corners is ambiguous for a scale of {} on a size of {}; give sizes instead",
+         axis.scale, axis.input);
+  }
+  std::vector<Sample> result(axis.output);
+  for (std::int64_t position = 0; position < axis.output; ++position) {
+    const float source = source_of(axis, static_cast<float>(position));
+    if (!crops() || (source >= 0 && source <= static_cast<float>(axis.input - 1))) {
+      result[position] =
+          is_nearest() ? Sample{{nearest(axis, source)}, {1}} : interpolate(axis, source);
+    }
+  }
+  return result;
+}
+
+}  // namespace stagewise

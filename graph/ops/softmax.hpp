@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+namespace stagewise {
+
+/// The lines that a softmax normalises: one axis, or before opset 13 all axes from it on.
+AxisSplit softmax_split(const Call& call);
+
+}  // namespace stagewise

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+namespace stagewise {
+
+/// For each axis of a `Transpose`'s output, the input's axis that it is.
+Axes transpose_order(const Call& call);
+
+}  // namespace stagewise

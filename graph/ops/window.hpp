@@ -1,0 +1,54 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+
+/// The sliding window of convolutions and pools.
+namespace stagewise {
+
+struct WindowAxis {
+  std::int64_t input = 1;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t pad_before = 0;
+  std::int64_t pad_after = 0;
+  std::int64_t output = 1;
+
+  /// The input position under `tap` for the output at `position`; outside the input in the padding.
+  std::int64_t source(std::int64_t position, std::int64_t tap) const {
+    return position * stride + tap * dilation - pad_before;
+  }
+  bool is_inside(std::int64_t source) const { return source >= 0 && source < input; }
+  bool is_inside_padding(std::int64_t source) const { return source < input + pad_after; }
+};
+
+/// One for each spatial axis.
+using Window = std::vector<WindowAxis>;
+
+/// Reads strides, dilations, pads, auto_pad and ceil_mode for an input of shape [N, C, ...].
+Window sliding_window(const Attributes& attributes, Sizes input, Sizes kernel);
+
+/// One size of every axis, such as `sizes_of(window, &WindowAxis::output)`.
+Shape sizes_of(const Window& window, std::int64_t WindowAxis::*size);
+
+/// [batch, channels, the window's output sizes...]
+Shape windowed_shape(std::int64_t batch, std::int64_t channels, const Window& window);
+
+/// The part of the input under the window for one output position. Positions are row-major
+/// offsets within one channel.
+struct Patch {
+  struct Tap {
+    std::int64_t kernel;
+    std::int64_t input;
+  };
+
+  std::int64_t output = 0;
+  /// The taps that lie inside the input.
+  std::vector<Tap> taps;
+  /// How many lie inside the input or its stated padding.
+  std::int64_t padded_taps = 0;
+};
+
+void for_each_patch(const Window& window, const std::function<void(const Patch&)>& visit);
+
+}  // namespace stagewise

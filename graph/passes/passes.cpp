@@ -1,0 +1,22 @@
+#include "graph/passes/passes.hpp"
+
+#include <array>
+
+namespace stagewise {
+
+std::span<const Pass> all_passes() {
+  static constexpr auto passes = std::to_array<Pass>({
+      prune,
+      fold_constants,
+      prune,
+  });
+  return passes;
+}
+
+void simplify(Graph& graph) {
+  for (const Pass pass : all_passes()) {
+    pass(graph);
+  }
+}
+
+}  // namespace stagewise

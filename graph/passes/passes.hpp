@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.hpp"
+
+namespace stagewise {
+
+/// Keeps only the operations that the outputs need, in topological order. Throws for a cycle.
+void prune(Graph& graph);
+
+/// Infers every operand's type and shape, and turns what needs no input into constants.
+void fold_constants(Graph& graph);
+
+using Pass = void (*)(Graph&);
+
+/// In the order in which they run.
+std::span<const Pass> all_passes();
+
+/// Runs all passes.
+void simplify(Graph& graph);
+
+}  // namespace stagewise

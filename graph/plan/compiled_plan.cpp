@@ -1,0 +1,25 @@
+#include "graph/plan/compiled_plan.hpp"
+
+#include "graph/error.hpp"
+
+namespace stagewise {
+
+CompiledPlan compile(Partition partition, const Backend& backend) {
+  CompiledPlan compiled{.plan = std::move(partition.plan)};
+  for (const SubgraphIndex index : partition.graphs.indices()) {
+    std::vector<PortUse> uses;
+    for (const OutputPort& output : compiled.plan.subgraphs[index].outputs) {
+      uses.push_back(output.is_result ? PortUse::Result : PortUse::Internal);
+    }
+    compiled.programs.add(
+        with_context([&] { return stage_context(index); },
+                     [&] { return backend.compile(std::move(partition.graphs[index]), uses); }));
+  }
+  return compiled;
+}
+
+std::string stage_context(SubgraphIndex subgraph) {
+  return fmt::format("stage {}, ", subgraph.position());
+}
+
+}  // namespace stagewise

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/plan/planner.hpp"
+
+namespace stagewise {
+
+/// A plan with a program for each subgraph: all that an executor needs.
+struct CompiledPlan {
+  Plan plan;
+  Table<SubgraphIndex, std::shared_ptr<const Program>> programs;
+};
+
+CompiledPlan compile(Partition partition, const Backend& backend);
+
+/// `stage 2, `: what goes before an error from that subgraph.
+std::string stage_context(SubgraphIndex subgraph);
+
+}  // namespace stagewise

@@ -1,0 +1,113 @@
+#include "graph/plan/cut.hpp"
+
+#include <algorithm>
+
+#include "graph/ops/registry.hpp"
+#include "graph/plan/balance.hpp"
+#include "graph/plan/typical_shapes.hpp"
+
+namespace stagewise {
+namespace {
+
+/// The named tensors that operations compute. An input is at a boundary already.
+std::vector<OperandIndex> find_cuts(const Graph& graph, const std::vector<std::string>& names) {
+  std::vector<OperandIndex> operands;
+  for (const std::string& name : names) {
+    const auto found = std::find(graph.names.begin(), graph.names.end(), name);
+    const OperandIndex operand(found - graph.names.begin());
+    if (name.empty() || found == graph.names.end()) {
+      fail("cannot cut at {}: no tensor of that name is computed for the outputs", quote(name));
+    }
+    if (graph.constant(operand) != nullptr) {
+      fail("cannot cut at {}: it is a constant", quote(name));
+    }
+    if (std::ranges::count(graph.inputs, operand) == 0) {
+      operands.push_back(operand);
+    }
+  }
+  return operands;
+}
+
+/// The backend's groups, in an order in which they can run. It sees the forced cuts as outputs, so
+/// that it fuses nothing across them.
+std::vector<FusionGroup> ordered_groups(Graph& graph, const Backend& backend, const Facts& typical,
+                                        const std::vector<OperandIndex>& cuts) {
+  const std::vector<OperandIndex> outputs = graph.outputs;
+  graph.outputs.insert(graph.outputs.end(), cuts.begin(), cuts.end());
+  std::vector<FusionGroup> groups = backend.fusion_groups(graph, typical);
+  graph.outputs = outputs;
+  std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
+  return groups;
+}
+
+struct Row {
+  std::vector<Unit> units;
+  Table<OperationIndex, std::size_t> unit_of;
+};
+
+/// A unit for each group. An operation that reads only a tensor's shape joins that tensor's
+/// producer, so that no tensor crosses a cut just to be measured.
+Row make_row(const Graph& graph, const Links& links, const std::vector<FusionGroup>& groups) {
+  Row row{.unit_of = Table<OperationIndex, std::size_t>(graph.operations.size())};
+  for (const FusionGroup& group : groups) {
+    const Operation& first = graph.operations[group.operations.front()];
+    const Operator* const rules = find_operator(first);
+    const bool measures = rules != nullptr && rules->data_use == DataUse::ShapeOnly &&
+                          group.operations.size() == 1 && links.producer[first.inputs[0]];
+    const std::size_t unit =
+        measures ? row.unit_of[links.producer[first.inputs[0]]] : row.units.size();
+    row.units.resize(std::max(row.units.size(), unit + 1));
+    row.units[unit].cost += group.estimated_seconds;
+    for (const OperationIndex operation : group.operations) {
+      row.unit_of[operation] = unit;
+    }
+  }
+  return row;
+}
+
+void count_crossing_bytes(const Links& links, const Facts& typical, Row& row) {
+  std::vector<double> change(row.units.size());
+  for (const OperandIndex operand : typical.indices()) {
+    if (const OperationIndex producer = links.producer[operand]) {
+      std::size_t last_use = row.unit_of[producer];
+      for (const OperationIndex consumer : links.consumers[operand]) {
+        last_use = std::max(last_use, row.unit_of[consumer]);
+      }
+      const Fact& fact = typical[operand];
+      const auto bytes = static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
+      change[row.unit_of[producer]] += bytes;
+      change[last_use] -= bytes;
+    }
+  }
+  double alive = 0;
+  for (std::size_t unit = 0; unit < row.units.size(); ++unit) {
+    alive += change[unit];
+    row.units[unit].bytes_after = alive;
+  }
+}
+
+}  // namespace
+
+std::vector<Part> cut(Graph& graph, const Backend& backend, const CutOptions& options) {
+  const std::vector<OperandIndex> cuts = find_cuts(graph, options.cuts);
+  const Facts typical = typical_facts(graph);
+  const Links links(graph);
+  Row row = make_row(graph, links, ordered_groups(graph, backend, typical, cuts));
+  count_crossing_bytes(links, typical, row);
+  for (const OperandIndex operand : cuts) {
+    row.units[row.unit_of[links.producer[operand]]].must_cut_after = true;
+  }
+
+  // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
+  const std::vector<std::size_t> part_of = balance(row.units, options.stages);
+  std::vector<Part> parts(part_of.empty() ? 1 : part_of.back() + 1, Part{backend.name()});
+  for (std::size_t unit = 0; unit < part_of.size(); ++unit) {
+    parts[part_of[unit]].estimated_seconds += row.units[unit].cost;
+  }
+  for (const OperationIndex operation : graph.operations.indices()) {
+    parts[part_of[row.unit_of[operation]]].operations.push_back(operation);
+  }
+  return parts;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/index.hpp"
+
+namespace stagewise {
+
+/// An input or an output of a subgraph.
+struct Port {
+  SubgraphIndex subgraph;
+  std::size_t index = 0;
+
+  bool operator==(const Port&) const = default;
+};
+
+struct OutputPort {
+  std::string name;
+  /// The input ports that it feeds.
+  std::vector<Port> consumers;
+  /// Whether it is also the global output of this name.
+  bool is_result = false;
+};
+
+/// A set of operations on one backend.
+struct Subgraph {
+  std::string backend;
+  std::vector<std::string> nodes;
+  std::vector<std::string> inputs;
+  std::vector<OutputPort> outputs;
+  double estimated_seconds = 0;
+};
+
+/// Plain data: the subgraphs, the edges between them and the maps of global names.
+struct Plan {
+  Table<SubgraphIndex, Subgraph> subgraphs;
+  /// An input that nothing reads has no ports.
+  std::map<std::string, std::vector<Port>> inputs;
+  /// Every output comes from a subgraph, even one that is a constant or an input.
+  std::map<std::string, Port> outputs;
+
+  /// The place of an output in that map.
+  std::size_t result_position(const std::string& name) const {
+    return std::distance(outputs.begin(), outputs.find(name));
+  }
+};
+
+}  // namespace stagewise

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/backend.hpp"
+#include "graph/plan/plan.hpp"
+
+namespace stagewise {
+
+struct CutOptions {
+  /// How many balanced parts to make; 0 leaves it to the planner.
+  std::size_t stages = 0;
+  /// Tensors that must be at a boundary.
+  std::vector<std::string> cuts;
+};
+
+/// A plan, and the graph of each of its subgraphs, whose inputs and outputs are its ports.
+struct Partition {
+  Plan plan;
+  Table<SubgraphIndex, Graph> graphs;
+};
+
+/// Places, cuts and wires a simplified graph. Throws one error for all that the backend declines.
+Partition make_plan(Graph graph, const Backend& backend, const CutOptions& options);
+
+}  // namespace stagewise

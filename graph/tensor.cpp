@@ -1,0 +1,132 @@
+#include "graph/tensor.hpp"
+
+#include <algorithm>
+
+#include "graph/error.hpp"
+#include "graph/memory.hpp"
+
+namespace stagewise {
+
+struct detail::TensorAccess {
+  static Tensor make(ElementType type, Shape shape, void* data,
+                     std::shared_ptr<const Storage> storage) {
+    if (type == ElementType::Undefined) {
+      fail_on_undefined_type();
+    }
+    Tensor tensor;
+    tensor.size_ = checked_byte_count(type, shape) / size_of(type);
+    tensor.storage_ = std::move(storage);
+    tensor.data_ = data;
+    tensor.shape_ = std::move(shape);
+    tensor.type_ = type;
+    return tensor;
+  }
+
+  static Tensor reshaped(const Tensor& tensor, Shape shape) {
+    Tensor result = make(tensor.type_, std::move(shape), tensor.data_, tensor.storage_);
+    result.require_size(tensor.size_);
+    return result;
+  }
+
+  static const Storage& storage(const Tensor& tensor) { return *tensor.storage_; }
+};
+
+Tensor::Tensor(ElementType type, Shape shape) : Tensor(allocate_tensor(type, std::move(shape))) {
+  std::ranges::fill(bytes(), std::byte{0});
+}
+
+Tensor Tensor::borrow(ElementType type, Shape shape, void* data,
+                      std::shared_ptr<const void> owner) {
+  Tensor tensor = make_tensor(type, std::move(shape), data,
+                              {.owner = std::move(owner), .ownership = Ownership::Callers});
+  if (data == nullptr && tensor.size() > 0) {
+    fail("cannot borrow a null pointer as {}", describe(type, tensor.shape()));
+  }
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(type) != 0) {
+    fail("borrowed {} memory must be aligned to {} bytes", name_of(type), size_of(type));
+  }
+  return tensor;
+}
+
+std::span<std::byte> Tensor::bytes() {
+  return {static_cast<std::byte*>(data_), static_cast<std::size_t>(size_ * size_of(type_))};
+}
+
+std::span<const std::byte> Tensor::bytes() const {
+  return {static_cast<const std::byte*>(data_), static_cast<std::size_t>(size_ * size_of(type_))};
+}
+
+Tensor Tensor::clone() const {
+  if (!*this) {
+    return {};
+  }
+  Tensor copy = allocate_tensor(type_, shape_, storage_->layout);
+  copy_bytes(*this, copy);
+  return copy;
+}
+
+void Tensor::require_type(ElementType type) const {
+  if (type != type_) {
+    fail("the tensor holds {}, not {}", name_of(type_), name_of(type));
+  }
+}
+
+void Tensor::require_size(std::size_t size) const {
+  if (size != static_cast<std::size_t>(size_)) {
+    fail("a tensor of shape {} holds {} elements, not {}", to_string(shape_), size_, size);
+  }
+}
+
+Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage) {
+  return detail::TensorAccess::make(type, std::move(shape), data,
+                                    std::make_shared<const Storage>(std::move(storage)));
+}
+
+Tensor allocate_tensor(ElementType type, Shape shape, Layout layout) {
+  const auto memory = allocate_bytes(checked_byte_count(type, shape));
+  return make_tensor(type, std::move(shape), memory.get(), {.owner = memory, .layout = layout});
+}
+
+const Storage& storage_of(const Tensor& tensor) {
+  return detail::TensorAccess::storage(tensor);
+}
+
+Tensor to_host(const Tensor& tensor) {
+  const Storage& storage = storage_of(tensor);
+  if (!storage.device) {
+    return tensor;
+  }
+  Tensor copy = allocate_tensor(tensor.type(), tensor.shape(), storage.layout);
+  storage.device->download(copy.bytes());
+  return copy;
+}
+
+Tensor reshaped(const Tensor& tensor, Shape shape) {
+  return detail::TensorAccess::reshaped(tensor, std::move(shape));
+}
+
+void convert_elements(const Tensor& source, Tensor& target) {
+  visit_type(source.type(), [&]<typename From>() {
+    visit_type(target.type(), [&]<typename To>() {
+      To* next = target.values<To>().data();
+      for (const From value : source.values<From>()) {
+        *next++ = convert_number<To>(value);
+      }
+    });
+  });
+}
+
+Tensor converted(const Tensor& tensor, ElementType type) {
+  if (tensor.type() == type) {
+    return tensor;
+  }
+  Tensor result = allocate_tensor(type, tensor.shape());
+  convert_elements(tensor, result);
+  return result;
+}
+
+void copy_bytes(const Tensor& source, Tensor& target) {
+  std::ranges::copy(source.bytes(), target.bytes().begin());
+}
+
+}  // namespace stagewise

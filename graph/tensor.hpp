@@ -1,0 +1,64 @@
+#pragma once
+
+#include <stagewise/tensor.hpp>
+
+#include "graph/element_type.hpp"
+#include "graph/layout.hpp"
+
+/// The parts of a tensor that users do not see.
+namespace stagewise {
+
+enum class Ownership : std::uint8_t { Ours, Callers };
+
+/// Memory off the host. The backend that made it knows its real type, and the event after which
+/// its contents are ready.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+
+  /// Waits until the contents are ready, and copies them into `host`.
+  virtual void download(std::span<std::byte> host) const = 0;
+};
+
+/// Where a tensor's elements live, and how.
+struct detail::Storage {
+  std::shared_ptr<const void> owner;
+  Ownership ownership = Ownership::Ours;
+  Layout layout = Layout::RowMajor;
+  /// Null for host memory.
+  std::shared_ptr<const DeviceMemory> device;
+};
+using detail::Storage;
+
+/// A tensor over `data`, which `storage` keeps alive.
+Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage);
+
+/// A host tensor whose elements are not yet set.
+Tensor allocate_tensor(ElementType type, Shape shape, Layout layout = Layout::RowMajor);
+
+const Storage& storage_of(const Tensor& tensor);
+
+/// The tensor itself if it is on the host, or else a copy there in the same layout.
+Tensor to_host(const Tensor& tensor);
+
+/// The same row-major elements under another shape.
+Tensor reshaped(const Tensor& tensor, Shape shape);
+
+/// Converts each element of `source` into `target`, which has as many, as ONNX's `Cast` does.
+void convert_elements(const Tensor& source, Tensor& target);
+
+/// `tensor` with elements of `type`; no copy if it has them already.
+Tensor converted(const Tensor& tensor, ElementType type);
+
+/// The elements of a tensor of any type, as `T`.
+template <typename T>
+std::vector<T> to_vector(const Tensor& tensor) {
+  const Tensor result = converted(tensor, element_type_of<T>);
+  const std::span<const T> values = result.values<T>();
+  return {values.begin(), values.end()};
+}
+
+/// Copies the bytes of `source` into `target`, which has as many.
+void copy_bytes(const Tensor& source, Tensor& target);
+
+}  // namespace stagewise
