@@ -1,0 +1,11 @@
+#pragma once
+
+#include "actors/messages.hpp"
+
+namespace stagewise {
+
+/// Starts the actor that takes `Submit` messages. It starts the stages of each deployment that it
+/// meets, sends every global input to the mailboxes that the plan names, and gathers the results.
+caf::actor spawn_coordinator(caf::actor_system& system, Services& services);
+
+}  // namespace stagewise
