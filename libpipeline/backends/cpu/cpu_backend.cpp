@@ -1,0 +1,92 @@
+#include "libpipeline/backends/cpu/cpu_backend.hpp"
+
+#include "graph/ops/registry.hpp"
+#include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/program.hpp"
+
+namespace stagewise {
+namespace cpu {
+namespace {
+
+// One core of a recent x86 processor. Cuts depend only on the ratios between these.
+constexpr double multiplies_per_second = 45e9;
+constexpr double bytes_per_second = 30e9;
+constexpr double seconds_per_kernel = 1e-6;
+
+double bytes_of(const Fact& fact) {
+  return static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
+}
+
+double multiplies_of(const Operator& rules, const Operation& operation, const Facts& typical) {
+  try {
+    return static_cast<double>(rules.multiplies(Call(operation, typical))) *
+           static_cast<double>(element_count(*typical[operation.outputs[0]].shape));
+  } catch (const Error&) {
+    return 0;  // Guessed shapes need not fit each other.
+  }
+}
+
+/// A fused kernel costs its first operation's arithmetic, and the traffic at its two ends.
+double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
+                        const Facts& typical) {
+  const Operation& head = graph.operations[group.front()];
+  const Operator& rules = *find_operator(head);
+  if (rules.data_use != DataUse::Reads) {
+    return seconds_per_kernel;
+  }
+  double bytes = 0;
+  for (const OperandIndex input : head.reads()) {
+    // Of a table such as an embedding, only a little is read.
+    const bool is_table = graph.constant(input) != nullptr && !rules.multiplies;
+    bytes += is_table ? 0 : bytes_of(typical[input]);
+  }
+  for (const OperandIndex output : graph.operations[group.back()].outputs) {
+    bytes += bytes_of(typical[output]);
+  }
+  const double multiplies = rules.multiplies ? multiplies_of(rules, head, typical) : 0;
+  return seconds_per_kernel + bytes / bytes_per_second + multiplies / multiplies_per_second;
+}
+
+class CpuBackend : public Backend {
+ public:
+  std::string name() const override { return "cpu"; }
+
+  std::optional<std::string> decline(const Graph& /*graph*/,
+                                     const Operation& operation) const override {
+    if (find_operator(operation) == nullptr) {
+      return describe_missing_operator(operation);
+    }
+    return std::nullopt;
+  }
+
+  std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {
+    const ShapeFlow flow(graph);
+    std::vector<FusionGroup> groups;
+    for (const Match& match : match_kernels(graph, flow)) {
+      groups.push_back({match.operations, estimate_seconds(graph, match.operations, typical)});
+    }
+    for (const OperationIndex operation : graph.operations.indices()) {
+      if (flow.includes(operation)) {
+        groups.push_back({{operation}, 0});
+      }
+    }
+    return groups;
+  }
+
+  std::shared_ptr<const Program> compile(Graph graph,
+                                         const std::vector<PortUse>& outputs) const override {
+    return compile_program(std::move(graph), outputs, workspaces_);
+  }
+
+ private:
+  std::shared_ptr<Workspaces> workspaces_ = std::make_shared<Workspaces>();
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::shared_ptr<const Backend> make_cpu_backend() {
+  return std::make_shared<cpu::CpuBackend>();
+}
+
+}  // namespace stagewise

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/backend.hpp"
+
+namespace stagewise {
+
+/// Runs every operator of the registry: float32 on vector kernels where there is one, and the rest
+/// by its plain evaluation.
+std::shared_ptr<const Backend> make_cpu_backend();
+
+}  // namespace stagewise

@@ -1,0 +1,61 @@
+#include "libpipeline/backends/cpu/kernels/kernels.hpp"
+
+#include <algorithm>
+
+// Each rule is a file in this folder that defines `match_NAME`, which is offered the first
+// operation that no kernel has yet. The first rule that matches wins.
+#define STAGEWISE_RULES(RULE) \
+  RULE(depthwise)             \
+  RULE(conv)                  \
+  RULE(matmul)                \
+  RULE(layer_norm)            \
+  RULE(softmax)               \
+  RULE(pool)                  \
+  RULE(reduce)                \
+  RULE(pointwise)             \
+  RULE(movement)              \
+  RULE(plain)
+
+namespace stagewise::cpu {
+
+#define STAGEWISE_DECLARE(name) \
+  std::optional<Match> match_##name(const GraphView& view, OperationIndex head);
+STAGEWISE_RULES(STAGEWISE_DECLARE)
+
+namespace {
+
+Match first_match(const GraphView& view, OperationIndex head) {
+#define STAGEWISE_LIST(name) match_##name,
+  std::optional<Match> match;
+  for (const auto rule : {STAGEWISE_RULES(STAGEWISE_LIST)}) {
+    if (!match) {
+      match = rule(view, head);
+    }
+  }
+  return std::move(match).value();
+}
+
+}  // namespace
+
+Match ready_match(std::vector<OperationIndex> operations, Kernel kernel) {
+  return {std::move(operations), [kernel = std::move(kernel)] { return kernel; }};
+}
+
+std::vector<Match> match_kernels(const Graph& graph, const ShapeFlow& flow) {
+  GraphView view(graph, flow);
+  std::vector<Match> matches;
+  for (const OperationIndex head : graph.operations.indices()) {
+    if (view.is_free(head)) {
+      matches.push_back(with_context([&] { return graph.operations[head].label() + ": "; },
+                                     [&] { return first_match(view, head); }));
+      for (const OperationIndex operation : matches.back().operations) {
+        view.take(operation);
+      }
+    }
+  }
+  // A kernel runs where its last operation stood, when all that it reads has been made.
+  std::ranges::sort(matches, {}, [](const Match& match) { return match.operations.back(); });
+  return matches;
+}
+
+}  // namespace stagewise::cpu

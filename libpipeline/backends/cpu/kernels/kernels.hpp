@@ -1,0 +1,31 @@
+#pragma once
+
+#include "libpipeline/backends/cpu/fusion/graph_view.hpp"
+#include "libpipeline/backends/cpu/scheduler.hpp"
+
+namespace stagewise::cpu {
+
+/// A compiled kernel. It holds what does not depend on shapes, such as packed weights, and is
+/// called to add its steps to each new schedule.
+using Kernel = std::function<void(Scheduler&)>;
+
+/// Operations that one kernel can run.
+struct Match {
+  /// In topological order. Only the last one's outputs are needed outside.
+  std::vector<OperationIndex> operations;
+  /// Does the expensive part, which planning has no need of.
+  std::function<Kernel()> build;
+  /// A constant input that the built kernel has its own copy of.
+  OperandIndex packed;
+};
+
+/// A match for a kernel that has nothing to prepare.
+Match ready_match(std::vector<OperationIndex> operations, Kernel kernel);
+
+/// Gives every operation outside `flow` to one kernel. They come in an order in which they can run.
+std::vector<Match> match_kernels(const Graph& graph, const ShapeFlow& flow);
+
+/// Runs an operation by its plain evaluation: the fallback for whatever a kernel cannot take.
+void schedule_plain(Scheduler& scheduler, OperationIndex index);
+
+}  // namespace stagewise::cpu

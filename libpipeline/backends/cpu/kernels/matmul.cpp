@@ -1,0 +1,168 @@
+// MatMul and Gemm. A constant right factor is packed once, and any other in each run.
+
+#include "graph/ops/matmul.hpp"
+
+#include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/product.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+/// The left factor, with each of its rows contiguous.
+Slot left_factor(Scheduler& scheduler, OperationIndex head, ProductShape& shape) {
+  const Slot slot = scheduler.read(scheduler.operation(head).inputs[0], Layout::RowMajor);
+  if (shape.left.column == 1) {
+    return slot;
+  }
+  const View transposed{scheduler.scratch(shape.rows * shape.depth), {shape.depth, 1}};
+  scheduler.add(copy_step(Shape{shape.rows, shape.depth}, ElementType::Float32, transposed,
+                          {slot, {shape.left.row, shape.left.column}}));
+  shape.left.row = shape.depth;
+  return transposed.slot;
+}
+
+/// `packed` holds the panels and then the bias. All of a batch is one product.
+void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const Panels& panels,
+                     const Tensor& packed) {
+  ProductShape shape = product_shape(scheduler.call(epilogue.operations.front()));
+  const Slot left = left_factor(scheduler, epilogue.operations.front(), shape);
+  const Slot right = scheduler.constant(packed);
+  schedule_with_epilogue(scheduler, epilogue, Layout::RowMajor, [&](EpilogueTarget target) {
+    const Shape rows{element_count(shape.batch) * shape.rows};
+    const Product product{.panels = panels,
+                          .row_starts = offsets_of(rows, {shape.depth}),
+                          .segments = {0},
+                          .output_stride = shape.columns,
+                          .activation = target.activation};
+    return [=](const Frame& frame) {
+      product.run({frame.floats(left), frame.floats(right), frame.floats(right) + panels.floats(),
+                   frame.floats(target.residual), frame.floats(target.output)},
+                  frame.context);
+    };
+  });
+}
+
+void schedule_unpacked(Scheduler& scheduler, OperationIndex head) {
+  const Operation& operation = scheduler.operation(head);
+  ProductShape shape = product_shape(scheduler.call(head));
+  const Slot left = left_factor(scheduler, head, shape);
+  const Slot right = scheduler.read(operation.inputs[1], Layout::RowMajor);
+  const Slot output = scheduler.write(operation.outputs[0], Layout::RowMajor);
+
+  const Panels panels{shape.depth, shape.columns};
+  const std::int64_t matrix_floats = std::max<std::int64_t>(shape.depth * shape.columns, 1);
+  const std::int64_t matrices = element_count(scheduler.shape(operation.inputs[1])) / matrix_floats;
+  const Slot packed = scheduler.scratch(matrices * panels.floats());
+  scheduler.add([=, factor = shape.right](const Frame& frame) {
+    parallel_for(frame.context, matrices, matrix_floats, [&](auto first, auto last) {
+      for (std::int64_t matrix = first; matrix < last; ++matrix) {
+        panels.pack(frame.floats(right) + matrix * matrix_floats, factor.row, factor.column,
+                    nullptr, frame.floats(packed) + matrix * panels.floats());
+      }
+    });
+  });
+
+  const Slot no_bias = scheduler.constant(Tensor(ElementType::Float32, {panels.padded_columns()}));
+  const Product product{.panels = panels,
+                        .row_starts = offsets_of(Shape{shape.rows}, {shape.depth}),
+                        .segments = {0},
+                        .output_stride = shape.columns};
+  scheduler.add([=, lefts = offsets_of(shape.batch, shape.left.batch),
+                 rights = offsets_of(shape.batch, shape.right.batch),
+                 output_floats = shape.rows * shape.columns](const Frame& frame) {
+    const auto operands = [&](std::int64_t item) {
+      return Product::Operands{
+          frame.floats(left) + lefts[item],
+          frame.floats(packed) + rights[item] / matrix_floats * panels.floats(),
+          frame.floats(no_bias), nullptr, frame.floats(output) + item * output_floats};
+    };
+    product.run_batch(std::ssize(lefts), operands, frame.context);
+  });
+}
+
+/// Gemm's alpha, and its addend if that is one constant for each column.
+std::optional<ChannelAffine> own_affine(const GraphView& view, const Operation& operation,
+                                        std::int64_t columns) {
+  std::optional<Reals> shift = Reals(columns);
+  const float beta = operation.attributes.number("beta", 1);
+  if (operation.input(2) && beta != 0) {
+    shift = per_channel(view, operation.input(2), {columns, 1}, 2);
+  }
+  if (!shift) {
+    return std::nullopt;
+  }
+  for (double& number : *shift) {
+    number *= beta;
+  }
+  return ChannelAffine{Reals(columns, operation.attributes.number("alpha", 1)), *shift};
+}
+
+std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
+  const Operation& operation = view.operation(head);
+  const Tensor* const weights = view.graph().constant(operation.inputs[1]);
+  if (weights == nullptr || weights->shape().size() != 2) {
+    return std::nullopt;
+  }
+  const bool transposed = operation.is("Gemm") && operation.attributes.flag("transB");
+  const std::int64_t depth = weights->shape()[transposed ? 1 : 0];
+  const std::int64_t columns = weights->shape()[transposed ? 0 : 1];
+  const std::optional<ChannelAffine> affine = own_affine(view, operation, columns);
+  if (!affine) {
+    return std::nullopt;
+  }
+  const Epilogue epilogue = match_epilogue(view, head, {columns, 1}, *affine, true);
+  const auto build = [=]() -> Kernel {
+    const Panels panels{depth, columns};
+    Tensor packed =
+        allocate_tensor(ElementType::Float32, {panels.floats() + panels.padded_columns()});
+    float* const target = packed.values<float>().data();
+    panels.pack(weights->values<float>().data(), transposed ? 1 : columns, transposed ? depth : 1,
+                epilogue.affine.scale.data(), target);
+    panels.pack_bias(epilogue.affine.shift.data(), target + panels.floats());
+    return [=](Scheduler& scheduler) { schedule_packed(scheduler, epilogue, panels, packed); };
+  };
+  return Match{epilogue.operations, build, operation.inputs[1]};
+}
+
+/// The rest of a Gemm, in place on the bare product.
+void schedule_gemm_addend(Scheduler& scheduler, OperationIndex head) {
+  const Operation& gemm = scheduler.operation(head);
+  const Shape& shape = scheduler.shape(gemm.outputs[0]);
+  const float alpha = gemm.attributes.number("alpha", 1);
+  const float beta = gemm.attributes.number("beta", 1);
+  View addend{scheduler.constant(Tensor(ElementType::Float32, {})), {0, 0}};
+  if (gemm.input(2) && beta != 0) {
+    addend = scheduler.view(gemm.input(2));
+    addend.strides = broadcast_strides(scheduler.shape(gemm.input(2)), addend.strides, 2);
+  }
+  const Slot output = scheduler.read(gemm.outputs[0], Layout::RowMajor);
+  scheduler.add([=, walk = StridedWalk<1>(shape, {addend.strides})](const Frame& frame) {
+    float* next = frame.floats(output);
+    walk.for_elements([&](auto offsets) {
+      *next = alpha * *next + beta * frame.floats(addend.slot)[offsets[0]];
+      ++next;
+    });
+  });
+}
+
+}  // namespace
+
+std::optional<Match> match_matmul(const GraphView& view, OperationIndex head) {
+  const Operation& operation = view.operation(head);
+  if (!view.is_float(head) || (!operation.is("MatMul") && !operation.is("Gemm"))) {
+    return std::nullopt;
+  }
+  if (std::optional<Match> packed = match_packed(view, head)) {
+    return packed;
+  }
+  return ready_match({head}, [head](Scheduler& scheduler) {
+    schedule_unpacked(scheduler, head);
+    if (scheduler.operation(head).is("Gemm")) {
+      schedule_gemm_addend(scheduler, head);
+    }
+  });
+}
+
+}  // namespace stagewise::cpu

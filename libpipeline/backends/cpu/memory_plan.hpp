@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace stagewise::cpu {
+
+/// A buffer that is in use from one kernel to another, both included.
+struct Lifetime {
+  std::size_t bytes = 0;
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+struct MemoryPlan {
+  std::vector<std::size_t> offsets;
+  std::size_t bytes = 0;
+};
+
+/// Places the buffers, which come in the order of their first use, in one aligned block. Two share
+/// memory only if their lifetimes do not meet.
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers);
+
+}  // namespace stagewise::cpu

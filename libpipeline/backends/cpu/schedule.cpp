@@ -1,0 +1,36 @@
+#include "libpipeline/backends/cpu/schedule.hpp"
+
+#include "graph/tensor.hpp"
+
+namespace stagewise::cpu {
+
+std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
+                                 const RunContext& context) const {
+  std::vector<Tensor> results;
+  results.reserve(outputs.size());
+  for (const Output& output : outputs) {
+    results.push_back(allocate_tensor(output.type, output.shape, output.layout));
+  }
+
+  const Workspaces::Lease workspace(workspaces, workspace_bytes);
+  Frame frame{Table<Slot, std::byte*>(buffers.size()), context};
+  for (const Slot slot : buffers.indices()) {
+    const Buffer& buffer = buffers[slot];
+    if (buffer.home == Buffer::Home::Workspace) {
+      frame.addresses[slot] = workspace.data() + buffer.place;
+    } else {
+      const Tensor& tensor = buffer.home == Buffer::Home::Input    ? inputs[buffer.place]
+                             : buffer.home == Buffer::Home::Output ? results[buffer.place]
+                                                                   : buffer.constant;
+      // Steps write only to the slots that they were given for writing.
+      frame.addresses[slot] = const_cast<std::byte*>(tensor.bytes().data());
+    }
+  }
+
+  for (const Step& step : steps) {
+    step(frame);
+  }
+  return {std::make_move_iterator(results.begin()), std::make_move_iterator(results.end())};
+}
+
+}  // namespace stagewise::cpu

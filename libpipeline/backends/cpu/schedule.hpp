@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/backend.hpp"
+#include "graph/layout.hpp"
+#include "libpipeline/backends/cpu/workspaces.hpp"
+
+namespace stagewise::cpu {
+
+/// A buffer of a schedule. It has an address only during a run.
+using Slot = Index<struct SlotKind>;
+
+/// What a step sees of one run.
+struct Frame {
+  std::byte* bytes(Slot slot) const { return addresses[slot]; }
+  /// Null for an absent slot.
+  float* floats(Slot slot) const {
+    return slot ? reinterpret_cast<float*>(addresses[slot]) : nullptr;
+  }
+
+  Table<Slot, std::byte*> addresses;
+  const RunContext& context;
+};
+
+using Step = std::function<void(const Frame&)>;
+
+/// A program specialised to the shapes and layouts of its inputs: a list of steps over planned
+/// memory.
+struct Schedule {
+  struct Buffer {
+    enum class Home : std::uint8_t { Workspace, Input, Output, Constant };
+
+    Home home = Home::Workspace;
+    /// The offset in the workspace, or the number of the port.
+    std::size_t place = 0;
+    Tensor constant;
+  };
+
+  struct Output {
+    ElementType type;
+    Shape shape;
+    Layout layout;
+  };
+
+  std::vector<Value> run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
+                         const RunContext& context) const;
+
+  Table<Slot, Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<Output> outputs;
+  std::size_t workspace_bytes = 0;
+};
+
+}  // namespace stagewise::cpu

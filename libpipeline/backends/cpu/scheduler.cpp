@@ -1,0 +1,98 @@
+#include "libpipeline/backends/cpu/scheduler.hpp"
+
+namespace stagewise::cpu {
+
+using Home = Schedule::Buffer::Home;
+
+Scheduler::Scheduler(const Graph& graph, Facts facts, const std::vector<Layout>& input_layouts)
+    : graph_(graph), facts_(std::move(facts)), places_(facts_.size()) {
+  for (std::size_t port = 0; port < graph.inputs.size(); ++port) {
+    alias(graph.inputs[port], input_layouts[port], add_buffer({Home::Input, port}, 0));
+  }
+}
+
+View Scheduler::view(OperandIndex operand) {
+  Places& places = places_[operand];
+  if (!places.as_made) {
+    if (!facts_[operand].value) {
+      fail("internal error: {} is read before it is made", quote(graph_.names[operand]));
+    }
+    places.as_made = constant(facts_[operand].value);
+  }
+  return {touch(places.as_made), strides_of(places.made_in, shape(operand))};
+}
+
+Slot Scheduler::read(OperandIndex operand, Layout layout) {
+  const View source = view(operand);
+  if (same_addresses(shape(operand), source.strides, strides_of(layout, shape(operand)))) {
+    return source.slot;
+  }
+  Slot& converted = places_[operand].converted;
+  converted = converted ? converted : copy_of(operand, layout);
+  return touch(converted);
+}
+
+Slot Scheduler::write(OperandIndex operand, Layout layout) {
+  const Slot slot = add_buffer({}, checked_byte_count(facts_[operand].type, shape(operand)));
+  alias(operand, layout, slot);
+  return slot;
+}
+
+void Scheduler::alias(OperandIndex operand, Layout layout, Slot slot) {
+  places_[operand] = {layout, slot};
+}
+
+Slot Scheduler::scratch(std::int64_t floats) {
+  return add_buffer({}, checked_byte_count(ElementType::Float32, Shape{floats}));
+}
+
+Slot Scheduler::constant(Tensor value) {
+  return add_buffer({.home = Home::Constant, .constant = std::move(value)}, 0);
+}
+
+Slot Scheduler::add_buffer(Schedule::Buffer buffer, std::size_t bytes) {
+  lifetimes_.add({bytes, kernel_, kernel_});
+  return schedule_.buffers.add(std::move(buffer));
+}
+
+Slot Scheduler::touch(Slot slot) {
+  lifetimes_[slot].last = kernel_;
+  return slot;
+}
+
+Slot Scheduler::copy_of(OperandIndex operand, Layout layout) {
+  const ElementType type = facts_[operand].type;
+  const View source = view(operand);
+  const Slot slot = add_buffer({}, checked_byte_count(type, shape(operand)));
+  add(copy_step(shape(operand), type, {slot, strides_of(layout, shape(operand))}, source));
+  return slot;
+}
+
+Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
+  for (std::size_t port = 0; port < uses.size(); ++port) {
+    const OperandIndex operand = graph_.outputs[port];
+    const Layout wanted = uses[port] == PortUse::Result ? Layout::RowMajor : layout(operand);
+    // The producer writes straight into the output, unless that memory is already someone else's.
+    Slot slot = read(operand, wanted);
+    slot = schedule_.buffers[slot].home == Home::Workspace ? slot : copy_of(operand, wanted);
+    schedule_.buffers[slot] = {Home::Output, port};
+    schedule_.outputs.push_back({facts_[operand].type, shape(operand), wanted});
+  }
+
+  std::vector<Slot> pooled;
+  std::vector<Lifetime> lifetimes;
+  for (const Slot slot : lifetimes_.indices()) {
+    if (schedule_.buffers[slot].home == Home::Workspace) {
+      pooled.push_back(slot);
+      lifetimes.push_back(lifetimes_[slot]);
+    }
+  }
+  const MemoryPlan plan = plan_memory(lifetimes);
+  for (std::size_t entry = 0; entry < pooled.size(); ++entry) {
+    schedule_.buffers[pooled[entry]].place = plan.offsets[entry];
+  }
+  schedule_.workspace_bytes = plan.bytes;
+  return std::move(schedule_);
+}
+
+}  // namespace stagewise::cpu

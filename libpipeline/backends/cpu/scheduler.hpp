@@ -1,0 +1,62 @@
+#pragma once
+
+#include "graph/ops/operator.hpp"
+#include "libpipeline/backends/cpu/copy.hpp"
+#include "libpipeline/backends/cpu/memory_plan.hpp"
+
+namespace stagewise::cpu {
+
+/// Builds a schedule. Kernels ask it for their operands in the layouts that they want, and add
+/// their steps; it converts layouts where needed and reuses memory by lifetime.
+class Scheduler {
+ public:
+  /// `facts` has fixed shapes. The graph must outlive the schedule.
+  Scheduler(const Graph& graph, Facts facts, const std::vector<Layout>& input_layouts);
+
+  const Operation& operation(OperationIndex index) const { return graph_.operations[index]; }
+  Call call(OperationIndex index) const { return {operation(index), facts_}; }
+  const Fact& fact(OperandIndex operand) const { return facts_[operand]; }
+  const Shape& shape(OperandIndex operand) const { return *facts_[operand].shape; }
+
+  /// The layout in which the operand was made.
+  Layout layout(OperandIndex operand) const { return places_[operand].made_in; }
+
+  Slot read(OperandIndex operand, Layout layout);
+  /// The operand as it was made, for a kernel that takes any strides.
+  View view(OperandIndex operand);
+  Slot write(OperandIndex operand, Layout layout);
+  /// Says that the operand needs no step, since `slot` holds it already.
+  void alias(OperandIndex operand, Layout layout, Slot slot);
+
+  /// Memory that lasts for the current kernel.
+  Slot scratch(std::int64_t floats);
+  Slot constant(Tensor value);
+
+  void add(Step step) { schedule_.steps.push_back(std::move(step)); }
+
+  /// Ends the current kernel. All slots that one kernel asks for are distinct memory.
+  void next_kernel() { ++kernel_; }
+
+  Schedule finish(const std::vector<PortUse>& uses) &&;
+
+ private:
+  struct Places {
+    Layout made_in = Layout::RowMajor;
+    Slot as_made;
+    /// The same elements in the other layout, once something has needed them.
+    Slot converted;
+  };
+
+  Slot add_buffer(Schedule::Buffer buffer, std::size_t bytes);
+  Slot touch(Slot slot);
+  Slot copy_of(OperandIndex operand, Layout layout);
+
+  const Graph& graph_;
+  Facts facts_;
+  Table<OperandIndex, Places> places_;
+  Table<Slot, Lifetime> lifetimes_;
+  std::size_t kernel_ = 0;
+  Schedule schedule_;
+};
+
+}  // namespace stagewise::cpu

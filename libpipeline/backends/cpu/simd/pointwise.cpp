@@ -1,0 +1,170 @@
+#include "libpipeline/backends/cpu/simd/pointwise.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/pointwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "libpipeline/backends/cpu/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace stagewise::cpu::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector sigmoid(Vector x) {
+  return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x))));
+}
+
+HWY_INLINE Vector hard_sigmoid(Vector x, float alpha, float beta) {
+  return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), splat(0), splat(1));
+}
+
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  // From 10 on, the result rounds to 1.
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(floats, clamp(x, splat(-10), splat(10))));
+}
+
+/// 1 - erf(x) for x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Vector error_complement(Vector x) {
+  const Vector t = hn::Div(splat(1), hn::MulAdd(x, splat(0.3275911F), splat(1)));
+  Vector sum = hn::MulAdd(t, splat(1.061405429F), splat(-1.453152027F));
+  sum = hn::MulAdd(t, sum, splat(1.421413741F));
+  sum = hn::MulAdd(t, sum, splat(-0.284496736F));
+  sum = hn::MulAdd(t, sum, splat(0.254829592F));
+  return hn::Mul(hn::Mul(t, sum), exponential(hn::Neg(hn::Mul(x, x))));
+}
+
+HWY_INLINE Vector error_function(Vector x) {
+  // Near 0 the complement loses the relative precision, which the Taylor series keeps.
+  const Vector square = hn::Mul(x, x);
+  Vector series = hn::MulAdd(square, splat(-0.026866171F), splat(0.112837917F));
+  series = hn::MulAdd(square, series, splat(-0.376126389F));
+  series = hn::MulAdd(square, series, splat(1.128379167F));
+  const Vector far = hn::CopySign(hn::Sub(splat(1), error_complement(hn::Abs(x))), x);
+  return hn::IfThenElse(hn::Lt(square, splat(0.0625F)), hn::Mul(x, series), far);
+}
+
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector tail =
+      hn::Mul(splat(0.5F), error_complement(hn::Mul(hn::Abs(x), splat(0.70710678F))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  const Vector factor = hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.5957691216F));
+  return hn::Mul(x, sigmoid(hn::Mul(x, factor)));
+}
+
+HWY_INLINE Vector leak(Vector x, Vector slope) {
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
+}
+
+template <typename Function>
+HWY_NOINLINE void map(const float* input, float* output, std::int64_t count, Function function) {
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    store_some(function(load_some(input + at, count - at)), output + at, count - at);
+  }
+}
+
+void activate(const Activation& activation, const float* input, float* output, std::int64_t count) {
+  using Kind = Activation::Kind;
+  const auto apply = [&](auto function) HWY_ATTR { map(input, output, count, function); };
+  const Bounds bounds = activation.bounds;
+  const float alpha = activation.alpha;
+  const float beta = activation.beta;
+  switch (activation.kind) {
+    case Kind::Clamp:
+      return apply([=](Vector x)
+                       HWY_ATTR { return clamp(x, splat(bounds.low), splat(bounds.high)); });
+    case Kind::Abs:
+      return apply([](Vector x) HWY_ATTR { return hn::Abs(x); });
+    case Kind::Erf:
+      return apply([](Vector x) HWY_ATTR { return error_function(x); });
+    case Kind::Exp:
+      return apply([](Vector x) HWY_ATTR { return exponential(x); });
+    case Kind::Gelu:
+      return apply([](Vector x) HWY_ATTR { return gelu(x); });
+    case Kind::GeluTanh:
+      return apply([](Vector x) HWY_ATTR { return gelu_tanh(x); });
+    case Kind::HardSigmoid:
+      return apply([=](Vector x) HWY_ATTR { return hard_sigmoid(x, alpha, beta); });
+    case Kind::HardSwish:
+      return apply([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, alpha, beta)); });
+    case Kind::LeakyRelu:
+      return apply([=](Vector x) HWY_ATTR { return leak(x, splat(alpha)); });
+    case Kind::Neg:
+      return apply([](Vector x) HWY_ATTR { return hn::Neg(x); });
+    case Kind::Reciprocal:
+      return apply([](Vector x) HWY_ATTR { return hn::Div(splat(1), x); });
+    case Kind::Sigmoid:
+      return apply([](Vector x) HWY_ATTR { return sigmoid(x); });
+    case Kind::Sqrt:
+      return apply([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
+    case Kind::Square:
+      return apply([](Vector x) HWY_ATTR { return hn::Mul(x, x); });
+    case Kind::Swish:
+      return apply([=](Vector x)
+                       HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+    case Kind::Tanh:
+      return apply([](Vector x) HWY_ATTR { return hyperbolic_tangent(x); });
+  }
+}
+
+template <typename Function>
+void zip(Lane left, Lane right, float* output, std::int64_t count, Function function) {
+  const float one = *left.data;
+  const float other = *right.data;
+  if (left.repeats && right.repeats) {
+    std::fill_n(output, count, hn::GetLane(function(splat(one), splat(other))));
+  } else if (left.repeats) {
+    map(right.data, output, count, [=](Vector x) HWY_ATTR { return function(splat(one), x); });
+  } else if (right.repeats) {
+    map(left.data, output, count, [=](Vector x) HWY_ATTR { return function(x, splat(other)); });
+  } else {
+    for (std::int64_t at = 0; at < count; at += lanes) {
+      const std::int64_t rest = count - at;
+      store_some(function(load_some(left.data + at, rest), load_some(right.data + at, rest)),
+                 output + at, rest);
+    }
+  }
+}
+
+void combine(BinaryKind kind, Lane left, Lane right, float* output, std::int64_t count) {
+  const auto apply = [&](auto function) HWY_ATTR { zip(left, right, output, count, function); };
+  switch (kind) {
+    case BinaryKind::Add:
+      return apply([](Vector a, Vector b) HWY_ATTR { return hn::Add(a, b); });
+    case BinaryKind::Sub:
+      return apply([](Vector a, Vector b) HWY_ATTR { return hn::Sub(a, b); });
+    case BinaryKind::Mul:
+      return apply([](Vector a, Vector b) HWY_ATTR { return hn::Mul(a, b); });
+    case BinaryKind::Div:
+      return apply([](Vector a, Vector b) HWY_ATTR { return hn::Div(a, b); });
+    case BinaryKind::Max:
+      return apply([](Vector a, Vector b) HWY_ATTR { return larger(a, b); });
+    case BinaryKind::Min:
+      return apply([](Vector a, Vector b) HWY_ATTR { return smaller(a, b); });
+    case BinaryKind::PRelu:
+      return apply([](Vector a, Vector b) HWY_ATTR { return leak(a, b); });
+  }
+}
+
+PointwiseRoutines routines() {
+  return {activate, combine};
+}
+
+}  // namespace
+}  // namespace stagewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stagewise::cpu {
+
+HWY_EXPORT(routines);
+
+PointwiseRoutines pointwise_routines() {
+  return HWY_DYNAMIC_DISPATCH(routines)();
+}
+
+}  // namespace stagewise::cpu
+#endif

@@ -1,0 +1,167 @@
+#include "libpipeline/backends/cpu/simd/reduction.hpp"
+
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/reduction.cpp"
+#include <hwy/foreach_target.h>
+
+#include "libpipeline/backends/cpu/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace stagewise::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// Long sums are made of subtotals of this many terms, which keeps their rounding error small.
+constexpr std::int64_t subtotal_terms = 512;
+
+template <Fold Kind>
+constexpr float identity = Kind == Fold::Sum   ? 0
+                           : Kind == Fold::Max ? -infinity
+                                               : infinity;
+
+template <Fold Kind>
+HWY_INLINE Vector fold(Vector one, Vector other) {
+  return Kind == Fold::Sum   ? hn::Add(one, other)
+         : Kind == Fold::Max ? larger(one, other)
+                             : smaller(one, other);
+}
+
+template <Fold Kind>
+HWY_INLINE float fold_lanes(Vector value) {
+  if (Kind == Fold::Sum || !hn::AllFalse(floats, hn::IsNaN(value))) {
+    return hn::GetLane(hn::SumOfLanes(floats, value));
+  }
+  return hn::GetLane(Kind == Fold::Max ? hn::MaxOfLanes(floats, value)
+                                       : hn::MinOfLanes(floats, value));
+}
+
+/// Folds `term(0)` to `term(count - 1)`, in two chains so that one's latency hides the other's.
+template <Fold Kind, typename Term>
+HWY_INLINE Vector fold_terms(std::int64_t count, const Term& term) {
+  Vector total = splat(identity<Kind>);
+  for (std::int64_t first = 0; first < count; first += subtotal_terms) {
+    const std::int64_t last = std::min(first + subtotal_terms, count);
+    Vector even = splat(identity<Kind>);
+    Vector odd = even;
+    std::int64_t at = first;
+    for (; at + 2 <= last; at += 2) {
+      even = fold<Kind>(even, term(at));
+      odd = fold<Kind>(odd, term(at + 1));
+    }
+    even = at < last ? fold<Kind>(even, term(at)) : even;
+    total = fold<Kind>(total, fold<Kind>(even, odd));
+  }
+  return total;
+}
+
+/// Folds `term(offset, floats left)` over the vectors of a line, and then their lanes.
+template <Fold Kind, typename Term>
+HWY_INLINE float fold_vectors(std::int64_t count, const Term& term) {
+  const std::int64_t whole = count / lanes;
+  Vector total =
+      fold_terms<Kind>(whole, [&](std::int64_t at) HWY_ATTR { return term(at * lanes, lanes); });
+  if (const std::int64_t rest = count - whole * lanes; rest > 0) {
+    const Vector last = term(whole * lanes, rest);
+    total =
+        fold<Kind>(total, hn::IfThenElse(hn::FirstN(floats, rest), last, splat(identity<Kind>)));
+  }
+  return fold_lanes<Kind>(total);
+}
+
+template <Fold Kind>
+float fold_line_as(const float* line, std::int64_t count) {
+  return fold_vectors<Kind>(count, [=](std::int64_t at, std::int64_t rest)
+                                       HWY_ATTR { return load_some(line + at, rest); });
+}
+
+float fold_line(Fold kind, const float* line, std::int64_t count) {
+  return kind == Fold::Sum   ? fold_line_as<Fold::Sum>(line, count)
+         : kind == Fold::Max ? fold_line_as<Fold::Max>(line, count)
+                             : fold_line_as<Fold::Min>(line, count);
+}
+
+template <Fold Kind>
+void fold_across_as(std::span<const float* const> lines, std::int64_t count, float scale,
+                    float* output) {
+  const auto fold_at = [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    const Vector total = fold_terms<Kind>(std::ssize(lines), [&](std::int64_t line) HWY_ATTR {
+      return load_some(lines[line] + at, rest);
+    });
+    store_some(hn::Mul(total, splat(scale)), output + at, rest);
+  };
+  if (count < lanes) {
+    fold_at(0, count);
+    return;
+  }
+  // The last vector overlaps the one before it, in place of a partial one.
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    fold_at(std::min(at, count - lanes), lanes);
+  }
+}
+
+void fold_across(Fold kind, std::span<const float* const> lines, std::int64_t count, float scale,
+                 float* output) {
+  const auto routine = kind == Fold::Sum   ? fold_across_as<Fold::Sum>
+                       : kind == Fold::Max ? fold_across_as<Fold::Max>
+                                           : fold_across_as<Fold::Min>;
+  routine(lines, count, scale, output);
+}
+
+void softmax(const float* line, float* output, std::int64_t count, bool logarithm) {
+  const Vector largest = splat(fold_line_as<Fold::Max>(line, count));
+  const float sum =
+      fold_vectors<Fold::Sum>(count, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+        const Vector shifted = hn::Sub(load_some(line + at, rest), largest);
+        const Vector power = exponential(shifted);
+        store_some(logarithm ? shifted : power, output + at, rest);
+        return power;
+      });
+  const Vector scale = splat(logarithm ? 1 : 1 / sum);
+  const Vector shift = splat(logarithm ? -std::log(sum) : 0);
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    store_some(hn::MulAdd(load_some(output + at, count - at), scale, shift), output + at,
+               count - at);
+  }
+}
+
+void layer_norm(const float* line, const float* scale, const float* shift, float epsilon,
+                float* output, std::int64_t count) {
+  const auto length = static_cast<float>(count);
+  const Vector mean = splat(fold_line_as<Fold::Sum>(line, count) / length);
+  const float squares =
+      fold_vectors<Fold::Sum>(count, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+        const Vector deviation = hn::Sub(load_some(line + at, rest), mean);
+        return hn::Mul(deviation, deviation);
+      });
+  const Vector inverse = splat(1 / std::sqrt(squares / length + epsilon));
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    const std::int64_t rest = count - at;
+    const Vector standard = hn::Mul(hn::Sub(load_some(line + at, rest), mean), inverse);
+    store_some(hn::MulAdd(standard, load_some(scale + at, rest), load_some(shift + at, rest)),
+               output + at, rest);
+  }
+}
+
+ReductionRoutines routines() {
+  return {fold_line, fold_across, softmax, layer_norm};
+}
+
+}  // namespace
+}  // namespace stagewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stagewise::cpu {
+
+HWY_EXPORT(routines);
+
+ReductionRoutines reduction_routines() {
+  return HWY_DYNAMIC_DISPATCH(routines)();
+}
+
+}  // namespace stagewise::cpu
+#endif

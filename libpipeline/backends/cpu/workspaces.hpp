@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace stagewise::cpu {
+
+/// Scratch memory for runs, shared by all stages: there are only as many blocks as runs at once.
+class Workspaces {
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    std::size_t bytes = 0;
+    std::thread::id last_user;
+  };
+
+ public:
+  /// A block that one run has to itself.
+  class Lease {
+   public:
+    Lease(Workspaces& owner, std::size_t bytes);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    std::byte* data() const { return block_.memory.get(); }
+
+   private:
+    Workspaces& owner_;
+    Block block_;
+  };
+
+ private:
+  std::mutex mutex_;
+  std::vector<Block> idle_;
+};
+
+}  // namespace stagewise::cpu
