@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.25)
+project(stagewise VERSION 0.1.0 LANGUAGES CXX)
+
+option(STAGEWISE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(STAGEWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(graph)
+add_subdirectory(actors)
+add_subdirectory(libpipeline)

@@ -1,0 +1,191 @@
+#include "libpipeline/cli/command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "graph/error.hpp"
+
+namespace stagewise::cli {
+namespace {
+
+constexpr int usage_status = 2;
+
+constexpr const char* overview = R"(Examples:
+  stagewise run resnet50.onnx photos/ -o out/ --stages 4
+  stagewise bench resnet50.onnx --stages 4
+  stagewise plan resnet50.onnx --stages 4
+
+`stagewise COMMAND --help` has each command's options and more examples.)";
+
+constexpr const char* run_examples = R"(Examples:
+  stagewise run resnet50.onnx photos/ -o out/ --stages 4
+  stagewise run resnet50.onnx cat.jpg --labels imagenet.txt
+  stagewise run detector.onnx frames/ -o out/ --stretch --bgr --mean 0 --std 1
+  stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy)";
+
+constexpr const char* bench_examples = R"(Examples:
+  stagewise bench resnet50.onnx --stages 4 --seconds 10
+  stagewise bench resnet50.onnx --in-flight 1
+  stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json)";
+
+constexpr const char* plan_examples = R"(Examples:
+  stagewise plan resnet50.onnx --stages 4
+  stagewise plan resnet50.onnx --cut relu_21 --json)";
+
+/// Unlike CLI11's own ranges, it refuses NaN, and its message is in words.
+CLI::Validator number_that_is(const std::string& wanted, bool (*test)(double)) {
+  const auto check = [=](const std::string& text) {
+    double value = 0;
+    const bool is_valid =
+        CLI::detail::lexical_cast(text, value) && std::isfinite(value) && test(value);
+    return is_valid ? std::string() : fmt::format("{} is not {}", quote(text), wanted);
+  };
+  return {check, ""};
+}
+
+CLI::Validator positive() {
+  return number_that_is("a number above 0", [](double value) { return value > 0; });
+}
+
+/// An option that is given once for each value, and so leaves the arguments after it alone.
+template <typename Value>
+CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<Value>& values,
+                          const std::string& help) {
+  return app.add_option(name, values, help)->allow_extra_args(false);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
+                      const char* examples, Command& command, int (*action)(const Command&)) {
+  CLI::App& sub = *app.add_subcommand(name, help);
+  sub.footer(examples)->callback([&command, action] { command.action = action; });
+  sub.add_option("MODEL", command.model, "An .onnx file")->required()->type_name("");
+
+  Options& options = command.options;
+  sub.option_defaults()->group("Pipeline");
+  sub.add_option("--stages", options.stages, "Cut the model into this many balanced stages")
+      ->check(positive())
+      ->type_name("N");
+  add_repeated(sub, "--cut", options.cuts, "Cut at this tensor; may be repeated")
+      ->type_name("TENSOR");
+  sub.add_option("--threads", options.threads, "Compute threads (default: one for each core)")
+      ->check(positive())
+      ->type_name("N");
+  sub.add_option("--in-flight", options.in_flight, "Requests that may be under way at once")
+      ->check(positive())
+      ->type_name("N");
+  const auto set_executor = [&options](const std::string& kind) {
+    options.executor = kind == "linear" ? ExecutorKind::Linear : ExecutorKind::Dataflow;
+  };
+  sub.add_option_function<std::string>("--executor", set_executor,
+                                       "Actors (the default), or stage after stage on one thread")
+      ->check(CLI::IsMember({"dataflow", "linear"}))
+      ->type_name("");
+  sub.option_defaults()->group("Options");
+  return sub;
+}
+
+void add_image_options(CLI::App& app, io::ImageOptions& images) {
+  app.option_defaults()->group("Images (the defaults are ImageNet's)");
+  CLI::Option* const stretch =
+      app.add_flag("--stretch", images.stretch, "Squeeze in the whole picture, and crop nothing");
+  app.add_option("--crop-share", images.crop_share, "How much the centre crop keeps (0.875)")
+      ->check(number_that_is("from 0.01 to 1",
+                             [](double share) { return share >= 0.01 && share <= 1; }))
+      ->excludes(stretch)
+      ->type_name("S");
+  const auto set_size = [&images](const std::string& text) {
+    images.size = parse_shape(text);
+    if (images.size.size() != 2) {
+      fail("--image-size {} is not HEIGHTxWIDTH", quote(text));
+    }
+  };
+  app.add_option_function<std::string>("--image-size", set_size,
+                                       "For a model that leaves the size free (224x224)")
+      ->type_name("HxW");
+  app.add_option("--scale", images.scale, "Divide pixels by this first (255)")
+      ->check(positive())
+      ->type_name("S");
+  add_repeated(app, "--mean", images.mean, "Then subtract this (0.485,0.456,0.406)")
+      ->delimiter(',')
+      ->check(number_that_is("a number", [](double) { return true; }))
+      ->type_name("M[,M,M]");
+  add_repeated(app, "--std", images.deviation, "Then divide by this (0.229,0.224,0.225)")
+      ->delimiter(',')
+      ->check(positive())
+      ->type_name("D[,D,D]");
+  app.add_flag("--bgr", images.bgr, "The model takes blue first");
+  app.option_defaults()->group("Options");
+}
+
+void add_input_options(CLI::App& app, Command& command) {
+  app.add_option("INPUT", command.inputs,
+                 "One request each: .npz, .npy, .pb, JPEG or PNG files, or folders of them")
+      ->type_name("");
+  add_repeated(app, "-i,--input", command.shared_inputs, "An input that all requests share")
+      ->type_name("NAME=FILE");
+  add_image_options(app, command.images);
+}
+
+}  // namespace
+
+Shape parse_shape(std::string_view text) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const auto [stop, error] = std::from_chars(next, end, shape.emplace_back());
+    const bool goes_on = stop != end && stop + 1 != end && (*stop == 'x' || *stop == ',');
+    if (error != std::errc() || shape.back() < 0 || (stop != end && !goes_on)) {
+      fail("{} is not a shape such as 1x3x224x224", quote(text));
+    }
+    next = goes_on ? stop + 1 : end;
+  }
+  return shape;
+}
+
+std::variant<Command, int> parse_command_line(int count, const char* const* arguments) {
+  Command command;
+  CLI::App app("Streams requests through an ONNX model, cut into stages that run as actors.",
+               "stagewise");
+  app.footer(overview)->require_subcommand(0, 1);
+  app.set_version_flag("--version", "stagewise " STAGEWISE_VERSION);
+
+  CLI::App& running = add_command(app, "run", "Run a model on files", run_examples, command, run);
+  add_input_options(running, command);
+  running.add_option("-o,--output", command.output_folder, "Write each result to DIR/<stem>.npz")
+      ->type_name("DIR");
+  CLI::Option* const labels =
+      running
+          .add_option("--labels", command.labels, "Print the top classes, named one a line here")
+          ->type_name("FILE");
+  running.add_option("--top", command.top, "How many classes to print (5)")
+      ->check(positive())
+      ->needs(labels)
+      ->type_name("N");
+
+  CLI::App& timing =
+      add_command(app, "bench", "Measure throughput and latency", bench_examples, command, bench);
+  add_input_options(timing, command);
+  add_repeated(timing, "--shape", command.shapes, "The shape of a random input; may be repeated")
+      ->type_name("NAME=1x3x224x224");
+  timing.add_option("--seconds", command.seconds, "How long to measure, after a warm-up (5)")
+      ->check(positive())
+      ->type_name("S");
+  timing.add_flag("--json", command.json, "Print JSON");
+
+  add_command(app, "plan", "Show how a model is cut", plan_examples, command, plan)
+      .add_flag("--json", command.json, "Print JSON");
+
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  }
+  if (command.action == nullptr) {
+    fmt::print(stderr, "{}", app.help());
+    return usage_status;
+  }
+  return command;
+}
+
+}  // namespace stagewise::cli

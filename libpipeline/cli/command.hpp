@@ -1,0 +1,42 @@
+#pragma once
+
+#include <variant>
+
+#include "libpipeline/io/preprocess.hpp"
+
+namespace stagewise::cli {
+
+/// All that a command line says. Each command reads the parts that it has flags for.
+struct Command {
+  /// Returns the exit status.
+  int (*action)(const Command&) = nullptr;
+
+  std::string model;
+  Options options;
+
+  std::vector<std::string> inputs;
+  /// NAME=FILE
+  std::vector<std::string> shared_inputs;
+  io::ImageOptions images;
+
+  std::string output_folder;
+  std::string labels;
+  int top = 5;
+
+  /// NAME=1x3x224x224
+  std::vector<std::string> shapes;
+  double seconds = 5;
+  bool json = false;
+};
+
+/// The command, or the exit status where the line was wrong or only asked for help.
+std::variant<Command, int> parse_command_line(int count, const char* const* arguments);
+
+/// Reads sizes such as "1x3x224x224".
+Shape parse_shape(std::string_view text);
+
+int run(const Command& command);
+int bench(const Command& command);
+int plan(const Command& command);
+
+}  // namespace stagewise::cli

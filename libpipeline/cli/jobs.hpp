@@ -1,0 +1,27 @@
+#pragma once
+
+#include "libpipeline/cli/command.hpp"
+#include "libpipeline/io/input_file.hpp"
+
+namespace stagewise::cli {
+
+/// One request of the command line.
+struct Job {
+  /// Empty for the request that only the shared inputs make.
+  std::filesystem::path file;
+  /// The stem of its result file, which no other job has.
+  std::string stem;
+
+  /// For messages.
+  std::string label() const;
+  Tensors read(const io::InputReader& reader) const;
+};
+
+/// A job for each file, and for each visible file of a folder in the order of their names; or, with
+/// no paths, one named "result". Where stems repeat, the later ones get "-2", "-3" and so on.
+std::vector<Job> list_jobs(const std::vector<std::string>& paths);
+
+/// A reader for the pipeline's inputs, with the command's shared inputs loaded.
+io::InputReader make_reader(const Pipeline& pipeline, const Command& command);
+
+}  // namespace stagewise::cli

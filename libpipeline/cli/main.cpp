@@ -1,0 +1,21 @@
+#include <cstdio>
+#include <system_error>
+
+#include "graph/error.hpp"
+#include "libpipeline/cli/command.hpp"
+
+int main(int count, char** arguments) {
+  using namespace stagewise;
+  try {
+    const auto parsed = cli::parse_command_line(count, arguments);
+    const auto* const command = std::get_if<cli::Command>(&parsed);
+    const int status = command != nullptr ? command->action(*command) : std::get<int>(parsed);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail("cannot write to standard output: {}", std::generic_category().message(errno));
+    }
+    return status;
+  } catch (...) {
+    std::fprintf(stderr, "stagewise: %s\n", current_error_message().c_str());
+    return 1;
+  }
+}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace stagewise::cli {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// A bar on standard error, if that is a terminal.
+class Progress {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { clear(); }
+
+  /// `share` is how much of the whole `done` requests are, from 0 to 1.
+  void update(std::size_t done, double share);
+
+  /// Makes room for a line of text; the next update draws the bar again.
+  void clear();
+
+ private:
+  bool enabled_;
+  bool visible_ = false;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point drawn_;
+};
+
+}  // namespace stagewise::cli

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stagewise/error.hpp>
+#include <stagewise/pipeline.hpp>
+#include <stagewise/plan_info.hpp>
+#include <stagewise/tensor.hpp>

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include <stagewise/tensor.hpp>
+
+#include "libpipeline/io/bytes.hpp"
+
+namespace stagewise::io {
+
+/// A picture as it is stored.
+struct StoredImage {
+  /// uint8 RGB, [height, width, 3].
+  Tensor pixels;
+  /// The EXIF block from its TIFF header on; empty if there is none.
+  std::string exif;
+};
+
+/// What a JPEG puts before the TIFF header.
+inline constexpr std::string_view exif_signature{"Exif\0\0", 6};
+
+StoredImage decode_jpeg(Bytes bytes);
+StoredImage decode_png(Bytes bytes);
+
+/// Throws past the limit on pixels.
+Tensor allocate_pixels(std::int64_t height, std::int64_t width, std::int64_t channels);
+
+}  // namespace stagewise::io

@@ -1,0 +1,142 @@
+#include "libpipeline/io/input_file.hpp"
+
+#include <algorithm>
+
+#include "graph/error.hpp"
+#include "graph/mapped_file.hpp"
+#include "graph/onnx/reader.hpp"
+#include "graph/tensor.hpp"
+#include "libpipeline/io/image.hpp"
+#include "libpipeline/io/npy.hpp"
+#include "libpipeline/io/npz.hpp"
+#include "libpipeline/signature.hpp"
+
+namespace stagewise::io {
+namespace {
+
+std::string list_names(const std::vector<TensorInfo>& inputs) {
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &TensorInfo::name);
+  return quote_all(names);
+}
+
+/// A serialised `TensorProto` has no signature, so it alone is told by its name.
+bool is_tensor_proto(const std::filesystem::path& path) {
+  return path.extension() == ".pb" || path.extension() == ".PB";
+}
+
+/// Long doubles hold every value of every type.
+void check_fit(const Tensor& tensor, ElementType type) {
+  visit_type(tensor.type(), [&]<typename From>() {
+    visit_type(type, [&]<typename To>() {
+      for (const Arithmetic<From> value : tensor.values<From>()) {
+        const Arithmetic<To> result = convert_number<To>(value);
+        const bool fits = std::is_integral_v<To>
+                              ? static_cast<long double>(result) == static_cast<long double>(value)
+                              : std::isinf(result) == std::isinf(value);
+        if (!fits) {
+          fail("the value {} does not fit in {}", +value, name_of(type));
+        }
+      }
+    });
+  });
+}
+
+}  // namespace
+
+Tensor convert_within_kind(const Tensor& tensor, ElementType type) {
+  if (tensor.type() == type || kind_of(tensor.type()) != kind_of(type)) {
+    return tensor;
+  }
+  check_fit(tensor, type);
+  return converted(tensor, type);
+}
+
+InputReader::InputReader(std::vector<TensorInfo> required, std::vector<TensorInfo> optional,
+                         ImageOptions images)
+    : required_(std::move(required)), optional_(std::move(optional)), images_(std::move(images)) {}
+
+const TensorInfo* InputReader::find(const std::string& name) const {
+  const TensorInfo* const info = find_named(required_, name);
+  return info != nullptr ? info : find_named(optional_, name);
+}
+
+void InputReader::share(const std::string& assignment) {
+  // Both the name and the file may hold an equals sign.
+  std::size_t sign = assignment.find('=');
+  while (sign != std::string::npos && find(assignment.substr(0, sign)) == nullptr) {
+    sign = assignment.find('=', sign + 1);
+  }
+  if (sign == std::string::npos) {
+    fail("{} is not NAME=FILE for an input of the model, whose inputs are {}", quote(assignment),
+         list_names(required_));
+  }
+  const TensorInfo& input = *find(assignment.substr(0, sign));
+  const std::string file = assignment.substr(sign + 1);
+  shared_files_.emplace_back(file);
+  with_context([&] { return printable(file) + ": "; },
+               [&] {
+                 Tensors arrays = read_for(file, {input});
+                 if (arrays.size() != 1 && !arrays.contains(input.name)) {
+                   fail("it holds no array named {}", quote(input.name));
+                 }
+                 const Tensor& array =
+                     arrays.size() == 1 ? arrays.begin()->second : arrays[input.name];
+                 if (!shared_.emplace(input.name, array).second) {
+                   fail("input {} is given twice", quote(input.name));
+                 }
+               });
+}
+
+Tensors InputReader::read(const std::filesystem::path& path) const {
+  std::vector<TensorInfo> wanted = required_;
+  std::erase_if(wanted, [&](const TensorInfo& input) { return shared_.contains(input.name); });
+  Tensors request = read_for(path, wanted);
+  for (const auto& [name, tensor] : shared_) {
+    if (!request.emplace(name, tensor).second) {
+      fail("input {} is both in this file and shared by all requests", quote(name));
+    }
+  }
+  return request;
+}
+
+Tensors InputReader::read_for(const std::filesystem::path& path,
+                              const std::vector<TensorInfo>& wanted) const {
+  const auto only_input = [&]() -> const TensorInfo& {
+    if (wanted.size() != 1) {
+      fail(
+          "it holds one unnamed input, but the inputs to be given are {}; use an .npz keyed by "
+          "name, or -i NAME=FILE",
+          list_names(wanted));
+    }
+    return wanted[0];
+  };
+  const MappedFile file(path);
+  const Bytes bytes = file.bytes();
+  Tensors arrays;
+  if (as_text(bytes).starts_with("PK")) {
+    arrays = decode_npz(bytes);
+    if (arrays.size() == 1 && wanted.size() == 1 && find(arrays.begin()->first) == nullptr) {
+      arrays = {{wanted[0].name, arrays.begin()->second}};
+    }
+  } else if (as_text(bytes).starts_with(npy_magic)) {
+    arrays[only_input().name] = decode_npy(bytes);
+  } else if (is_image(bytes)) {
+    arrays[only_input().name] = preprocess(decode_image(bytes), only_input(), images_);
+  } else if (is_tensor_proto(path) && !bytes.empty()) {
+    arrays[only_input().name] = decode_tensor_proto(bytes);
+  } else {
+    fail("{}",
+         bytes.empty() ? "the file is empty" : "it is not an .npz, .npy, .pb, JPEG or PNG file");
+  }
+
+  for (auto& entry : arrays) {
+    if (const TensorInfo* const input = find(entry.first)) {
+      entry.second = with_context([&] { return fmt::format("input {}: ", quote(input->name)); },
+                                  [&] { return convert_within_kind(entry.second, input->type); });
+    }
+  }
+  return arrays;
+}
+
+}  // namespace stagewise::io

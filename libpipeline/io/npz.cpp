@@ -1,0 +1,156 @@
+#include "libpipeline/io/npz.hpp"
+
+#include <unistd.h>
+#include <zip.h>
+
+#include <array>
+#include <atomic>
+#include <deque>
+
+#include "graph/error.hpp"
+#include "graph/tensor.hpp"
+#include "libpipeline/io/npy.hpp"
+
+namespace stagewise::io {
+namespace {
+
+constexpr std::string_view array_suffix = ".npy";
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+class ZipError {
+ public:
+  ZipError() { zip_error_init(&error_); }
+  ZipError(const ZipError&) = delete;
+  ZipError& operator=(const ZipError&) = delete;
+  ~ZipError() { zip_error_fini(&error_); }
+
+  zip_error_t* get() { return &error_; }
+  std::string text() { return zip_error_strerror(&error_); }
+
+ private:
+  zip_error_t error_{};
+};
+
+/// Takes over `source`. Null, with the cause in `error`, if that is null or no archive.
+Archive open_archive(zip_source_t* source, int flags, ZipError& error) {
+  zip_t* const archive =
+      source != nullptr ? zip_open_from_source(source, flags, error.get()) : nullptr;
+  if (archive == nullptr) {
+    zip_source_free(source);
+  }
+  return {archive, zip_discard};
+}
+
+Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
+      zip_fopen_index(archive, entry.index, 0), zip_fclose);
+  if (!file) {
+    fail("{}", zip_strerror(archive));
+  }
+  const auto read_some = [&](std::span<std::byte> target) {
+    const zip_int64_t count = zip_fread(file.get(), target.data(), target.size());
+    if (count < 0) {
+      fail("it is corrupt: {}", zip_file_strerror(file.get()));
+    }
+    return static_cast<std::size_t>(count);
+  };
+  Tensor tensor = read_npy(entry.size, [&](std::span<std::byte> target) {
+    while (!target.empty()) {
+      const std::size_t count = read_some(target);
+      if (count == 0) {
+        fail("it is truncated");
+      }
+      target = target.subspan(count);
+    }
+  });
+  // The checksum is compared only by the read that meets the end.
+  std::array<std::byte, 1> beyond{};
+  read_some(beyond);
+  return tensor;
+}
+
+void write_archive(const std::filesystem::path& path, const Tensors& tensors) {
+  struct Entry {
+    Tensor tensor;
+    std::string header;
+  };
+  std::deque<Entry> entries;  // libzip reads them only when the archive is closed.
+  ZipError error;
+  Archive archive = open_archive(zip_source_file_create(path.c_str(), 0, -1, error.get()),
+                                 ZIP_CREATE | ZIP_TRUNCATE, error);
+  if (!archive) {
+    fail("{}", error.text());
+  }
+  for (const auto& [name, tensor] : tensors) {
+    if (name.find('\0') != std::string::npos) {
+      fail("the name {} cannot be stored in an archive", quote(name));
+    }
+    const bool widen = tensor.type() == ElementType::BFloat16;
+    Entry& entry =
+        entries.emplace_back(Entry{widen ? converted(tensor, ElementType::Float32) : tensor});
+    entry.header = npy_header(entry.tensor);
+    const std::span<std::byte> elements = entry.tensor.bytes();
+    const std::array<zip_buffer_fragment_t, 2> parts{{
+        {reinterpret_cast<zip_uint8_t*>(entry.header.data()), entry.header.size()},
+        {reinterpret_cast<zip_uint8_t*>(elements.data()), elements.size()},
+    }};
+    zip_source_t* const source =
+        zip_source_buffer_fragment(archive.get(), parts.data(), parts.size(), 0);
+    const std::string file_name = name + std::string(array_suffix);
+    const zip_int64_t index = zip_file_add(archive.get(), file_name.c_str(), source, 0);
+    if (index < 0) {
+      zip_source_free(source);
+      fail("{}", zip_strerror(archive.get()));
+    }
+    zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+  }
+  if (zip_close(archive.get()) != 0) {
+    fail("{}", zip_strerror(archive.get()));
+  }
+  static_cast<void>(archive.release());  // Closing has freed it.
+}
+
+}  // namespace
+
+Tensors decode_npz(Bytes bytes) {
+  ZipError error;
+  const Archive archive = open_archive(
+      zip_source_buffer_create(bytes.data(), bytes.size(), 0, error.get()), ZIP_RDONLY, error);
+  if (!archive) {
+    fail("the .npz archive is truncated or corrupt: {}", error.text());
+  }
+  Tensors tensors;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) {
+      fail("the .npz archive is corrupt: {}", zip_strerror(archive.get()));
+    }
+    std::string name = entry.name;
+    name.resize(name.size() - (name.ends_with(array_suffix) ? array_suffix.size() : 0));
+    const Tensor tensor = with_context([&] { return fmt::format("array {}: ", quote(name)); },
+                                       [&] { return read_entry(archive.get(), entry); });
+    if (!tensors.emplace(name, tensor).second) {
+      fail("the archive holds two arrays named {}", quote(name));
+    }
+  }
+  return tensors;
+}
+
+void write_npz(const std::filesystem::path& path, const Tensors& tensors) {
+  // Hidden, so that what a killed process leaves behind is taken for no result and for no input.
+  static std::atomic<int> count = 0;
+  const auto partial = path.parent_path() / fmt::format(".partial-{}-{}", getpid(), count++);
+  with_context([&] { return fmt::format("cannot write {}: ", printable(path.string())); },
+               [&] {
+                 write_archive(partial, tensors);
+                 std::error_code error;
+                 std::filesystem::rename(partial, path, error);
+                 if (error) {
+                   std::filesystem::remove(partial);
+                   fail("{}", error.message());
+                 }
+               });
+}
+
+}  // namespace stagewise::io

@@ -1,0 +1,73 @@
+#include <png.h>
+
+#include <algorithm>
+
+#include "graph/error.hpp"
+#include "libpipeline/io/codecs.hpp"
+
+namespace stagewise::io {
+namespace {
+
+[[noreturn]] void on_error(png_structp /*png*/, png_const_charp message) {
+  fail("cannot decode the PNG image: {}", message);
+}
+
+void read_next(png_structp png, png_bytep target, std::size_t count) {
+  Bytes& rest = *static_cast<Bytes*>(png_get_io_ptr(png));
+  if (count > rest.size()) {
+    on_error(png, "the file is truncated");
+  }
+  std::copy_n(rest.begin(), count, reinterpret_cast<std::byte*>(target));
+  rest = rest.subspan(count);
+}
+
+struct Decoder {
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, on_error,
+                                           [](png_structp, png_const_charp) {});
+  png_infop info = png_create_info_struct(png);
+};
+
+}  // namespace
+
+// Not through libpng's simplified interface, which applies gamma. Models are trained on the stored
+// numbers.
+StoredImage decode_png(Bytes bytes) {
+  const Decoder decoder;
+  png_structp png = decoder.png;
+  png_infop info = decoder.info;
+  if (info == nullptr) {
+    throw std::bad_alloc();
+  }
+  png_set_read_fn(png, &bytes, read_next);
+  png_read_info(png, info);
+  const std::int64_t height = png_get_image_height(png, info);
+  const std::int64_t width = png_get_image_width(png, info);
+  StoredImage image{allocate_pixels(height, width, 3)};
+
+  png_set_expand(png);
+  png_set_scale_16(png);
+  png_set_strip_alpha(png);
+  png_set_gray_to_rgb(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+  std::vector<png_bytep> rows(height);
+  for (std::int64_t row = 0; row < height; ++row) {
+    rows[row] = image.pixels.values<std::uint8_t>().data() + row * width * 3;
+  }
+  png_read_image(png, rows.data());
+  png_read_end(png, info);
+
+  png_bytep exif = nullptr;
+  png_uint_32 size = 0;
+  if (png_get_eXIf_1(png, info, &size, &exif) != 0) {
+    image.exif.assign(reinterpret_cast<const char*>(exif), size);
+  }
+  return image;
+}
+
+}  // namespace stagewise::io

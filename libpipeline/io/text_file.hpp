@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "libpipeline/io/bytes.hpp"
+
+namespace stagewise::io {
+
+/// Text as editors save it, in UTF-8 and without a byte-order mark. It may be UTF-8, UTF-16 with a
+/// mark, or else Windows-1252.
+std::string decode_text(Bytes bytes);
+
+/// The lines that are not blank, without the white space around them, whatever ends them.
+std::vector<std::string> filled_lines(std::string_view text);
+
+}  // namespace stagewise::io
