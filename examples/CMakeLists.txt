@@ -1,0 +1,5 @@
+stagewise_program(fashion_mnist fashion_mnist)
+target_link_libraries(fashion_mnist PRIVATE stagewise::stagewise fmt::fmt ZLIB::ZLIB)
+
+stagewise_program(first_program first_program)
+target_link_libraries(first_program PRIVATE stagewise::stagewise)

@@ -1,0 +1,47 @@
+"""Checks Stagewise's results against ONNX Runtime's, with that one's optimisations off."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+WAYS = (["--stages", "1"], ["--stages", "3"], ["--stages", "3", "--executor", "linear"])
+
+
+def share_of_tolerance(actual: Any, expected: Any) -> float:
+    """The largest error, where 1 is the most that a right result may have."""
+    if actual.dtype != expected.dtype or actual.shape != expected.shape:
+        return np.inf
+    inexact = np.isfinite(expected) & (expected.dtype.kind == "f")
+    if not np.array_equal(actual[~inexact], expected[~inexact], equal_nan=True):
+        return np.inf
+    size = np.abs(expected[inexact])
+    tolerance = 1e-3 * size + 1e-4 * size.max(initial=0) + 1e-6
+    shares = np.abs(actual[inexact] - expected[inexact]) / tolerance
+    return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
+
+
+def worst_error(program: Path, folder: Path) -> float:
+    """Over every request of the folder and every way of running it, as a share of the tolerance."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    names = [output.name for output in session.get_outputs()]
+    expected = {
+        request.name: session.run(names, dict(np.load(request)))
+        for request in (folder / "requests").iterdir()
+    }
+
+    errors = []
+    for way in WAYS:
+        with tempfile.TemporaryDirectory() as results:
+            command = [program, "run", folder / "model.onnx", folder / "requests", "-o", results]
+            subprocess.run([*map(str, command), *way], check=True, capture_output=True)
+            for request, outputs in expected.items():
+                actual = np.load(Path(results) / request)
+                errors += map(share_of_tolerance, [actual[name] for name in names], outputs)
+    return max(errors)
