@@ -8,6 +8,10 @@ namespace {
 /// The panels that all rows pass over before the next ones are started. They stay in the level 2
 /// cache, beside the next block as that is prefetched.
 constexpr std::int64_t block_bytes = std::int64_t{128} << 10;
+/// Slicing a panel costs a pass over the output, which a slight excess does not repay.
+constexpr std::int64_t largest_unsliced_bytes = 2 * block_bytes;
+constexpr std::int64_t cache_line = 64;
+constexpr std::int64_t float_bytes = sizeof(float);
 
 struct Range {
   std::int64_t first;
@@ -29,63 +33,103 @@ std::int64_t work_of(const Product& product) {
          panels.floats();
 }
 
-void multiply_block(const Product& product, const Product::Operands& operands, Range tiles,
-                    Range columns, std::int64_t next_columns) {
-  const Panels& panels = product.panels;
-  Tile tile{.segments = product.segments,
-            .segment_length = panels.depth / std::ssize(product.segments),
-            .panels = operands.panels + columns.first * panels.depth,
-            .columns = columns.last - columns.first,
-            .bias = operands.bias + columns.first,
-            .bounds = product.activation.bounds,
-            .output_stride = product.output_stride};
-
-  // The next block comes from main memory. Its lines are spread over all the work on this one.
+/// Passes the rows of `tiles` over one block of weights, whose segments and columns `tile` gives.
+/// The `next_bytes` behind it come from main memory, and are fetched evenly meanwhile.
+void sweep(const Product& product, const Product::Operands& operands, Range tiles, Tile tile,
+           const Activation& activation, std::int64_t next_bytes) {
+  const TileRoutines& routines = product.panels.routines;
+  const std::int64_t depth = tile.segment_length * std::ssize(tile.segments);
   const std::int64_t fetches = (tiles.last - tiles.first) *
-                               ceil_divide(tile.columns, panels.routines.panel_width) *
-                               (panels.depth / prefetch_period);
-  const std::int64_t next_bytes = next_columns * panels.depth * std::int64_t{sizeof(float)};
-  tile.prefetch = reinterpret_cast<const std::byte*>(operands.panels + columns.last * panels.depth);
-  tile.prefetch_step = std::min<std::int64_t>(ceil_divide(next_bytes, fetches + 1), 64);
+                               ceil_divide(tile.columns, routines.panel_width) *
+                               (depth / prefetch_period);
+  tile.panels = operands.panels;
+  tile.bias = operands.bias;
+  tile.bounds = activation.bounds;
+  tile.output_stride = product.output_stride;
+  tile.prefetch = reinterpret_cast<const std::byte*>(
+      operands.panels + round_up(tile.columns, routines.lanes) * depth);
+  tile.prefetch_step = std::min(ceil_divide(next_bytes, fetches + 1), cache_line);
 
   // Rows are shared out evenly, since a last tile of one or two could not fill the FMA units.
   const std::int64_t rows = std::ssize(product.row_starts);
-  const std::int64_t all_tiles = tile_count(product);
-  const std::int64_t full_tiles = rows - (ceil_divide(rows, all_tiles) - 1) * all_tiles;
-  const std::int64_t height = ceil_divide(rows, all_tiles);
+  const std::int64_t height = ceil_divide(rows, tile_count(product));
+  const std::int64_t full_tiles = rows - (height - 1) * tile_count(product);
   for (std::int64_t number = tiles.first; number < tiles.last; ++number) {
     const std::int64_t row = number * height - std::max<std::int64_t>(number - full_tiles, 0);
     tile.row_count = number < full_tiles ? height : height - 1;
     for (std::int64_t r = 0; r < tile.row_count; ++r) {
       tile.rows[r] = operands.left + product.row_starts[row + r];
     }
-    const std::int64_t corner = row * product.output_stride + columns.first;
+    const std::int64_t corner = row * product.output_stride;
     tile.residual = operands.residual != nullptr ? operands.residual + corner : nullptr;
     tile.output = operands.output + corner;
-    panels.routines.multiply(tile);
+    routines.multiply(tile);
 
-    if (product.activation.kind != Activation::Kind::Clamp) {
+    if (activation.kind != Activation::Kind::Clamp) {
       for (std::int64_t r = 0; r < tile.row_count; ++r) {
         float* const line = tile.output + r * product.output_stride;
-        product.pointwise.activate(product.activation, line, line, tile.columns);
+        product.pointwise.activate(activation, line, line, tile.columns);
       }
+    }
+  }
+}
+
+/// One panel that is too deep for the cache, in slices that each add to the output so far.
+void sweep_in_slices(const Product& product, Product::Operands operands, Range tiles, Tile tile) {
+  const std::int64_t width = round_up(tile.columns, product.panels.routines.lanes);
+  const std::int64_t most_depth = block_bytes / (width * float_bytes);
+  const std::int64_t length = tile.segment_length;
+  const std::int64_t pieces = ceil_divide(length, most_depth);
+  const std::int64_t together = std::max<std::int64_t>(most_depth / length, 1);
+  const std::vector<float> no_bias(width);
+  const float* const left = operands.left;
+
+  for (std::span<const std::int64_t> rest = tile.segments; !rest.empty();) {
+    tile.segments = rest.first(std::min(together, std::ssize(rest)));
+    rest = rest.subspan(tile.segments.size());
+    for (std::int64_t piece = 0; piece < pieces; ++piece) {
+      const std::int64_t start = length * piece / pieces;
+      tile.segment_length = length * (piece + 1) / pieces - start;
+      operands.left = left + start;
+      const std::int64_t floats = tile.segment_length * std::ssize(tile.segments) * width;
+      const bool is_last = rest.empty() && piece + 1 == pieces;
+      sweep(product, operands, tiles, tile, is_last ? product.activation : Activation(),
+            floats * float_bytes);
+      operands.panels += floats;
+      operands.bias = no_bias.data();
+      operands.residual = operands.output;
     }
   }
 }
 
 void multiply_part(const Product& product, const Product::Operands& operands, Range tiles,
                    Range panels) {
+  const std::int64_t depth = product.panels.depth;
   const std::int64_t width = product.panels.routines.panel_width;
-  const std::int64_t panel_bytes = (product.panels.depth + 1) * width * std::int64_t{sizeof(float)};
+  const std::int64_t panel_bytes = std::max<std::int64_t>(depth, 1) * width * float_bytes;
   const std::int64_t count = panels.last - panels.first;
-  const std::int64_t blocks = std::min(ceil_divide(count * panel_bytes, block_bytes), count);
+  const std::int64_t blocks =
+      ceil_divide(count, std::max<std::int64_t>(block_bytes / panel_bytes, 1));
   const auto start_of = [&](std::int64_t block) {
     const std::int64_t panel = panels.first + count * std::min(block, blocks) / blocks;
     return std::min(panel * width, product.panels.columns);
   };
+
   for (std::int64_t block = 0; block < blocks; ++block) {
-    multiply_block(product, operands, tiles, {start_of(block), start_of(block + 1)},
-                   start_of(block + 2) - start_of(block + 1));
+    const std::int64_t column = start_of(block);
+    const Product::Operands part{
+        operands.left, operands.panels + column * depth, operands.bias + column,
+        operands.residual != nullptr ? operands.residual + column : nullptr,
+        operands.output + column};
+    const Tile tile{.segments = product.segments,
+                    .segment_length = depth / std::ssize(product.segments),
+                    .columns = start_of(block + 1) - column};
+    if (panel_bytes > largest_unsliced_bytes) {
+      sweep_in_slices(product, part, tiles, tile);
+    } else {
+      const std::int64_t next_columns = start_of(block + 2) - start_of(block + 1);
+      sweep(product, part, tiles, tile, product.activation, next_columns * depth * float_bytes);
+    }
   }
 }
 

@@ -33,7 +33,7 @@ HWY_INLINE void convolve_channels(Tag tag, const Strip& strip, std::int64_t chan
       for (std::int64_t tap = 0; tap < Taps; ++tap) {
         const std::int64_t x = (source - tap) / Stride;
         if (source >= tap && (source - tap) % Stride == 0 && x < strip_width) {
-          sums[x] = hn::MulAdd(value, weights[tap], sums[x]);
+          accumulate(sums[x], value, weights[tap]);
         }
       }
     }

@@ -11,7 +11,8 @@ namespace stagewise::cpu::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE Vector sigmoid(Vector x) {
-  return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x))));
+  const Vector small = decay(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
 }
 
 HWY_INLINE Vector hard_sigmoid(Vector x, float alpha, float beta) {
@@ -30,7 +31,7 @@ HWY_INLINE Vector error_complement(Vector x) {
   sum = hn::MulAdd(t, sum, splat(1.421413741F));
   sum = hn::MulAdd(t, sum, splat(-0.284496736F));
   sum = hn::MulAdd(t, sum, splat(0.254829592F));
-  return hn::Mul(hn::Mul(t, sum), exponential(hn::Neg(hn::Mul(x, x))));
+  return hn::Mul(hn::Mul(t, sum), decay(hn::Neg(hn::Mul(x, x))));
 }
 
 HWY_INLINE Vector error_function(Vector x) {
@@ -60,10 +61,11 @@ HWY_INLINE Vector leak(Vector x, Vector slope) {
 }
 
 template <typename Function>
-HWY_NOINLINE void map(const float* input, float* output, std::int64_t count, Function function) {
-  for (std::int64_t at = 0; at < count; at += lanes) {
-    store_some(function(load_some(input + at, count - at)), output + at, count - at);
-  }
+HWY_NOINLINE HWY_FLATTEN void map(const float* input, float* output, std::int64_t count,
+                                  Function function) {
+  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    store_some(function(load_some(input + at, rest)), output + at, rest);
+  });
 }
 
 void activate(const Activation& activation, const float* input, float* output, std::int64_t count) {
@@ -111,7 +113,7 @@ void activate(const Activation& activation, const float* input, float* output, s
 }
 
 template <typename Function>
-void zip(Lane left, Lane right, float* output, std::int64_t count, Function function) {
+HWY_FLATTEN void zip(Lane left, Lane right, float* output, std::int64_t count, Function function) {
   const float one = *left.data;
   const float other = *right.data;
   if (left.repeats && right.repeats) {
@@ -121,11 +123,10 @@ void zip(Lane left, Lane right, float* output, std::int64_t count, Function func
   } else if (right.repeats) {
     map(left.data, output, count, [=](Vector x) HWY_ATTR { return function(x, splat(other)); });
   } else {
-    for (std::int64_t at = 0; at < count; at += lanes) {
-      const std::int64_t rest = count - at;
+    for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
       store_some(function(load_some(left.data + at, rest), load_some(right.data + at, rest)),
                  output + at, rest);
-    }
+    });
   }
 }
 

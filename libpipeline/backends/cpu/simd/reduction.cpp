@@ -73,7 +73,7 @@ HWY_INLINE float fold_vectors(std::int64_t count, const Term& term) {
 }
 
 template <Fold Kind>
-float fold_line_as(const float* line, std::int64_t count) {
+HWY_FLATTEN float fold_line_as(const float* line, std::int64_t count) {
   return fold_vectors<Kind>(count, [=](std::int64_t at, std::int64_t rest)
                                        HWY_ATTR { return load_some(line + at, rest); });
 }
@@ -85,8 +85,8 @@ float fold_line(Fold kind, const float* line, std::int64_t count) {
 }
 
 template <Fold Kind>
-void fold_across_as(std::span<const float* const> lines, std::int64_t count, float scale,
-                    float* output) {
+HWY_FLATTEN void fold_across_as(std::span<const float* const> lines, std::int64_t count,
+                                float scale, float* output) {
   const auto fold_at = [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
     const Vector total = fold_terms<Kind>(std::ssize(lines), [&](std::int64_t line) HWY_ATTR {
       return load_some(lines[line] + at, rest);
@@ -111,25 +111,24 @@ void fold_across(Fold kind, std::span<const float* const> lines, std::int64_t co
   routine(lines, count, scale, output);
 }
 
-void softmax(const float* line, float* output, std::int64_t count, bool logarithm) {
+HWY_FLATTEN void softmax(const float* line, float* output, std::int64_t count, bool logarithm) {
   const Vector largest = splat(fold_line_as<Fold::Max>(line, count));
   const float sum =
       fold_vectors<Fold::Sum>(count, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
         const Vector shifted = hn::Sub(load_some(line + at, rest), largest);
-        const Vector power = exponential(shifted);
+        const Vector power = decay(shifted);
         store_some(logarithm ? shifted : power, output + at, rest);
         return power;
       });
   const Vector scale = splat(logarithm ? 1 : 1 / sum);
   const Vector shift = splat(logarithm ? -std::log(sum) : 0);
-  for (std::int64_t at = 0; at < count; at += lanes) {
-    store_some(hn::MulAdd(load_some(output + at, count - at), scale, shift), output + at,
-               count - at);
-  }
+  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    store_some(hn::MulAdd(load_some(output + at, rest), scale, shift), output + at, rest);
+  });
 }
 
-void layer_norm(const float* line, const float* scale, const float* shift, float epsilon,
-                float* output, std::int64_t count) {
+HWY_FLATTEN void layer_norm(const float* line, const float* scale, const float* shift,
+                            float epsilon, float* output, std::int64_t count) {
   const auto length = static_cast<float>(count);
   const Vector mean = splat(fold_line_as<Fold::Sum>(line, count) / length);
   const float squares =
@@ -138,12 +137,11 @@ void layer_norm(const float* line, const float* scale, const float* shift, float
         return hn::Mul(deviation, deviation);
       });
   const Vector inverse = splat(1 / std::sqrt(squares / length + epsilon));
-  for (std::int64_t at = 0; at < count; at += lanes) {
-    const std::int64_t rest = count - at;
+  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
     const Vector standard = hn::Mul(hn::Sub(load_some(line + at, rest), mean), inverse);
     store_some(hn::MulAdd(standard, load_some(scale + at, rest), load_some(shift + at, rest)),
                output + at, rest);
-  }
+  });
 }
 
 ReductionRoutines routines() {

@@ -44,22 +44,29 @@ struct Sums {
       const Vector factor = splat(rows[r][at]);
       STAGEWISE_UNROLLED
       for (std::size_t v = 0; v < Vectors; ++v) {
-        sums[r][v] = hn::MulAdd(factor, line[v], sums[r][v]);
+        accumulate(sums[r][v], factor, line[v]);
       }
     }
   }
 
-  HWY_INLINE void finish(const float* residual, Bounds bounds, float* output, std::int64_t stride) {
+  HWY_INLINE void add_residual(const float* residual, std::int64_t stride) {
+    STAGEWISE_UNROLLED
+    for (std::size_t r = 0; r < Rows; ++r, residual += stride) {
+      STAGEWISE_UNROLLED
+      for (std::size_t v = 0; v < Vectors; ++v) {
+        sums[r][v] = hn::Add(sums[r][v], load(residual + v * lanes));
+      }
+    }
+  }
+
+  HWY_INLINE void finish(Bounds bounds, float* output, std::int64_t stride) const {
     const Vector low = splat(bounds.low);
     const Vector high = splat(bounds.high);
     STAGEWISE_UNROLLED
-    for (std::size_t r = 0; r < Rows; ++r) {
+    for (std::size_t r = 0; r < Rows; ++r, output += stride) {
       STAGEWISE_UNROLLED
       for (std::size_t v = 0; v < Vectors; ++v) {
-        const std::size_t at = r * stride + v * lanes;
-        const Vector sum =
-            residual != nullptr ? hn::Add(sums[r][v], load(residual + at)) : sums[r][v];
-        store(clamp(sum, low, high), output + at);
+        store(clamp(sums[r][v], low, high), output + v * lanes);
       }
     }
   }
@@ -113,11 +120,13 @@ HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
   tile.prefetch = prefetch;
 
   if (HWY_LIKELY(column + width <= tile.columns)) {
-    sums.finish(tile.residual != nullptr ? tile.residual + column : nullptr, tile.bounds,
-                tile.output + column, tile.output_stride);
+    if (tile.residual != nullptr) {
+      sums.add_residual(tile.residual + column, tile.output_stride);
+    }
+    sums.finish(tile.bounds, tile.output + column, tile.output_stride);
   } else {
     std::array<float, Rows * panel_width> buffer;
-    sums.finish(nullptr, {}, buffer.data(), panel_width);
+    sums.finish({}, buffer.data(), panel_width);
     finish_ragged(tile, column, buffer.data());
   }
 }

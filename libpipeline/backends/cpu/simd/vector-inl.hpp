@@ -63,6 +63,29 @@ HWY_INLINE void store_some(Vector value, float* target, std::int64_t count) {
   std::copy_n(buffer.data(), count, target);
 }
 
+/// Calls `visit(offset, floats)` for each vector of a line, the last of which may be partial.
+template <typename Visit>
+HWY_INLINE void for_vectors(std::int64_t count, const Visit& visit) {
+  std::int64_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+    visit(at, lanes);
+  }
+  if (at < count) {
+    visit(at, count - at);
+  }
+}
+
+/// `sum += one * other`, in place and in this order. Left to itself in unrolled code, GCC moves
+/// accumulators between registers until it runs out, and then keeps some in memory.
+template <typename V>
+HWY_INLINE void accumulate(V& sum, V one, V other) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(one.raw), "v"(other.raw));
+#else
+  sum = hn::MulAdd(one, other, sum);
+#endif
+}
+
 /// Keeps NaN. The bounds must be numbers.
 template <typename V>
 HWY_INLINE V clamp(V value, V low, V high) {
@@ -89,6 +112,25 @@ HWY_INLINE Vector exponential(Vector x) {
   const auto underflows = hn::Lt(x, splat(-104));
   const Vector result = hn::Exp(floats, hn::IfThenZeroElse(underflows, hn::Min(x, splat(89))));
   return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(underflows, result));
+}
+
+/// e^x for x <= 0 in half the steps, within 4 ulp. Results below the smallest normal float are 0.
+HWY_INLINE Vector decay(Vector x) {
+  // Adding 1.5 * 2^23 + 127 leaves the biased exponent of the nearest power of 2 in the low bits.
+  const Vector rounder = splat(12583039.0F);
+  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vector whole = hn::Sub(biased, rounder);
+  // ln 2 in two parts, the first with so few bits that its product is exact.
+  const Vector rest =
+      hn::MulAdd(whole, splat(2.12194440e-4F), hn::MulAdd(whole, splat(-0.693359375F), x));
+  Vector series = hn::MulAdd(rest, splat(1.0F / 720), splat(1.0F / 120));
+  series = hn::MulAdd(rest, series, splat(1.0F / 24));
+  series = hn::MulAdd(rest, series, splat(1.0F / 6));
+  series = hn::MulAdd(rest, series, splat(0.5F));
+  series = hn::MulAdd(rest, hn::MulAdd(rest, series, splat(1)), splat(1));
+  const hn::RebindToUnsigned<Floats> words;
+  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, biased)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)), hn::Mul(series, power));
 }
 
 }  // namespace stagewise::cpu::HWY_NAMESPACE
