@@ -1,0 +1,136 @@
+#include "graph/onnx/writer.hpp"
+
+#include <onnx/onnx_pb.h>
+
+#include "graph/error.hpp"
+
+namespace stagewise {
+namespace {
+
+constexpr int ir_version = 10;
+
+using Opsets = std::map<std::string, int>;
+
+void write_graph(const Graph& graph, onnx::GraphProto& proto, Opsets& opsets);
+
+void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int>(tensor.type()));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  proto.set_raw_data(tensor.bytes().data(), tensor.bytes().size());
+}
+
+void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& proto) {
+  proto.set_name(graph.names[operand]);
+  const Fact& fact = graph.facts[operand];
+  if (fact.type == ElementType::Undefined) {
+    return;
+  }
+  onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int>(fact.type));
+  if (fact.shape) {
+    onnx::TensorShapeProto& shape = *type.mutable_shape();
+    for (const std::int64_t size : *fact.shape) {
+      onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
+      if (size != free_size) {
+        dimension.set_dim_value(size);
+      }
+    }
+  }
+}
+
+struct AttributeWriter {
+  using Proto = onnx::AttributeProto;
+
+  void operator()(std::int64_t value) const { as(Proto::INT).set_i(value); }
+  void operator()(float value) const { as(Proto::FLOAT).set_f(value); }
+  void operator()(const std::string& value) const { as(Proto::STRING).set_s(value); }
+  void operator()(const Integers& values) const {
+    as(Proto::INTS).mutable_ints()->Add(values.begin(), values.end());
+  }
+  void operator()(const std::vector<float>& values) const {
+    as(Proto::FLOATS).mutable_floats()->Add(values.begin(), values.end());
+  }
+  void operator()(const std::vector<std::string>& values) const {
+    as(Proto::STRINGS).mutable_strings()->Add(values.begin(), values.end());
+  }
+  void operator()(const Tensor& value) const {
+    write_tensor(value, *as(Proto::TENSOR).mutable_t());
+  }
+  void operator()(const std::shared_ptr<const Graph>& body) const {
+    write_graph(*body, *as(Proto::GRAPH).mutable_g(), opsets);
+  }
+  void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }
+
+  Proto& as(Proto::AttributeType type) const {
+    proto.set_type(type);
+    return proto;
+  }
+
+  Proto& proto;
+  Opsets& opsets;
+};
+
+void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node,
+                Opsets& opsets) {
+  if (const int opset = opsets.emplace(operation.domain, operation.opset).first->second;
+      opset != operation.opset) {
+    fail("{} is of opset {}, but other nodes are of opset {}", operation.label(), operation.opset,
+         opset);
+  }
+  node.set_name(operation.name);
+  node.set_domain(operation.domain);
+  node.set_op_type(operation.type);
+  for (const OperandIndex input : operation.inputs) {
+    node.add_input(input ? graph.names[input] : "");
+  }
+  for (const OperandIndex output : operation.outputs) {
+    node.add_output(graph.names[output]);
+  }
+  for (const auto& [name, attribute] : operation.attributes.all()) {
+    onnx::AttributeProto& proto = *node.add_attribute();
+    std::visit(AttributeWriter{proto, opsets}, attribute);
+    proto.set_name(name);
+  }
+}
+
+void write_graph(const Graph& graph, onnx::GraphProto& proto, Opsets& opsets) {
+  proto.set_name("graph");
+  for (const OperandIndex operand : graph.names.indices()) {
+    if (const Tensor* const value = graph.constant(operand)) {
+      onnx::TensorProto& initializer = *proto.add_initializer();
+      initializer.set_name(graph.names[operand]);
+      write_tensor(*value, initializer);
+    }
+  }
+  for (const OperandIndex input : graph.inputs) {
+    write_port(graph, input, *proto.add_input());
+  }
+  for (const Operation& operation : graph.operations) {
+    write_node(graph, operation, *proto.add_node(), opsets);
+  }
+  for (const OperandIndex output : graph.outputs) {
+    write_port(graph, output, *proto.add_output());
+  }
+}
+
+}  // namespace
+
+std::string encode_model(const Graph& graph) {
+  onnx::ModelProto model;
+  model.set_ir_version(ir_version);
+  model.set_producer_name("stagewise");
+  Opsets opsets;
+  write_graph(graph, *model.mutable_graph(), opsets);
+  opsets.emplace("", 17);  // A model must import the standard domain even if it uses none of it.
+  for (const auto& [domain, version] : opsets) {
+    onnx::OperatorSetIdProto& entry = *model.add_opset_import();
+    entry.set_domain(domain);
+    entry.set_version(version);
+  }
+  if (model.ByteSizeLong() > std::numeric_limits<int>::max()) {
+    fail("the graph needs more than the 2 GiB that an ONNX file can hold");
+  }
+  return model.SerializeAsString();
+}
+
+}  // namespace stagewise
