@@ -1,4 +1,4 @@
-# scripts/install-packages names the Debian package of each.
+# scripts/build names the Debian package of each.
 
 find_package(Boost REQUIRED)
 find_package(CLI11 REQUIRED)

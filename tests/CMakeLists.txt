@@ -1,1 +1,62 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_path(ONNX_TEST_DATA node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data REQUIRED)
+find_path(FASHION_MNIST t10k-images-idx3-ubyte.gz PATHS /usr/share/datasets/fashion-mnist REQUIRED)
+
+stagewise_library(stagewise_test_support support)
+target_link_libraries(stagewise_test_support PUBLIC
+  stagewise_io stagewise_actors stagewise_cpu doctest::doctest rapidcheck)
+target_compile_definitions(stagewise_test_support PUBLIC
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
+
+# One program for the tests in the listed folders.
+function(stagewise_suite name)
+  stagewise_program(${name}_tests ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE stagewise_test_support)
+  add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+stagewise_suite(graph graph graph/onnx graph/ops graph/plan)
+target_link_libraries(graph_tests PRIVATE onnx_proto)
+
+stagewise_suite(actors actors)
+
+stagewise_suite(cpu libpipeline/backends/cpu)
+target_link_libraries(cpu_tests PRIVATE hwy::hwy)
+
+stagewise_suite(api libpipeline)
+
+stagewise_suite(io libpipeline/io)
+target_link_libraries(io_tests PRIVATE JPEG::JPEG PNG::PNG PkgConfig::zip)
+
+stagewise_suite(cli libpipeline/cli)
+target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_tests PRIVATE STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>")
+add_dependencies(cli_tests stagewise_cli)
+
+# Suites of models from outside the project. Each is skipped where its folder is absent.
+stagewise_program(model_tests models)
+target_link_libraries(model_tests PRIVATE stagewise_test_support)
+function(stagewise_model_suite name folder)
+  add_test(NAME ${name} COMMAND model_tests --test-suite=${name})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT STAGEWISE_MODELS=${folder}
+    SKIP_REGULAR_EXPRESSION "skipped: there is no folder")
+endfunction()
+stagewise_model_suite(conformance ${ONNX_TEST_DATA})
+stagewise_model_suite(shared ${PROJECT_SOURCE_DIR}/../shared)
+
+add_test(NAME includes
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
+
+if(STAGEWISE_EXAMPLES)
+  add_test(NAME demo
+    COMMAND fashion_mnist ${PROJECT_SOURCE_DIR}/examples/fashion_mnist/model.onnx ${FASHION_MNIST})
+  set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION "accuracy +9[0-9][.][0-9]+% of 10000 ")
+
+  add_test(NAME first_program COMMAND first_program WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(first_program PROPERTIES
+    PASS_REGULAR_EXPRESSION "first -0[.]60[^\n]*\n[^\n]*first -0[.]88[^\n]*\n[^\n]*first -1[.]38")
+endif()
+
 add_subdirectory(bench)

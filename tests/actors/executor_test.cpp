@@ -1,0 +1,251 @@
+// No test here measures time. Stages wait for each other, so a run that lacks the overlap under
+// test never ends, and CTest's timeout fails it.
+
+#include "actors/executor.hpp"
+
+#include <algorithm>
+#include <latch>
+#include <thread>
+
+#include "tests/support/builder.hpp"
+#include "tests/support/checks.hpp"
+
+namespace stagewise::test {
+namespace {
+
+/// Called in each run, with the stage's node and the number that it was given.
+using Hook = std::function<void(const std::string& node, std::int64_t request)>;
+
+/// Each operation is a stage that calls the hook, and passes on its inputs if they are all equal.
+class HookedBackend : public Backend {
+ public:
+  explicit HookedBackend(Hook hook) : hook_(std::move(hook)) {}
+
+  std::string name() const override { return "hooked"; }
+
+  std::optional<std::string> decline(const Graph& /*graph*/,
+                                     const Operation& /*operation*/) const override {
+    return std::nullopt;
+  }
+
+  std::vector<FusionGroup> fusion_groups(const Graph& graph,
+                                         const Facts& /*typical*/) const override {
+    std::vector<FusionGroup> groups;
+    for (const OperationIndex operation : graph.operations.indices()) {
+      groups.push_back({{operation}, 1});
+    }
+    return groups;
+  }
+
+  std::shared_ptr<const Program> compile(Graph graph,
+                                         const std::vector<PortUse>& /*outputs*/) const override {
+    return std::make_shared<Hooked>(graph.operations[OperationIndex(0)].name, hook_);
+  }
+
+ private:
+  struct Hooked : Program {
+    Hooked(std::string name, Hook callback) : node(std::move(name)), hook(std::move(callback)) {}
+
+    std::vector<Value> run(const std::vector<Value>& inputs,
+                           const RunContext& /*context*/) const override {
+      const auto number = [](const Value& value) {
+        return std::get<Tensor>(value).values<std::int64_t>()[0];
+      };
+      if (number(inputs.front()) != number(inputs.back())) {
+        fail("the inputs of two requests were joined");
+      }
+      hook(node, number(inputs.front()));
+      return {inputs.front()};
+    }
+
+    std::string node;
+    Hook hook;
+  };
+
+  Hook hook_;
+};
+
+/// x -> first -> last
+Builder chain() {
+  Builder model;
+  model.output(model.named("last", "Step",
+                           {model.named("first", "Step", {model.input("x", integers({0}))})}));
+  return model;
+}
+
+/// x -> left, right -> last
+Builder diamond() {
+  Builder model;
+  const auto x = model.input("x", integers({0}));
+  model.output(model.named("last", "Step",
+                           {model.named("left", "Step", {x}), model.named("right", "Step", {x})}));
+  return model;
+}
+
+struct Rig {
+  Rig(const Builder& model, Hook hook, std::unique_ptr<Executor> chosen)
+      : executor(std::move(chosen)) {
+    const HookedBackend backend(std::move(hook));
+    deployment = std::make_shared<Deployment>(
+        compile(make_plan(model.simplified(), backend, {.stages = 10}), backend));
+  }
+
+  std::future<Tensors> submit(std::int64_t request) const {
+    return executor->submit({deployment, Tensors{{"x", integers({request})}}});
+  }
+
+  std::shared_ptr<const Deployment> deployment;
+  std::unique_ptr<Executor> executor;
+};
+
+std::unique_ptr<Executor> actors(int threads, std::size_t in_flight) {
+  return make_dataflow_executor(ComputePool::shared(threads), in_flight);
+}
+
+std::int64_t answer(std::future<Tensors> result) {
+  return result.get().at("last").values<std::int64_t>()[0];
+}
+
+TEST_CASE("the first stage works on request 2 while the second holds request 1") {
+  std::latch second_holds(1);
+  std::latch first_has_worked(1);
+  const auto hook = [&](const std::string& node, std::int64_t request) {
+    if (node == "last" && request == 1) {
+      second_holds.count_down();
+      first_has_worked.wait();
+    } else if (node == "first" && request == 2) {
+      first_has_worked.count_down();
+    }
+  };
+  const Rig rig(chain(), hook, actors(2, 2));
+  auto one = rig.submit(1);
+  second_holds.wait();
+  CHECK_FALSE(is_ready(one));
+  auto two = rig.submit(2);
+  CHECK_EQ(answer(std::move(one)), 1);
+  CHECK_EQ(answer(std::move(two)), 2);
+}
+
+TEST_CASE("the branches of one request run at the same time") {
+  std::latch both(2);
+  const auto hook = [&](const std::string& node, std::int64_t) {
+    if (node != "last") {
+      both.arrive_and_wait();
+    }
+  };
+  CHECK_EQ(answer(Rig(diamond(), hook, actors(2, 1)).submit(7)), 7);
+}
+
+TEST_CASE("a result waits for earlier ones, and keeps its place among those in flight") {
+  std::latch later_ones_done(2);
+  std::latch release(1);
+  std::atomic<bool> released = false;
+  std::atomic<bool> admitted_early = false;
+  const auto hook = [&](const std::string& node, std::int64_t request) {
+    if (request == 0) {
+      release.wait();
+    } else if (request == 3) {
+      admitted_early = admitted_early || !released;
+    } else if (node == "last") {
+      later_ones_done.count_down();
+    }
+  };
+  const Rig rig(chain(), hook, actors(3, 3));
+  std::array results{rig.submit(0), rig.submit(1), rig.submit(2)};
+  auto beyond_the_bound = std::async(std::launch::async, [&] { return answer(rig.submit(3)); });
+  later_ones_done.wait();
+  // Not a measurement: it only gives a wrong order or a wrong admission the chance to show.
+  CHECK(results[2].wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout);
+  CHECK_FALSE(is_ready(results[1]));
+
+  released = true;
+  release.count_down();
+  CHECK_EQ(answer(std::move(results[2])), 2);
+  CHECK(is_ready(results[0]));
+  CHECK_EQ(beyond_the_bound.get(), 3);
+  CHECK_FALSE(admitted_early.load());
+}
+
+TEST_CASE("a failed request names its stage, runs no further and fails alone") {
+  for (const bool linear : {false, true}) {
+    const auto hook = [](const std::string& node, std::int64_t request) {
+      if (node == "right" && request == 1) {
+        throw std::logic_error("it broke");
+      }
+    };
+    const Rig rig(diamond(), hook,
+                  linear ? make_linear_executor(ComputePool::shared(2)) : actors(2, 8));
+    std::array results{rig.submit(0), rig.submit(1),
+                       rig.executor->submit({rig.deployment, Failure{"refused"}}), rig.submit(3)};
+    CHECK_EQ(answer(std::move(results[0])), 0);
+    CHECK_REFUSED(results[1].get(), "stage 1, it broke");
+    CHECK_REFUSED(results[2].get(), "refused");
+    CHECK_EQ(answer(std::move(results[3])), 3);
+    CHECK_EQ(rig.deployment->runs(SubgraphIndex(2)), 2);
+  }
+}
+
+TEST_CASE("the linear executor runs every stage on the caller's thread") {
+  std::vector<std::thread::id> threads;
+  const auto hook = [&](const std::string&, std::int64_t) {
+    threads.push_back(std::this_thread::get_id());
+  };
+  CHECK_EQ(answer(Rig(diamond(), hook, make_linear_executor(ComputePool::shared(2))).submit(5)), 5);
+  CHECK(threads == std::vector(3, std::this_thread::get_id()));
+}
+
+TEST_CASE("requests from several threads each get their own answer") {
+  constexpr int requests = 500;
+  const auto hook = [](const std::string& node, std::int64_t request) {
+    if ((request + node.size()) % 3 == 0) {
+      std::this_thread::yield();
+    }
+  };
+  for (const int threads : {1, 2, 8}) {
+    const Rig rig(diamond(), hook, actors(threads, 16));
+    const auto count_right = [&](int first) {
+      std::vector<std::future<Tensors>> results(requests);
+      for (int number = 0; number < requests; ++number) {
+        results[number] = rig.submit(first + number);
+      }
+      return std::ranges::count_if(
+          results, [&](auto& result) { return answer(std::move(result)) == first++; });
+    };
+    auto other = std::async(std::launch::async, count_right, requests);
+    CHECK_EQ(count_right(0), requests);
+    CHECK_EQ(other.get(), requests);
+  }
+}
+
+TEST_CASE("destroying an executor, on any thread, finishes its requests") {
+  for (int round = 0; round < 200; ++round) {
+    Rig rig(
+        diamond(), [](const std::string&, std::int64_t) {}, actors(2, 4));
+    std::future<Tensors> result = rig.submit(round);
+    std::thread([&] { rig.executor.reset(); }).join();
+    REQUIRE(is_ready(result));
+    CHECK_EQ(answer(std::move(result)), round);
+  }
+}
+
+TEST_CASE("a lone run may use every thread, and runs that fill the pool one each") {
+  const auto pool = ComputePool::shared(3);
+  pool->execute([&] { CHECK_EQ(pool->parallelism(), 3); });
+  std::latch all_running(4);
+  std::latch checked(1);
+  std::latch all_done(3);
+  for (int run = 0; run < 3; ++run) {
+    const auto work = [&] {
+      all_running.count_down();
+      checked.wait();
+    };
+    pool->enqueue(work, [&] { all_done.count_down(); });
+  }
+  all_running.arrive_and_wait();
+  CHECK_EQ(pool->parallelism(), 1);
+  checked.count_down();
+  all_done.wait();
+}
+
+}  // namespace
+}  // namespace stagewise::test

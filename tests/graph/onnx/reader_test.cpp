@@ -1,0 +1,172 @@
+#include "graph/onnx/reader.hpp"
+
+#include <google/protobuf/text_format.h>
+#include <onnx/onnx_pb.h>
+
+#include "graph/inference.hpp"
+#include "graph/onnx/writer.hpp"
+#include "tests/support/builder.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/folder.hpp"
+
+namespace stagewise::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A model with a float input "x" and an output "y". The arguments are in protobuf's text format.
+onnx::ModelProto model_with(const std::string& in_graph, const std::string& beside_graph = "") {
+  const std::string text = fmt::format(
+      R"(ir_version: 8 opset_import {{ version: 17 }} {}
+         graph {{ input {{ name: "x" type {{ tensor_type {{ elem_type: 1 }} }} }}
+                  output {{ name: "y" }} {} }})",
+      beside_graph, in_graph);
+  onnx::ModelProto model;
+  REQUIRE(google::protobuf::TextFormat::ParseFromString(text, &model));
+  return model;
+}
+
+Graph read_bytes(const std::string& bytes) {
+  const Folder folder;
+  return read_model(write_file(folder / "model.onnx", bytes)).graph;
+}
+
+Graph read(const onnx::ModelProto& model) {
+  return read_bytes(model.SerializeAsString());
+}
+
+Tensor result_of(const Graph& graph) {
+  return evaluate_graph(graph, {floats({1, 2})})[0];
+}
+
+/// y = x + w, where w is two floats stored as `storage` says.
+onnx::ModelProto adding(const std::string& storage) {
+  return model_with(R"(node { op_type: "Add" input: ["x", "w"] output: "y" }
+                       initializer { name: "w" data_type: 1 dims: 2 )" +
+                    storage + "}");
+}
+
+std::string adding_from(const std::string& location, int offset = 0) {
+  const std::string storage = fmt::format(R"(data_location: EXTERNAL
+      external_data {{ key: "location" value: "{}" }} external_data {{ key: "offset" value: "{}" }})",
+                                          location, offset);
+  return adding(storage).SerializeAsString();
+}
+
+std::string ten_and_twenty() {
+  const Tensor values = floats({10, 20});
+  return {reinterpret_cast<const char*>(values.bytes().data()), values.bytes().size()};
+}
+
+TEST_CASE("files that are no model say what they are") {
+  const std::string whole = adding("float_data: [10, 20]").SerializeAsString();
+  CHECK_RIGHT(result_of(read_bytes(whole)), floats({11, 22}));
+  for (std::size_t length = 1; length < whole.size(); ++length) {
+    CHECK_REFUSED(read_bytes(whole.substr(0, length)), "truncated");
+  }
+  CHECK_REFUSED(read_bytes(""), "the file is empty");
+  CHECK_REFUSED(read_bytes("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull");
+  CHECK_REFUSED(read_bytes("<!DOCTYPE html>"), "web page");
+  CHECK_REFUSED(read_model(Folder() / "absent.onnx"), "No such file");
+  CHECK_REFUSED(read_model(Folder().path()), "it is a folder");
+}
+
+TEST_CASE("broken graphs name the tensor") {
+  CHECK_REFUSED(read(model_with(R"(node { op_type: "Neg" input: "ghost" output: "y" })")),
+                R"("ghost", read by Neg "Neg_0", is undefined)");
+  CHECK_REFUSED(read(model_with("")), R"("y", read by the graph's outputs, is undefined)");
+  CHECK_REFUSED(read(model_with(R"(node { op_type: "Neg" input: "y" output: "x" })")),
+                R"("x" has two producers)");
+  CHECK_REFUSED(read(adding("float_data: 1")), R"(weight "w": it holds 1 elements)");
+  CHECK_REFUSED(read(adding("dims: 1000000000000 raw_data: 'abcd'")), "too few");
+  CHECK_REFUSED(read(model_with(R"(initializer { name: "y" data_type: 17 })")), "float8e4m3fn");
+}
+
+TEST_CASE("external weights are read from the model's folder, and from nowhere else") {
+  const Folder folder;
+  const auto result_from = [&](const std::string& location, int offset = 0) {
+    return result_of(
+        read_model(write_file(folder / "model/m.onnx", adding_from(location, offset))).graph);
+  };
+  write_file(folder / "model/data/w.bin", "odd" + ten_and_twenty());
+  CHECK_RIGHT(result_from("data/w.bin", 3), floats({11, 22}));
+  CHECK_REFUSED(result_from("data/w.bin", 4), "too short");
+  CHECK_REFUSED(result_from("data/w.bin", -1), "not a number");
+  CHECK_REFUSED(result_from("absent.bin"), "\"absent.bin\": cannot find it");
+
+  const fs::path outside = write_file(folder / "outside.bin", ten_and_twenty());
+  fs::create_symlink(outside, folder / "model/link.bin");
+  CHECK_REFUSED(result_from("data/../../outside.bin"), "outside the model's folder");
+  CHECK_REFUSED(result_from(outside), "outside the model's folder");
+  CHECK_REFUSED(result_from("link.bin"), "outside the model's folder");
+}
+
+TEST_CASE("a model and its weights may both be links into one store") {
+  const Folder folder;
+  fs::create_directory(folder / "snapshot");
+  fs::create_symlink(write_file(folder / "blobs/1", adding_from("w.bin")),
+                     folder / "snapshot/m.onnx");
+  fs::create_symlink(write_file(folder / "blobs/2", ten_and_twenty()), folder / "snapshot/w.bin");
+  CHECK_RIGHT(result_of(read_model(folder / "snapshot/m.onnx").graph), floats({11, 22}));
+}
+
+TEST_CASE("functions are inlined by overload, with given and default attributes") {
+  const std::string function = R"(functions { domain: "own" name: "Scale" input: "a" output: "b"
+      node { op_type: "Constant" output: "k" attribute { name: "value_float" type: FLOAT ref_attr_name: "by" } }
+      node { op_type: "Mul" input: ["a", "k"] output: "b" } })";
+  onnx::ModelProto model = model_with(R"(
+      node { domain: "own" op_type: "Scale" input: "x" output: "k" }
+      node { domain: "own" op_type: "Scale" input: "k" output: "b" }
+      node { domain: "own" op_type: "Scale" input: "b" output: "y" attribute { name: "by" type: FLOAT f: 5 } })",
+                                      function + function);
+  for (const int index : {0, 1}) {
+    onnx::AttributeProto fallback;
+    fallback.set_name("by");
+    fallback.set_type(onnx::AttributeProto::FLOAT);
+    fallback.set_f(index == 0 ? 2 : 3);
+    model.mutable_functions(index)->mutable_unknown_fields()->AddLengthDelimited(
+        11, fallback.SerializeAsString());
+  }
+  model.mutable_functions(1)->mutable_unknown_fields()->AddLengthDelimited(13, "triple");
+  model.mutable_graph()->mutable_node(1)->mutable_unknown_fields()->AddLengthDelimited(8, "triple");
+  CHECK_RIGHT(result_of(read(model)), floats({30, 60}));
+}
+
+TEST_CASE("functions that never end, or that multiply past the limit, are refused") {
+  const auto call = [](int number, const char* input, const char* output) {
+    return fmt::format(R"(node {{ domain: "own" op_type: "F{}" input: "{}" output: "{}" }})",
+                       number, input, output);
+  };
+  const auto function = [](int number, const std::string& body) {
+    return fmt::format(R"(functions {{ domain: "own" name: "F{}" input: "a" output: "b" {} }})",
+                       number, body);
+  };
+  CHECK_REFUSED(read(model_with(call(0, "x", "y"), function(0, call(0, "a", "b")))),
+                "calls itself");
+  std::string doubling;
+  for (int level = 0; level < 50; ++level) {
+    doubling += function(level, call(level + 1, "a", "c") + call(level + 1, "c", "b"));
+  }
+  CHECK_REFUSED(read(model_with(call(0, "x", "y"), doubling)), "more than 2000000 operations");
+}
+
+TEST_CASE("an operation of any kind is written back as it was read, with what its body captures") {
+  const onnx::ModelProto model = model_with(R"(
+      node { name: "n" domain: "own" op_type: "Odd" input: ["", "x"] output: ["", "y"]
+        attribute { name: "a" type: STRINGS strings: ["p", "q"] }
+        attribute { name: "b" type: TYPE_PROTO tp { tensor_type { elem_type: 7 } } }
+        attribute { name: "c" type: GRAPH g { name: "graph" output { name: "z" }
+          node { name: "m" domain: "" op_type: "Neg" input: "x" output: "z" } } } })",
+                                            R"(opset_import { domain: "own" version: 3 })");
+  const Graph graph = read(model);
+  const Operation& operation = graph.operations[OperationIndex(0)];
+  CHECK_EQ(operation.opset, 3);
+  CHECK(operation.captures == graph.inputs);
+
+  onnx::ModelProto written;
+  REQUIRE(written.ParseFromString(encode_model(graph)));
+  CHECK_EQ(written.graph().node(0).DebugString(), model.graph().node(0).DebugString());
+}
+
+}  // namespace
+}  // namespace stagewise::test

@@ -1,0 +1,78 @@
+#include "tests/libpipeline/backends/cpu/tuned.hpp"
+
+#include <hwy/targets.h>
+
+#include "graph/plan/typical_shapes.hpp"
+#include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/cpu_backend.hpp"
+
+namespace stagewise::test {
+namespace {
+
+struct Threads : RunContext {
+  explicit Threads(int wanted) : count(wanted) {}
+  int parallelism() const override { return count; }
+
+  int count;
+};
+
+Tensor in_layout(const Tensor& tensor, Layout layout) {
+  const Shape& shape = tensor.shape();
+  Tensor copy = allocate_tensor(tensor.type(), shape, layout);
+  const StridedCopy move(shape, strides_of(layout, shape), row_major_strides(shape),
+                         size_of(tensor.type()));
+  move(copy.bytes().data(), tensor.bytes().data());
+  return copy;
+}
+
+void check_program(const Builder& model, const Tensors& expected, Tolerance tolerance) {
+  const Graph graph = model.simplified();
+  const auto program =
+      make_cpu_backend()->compile(graph, std::vector(graph.outputs.size(), PortUse::Result));
+  for (const Layout layout : {Layout::RowMajor, Layout::ChannelsLast}) {
+    std::vector<Value> inputs;
+    for (const std::string& name : graph.names_of(graph.inputs)) {
+      inputs.emplace_back(in_layout(model.request.at(name), layout));
+    }
+    for (const int threads : {1, 3}) {
+      INFO(fmt::format("layout {}, {} threads", static_cast<int>(layout), threads));
+      const std::vector<Value> outputs = program->run(inputs, Threads(threads));
+      for (std::size_t port = 0; port < outputs.size(); ++port) {
+        CHECK_RIGHT(std::get<Tensor>(outputs[port]), expected.at(graph.names[graph.outputs[port]]),
+                    tolerance);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void check_tuned(const Builder& model, Tolerance tolerance) {
+  std::string description;
+  for (const Operation& operation : model.graph.operations) {
+    description += operation.type + ' ';
+  }
+  for (const auto& [name, tensor] : model.request) {
+    description += to_string(tensor.shape());
+  }
+  const Tensors expected = model.expected();
+  hwy::SetSupportedTargetsForTest(0);
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    INFO(fmt::format("{} under {}", description, hwy::TargetName(target)));
+    hwy::SetSupportedTargetsForTest(target);
+    check_program(model, expected, tolerance);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+void check_tuned(const std::string& type, const std::vector<Tensor>& inputs,
+                 const Attributes& attributes, Tolerance tolerance) {
+  check_tuned(single_operation(type, inputs, attributes), tolerance);
+}
+
+std::size_t kernel_count(const Builder& model) {
+  const Graph graph = model.simplified();
+  return make_cpu_backend()->fusion_groups(graph, typical_facts(graph)).size();
+}
+
+}  // namespace stagewise::test

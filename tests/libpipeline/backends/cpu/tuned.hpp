@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tests/support/builder.hpp"
+#include "tests/support/checks.hpp"
+
+namespace stagewise::test {
+
+/// Tighter than what users are promised, since these graphs are one kernel deep.
+inline constexpr Tolerance kernel_tolerance{.relative = 1e-5, .scaled = 2e-6, .absolute = 1e-7};
+
+/// Checks the cpu backend against the plain evaluation: under every instruction set of this
+/// machine, with inputs in either layout, on one thread and on several.
+void check_tuned(const Builder& model, Tolerance tolerance = kernel_tolerance);
+
+/// `check_tuned` for one operation on inputs that arrive with the request.
+void check_tuned(const std::string& type, const std::vector<Tensor>& inputs,
+                 const Attributes& attributes = {}, Tolerance tolerance = kernel_tolerance);
+
+/// How many kernels the backend makes of the model.
+std::size_t kernel_count(const Builder& model);
+
+}  // namespace stagewise::test

@@ -1,0 +1,95 @@
+#include "tests/support/builder.hpp"
+
+#include <random>
+
+#include "graph/inference.hpp"
+#include "graph/onnx/writer.hpp"
+#include "graph/passes/passes.hpp"
+#include "tests/support/folder.hpp"
+
+namespace stagewise::test {
+
+Tensor random_floats(const Shape& shape, unsigned seed) {
+  std::mt19937 engine(seed);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  Tensor tensor(ElementType::Float32, shape);
+  for (float& value : tensor.values<float>()) {
+    value = uniform(engine);
+  }
+  return tensor;
+}
+
+Tensor floats(const std::vector<float>& values) {
+  return Tensor::of({std::ssize(values)}, values);
+}
+
+Tensor integers(const Integers& values) {
+  return Tensor::of({std::ssize(values)}, values);
+}
+
+OperandIndex Builder::input(const std::string& name, const Tensor& value,
+                            std::optional<Shape> declared) {
+  request[name] = value;
+  declared = declared.value_or(value.shape());
+  graph.inputs.push_back(graph.add_operand(name, {value.type(), std::move(declared)}));
+  return graph.inputs.back();
+}
+
+OperandIndex Builder::named(const std::string& name, const std::string& type,
+                            std::vector<OperandIndex> inputs, Attributes attributes) {
+  const OperandIndex result = graph.add_operand(name);
+  graph.operations.add({.name = name,
+                        .type = type,
+                        .opset = opset_,
+                        .attributes = std::move(attributes),
+                        .inputs = std::move(inputs),
+                        .outputs = {result}});
+  return result;
+}
+
+OperandIndex Builder::extra_output() {
+  Operation& last = graph.operations[OperationIndex(graph.operations.size() - 1)];
+  return last.outputs.emplace_back(graph.add_operand(fresh_name()));
+}
+
+Graph Builder::simplified() const {
+  Graph copy = graph;
+  simplify(copy);
+  return copy;
+}
+
+Tensors Builder::evaluate(const Tensors& inputs) const {
+  std::vector<Tensor> ordered;
+  for (const std::string& name : graph.names_of(graph.inputs)) {
+    ordered.push_back(inputs.at(name));
+  }
+  const std::vector<Tensor> outputs = evaluate_graph(graph, ordered);
+  Tensors results;
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    results[graph.names[graph.outputs[output]]] = outputs[output];
+  }
+  return results;
+}
+
+std::filesystem::path Builder::save(const std::filesystem::path& path) const {
+  return write_file(path, encode_model(graph));
+}
+
+Builder single_operation(const std::string& type, const std::vector<Tensor>& inputs,
+                         Attributes attributes, int opset) {
+  Builder builder(opset);
+  std::vector<OperandIndex> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    operands.push_back(input ? builder.input(input) : OperandIndex());
+  }
+  builder.output(builder.named("result", type, operands, std::move(attributes)));
+  return builder;
+}
+
+Tensor evaluate_one(const std::string& type, const std::vector<Tensor>& inputs,
+                    Attributes attributes, int opset) {
+  return single_operation(type, inputs, std::move(attributes), opset).expected().at("result");
+}
+
+}  // namespace stagewise::test

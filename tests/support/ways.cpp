@@ -1,0 +1,40 @@
+#include "tests/support/ways.hpp"
+
+#include "tests/support/checks.hpp"
+#include "tests/support/folder.hpp"
+
+namespace stagewise::test {
+
+std::vector<Options> all_ways() {
+  return {{.stages = 1},
+          {.stages = 3, .threads = 4},
+          {.stages = 3, .executor = ExecutorKind::Linear},
+          {.stages = 200, .threads = 1}};
+}
+
+std::string describe(const Options& way) {
+  return fmt::format("{} stages, {} threads, {}", way.stages, way.threads,
+                     way.executor == ExecutorKind::Linear ? "linear" : "dataflow");
+}
+
+void check_all_ways(const Builder& model, std::vector<Tensors> requests) {
+  if (requests.empty()) {
+    requests.push_back(model.request);
+  }
+  const Folder folder;
+  const std::filesystem::path file = model.save(folder / "model.onnx");
+  for (const Options& way : all_ways()) {
+    INFO(describe(way));
+    Pipeline pipeline = load(file, way);
+    std::vector<std::future<Tensors>> results;
+    results.reserve(requests.size());
+    for (const Tensors& request : requests) {
+      results.push_back(pipeline.submit(request));
+    }
+    for (std::size_t number = 0; number < requests.size(); ++number) {
+      CHECK_RIGHT(results[number].get(), model.evaluate(requests[number]));
+    }
+  }
+}
+
+}  // namespace stagewise::test

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stagewise/pipeline.hpp>
+
+#include "tests/support/builder.hpp"
+
+namespace stagewise::test {
+
+/// Whole and cut, on actors and linearly, on one thread and on several.
+std::vector<Options> all_ways();
+
+std::string describe(const Options& way);
+
+/// Saves the model and checks that every way gives the plain evaluation's results for `requests`
+/// (by default the builder's own), which are all in flight together.
+void check_all_ways(const Builder& model, std::vector<Tensors> requests = {});
+
+}  // namespace stagewise::test
