@@ -13,13 +13,14 @@ namespace {
 /// A factor with at least two axes, of which the last two are the matrix.
 struct Matrices {
   Matrices(Shape sizes, std::size_t vector_axis, bool transposed) : shape(std::move(sizes)) {
-    if (shape.size() == 1) {
+    const bool is_vector = shape.size() == 1;
+    if (is_vector) {
       shape.insert(shape.end() - static_cast<std::ptrdiff_t>(vector_axis), 1);
     }
     strides = row_major_strides(shape);
-    if (transposed) {
-      std::swap(shape[0], shape[1]);
-      std::swap(strides[0], strides[1]);
+    if (transposed && !is_vector) {
+      std::swap(shape[batch_rank()], shape.back());
+      std::swap(strides[batch_rank()], strides.back());
     }
   }
 
@@ -92,7 +93,7 @@ void evaluate_gemm(const Call& call, Outputs outputs) {
   const Reals addends = reals_of(addend);
   Reals result = multiply<double>(call);
   auto next = result.begin();
-  StridedWalk<1>(outputs[0].shape(), {broadcast_strides(addend, 2)})
+  StridedWalk<1>(outputs[0].shape(), {broadcast_strides(addend, outputs[0].shape().size())})
       .for_elements([&](auto offsets) {
         *next = alpha * *next + beta * addends[offsets[0]];
         ++next;
@@ -109,7 +110,8 @@ std::int64_t product_multiplies(const Call& call) {
 ProductShape product_shape(const Call& call) {
   const bool is_gemm = call.operation().is("Gemm");
   for (const std::size_t input : {0, 1}) {
-    call.require_rank(input, is_gemm ? 2 : 1, is_gemm ? 2 : limits::tensor_rank);
+    const bool must_be_matrix = is_gemm && (input == 1 || call.opset() < 29);
+    call.require_rank(input, must_be_matrix ? 2 : 1, must_be_matrix ? 2 : limits::tensor_rank);
   }
   const Matrices left(call.shape(0), 1, is_gemm && call.attributes().flag("transA"));
   const Matrices right(call.shape(1), 0, is_gemm && call.attributes().flag("transB"));

@@ -79,8 +79,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   };
   sub.add_option_function<std::string>("--executor", set_executor,
                                        "Actors (the default), or stage after stage on one thread")
-      ->check(CLI::IsMember({"dataflow", "linear"}))
-      ->type_name("");
+      ->check(CLI::IsMember({"dataflow", "linear"}).description(""))
+      ->type_name("dataflow|linear");
   sub.option_defaults()->group("Options");
   return sub;
 }

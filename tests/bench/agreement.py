@@ -36,7 +36,7 @@ def worst_error(program: Path, folder: Path) -> float:
         for request in (folder / "requests").iterdir()
     }
 
-    errors = []
+    errors: list[float] = []
     for way in WAYS:
         with tempfile.TemporaryDirectory() as results:
             command = [program, "run", folder / "model.onnx", folder / "requests", "-o", results]

@@ -40,7 +40,9 @@ def openvino_runners(model: Path, inputs: Arrays, cores: int, streams: int) -> l
     }
     compiled = core.compile_model(network, "CPU", settings)
     return [
-        partial(compiled.create_infer_request().infer, inputs, share_inputs=True, share_outputs=True)
+        partial(
+            compiled.create_infer_request().infer, inputs, share_inputs=True, share_outputs=True
+        )
         for _ in range(streams)
     ]
 

@@ -151,7 +151,9 @@ void schedule_gemm_addend(Scheduler& scheduler, OperationIndex head) {
 
 std::optional<Match> match_matmul(const GraphView& view, OperationIndex head) {
   const Operation& operation = view.operation(head);
-  if (!view.is_float(head) || (!operation.is("MatMul") && !operation.is("Gemm"))) {
+  const bool is_gemm_of_matrices =
+      operation.is("Gemm") && (operation.opset < 29 || view.rank(operation.inputs[0]) == 2);
+  if (!view.is_float(head) || (!operation.is("MatMul") && !is_gemm_of_matrices)) {
     return std::nullopt;
   }
   if (std::optional<Match> packed = match_packed(view, head)) {
