@@ -49,9 +49,7 @@ void apply_rules(const Operator& rules, const Operation& operation, Facts& facts
     fact = {.type = types[std::min(output, types.size() - 1)]};
     if (!shapes.empty()) {
       fact.shape = shapes[std::min(output, shapes.size() - 1)];
-      Shape least = *fact.shape;
-      std::ranges::replace(least, free_size, 1);
-      checked_byte_count(fact.type, least);
+      check_limits(fact.type, *fact.shape);
     }
   }
 }

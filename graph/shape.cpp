@@ -68,6 +68,11 @@ std::int64_t checked_byte_count(ElementType type, Sizes shape) {
   return element_count(shape) * size_of(type);
 }
 
+void check_limits(ElementType type, Shape shape) {
+  std::ranges::replace(shape, free_size, 1);
+  checked_byte_count(type, shape);
+}
+
 std::optional<std::int64_t> merge_sizes(std::int64_t first, std::int64_t second) {
   if (first == free_size || second == free_size || first == second) {
     return std::max(first, second);

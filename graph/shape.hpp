@@ -29,6 +29,9 @@ std::int64_t element_count(Sizes sizes);
 /// The bytes of a tensor. Throws for a negative size, and past the limits on bytes and rank.
 std::int64_t checked_byte_count(ElementType type, Sizes shape);
 
+/// Throws if every tensor of this shape, which may have free sizes, would be past those limits.
+void check_limits(ElementType type, Shape shape);
+
 /// The size that both describe, where either may be free; nothing if they differ.
 std::optional<std::int64_t> merge_sizes(std::int64_t first, std::int64_t second);
 

@@ -10,6 +10,7 @@
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/model_file.hpp"
 #include "graph/onnx/tensor_proto.hpp"
+#include "graph/shape.hpp"
 
 namespace stagewise {
 namespace {
@@ -37,6 +38,7 @@ Fact declared_fact(const onnx::TypeProto& type) {
       fact.shape->push_back(size.has_dim_value() ? std::max(size.dim_value(), free_size)
                                                  : free_size);
     }
+    check_limits(fact.type, *fact.shape);
   }
   return fact;
 }

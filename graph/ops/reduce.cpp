@@ -70,12 +70,10 @@ void reduce_as(const Call& call, Tensor& output, const Reduce& reduce) {
 template <typename Reduce>
 void reduce_lines(const Call& call, Tensor& output, const Reduce& reduce) {
   const bool is_empty = call.value(0).size() == 0;
-  if (is_empty && call.type(0) == ElementType::Bool) {
+  if (call.type(0) == ElementType::Bool || call.type(0) == ElementType::UInt64) {
     reduce_as<std::uint64_t>(call, output, reduce);
   } else if (is_empty || kind_of(call.type(0)) == NumberKind::Floating) {
     reduce_as<double>(call, output, reduce);
-  } else if (call.type(0) == ElementType::UInt64) {
-    reduce_as<std::uint64_t>(call, output, reduce);
   } else {
     reduce_as<std::int64_t>(call, output, reduce);
   }

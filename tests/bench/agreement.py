@@ -15,12 +15,14 @@ def share_of_tolerance(actual: Any, expected: Any) -> float:
     """The largest error, where 1 is the most that a right result may have."""
     if actual.dtype != expected.dtype or actual.shape != expected.shape:
         return np.inf
-    inexact = np.isfinite(expected) & (expected.dtype.kind == "f")
-    if not np.array_equal(actual[~inexact], expected[~inexact], equal_nan=True):
+    if expected.dtype.kind != "f":
+        return 0 if np.array_equal(actual, expected) else np.inf
+    finite = np.isfinite(expected)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return np.inf
-    size = np.abs(expected[inexact])
+    size = np.abs(expected[finite])
     tolerance = 1e-3 * size + 1e-4 * size.max(initial=0) + 1e-6
-    shares = np.abs(actual[inexact] - expected[inexact]) / tolerance
+    shares = np.abs(actual[finite] - expected[finite]) / tolerance
     return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
 
 

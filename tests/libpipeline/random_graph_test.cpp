@@ -24,6 +24,9 @@ class RandomModel {
     for (const OperandIndex value : values_) {
       if (value == values_.back() || below(5) == 0) {
         model_.output(value);
+      } else if (below(8) == 0) {
+        model_.output(model_.add(
+            "Slice", {value, model_.list({0}), model_.list({1}), model_.list({below(4)})}));
       }
     }
   }

@@ -72,9 +72,13 @@ Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
   for (std::size_t port = 0; port < uses.size(); ++port) {
     const OperandIndex operand = graph_.outputs[port];
     const Layout wanted = uses[port] == PortUse::Result ? Layout::RowMajor : layout(operand);
-    // The producer writes straight into the output, unless that memory is already someone else's.
+    // The producer writes straight into the output, unless that memory is already someone else's,
+    // or the output is only the start of it.
     Slot slot = read(operand, wanted);
-    slot = schedule_.buffers[slot].home == Home::Workspace ? slot : copy_of(operand, wanted);
+    const std::size_t bytes = checked_byte_count(facts_[operand].type, shape(operand));
+    if (schedule_.buffers[slot].home != Home::Workspace || lifetimes_[slot].bytes != bytes) {
+      slot = copy_of(operand, wanted);
+    }
     schedule_.buffers[slot] = {Home::Output, port};
     schedule_.outputs.push_back({facts_[operand].type, shape(operand), wanted});
   }

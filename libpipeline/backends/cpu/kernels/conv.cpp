@@ -4,6 +4,7 @@
 #include "libpipeline/backends/cpu/kernels/conv.hpp"
 
 #include "graph/ops/conv.hpp"
+#include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/parallel.hpp"
@@ -152,9 +153,15 @@ void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
 
 bool is_constant_conv(const GraphView& view, OperationIndex head) {
   const Call call = view.call(head);
-  // The shape rule has checked the weights only if the input's rank is known.
-  return call.operation().is("Conv") && view.is_float(head) && call.fact(0).shape &&
-         call.knows(1) && call.knows(2) && call.value(1).size() > 0;
+  if (!call.operation().is("Conv") || !view.is_float(head) || !call.knows(1) || !call.knows(2)) {
+    return false;
+  }
+  // Where the input's rank is not known, nothing has checked the weights yet.
+  const Fact any_input{ElementType::Float32, Shape(call.rank(1), free_size)};
+  const Fact* const bias = call.has(2) ? &call.fact(2) : nullptr;
+  find_operator(call.operation())
+      ->shapes(Call(call.operation(), {&any_input, &call.fact(1), bias}));
+  return call.value(1).size() > 0;
 }
 
 Epilogue match_conv_epilogue(const GraphView& view, OperationIndex head, bool takes_residual) {

@@ -118,6 +118,15 @@ TEST_CASE("bias, batch norm, residual and activation are one kernel with the con
   }
 }
 
+TEST_CASE("a convolution is fused even where its input's rank is not declared") {
+  Builder model;
+  const auto x = model.input({1, 4, 5, 5});
+  model.graph.facts[x].shape.reset();
+  model.output(model.add("Relu", {model.add("Conv", {x, model.weights({3, 4, 3, 3})})}));
+  CHECK_EQ(kernel_count(model), 1);
+  check_tuned(model);
+}
+
 TEST_CASE("nothing is fused that would change a result") {
   Builder model;
   const auto x = model.input({1, 5, 5, 5});

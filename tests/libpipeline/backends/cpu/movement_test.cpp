@@ -50,6 +50,13 @@ TEST_CASE("joining, splitting and slicing along every axis") {
   }
 }
 
+TEST_CASE("an output that is the start of a larger value gets no more than its own elements") {
+  Builder model;
+  const auto whole = model.add("Neg", {model.input({300, 400})});
+  model.output(model.add("Slice", {whole, model.list({0}), model.list({1})}));
+  check_tuned(model, exact);
+}
+
 TEST_CASE("views of values in either layout") {
   Builder model;
   const auto x = model.input({2, 3, 4, 5});
