@@ -1,5 +1,6 @@
 #include "actors/coordinator.hpp"
 
+#include <algorithm>
 #include <caf/actor_system.hpp>
 
 #include "actors/stage.hpp"
@@ -101,12 +102,13 @@ class Coordinator : public caf::event_based_actor {
   /// Last to first, so that each stage is given the mailboxes of its consumers.
   void start_stages(Crew& crew) {
     const Plan& plan = crew.deployment->plan();
-    const std::vector<SubgraphIndex> order = order_subgraphs(plan);
-    for (auto stage = order.rbegin(); stage != order.rend(); ++stage) {
+    std::vector<SubgraphIndex> order = order_subgraphs(plan);
+    std::ranges::reverse(order);
+    for (const SubgraphIndex stage : order) {
       StageSetup setup{.deployment = crew.deployment,
-                       .subgraph = *stage,
+                       .subgraph = stage,
                        .coordinator = caf::actor_cast<caf::actor>(this)};
-      const std::vector<OutputPort>& outputs = plan.subgraphs[*stage].outputs;
+      const std::vector<OutputPort>& outputs = plan.subgraphs[stage].outputs;
       for (std::size_t output = 0; output < outputs.size(); ++output) {
         add_links(setup.routes, crew, output, outputs[output].consumers);
         if (outputs[output].is_result) {
@@ -114,7 +116,7 @@ class Coordinator : public caf::event_based_actor {
               .links.push_back({output, plan.result_position(outputs[output].name)});
         }
       }
-      crew.stages[*stage] = spawn_stage(system(), services_, std::move(setup));
+      crew.stages[stage] = spawn_stage(system(), services_, std::move(setup));
     }
   }
 
