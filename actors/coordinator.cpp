@@ -9,9 +9,9 @@
 namespace stagewise {
 namespace {
 
-/// The running stages of one deployment.
+/// The running stages of one plan.
 struct Crew {
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<const Plan> plan;
   Table<SubgraphIndex, caf::actor> stages;
   /// For the global inputs, in the order of the plan's map.
   std::vector<Route> entrances;
@@ -41,12 +41,11 @@ class Coordinator : public caf::event_based_actor {
   }
 
   void on_exit() override {
-    for (const auto& [deployment, crew] : crews_) {
+    for (const auto& [plan, crew] : crews_) {
       for (const caf::actor& stage : crew.stages) {
         send(stage, Stop());
       }
     }
-    crew_of_.clear();
     crews_.clear();
   }
 
@@ -59,23 +58,22 @@ class Coordinator : public caf::event_based_actor {
       return;
     }
 
-    Crew& crew = crew_for(submitted.request.deployment);
-    crew_of_[ticket.request] = &crew;
+    const Errand errand{ticket, std::move(submitted.request.deployment)};
+    const Crew& crew = crew_for(errand.deployment->shared_plan());
     std::vector<Value> inputs;
-    for (const auto& [name, ports] : crew.deployment->plan().inputs) {
+    for (const auto& [name, ports] : crew.plan->inputs) {
       inputs.emplace_back(std::move(std::get<Tensors>(submitted.request.inputs).at(name)));
     }
     for (const Route& route : crew.entrances) {
-      send(route.target, route.pick(ticket, inputs));
+      send(route.target, route.pick(errand, inputs));
     }
   }
 
   void gather(Delivery delivery) {
-    const std::uint64_t request = delivery.ticket.request;
-    Crew& crew = *crew_of_.at(request);
-    if (auto results = crew.results.add(delivery.ticket, std::move(delivery.arrivals))) {
-      crew_of_.erase(request);
-      ledger_.close(request, crew.deployment->outcome(std::move(*results)));
+    const auto& [ticket, deployment] = delivery.errand;
+    Join& join = crew_for(deployment->shared_plan()).results;
+    if (auto results = join.add(ticket, std::move(delivery.arrivals))) {
+      ledger_.close(ticket.request, deployment->outcome(std::move(*results)));
     }
   }
 
@@ -85,14 +83,13 @@ class Coordinator : public caf::event_based_actor {
     fault_ = std::move(fault);
   }
 
-  Crew& crew_for(const std::shared_ptr<const Deployment>& deployment) {
-    auto found = crews_.find(deployment.get());
+  Crew& crew_for(const std::shared_ptr<const Plan>& plan) {
+    auto found = crews_.find(plan.get());
     if (found == crews_.end()) {
-      const Plan& plan = deployment->plan();
-      Crew crew{.deployment = deployment,
-                .stages = Table<SubgraphIndex, caf::actor>(plan.subgraphs.size()),
-                .results = Join(plan.outputs.size())};
-      found = crews_.emplace(deployment.get(), std::move(crew)).first;
+      Crew crew{.plan = plan,
+                .stages = Table<SubgraphIndex, caf::actor>(plan->subgraphs.size()),
+                .results = Join(plan->outputs.size())};
+      found = crews_.emplace(plan.get(), std::move(crew)).first;
       start_stages(found->second);
       find_entrances(found->second);
     }
@@ -101,13 +98,12 @@ class Coordinator : public caf::event_based_actor {
 
   /// Last to first, so that each stage is given the mailboxes of its consumers.
   void start_stages(Crew& crew) {
-    const Plan& plan = crew.deployment->plan();
+    const Plan& plan = *crew.plan;
     std::vector<SubgraphIndex> order = order_subgraphs(plan);
     std::ranges::reverse(order);
     for (const SubgraphIndex stage : order) {
-      StageSetup setup{.deployment = crew.deployment,
-                       .subgraph = stage,
-                       .coordinator = caf::actor_cast<caf::actor>(this)};
+      StageSetup setup{
+          .plan = crew.plan, .subgraph = stage, .coordinator = caf::actor_cast<caf::actor>(this)};
       const std::vector<OutputPort>& outputs = plan.subgraphs[stage].outputs;
       for (std::size_t output = 0; output < outputs.size(); ++output) {
         add_links(setup.routes, crew, output, outputs[output].consumers);
@@ -121,7 +117,7 @@ class Coordinator : public caf::event_based_actor {
   }
 
   static void find_entrances(Crew& crew) {
-    const Plan& plan = crew.deployment->plan();
+    const Plan& plan = *crew.plan;
     std::size_t input = 0;
     for (const auto& [name, ports] : plan.inputs) {
       add_links(crew.entrances, crew, input++, ports);
@@ -136,8 +132,7 @@ class Coordinator : public caf::event_based_actor {
 
   Services& services_;
   Ledger ledger_;
-  std::map<const Deployment*, Crew> crews_;
-  std::map<std::uint64_t, Crew*> crew_of_;
+  std::map<const Plan*, Crew> crews_;
   std::optional<Failure> fault_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace stagewise {
 
-/// Starts the actor that takes `Submit` messages. It starts the stages of each deployment that it
+/// Starts the actor that takes `Submit` messages. It starts the stages of each plan that it
 /// meets, sends every global input to the mailboxes that the plan names, and gathers the results.
 caf::actor spawn_coordinator(caf::actor_system& system, Services& services);
 

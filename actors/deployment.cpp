@@ -17,7 +17,15 @@ const Failure* first_failure(const std::vector<Value>& values) {
 }  // namespace
 
 Deployment::Deployment(CompiledPlan compiled)
-    : compiled_(std::move(compiled)), counters_(compiled_.programs.size()) {}
+    : plan_(std::make_shared<const Plan>(std::move(compiled.plan))),
+      programs_(std::move(compiled.programs)),
+      counters_(std::make_shared<Table<SubgraphIndex, Counters>>(programs_.size())) {}
+
+Deployment Deployment::with_programs(Programs programs) const {
+  Deployment next = *this;
+  next.programs_ = std::move(programs);
+  return next;
+}
 
 std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>& inputs,
                                    const RunContext& context) const {
@@ -29,7 +37,7 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
   }
   const auto start = std::chrono::steady_clock::now();
   try {
-    outputs = compiled_.programs[stage]->run(inputs, context);
+    outputs = programs_[stage]->run(inputs, context);
     if (outputs.size() != ports) {
       fail("the backend gave {} values for {} output ports", outputs.size(), ports);
     }
@@ -37,8 +45,8 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
     outputs.assign(ports, Failure{stage_context(stage) + current_error_message()});
   }
   const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
-  counters_[stage].nanoseconds += time.count();
-  ++counters_[stage].runs;
+  (*counters_)[stage].nanoseconds += time.count();
+  ++(*counters_)[stage].runs;
   return outputs;
 }
 
@@ -55,11 +63,11 @@ Outcome Deployment::outcome(std::vector<Value> results) const {
 }
 
 std::uint64_t Deployment::runs(SubgraphIndex stage) const {
-  return counters_[stage].runs;
+  return (*counters_)[stage].runs;
 }
 
 std::chrono::nanoseconds Deployment::busy_time(SubgraphIndex stage) const {
-  return std::chrono::nanoseconds(counters_[stage].nanoseconds);
+  return std::chrono::nanoseconds((*counters_)[stage].nanoseconds);
 }
 
 }  // namespace stagewise

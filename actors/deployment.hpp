@@ -13,7 +13,13 @@ class Deployment {
  public:
   explicit Deployment(CompiledPlan compiled);
 
-  const Plan& plan() const { return compiled_.plan; }
+  const Plan& plan() const { return *plan_; }
+  /// Deployments that share this also share their stage actors and their counters.
+  const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
+  const Programs& programs() const { return programs_; }
+
+  /// The same stages with other programs, such as ones with new weights.
+  Deployment with_programs(Programs programs) const;
 
   /// Never throws: a failure, its own or one among `inputs`, comes out of every output port.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
@@ -31,8 +37,9 @@ class Deployment {
     std::atomic<std::int64_t> nanoseconds = 0;
   };
 
-  CompiledPlan compiled_;
-  mutable Table<SubgraphIndex, Counters> counters_;
+  std::shared_ptr<const Plan> plan_;
+  Programs programs_;
+  std::shared_ptr<Table<SubgraphIndex, Counters>> counters_;
 };
 
 }  // namespace stagewise

@@ -25,12 +25,6 @@ struct Arrival {
   Value value;
 };
 
-/// Values for some of the ports of a stage, or for some of a request's results.
-struct Delivery {
-  Ticket ticket;
-  std::vector<Arrival> arrivals;
-};
-
 /// Holds the values of each ticket until every port has one.
 class Join {
  public:

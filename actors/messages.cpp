@@ -6,8 +6,8 @@
 
 namespace stagewise {
 
-Delivery Route::pick(const Ticket& ticket, const std::vector<Value>& values) const {
-  Delivery delivery{ticket};
+Delivery Route::pick(const Errand& errand, const std::vector<Value>& values) const {
+  Delivery delivery{errand};
   for (const Link& link : links) {
     delivery.arrivals.push_back({link.port, values[link.value]});
   }

@@ -7,7 +7,7 @@
 #include "actors/executor.hpp"
 #include "actors/join.hpp"
 
-/// What the actors say to each other. Beside `Delivery`, which carries values along the edges:
+/// What the actors say to each other.
 namespace stagewise {
 
 /// From a caller to the coordinator.
@@ -21,9 +21,21 @@ struct Submit {
   std::shared_ptr<Contents> contents;
 };
 
+/// Which request a message is about, and the programs that it was submitted to.
+struct Errand {
+  Ticket ticket;
+  std::shared_ptr<const Deployment> deployment;
+};
+
+/// Values for some of the ports of a stage, or for some of a request's results.
+struct Delivery {
+  Errand errand;
+  std::vector<Arrival> arrivals;
+};
+
 /// From the compute pool to the stage whose run has ended.
 struct Computed {
-  Ticket ticket;
+  Errand errand;
   std::vector<Value> outputs;
 };
 
@@ -47,7 +59,7 @@ struct Route {
   caf::actor target;
   std::vector<Link> links;
 
-  Delivery pick(const Ticket& ticket, const std::vector<Value>& values) const;
+  Delivery pick(const Errand& errand, const std::vector<Value>& values) const;
 };
 
 /// The route to `target` in `routes`, which is added if it is not there.

@@ -10,7 +10,6 @@ namespace {
 struct Task {
   Gate::Pass pass;  // First, so that it is given up last.
   caf::actor stage;
-  std::shared_ptr<const Deployment> deployment;
   std::vector<Value> inputs;
   Computed computed;
 };
@@ -21,7 +20,7 @@ class Stage : public caf::event_based_actor {
       : event_based_actor(config),
         services_(*services),
         setup_(std::move(setup)),
-        join_(setup_.deployment->plan().subgraphs[setup_.subgraph].inputs.size()) {}
+        join_(subgraph().inputs.size()) {}
 
   caf::behavior make_behavior() override {
     install_handlers(*this, [this](Failure fault) { send(setup_.coordinator, std::move(fault)); });
@@ -36,35 +35,55 @@ class Stage : public caf::event_based_actor {
   void on_exit() override { setup_ = {}; }
 
  private:
+  struct Ready {
+    Errand errand;
+    std::vector<Value> inputs;
+  };
+
+  const Subgraph& subgraph() const { return setup_.plan->subgraphs[setup_.subgraph]; }
+
   void collect(Delivery delivery) {
-    if (auto inputs = join_.add(delivery.ticket, std::move(delivery.arrivals))) {
-      start(std::move(delivery.ticket), std::move(*inputs));
+    const Ticket& ticket = delivery.errand.ticket;
+    if (auto inputs = join_.add(ticket, std::move(delivery.arrivals))) {
+      ready_.emplace(ticket, Ready{delivery.errand, std::move(*inputs)});
+      start_ready();
     }
   }
 
-  void start(Ticket ticket, std::vector<Value> inputs) {
+  void start_ready() {
+    const std::size_t limit = subgraph().concurrency;
+    for (; !ready_.empty() && (limit == 0 || running_ < limit); ++running_) {
+      start(std::move(ready_.extract(ready_.begin()).mapped()));
+    }
+  }
+
+  void start(Ready ready) {
     const auto task = std::make_shared<Task>(Task{.pass = services_.tasks.enter(),
                                                   .stage = caf::actor_cast<caf::actor>(this),
-                                                  .deployment = setup_.deployment,
-                                                  .inputs = std::move(inputs),
-                                                  .computed = {std::move(ticket)}});
+                                                  .inputs = std::move(ready.inputs),
+                                                  .computed = {std::move(ready.errand)}});
     ComputePool& pool = *services_.pool;
-    const auto run = [task, subgraph = setup_.subgraph, &pool] {
-      task->computed.outputs =
-          task->deployment->run(subgraph, std::exchange(task->inputs, {}), pool);
+    const auto run = [task, index = setup_.subgraph, &pool] {
+      const Deployment& deployment = *task->computed.errand.deployment;
+      task->computed.outputs = deployment.run(index, std::exchange(task->inputs, {}), pool);
     };
     pool.enqueue(run, [task] { caf::anon_send(task->stage, std::move(task->computed)); });
   }
 
   void forward(const Computed& computed) {
     for (const Route& route : setup_.routes) {
-      send(route.target, route.pick(computed.ticket, computed.outputs));
+      send(route.target, route.pick(computed.errand, computed.outputs));
     }
+    --running_;
+    start_ready();
   }
 
   Services& services_;
   StageSetup setup_;
   Join join_;
+  /// Those that wait for their turn, oldest first.
+  std::map<Ticket, Ready> ready_;
+  std::size_t running_ = 0;
 };
 
 }  // namespace

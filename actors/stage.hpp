@@ -5,7 +5,7 @@
 namespace stagewise {
 
 struct StageSetup {
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<const Plan> plan;
   SubgraphIndex subgraph;
   /// Where its outputs go: straight to the stages that read them, and results to the coordinator.
   std::vector<Route> routes;
@@ -13,7 +13,7 @@ struct StageSetup {
 };
 
 /// Starts the actor for one subgraph. It joins the `Delivery` messages of each request, and runs
-/// the subgraph's program in the pool, on several requests at once if several are ready.
+/// that request's program in the pool, on as many requests at once as the subgraph allows.
 caf::actor spawn_stage(caf::actor_system& system, Services& services, StageSetup setup);
 
 }  // namespace stagewise

@@ -1,6 +1,6 @@
 add_subdirectory(backends/cpu)
 
-stagewise_library(stagewise .)
+stagewise_library(stagewise . backends/function compose)
 add_library(stagewise::stagewise ALIAS stagewise)
 target_compile_features(stagewise PUBLIC cxx_std_20)
 target_include_directories(stagewise PUBLIC include ${PROJECT_SOURCE_DIR}/graph/include)

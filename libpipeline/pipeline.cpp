@@ -4,26 +4,21 @@
 #include "graph/limits.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/loaded_model.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
-
-void check_range(std::string_view option, int value, int most) {
-  if (value < 0 || value > most) {
-    fail("{} is {}, but must be from 1 to {}, or 0 for the default", option, value, most);
-  }
-}
 
 StagePort describe(const Port& port) {
   return {port.subgraph.position(), port.index};
 }
 
-PlanInfo describe(const Plan& plan) {
+PlanInfo describe(const Plan& plan, const ParameterGroups& parameters) {
   double total = 0;
   for (const Subgraph& subgraph : plan.subgraphs) {
     total += subgraph.estimated_seconds;
   }
-  PlanInfo info;
+  PlanInfo info{.parameters = parameters};
   for (const Subgraph& subgraph : plan.subgraphs) {
     StageInfo stage{.backend = subgraph.backend,
                     .nodes = subgraph.nodes,
@@ -47,6 +42,8 @@ PlanInfo describe(const Plan& plan) {
 }
 
 Options with_choices(Options options, const PlanInfo& plan) {
+  check_option("threads", options.threads, limits::threads);
+  check_option("in_flight", options.in_flight, std::numeric_limits<int>::max());
   options.stages = static_cast<int>(plan.stages.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   if (options.executor == ExecutorKind::Linear) {
@@ -68,46 +65,62 @@ std::unique_ptr<Executor> make_executor(const Options& options) {
 }  // namespace
 
 struct Pipeline::State {
-  State(const std::filesystem::path& path, const Options& wanted)
-      : model(read_model(path), make_cpu_backend(),
-              {static_cast<std::size_t>(wanted.stages), wanted.cuts}),
-        plan(describe(model.deployment().plan())),
+  State(std::unique_ptr<Workload> compiled, const Options& wanted)
+      : workload(std::move(compiled)),
+        plan(describe(workload->deployment()->plan(), workload->parameters())),
         options(with_choices(wanted, plan)),
         executor(make_executor(options)) {}
 
-  LoadedModel model;
+  std::unique_ptr<Workload> workload;
   PlanInfo plan;
   Options options;
   std::unique_ptr<Executor> executor;
 };
 
 Pipeline load(const std::filesystem::path& model, const Options& options) {
-  check_range("stages", options.stages, limits::stages);
-  check_range("threads", options.threads, limits::threads);
-  check_range("in_flight", options.in_flight, std::numeric_limits<int>::max());
-  return with_context([&] { return printable(model.string()) + ": "; },
-                      [&] { return Pipeline(std::make_unique<Pipeline::State>(model, options)); });
+  const CutOptions cuts = cut_options(options.stages, options.cuts);
+  const auto compile = [&] {
+    return std::make_unique<LoadedModel>(read_model(model), make_cpu_backend(), cuts);
+  };
+  return {with_context([&] { return printable(model.string()) + ": "; }, compile), options};
 }
 
-Pipeline::Pipeline(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Pipeline::Pipeline(std::unique_ptr<Workload> workload, const Options& options)
+    : state_(std::make_unique<State>(std::move(workload), options)) {}
 Pipeline::Pipeline(Pipeline&& other) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&& other) noexcept = default;
 Pipeline::~Pipeline() = default;
 
 std::future<Tensors> Pipeline::submit(Tensors inputs) {
-  return state_->executor->submit(state_->model.make_request(std::move(inputs)));
+  return state_->executor->submit(state_->workload->make_request(std::move(inputs)));
+}
+
+void Pipeline::set_params(const std::string& group, const Tensors& weights) {
+  if (!plan().parameters.contains(group)) {
+    std::vector<std::string> groups;
+    for (const auto& entry : plan().parameters) {
+      groups.push_back(entry.first);
+    }
+    fail("there is no parameter group {}; the groups are {}", quote(group), quote_all(groups));
+  }
+  with_context([&] { return fmt::format("parameter group {}: ", quote(group)); },
+               [&] { state_->workload->set_params(group, weights); });
+}
+
+Pipeline Pipeline::clone() const {
+  return {state_->workload->clone(), options()};
 }
 
 const std::vector<TensorInfo>& Pipeline::inputs() const {
-  return state_->model.signature().inputs;
+  return state_->workload->signature().inputs;
 }
 
 const std::vector<TensorInfo>& Pipeline::optional_inputs() const {
-  return state_->model.signature().optional_inputs;
+  return state_->workload->signature().optional_inputs;
 }
 
 const std::vector<TensorInfo>& Pipeline::outputs() const {
-  return state_->model.signature().outputs;
+  return state_->workload->signature().outputs;
 }
 
 const Options& Pipeline::options() const {
@@ -119,7 +132,7 @@ const PlanInfo& Pipeline::plan() const {
 }
 
 std::vector<StageLoad> Pipeline::stage_loads() const {
-  const Deployment& deployment = state_->model.deployment();
+  const Deployment deployment = *state_->workload->deployment();
   std::vector<StageLoad> loads;
   for (const SubgraphIndex stage : deployment.plan().subgraphs.indices()) {
     const std::chrono::duration<double> busy = deployment.busy_time(stage);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "graph/error.hpp"
+#include "graph/onnx/reader.hpp"
+#include "graph/passes/passes.hpp"
 #include "graph/shape.hpp"
 
 namespace stagewise {
@@ -25,11 +27,56 @@ bool fits(const Tensor& tensor, const TensorInfo& info) {
   return tensor.type() == info.type && (!info.shape || compatible(tensor.shape(), *info.shape));
 }
 
+std::string describe_given(const Tensor& tensor) {
+  return tensor ? describe(tensor.type(), tensor.shape()) : "no tensor";
+}
+
+std::vector<TensorInfo> describe_all(const Graph& graph,
+                                     const std::vector<OperandIndex>& operands) {
+  std::vector<TensorInfo> entries;
+  entries.reserve(operands.size());
+  for (const OperandIndex operand : operands) {
+    entries.push_back(
+        {graph.names[operand], graph.facts[operand].type, graph.facts[operand].shape});
+  }
+  return entries;
+}
+
 }  // namespace
+
+Signature simplify_for_signature(Model& model) {
+  Signature signature;
+  for (const auto& [operand, declared] : model.optional_inputs) {
+    signature.optional_inputs.push_back(
+        {model.graph.names[operand], declared.type, declared.shape});
+  }
+  simplify(model.graph);
+  signature.inputs = describe_all(model.graph, model.graph.inputs);
+  signature.outputs = describe_all(model.graph, model.graph.outputs);
+  return signature;
+}
+
+void require_fit(const Tensor& tensor, const TensorInfo& info, std::string_view role) {
+  if (!fits(tensor, info)) {
+    fail("{} {} is {}, but must be {}", role, quote(info.name), describe_given(tensor),
+         describe(info.type, info.shape));
+  }
+}
+
+std::string quote_names(const std::vector<TensorInfo>& entries) {
+  std::vector<std::string> names(entries.size());
+  std::ranges::transform(entries, names.begin(), &TensorInfo::name);
+  return quote_all(names);
+}
 
 const TensorInfo* find_named(const std::vector<TensorInfo>& entries, std::string_view name) {
   const auto found = std::ranges::find(entries, name, &TensorInfo::name);
   return found == entries.end() ? nullptr : &*found;
+}
+
+const TensorInfo* Signature::find_input(std::string_view name) const {
+  const TensorInfo* const required = find_named(inputs, name);
+  return required != nullptr ? required : find_named(optional_inputs, name);
 }
 
 void Signature::check(const Tensors& request) const {
@@ -40,15 +87,13 @@ void Signature::check(const Tensors& request) const {
   };
 
   for (const auto& [name, tensor] : request) {
-    const TensorInfo* info = find_named(inputs, name);
-    info = info != nullptr ? info : find_named(optional_inputs, name);
+    const TensorInfo* const info = find_input(name);
     if (info == nullptr) {
       report("unknown input " + quote(name));
       names_are_wrong = true;
     } else if (!fits(tensor, *info)) {
       report(fmt::format("input {} is {}, but the model expects {}", quote(name),
-                         tensor ? describe(tensor.type(), tensor.shape()) : "no tensor",
-                         describe(info->type, info->shape)));
+                         describe_given(tensor), describe(info->type, info->shape)));
     }
   }
   for (const TensorInfo& info : inputs) {

@@ -24,7 +24,7 @@ stagewise_suite(actors actors)
 stagewise_suite(cpu libpipeline/backends/cpu)
 target_link_libraries(cpu_tests PRIVATE hwy::hwy)
 
-stagewise_suite(api libpipeline)
+stagewise_suite(api libpipeline libpipeline/compose)
 
 stagewise_suite(io libpipeline/io)
 target_link_libraries(io_tests PRIVATE JPEG::JPEG PNG::PNG PkgConfig::zip)
@@ -57,6 +57,9 @@ if(STAGEWISE_EXAMPLES)
   add_test(NAME first_program COMMAND first_program WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(first_program PROPERTIES
     PASS_REGULAR_EXPRESSION "first -0[.]60[^\n]*\n[^\n]*first -0[.]88[^\n]*\n[^\n]*first -1[.]38")
+
+  add_test(NAME three_modules COMMAND three_modules)
+  set_tests_properties(three_modules PROPERTIES PASS_REGULAR_EXPRESSION "^total 36\ntotal 333\n$")
 endif()
 
 add_subdirectory(bench)

@@ -21,8 +21,8 @@ file(GLOB_RECURSE sources RELATIVE ${ROOT}
   ${ROOT}/graph/*pp ${ROOT}/actors/*pp ${ROOT}/libpipeline/*pp ${ROOT}/examples/*pp)
 set(none "^$")
 
-forbid("^graph/" "actors/|libpipeline/|stagewise/(pipeline|plan_info|stagewise)" ${none})
-forbid("^actors/" "libpipeline/|stagewise/(pipeline|plan_info|stagewise)" ${none})
+forbid("^graph/" "actors/|libpipeline/|stagewise/(builder|module|pipeline|plan_info|stagewise)" ${none})
+forbid("^actors/" "libpipeline/|stagewise/(builder|module|pipeline|plan_info|stagewise)" ${none})
 forbid("^libpipeline/backends/" "actors/|libpipeline/(io|cli|[a-z_]+[.]hpp)" ${none})
 forbid("^examples/" "graph/|actors/|libpipeline/" ${none})
 forbid("/include/stagewise/" "graph/|actors/|libpipeline/|[a-z/_]+[.]h[>\"]" ${none})

@@ -122,6 +122,8 @@ class GraphReader {
 
   void add_input(const std::string& name, const Fact& declared) {
     if (const OperandIndex operand = use(name, ""); graph().constant(operand) != nullptr) {
+      std::erase_if(model_.optional_inputs,
+                    [&](const auto& known) { return known.operand == operand; });
       model_.optional_inputs.push_back({operand, declared});
     } else {
       graph().facts[operand] = declared;

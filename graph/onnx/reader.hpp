@@ -11,6 +11,12 @@ namespace stagewise {
 struct OptionalInput {
   OperandIndex operand;
   Fact declared;
+
+  /// Turns the constant into an input of `graph`, which is the model's or a copy of it.
+  void make_required(Graph& graph) const {
+    graph.facts[operand] = declared;
+    graph.inputs.push_back(operand);
+  }
 };
 
 struct Model {

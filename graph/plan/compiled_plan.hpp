@@ -4,10 +4,12 @@
 
 namespace stagewise {
 
+using Programs = Table<SubgraphIndex, std::shared_ptr<const Program>>;
+
 /// A plan with a program for each subgraph: all that an executor needs.
 struct CompiledPlan {
   Plan plan;
-  Table<SubgraphIndex, std::shared_ptr<const Program>> programs;
+  Programs programs;
 };
 
 CompiledPlan compile(Partition partition, const Backend& backend);

@@ -22,6 +22,8 @@ struct OutputPort {
   std::vector<Port> consumers;
   /// Whether it is also the global output of this name.
   bool is_result = false;
+
+  bool operator==(const OutputPort&) const = default;
 };
 
 /// A set of operations on one backend.
@@ -31,6 +33,8 @@ struct Subgraph {
   std::vector<std::string> inputs;
   std::vector<OutputPort> outputs;
   double estimated_seconds = 0;
+  /// How many requests it may run at once; 0 for any number.
+  std::size_t concurrency = 0;
 };
 
 /// Plain data: the subgraphs, the edges between them and the maps of global names.

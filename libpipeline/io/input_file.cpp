@@ -9,16 +9,9 @@
 #include "libpipeline/io/image.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
-#include "libpipeline/signature.hpp"
 
 namespace stagewise::io {
 namespace {
-
-std::string list_names(const std::vector<TensorInfo>& inputs) {
-  std::vector<std::string> names(inputs.size());
-  std::ranges::transform(inputs, names.begin(), &TensorInfo::name);
-  return quote_all(names);
-}
 
 /// A serialised `TensorProto` has no signature, so it alone is told by its name.
 bool is_tensor_proto(const std::filesystem::path& path) {
@@ -54,24 +47,20 @@ Tensor convert_within_kind(const Tensor& tensor, ElementType type) {
 
 InputReader::InputReader(std::vector<TensorInfo> required, std::vector<TensorInfo> optional,
                          ImageOptions images)
-    : required_(std::move(required)), optional_(std::move(optional)), images_(std::move(images)) {}
-
-const TensorInfo* InputReader::find(const std::string& name) const {
-  const TensorInfo* const info = find_named(required_, name);
-  return info != nullptr ? info : find_named(optional_, name);
-}
+    : signature_{std::move(required), std::move(optional)}, images_(std::move(images)) {}
 
 void InputReader::share(const std::string& assignment) {
   // Both the name and the file may hold an equals sign.
   std::size_t sign = assignment.find('=');
-  while (sign != std::string::npos && find(assignment.substr(0, sign)) == nullptr) {
+  while (sign != std::string::npos &&
+         signature_.find_input(assignment.substr(0, sign)) == nullptr) {
     sign = assignment.find('=', sign + 1);
   }
   if (sign == std::string::npos) {
     fail("{} is not NAME=FILE for an input of the model, whose inputs are {}", quote(assignment),
-         list_names(required_));
+         quote_names(signature_.inputs));
   }
-  const TensorInfo& input = *find(assignment.substr(0, sign));
+  const TensorInfo& input = *signature_.find_input(assignment.substr(0, sign));
   const std::string file = assignment.substr(sign + 1);
   shared_files_.emplace_back(file);
   with_context([&] { return printable(file) + ": "; },
@@ -89,7 +78,7 @@ void InputReader::share(const std::string& assignment) {
 }
 
 Tensors InputReader::read(const std::filesystem::path& path) const {
-  std::vector<TensorInfo> wanted = required_;
+  std::vector<TensorInfo> wanted = signature_.inputs;
   std::erase_if(wanted, [&](const TensorInfo& input) { return shared_.contains(input.name); });
   Tensors request = read_for(path, wanted);
   for (const auto& [name, tensor] : shared_) {
@@ -107,7 +96,7 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
       fail(
           "it holds one unnamed input, but the inputs to be given are {}; use an .npz keyed by "
           "name, or -i NAME=FILE",
-          list_names(wanted));
+          quote_names(wanted));
     }
     return wanted[0];
   };
@@ -116,7 +105,8 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
   Tensors arrays;
   if (as_text(bytes).starts_with("PK")) {
     arrays = decode_npz(bytes);
-    if (arrays.size() == 1 && wanted.size() == 1 && find(arrays.begin()->first) == nullptr) {
+    if (arrays.size() == 1 && wanted.size() == 1 &&
+        signature_.find_input(arrays.begin()->first) == nullptr) {
       arrays = {{wanted[0].name, arrays.begin()->second}};
     }
   } else if (as_text(bytes).starts_with(npy_magic)) {
@@ -131,7 +121,7 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
   }
 
   for (auto& entry : arrays) {
-    if (const TensorInfo* const input = find(entry.first)) {
+    if (const TensorInfo* const input = signature_.find_input(entry.first)) {
       entry.second = with_context([&] { return fmt::format("input {}: ", quote(input->name)); },
                                   [&] { return convert_within_kind(entry.second, input->type); });
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "libpipeline/io/preprocess.hpp"
+#include "libpipeline/signature.hpp"
 
 namespace stagewise::io {
 
@@ -21,11 +22,9 @@ class InputReader {
   Tensors read(const std::filesystem::path& path) const;
 
  private:
-  const TensorInfo* find(const std::string& name) const;
   Tensors read_for(const std::filesystem::path& path, const std::vector<TensorInfo>& wanted) const;
 
-  std::vector<TensorInfo> required_;
-  std::vector<TensorInfo> optional_;
+  Signature signature_;
   ImageOptions images_;
   Tensors shared_;
   std::vector<std::filesystem::path> shared_files_;

@@ -7,8 +7,8 @@
 #include <latch>
 #include <thread>
 
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -66,16 +66,16 @@ class HookedBackend : public Backend {
 };
 
 /// x -> first -> last
-Builder chain() {
-  Builder model;
+Sketch chain() {
+  Sketch model;
   model.output(model.named("last", "Step",
                            {model.named("first", "Step", {model.input("x", integers({0}))})}));
   return model;
 }
 
 /// x -> left, right -> last
-Builder diamond() {
-  Builder model;
+Sketch diamond() {
+  Sketch model;
   const auto x = model.input("x", integers({0}));
   model.output(model.named("last", "Step",
                            {model.named("left", "Step", {x}), model.named("right", "Step", {x})}));
@@ -83,7 +83,7 @@ Builder diamond() {
 }
 
 struct Rig {
-  Rig(const Builder& model, Hook hook, std::unique_ptr<Executor> chosen)
+  Rig(const Sketch& model, Hook hook, std::unique_ptr<Executor> chosen)
       : executor(std::move(chosen)) {
     const HookedBackend backend(std::move(hook));
     deployment = std::make_shared<Deployment>(

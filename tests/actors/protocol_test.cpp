@@ -4,8 +4,8 @@
 
 #include "actors/join.hpp"
 #include "actors/ledger.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

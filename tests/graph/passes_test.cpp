@@ -1,8 +1,8 @@
 #include "graph/passes/passes.hpp"
 
 #include "graph/inference.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -35,7 +35,7 @@ std::vector<std::string> node_names(const Graph& graph) {
 }
 
 TEST_CASE("the passes order, prune and fold, and each keeps the graph sound and its meaning") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({2, 3}, 1));
   const auto scale = model.add("Mul", {model.weights({3}), model.scalar(2)});
   const auto shape = model.add("Concat", {model.add("Shape", {x}), model.list({1})}, {{"axis", 0}});
@@ -56,13 +56,13 @@ TEST_CASE("the passes order, prune and fold, and each keeps the graph sound and 
 }
 
 TEST_CASE("a constant that would grow large is left to be computed") {
-  Builder model;
+  Sketch model;
   model.output(model.named("big", "Expand", {model.scalar(1), model.list({4096, 4096})}));
   CHECK_EQ(quote_all(node_names(model.simplified())), R"("big")");
 }
 
 TEST_CASE("free sizes pass through the shape rules, and are fixed for each request") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({2, 5, 6}, 1), Shape{free_size, free_size, 6});
   const auto product = model.add("MatMul", {x, model.weights({6, 10})});
   const auto leading = model.add("Shape", {x}, {{"end", 2}});
@@ -80,7 +80,7 @@ TEST_CASE("free sizes pass through the shape rules, and are fixed for each reque
 }
 
 TEST_CASE("a cycle is reported with its path") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({2});
   const auto c =
       model.named("c", "Abs", {model.named("b", "Neg", {model.named("a", "Add", {x, x})})});
@@ -91,7 +91,7 @@ TEST_CASE("a cycle is reported with its path") {
 
 TEST_CASE("a chain too long for any recursion is ordered") {
   constexpr std::size_t length = 200'000;
-  Builder model;
+  Sketch model;
   OperandIndex last = model.input({1});
   for (std::size_t link = 0; link < length; ++link) {
     last = model.add("Neg", {last});

@@ -3,8 +3,8 @@
 
 #include "graph/index.hpp"
 #include "graph/strided.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

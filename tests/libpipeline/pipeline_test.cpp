@@ -10,13 +10,13 @@
 namespace stagewise::test {
 namespace {
 
-Pipeline load(const Builder& model, const Options& options = {}) {
+Pipeline load(const Sketch& model, const Options& options = {}) {
   return stagewise::load(model.save(Folder() / "model.onnx"), options);
 }
 
 /// y = table[index] + x
-Builder lookup() {
-  Builder model;
+Sketch lookup() {
+  Sketch model;
   const auto x = model.input("x", random_floats({2, 3}, 1), Shape{free_size, 3});
   const auto index = model.input("index", integers({1}));
   const auto row = model.named("row", "Gather", {model.weights({4, 3}), index});
@@ -25,7 +25,7 @@ Builder lookup() {
 }
 
 TEST_CASE("a pipeline describes its ports, its plan and its load") {
-  const Builder model = lookup();
+  const Sketch model = lookup();
   Pipeline pipeline = load(model, {.stages = 3, .threads = 2});
   REQUIRE_EQ(pipeline.inputs().size(), 2);
   CHECK_EQ(pipeline.inputs()[0].name, "x");
@@ -44,7 +44,7 @@ TEST_CASE("a pipeline describes its ports, its plan and its load") {
 }
 
 TEST_CASE("a wrong request says what was expected, and fails alone") {
-  const Builder model = lookup();
+  const Sketch model = lookup();
   const auto changed = [&](const std::string& name, const Tensor& value) {
     Tensors request = model.request;
     request[name] = value;
@@ -78,7 +78,7 @@ TEST_CASE("wrong options and files are refused by name") {
 }
 
 TEST_CASE("results share memory with no input, no constant and no other result") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({2, 6}, 1));
   const auto positive = model.add("Relu", {x});
   for (const auto output : {x, model.weights({3}), model.add("Reshape", {x, model.list({3, 4})}),
@@ -99,19 +99,19 @@ TEST_CASE("results share memory with no input, no constant and no other result")
 }
 
 TEST_CASE("a model may have no inputs, or no operations") {
-  Builder without_inputs;
+  Sketch without_inputs;
   const auto big =
       without_inputs.add("Expand", {without_inputs.scalar(2), without_inputs.list({2100, 2100})});
   without_inputs.output(without_inputs.add("ReduceMax", {big}));
   check_all_ways(without_inputs);
 
-  Builder without_operations;
+  Sketch without_operations;
   without_operations.output(without_operations.input({3}));
   check_all_ways(without_operations);
 }
 
 TEST_CASE("shapes change from request to request, more often than any cache holds") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({1, 1, 6}, 1), Shape{free_size, free_size, 6});
   const auto product = model.add("MatMul", {x, model.weights({6, 10})});
   const auto shape = model.add(
@@ -128,7 +128,7 @@ TEST_CASE("shapes change from request to request, more often than any cache hold
 }
 
 TEST_CASE("an input's values may decide a shape") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({1, 4, 6}, 1));
   const auto shape = model.add("Abs", {model.input("shape", integers({2, 12}))});
   model.output(model.add("Softmax", {model.add("Reshape", {model.add("Neg", {x}), shape})}));
@@ -138,12 +138,12 @@ TEST_CASE("an input's values may decide a shape") {
 }
 
 TEST_CASE("an initializer that is listed as an input is a default that a request may override") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", random_floats({1, 2, 5, 5}, 1));
   const auto w = model.input("w", random_floats({3, 2, 3, 3}, 2));
   const auto b = model.input("b", random_floats({3}, 3));
   model.output(model.add("Conv", {x, model.add("Mul", {w, w}), b}));
-  Builder with_defaults = model;
+  Sketch with_defaults = model;
   with_defaults.graph.facts[w] = Fact::of(model.request.at("w"));
   with_defaults.graph.facts[b] = Fact::of(model.request.at("b"));
 
@@ -164,7 +164,7 @@ TEST_CASE("an initializer that is listed as an input is a default that a request
 }
 
 TEST_CASE("a thousand results may wait to be read, and outlive their pipeline") {
-  const Builder model = lookup();
+  const Sketch model = lookup();
   std::vector<std::future<Tensors>> results(1000);
   {
     Pipeline pipeline = load(model, {.stages = 3, .in_flight = 2});

@@ -31,7 +31,7 @@ class RandomModel {
     }
   }
 
-  const Builder& model() const { return model_; }
+  const Sketch& model() const { return model_; }
 
  private:
   std::int64_t below(std::size_t end) { return static_cast<std::int64_t>(engine_() % end); }
@@ -97,7 +97,7 @@ class RandomModel {
   }
 
   std::mt19937 engine_;
-  Builder model_;
+  Sketch model_;
   std::vector<OperandIndex> values_;
 };
 

@@ -17,7 +17,7 @@ std::string describe(const Options& way) {
                      way.executor == ExecutorKind::Linear ? "linear" : "dataflow");
 }
 
-void check_all_ways(const Builder& model, std::vector<Tensors> requests) {
+void check_all_ways(const Sketch& model, std::vector<Tensors> requests) {
   if (requests.empty()) {
     requests.push_back(model.request);
   }

@@ -2,7 +2,7 @@
 
 #include <stagewise/pipeline.hpp>
 
-#include "tests/support/builder.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 
@@ -12,7 +12,7 @@ std::vector<Options> all_ways();
 std::string describe(const Options& way);
 
 /// Saves the model and checks that every way gives the plain evaluation's results for `requests`
-/// (by default the builder's own), which are all in flight together.
-void check_all_ways(const Builder& model, std::vector<Tensors> requests = {});
+/// (by default the sketch's own), which are all in flight together.
+void check_all_ways(const Sketch& model, std::vector<Tensors> requests = {});
 
 }  // namespace stagewise::test

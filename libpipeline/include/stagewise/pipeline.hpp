@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <future>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,14 +32,6 @@ struct Options {
   ExecutorKind executor = ExecutorKind::Dataflow;
 };
 
-/// An input or an output of a model.
-struct TensorInfo {
-  std::string name;
-  ElementType type = ElementType::Undefined;
-  /// Absent if not even the rank is fixed. Single sizes may be `free_size`.
-  std::optional<Shape> shape;
-};
-
 /// What a stage has done since the pipeline was loaded.
 struct StageLoad {
   std::uint64_t requests = 0;
@@ -48,8 +39,12 @@ struct StageLoad {
   double busy_seconds = 0;
 };
 
-/// A loaded model, ready for requests from any number of threads. Destroying it waits for the
-/// requests in flight; their futures stay valid.
+namespace detail {
+class Workload;
+}
+
+/// A loaded model or a built composition, ready for requests from any number of threads. Destroying
+/// it waits for the requests in flight; their futures stay valid.
 class Pipeline {
  public:
   Pipeline(Pipeline&& other) noexcept;
@@ -67,6 +62,14 @@ class Pipeline {
   /// Submits a request and waits for it.
   Tensors run(Tensors inputs) { return submit(std::move(inputs)).get(); }
 
+  /// Replaces some or all weights of a parameter group, for the requests submitted after it
+  /// returns. No request sees a mixture. The work is done on the calling thread while requests go
+  /// on, the tensors are copied, and after an `Error` nothing has changed.
+  void set_params(const std::string& group, const Tensors& weights);
+
+  /// An independent pipeline that shares this one's present weights, and its functions.
+  Pipeline clone() const;
+
   /// What every request must give, in the model's order.
   const std::vector<TensorInfo>& inputs() const;
   /// Inputs for which the model has a default.
@@ -81,10 +84,11 @@ class Pipeline {
 
  private:
   friend Pipeline load(const std::filesystem::path& model, const Options& options);
+  friend class Builder;
+
+  Pipeline(std::unique_ptr<detail::Workload> workload, const Options& options);
 
   struct State;
-  explicit Pipeline(std::unique_ptr<State> state);
-
   std::unique_ptr<State> state_;
 };
 

@@ -2,10 +2,21 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <stagewise/tensor.hpp>
+
 namespace stagewise {
+
+/// An input, an output or a weight.
+struct TensorInfo {
+  std::string name;
+  ElementType type = ElementType::Undefined;
+  /// Absent if not even the rank is fixed. Single sizes may be `free_size`.
+  std::optional<Shape> shape = {};
+};
 
 /// An entry in the `inputs` or the `outputs` of a stage.
 struct StagePort {
@@ -26,13 +37,21 @@ struct StageInfo {
   double estimated_share = 0;
 };
 
-/// How a model was cut.
+/// Weights that `Pipeline::set_params` can replace.
+struct ParameterGroup {
+  std::vector<TensorInfo> weights;
+  /// The stages of its module.
+  std::vector<std::size_t> stages;
+};
+
+/// How a pipeline was cut and wired.
 struct PlanInfo {
   std::vector<StageInfo> stages;
   /// Where each global input goes; nowhere if nothing reads it.
   std::map<std::string, std::vector<StagePort>> inputs;
   /// Where each global output comes from.
   std::map<std::string, StagePort> outputs;
+  std::map<std::string, ParameterGroup> parameters;
 };
 
 }  // namespace stagewise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stagewise/builder.hpp>
 #include <stagewise/error.hpp>
 #include <stagewise/pipeline.hpp>
 #include <stagewise/plan_info.hpp>

@@ -5,9 +5,9 @@
 
 #include "graph/inference.hpp"
 #include "graph/onnx/writer.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

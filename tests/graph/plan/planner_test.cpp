@@ -2,13 +2,13 @@
 
 #include "graph/plan/order.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {
 
-Plan plan_of(const Builder& model, const CutOptions& options) {
+Plan plan_of(const Sketch& model, const CutOptions& options) {
   return make_plan(model.simplified(), *make_cpu_backend(), options).plan;
 }
 
@@ -25,8 +25,8 @@ std::string outline(const Plan& plan) {
 }
 
 /// Layers c0 r0, c1 r1 and so on, each a convolution with a square kernel and a Relu.
-Builder convolutions(const Integers& kernels, const Shape& declared = {1, 64, 32, 32}) {
-  Builder model;
+Sketch convolutions(const Integers& kernels, const Shape& declared = {1, 64, 32, 32}) {
+  Sketch model;
   OperandIndex last = model.input("x", Tensor(ElementType::Float32, {1, 64, 32, 32}), declared);
   for (std::size_t layer = 0; layer < kernels.size(); ++layer) {
     const auto weights = model.weights({64, 64, kernels[layer], kernels[layer]});
@@ -40,7 +40,7 @@ Builder convolutions(const Integers& kernels, const Shape& declared = {1, 64, 32
 
 TEST_CASE("stages are balanced on cost, and split no fusion group") {
   for (const Shape& declared : {Shape{1, 64, 32, 32}, Shape{free_size, 64, free_size, free_size}}) {
-    const Builder model = convolutions({5, 3, 3, 3}, declared);
+    const Sketch model = convolutions({5, 3, 3, 3}, declared);
     CHECK_EQ(outline(plan_of(model, {})), "c0 r0 c1 r1 c2 r2 c3 r3");
     CHECK_EQ(outline(plan_of(model, {.stages = 2})), "c0 r0 | c1 r1 c2 r2 c3 r3");
     CHECK_EQ(outline(plan_of(model, {.stages = 9})), "c0 r0 | c1 r1 | c2 r2 | c3 r3");
@@ -48,7 +48,7 @@ TEST_CASE("stages are balanced on cost, and split no fusion group") {
 }
 
 TEST_CASE("a named cut is honoured, inside a fusion group too, and counts towards the stages") {
-  const Builder model = convolutions({3, 3, 3});
+  const Sketch model = convolutions({3, 3, 3});
   CHECK_EQ(outline(plan_of(model, {.cuts = {"c0"}})), "c0 | r0 c1 r1 c2 r2");
   CHECK_EQ(outline(plan_of(model, {.stages = 1, .cuts = {"r1", "r0"}})), "c0 r0 | c1 r1 | c2 r2");
   CHECK_EQ(outline(plan_of(model, {.stages = 3, .cuts = {"r1"}})), "c0 r0 | c1 r1 | c2 r2");
@@ -58,7 +58,7 @@ TEST_CASE("a named cut is honoured, inside a fusion group too, and counts toward
 }
 
 TEST_CASE("global names map to every port that needs them") {
-  Builder model;
+  Sketch model;
   const auto x = model.input("x", floats({1}));
   model.input("unused", floats({1}));
   const auto a = model.named("a", "Relu", {x});
@@ -94,7 +94,7 @@ TEST_CASE("subgraphs are ordered by their edges, and a cycle among them is found
 }
 
 TEST_CASE("all missing operators are listed at once, but not those that no output needs") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({1});
   model.add("Unneeded", {x});
   const auto twice = model.add("Frobnicate", {model.named("first", "Frobnicate", {x})});

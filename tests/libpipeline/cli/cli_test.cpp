@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "libpipeline/io/npz.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -23,7 +23,7 @@ struct Finished {
 class Workplace : public Folder {
  public:
   Workplace() {
-    Builder model;
+    Sketch model;
     const auto x = model.input("x", random_floats({1, 3}, 1), Shape{free_size, 3});
     model.output(
         model.named("y", "Add", {model.named("b", "Neg", {model.named("a", "Neg", {x})}), x}));

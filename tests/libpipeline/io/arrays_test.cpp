@@ -3,9 +3,9 @@
 #include "libpipeline/io/input_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

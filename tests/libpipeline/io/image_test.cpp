@@ -2,9 +2,9 @@
 
 #include "libpipeline/io/preprocess.hpp"
 #include "tests/libpipeline/io/encoders.hpp"
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 namespace {

@@ -10,7 +10,7 @@ namespace {
 
 void check_conv(const Shape& input, const Shape& weights, const Attributes& attributes = {}) {
   INFO("weights ", to_string(weights));
-  Builder model;
+  Sketch model;
   const auto x = model.input(input);
   model.output(
       model.add("Conv", {x, model.weights(weights), model.weights({weights[0]})}, attributes));
@@ -51,7 +51,7 @@ TEST_CASE("pointwise convolution") {
 }
 
 TEST_CASE("convolution too deep for the cache, whose panels are sliced") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({1, 1900, 4, 3});
   const auto touching =
       model.add("Conv", {x, model.weights({21, 1900, 3, 3}), model.weights({21})});
@@ -90,7 +90,7 @@ TEST_CASE("convolution whose weights come with the request") {
       {{"group", 2}});
 }
 
-OperandIndex batch_norm(Builder& model, OperandIndex input, std::int64_t channels) {
+OperandIndex batch_norm(Sketch& model, OperandIndex input, std::int64_t channels) {
   const auto variance = model.add("Exp", {model.weights({channels})});
   return model.add("BatchNormalization",
                    {input, model.weights({channels}), model.weights({channels}),
@@ -100,7 +100,7 @@ OperandIndex batch_norm(Builder& model, OperandIndex input, std::int64_t channel
 TEST_CASE("bias, batch norm, residual and activation are one kernel with the convolution") {
   for (const char* const activation : {"Relu", "Sigmoid", "HardSwish"}) {
     for (const Shape& residual : {Shape{2, 19, 5, 5}, Shape{2, 1, 5, 1}, Shape{3, 1, 1, 1, 5}}) {
-      Builder model;
+      Sketch model;
       auto y = model.add("Conv", {model.input({2, 4, 7, 7}), model.weights({19, 4, 3, 3})});
       y = batch_norm(model, model.add("Add", {y, model.weights({19, 1, 1})}), 19);
       y = model.add("Add", {model.input(residual), model.add("Div", {y, model.scalar(3)})});
@@ -109,7 +109,7 @@ TEST_CASE("bias, batch norm, residual and activation are one kernel with the con
       check_tuned(model);
     }
 
-    Builder model;
+    Sketch model;
     const auto y = model.add("Conv", {model.input({1, 19, 7, 7}), model.weights({19, 1, 3, 3})},
                              {{"group", 19}});
     model.output(model.add(activation, {batch_norm(model, y, 19)}));
@@ -119,7 +119,7 @@ TEST_CASE("bias, batch norm, residual and activation are one kernel with the con
 }
 
 TEST_CASE("a convolution is fused even where its input's rank is not declared") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({1, 4, 5, 5});
   model.graph.facts[x].shape.reset();
   model.output(model.add("Relu", {model.add("Conv", {x, model.weights({3, 4, 3, 3})})}));
@@ -128,7 +128,7 @@ TEST_CASE("a convolution is fused even where its input's rank is not declared") 
 }
 
 TEST_CASE("nothing is fused that would change a result") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({1, 5, 5, 5});
   const auto shared_weights = model.weights({5, 5, 1, 1});
   const auto conv = [&] { return model.add("Conv", {x, shared_weights}); };
@@ -146,7 +146,7 @@ TEST_CASE("nothing is fused that would change a result") {
 
 TEST_CASE("a batch norm on its own") {
   for (const Shape& shape : {Shape{2, 19}, Shape{2, 19, 5, 3}, Shape{1, 19, 1, 1}}) {
-    Builder model;
+    Sketch model;
     model.output(model.add("Relu", {batch_norm(model, model.input(shape), 19)}));
     CHECK_EQ(kernel_count(model), 1);
     check_tuned(model);

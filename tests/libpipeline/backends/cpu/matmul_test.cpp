@@ -8,7 +8,7 @@ void check_product(const std::string& type, const Shape& left, const Shape& righ
                    const Attributes& attributes = {}, const std::optional<Shape>& addend = {}) {
   for (const bool is_constant : {true, false}) {
     INFO("right factor ", to_string(right), ", constant ", is_constant);
-    Builder model;
+    Sketch model;
     std::vector operands{model.input(left),
                          is_constant ? model.weights(right) : model.input(right)};
     if (addend) {
@@ -61,14 +61,14 @@ TEST_CASE("Gemm") {
 TEST_CASE("Gemm takes a batch from opset 29 on") {
   const Tensor left = random_floats({2, 7, 5}, 1);
   const Tensor right = random_floats({7, 3}, 2);
-  const Builder model = single_operation("Gemm", {left, right}, {{"transA", 1}}, 29);
+  const Sketch model = single_operation("Gemm", {left, right}, {{"transA", 1}}, 29);
   const Tensor turned = evaluate_one("Transpose", {left}, {{"perm", Integers{0, 2, 1}}});
   CHECK_RIGHT(model.expected().at("result"), evaluate_one("MatMul", {turned, right}));
   check_tuned(model);
 }
 
 TEST_CASE("bias, residual and activation are one kernel with the product") {
-  Builder model;
+  Sketch model;
   auto y = model.add("MatMul", {model.input({2, 9, 13}), model.weights({13, 21})});
   y = model.add("Add", {model.add("Add", {model.weights({21}), y}), model.input({2, 9, 21})});
   model.output(model.add("Gelu", {y}));

@@ -30,7 +30,7 @@ TEST_CASE("elements of every width are moved bit for bit") {
 
 TEST_CASE("joining, splitting and slicing along every axis") {
   for (const std::int64_t axis : {0, 1, 2, 3}) {
-    Builder model;
+    Sketch model;
     Shape shape{3, 6, 4, 5};
     const auto x = model.input(shape);
     shape[axis] = 0;
@@ -51,14 +51,14 @@ TEST_CASE("joining, splitting and slicing along every axis") {
 }
 
 TEST_CASE("an output that is the start of a larger value gets no more than its own elements") {
-  Builder model;
+  Sketch model;
   const auto whole = model.add("Neg", {model.input({300, 400})});
   model.output(model.add("Slice", {whole, model.list({0}), model.list({1})}));
   check_tuned(model, exact);
 }
 
 TEST_CASE("views of values in either layout") {
-  Builder model;
+  Sketch model;
   const auto x = model.input({2, 3, 4, 5});
   const auto same = model.add("Identity", {x});
   model.output(same);

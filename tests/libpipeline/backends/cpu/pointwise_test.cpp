@@ -39,7 +39,7 @@ TEST_CASE("small results keep their relative precision") {
 }
 
 TEST_CASE("clips and squares") {
-  Builder model;
+  Sketch model;
   const auto x = model.input(all_magnitudes());
   model.output(model.add("Clip", {x, model.scalar(0), model.scalar(6)}));
   model.output(model.add("Clip", {x, {}, model.scalar(-1)}));
@@ -97,7 +97,7 @@ struct Spelling {
     return kernel_count(model);
   }
 
-  Builder model;
+  Sketch model;
   OperandIndex x = model.add("MatMul", {model.input({5, 19}), model.weights({19, 23})});
 };
 

@@ -98,7 +98,7 @@ TEST_CASE("layer norm") {
 
 TEST_CASE("a layer norm that is spelled out is one kernel, if its parts are what they seem") {
   const auto spelled_out = [](std::int64_t axis, const Shape& scale) {
-    Builder model(11);
+    Sketch model(11);
     const auto x = model.input({2, 7, 7});
     const auto mean = [&](OperandIndex values) {
       return model.add("ReduceMean", {values}, {{"axes", Integers{axis}}});

@@ -25,7 +25,7 @@ Tensor in_layout(const Tensor& tensor, Layout layout) {
   return copy;
 }
 
-void check_program(const Builder& model, const Tensors& expected, Tolerance tolerance) {
+void check_program(const Sketch& model, const Tensors& expected, Tolerance tolerance) {
   const Graph graph = model.simplified();
   const auto program =
       make_cpu_backend()->compile(graph, std::vector(graph.outputs.size(), PortUse::Result));
@@ -47,7 +47,7 @@ void check_program(const Builder& model, const Tensors& expected, Tolerance tole
 
 }  // namespace
 
-void check_tuned(const Builder& model, Tolerance tolerance) {
+void check_tuned(const Sketch& model, Tolerance tolerance) {
   std::string description;
   for (const Operation& operation : model.graph.operations) {
     description += operation.type + ' ';
@@ -70,7 +70,7 @@ void check_tuned(const std::string& type, const std::vector<Tensor>& inputs,
   check_tuned(single_operation(type, inputs, attributes), tolerance);
 }
 
-std::size_t kernel_count(const Builder& model) {
+std::size_t kernel_count(const Sketch& model) {
   const Graph graph = model.simplified();
   return make_cpu_backend()->fusion_groups(graph, typical_facts(graph)).size();
 }

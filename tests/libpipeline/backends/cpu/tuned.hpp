@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tests/support/builder.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
 
@@ -10,13 +10,13 @@ inline constexpr Tolerance kernel_tolerance{.relative = 1e-5, .scaled = 2e-6, .a
 
 /// Checks the cpu backend against the plain evaluation: under every instruction set of this
 /// machine, with inputs in either layout, on one thread and on several.
-void check_tuned(const Builder& model, Tolerance tolerance = kernel_tolerance);
+void check_tuned(const Sketch& model, Tolerance tolerance = kernel_tolerance);
 
 /// `check_tuned` for one operation on inputs that arrive with the request.
 void check_tuned(const std::string& type, const std::vector<Tensor>& inputs,
                  const Attributes& attributes = {}, Tolerance tolerance = kernel_tolerance);
 
 /// How many kernels the backend makes of the model.
-std::size_t kernel_count(const Builder& model);
+std::size_t kernel_count(const Sketch& model);
 
 }  // namespace stagewise::test

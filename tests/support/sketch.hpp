@@ -14,9 +14,9 @@ Tensor floats(const std::vector<float>& values);
 Tensor integers(const Integers& values);
 
 /// Puts a graph together, along with one request for it.
-class Builder {
+class Sketch {
  public:
-  explicit Builder(int opset = 21) : opset_(opset) {}
+  explicit Sketch(int opset = 21) : opset_(opset) {}
 
   /// Its shape is declared as `declared`, or else as the value's.
   OperandIndex input(const std::string& name, const Tensor& value,
@@ -61,8 +61,8 @@ class Builder {
 };
 
 /// A graph of one operation called "result". Where an input is no tensor, it is left out.
-Builder single_operation(const std::string& type, const std::vector<Tensor>& inputs,
-                         Attributes attributes = {}, int opset = 21);
+Sketch single_operation(const std::string& type, const std::vector<Tensor>& inputs,
+                        Attributes attributes = {}, int opset = 21);
 
 /// The plain evaluation of such a graph.
 Tensor evaluate_one(const std::string& type, const std::vector<Tensor>& inputs,

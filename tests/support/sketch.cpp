@@ -1,4 +1,4 @@
-#include "tests/support/builder.hpp"
+#include "tests/support/sketch.hpp"
 
 #include <random>
 
@@ -27,16 +27,16 @@ Tensor integers(const Integers& values) {
   return Tensor::of({std::ssize(values)}, values);
 }
 
-OperandIndex Builder::input(const std::string& name, const Tensor& value,
-                            std::optional<Shape> declared) {
+OperandIndex Sketch::input(const std::string& name, const Tensor& value,
+                           std::optional<Shape> declared) {
   request[name] = value;
   declared = declared.value_or(value.shape());
   graph.inputs.push_back(graph.add_operand(name, {value.type(), std::move(declared)}));
   return graph.inputs.back();
 }
 
-OperandIndex Builder::named(const std::string& name, const std::string& type,
-                            std::vector<OperandIndex> inputs, Attributes attributes) {
+OperandIndex Sketch::named(const std::string& name, const std::string& type,
+                           std::vector<OperandIndex> inputs, Attributes attributes) {
   const OperandIndex result = graph.add_operand(name);
   graph.operations.add({.name = name,
                         .type = type,
@@ -47,18 +47,18 @@ OperandIndex Builder::named(const std::string& name, const std::string& type,
   return result;
 }
 
-OperandIndex Builder::extra_output() {
+OperandIndex Sketch::extra_output() {
   Operation& last = graph.operations[OperationIndex(graph.operations.size() - 1)];
   return last.outputs.emplace_back(graph.add_operand(fresh_name()));
 }
 
-Graph Builder::simplified() const {
+Graph Sketch::simplified() const {
   Graph copy = graph;
   simplify(copy);
   return copy;
 }
 
-Tensors Builder::evaluate(const Tensors& inputs) const {
+Tensors Sketch::evaluate(const Tensors& inputs) const {
   std::vector<Tensor> ordered;
   for (const std::string& name : graph.names_of(graph.inputs)) {
     ordered.push_back(inputs.at(name));
@@ -71,20 +71,20 @@ Tensors Builder::evaluate(const Tensors& inputs) const {
   return results;
 }
 
-std::filesystem::path Builder::save(const std::filesystem::path& path) const {
+std::filesystem::path Sketch::save(const std::filesystem::path& path) const {
   return write_file(path, encode_model(graph));
 }
 
-Builder single_operation(const std::string& type, const std::vector<Tensor>& inputs,
-                         Attributes attributes, int opset) {
-  Builder builder(opset);
+Sketch single_operation(const std::string& type, const std::vector<Tensor>& inputs,
+                        Attributes attributes, int opset) {
+  Sketch sketch(opset);
   std::vector<OperandIndex> operands;
   operands.reserve(inputs.size());
   for (const Tensor& input : inputs) {
-    operands.push_back(input ? builder.input(input) : OperandIndex());
+    operands.push_back(input ? sketch.input(input) : OperandIndex());
   }
-  builder.output(builder.named("result", type, operands, std::move(attributes)));
-  return builder;
+  sketch.output(sketch.named("result", type, operands, std::move(attributes)));
+  return sketch;
 }
 
 Tensor evaluate_one(const std::string& type, const std::vector<Tensor>& inputs,

@@ -1,0 +1,234 @@
+#include "libpipeline/compose/blueprint.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/error.hpp"
+#include "graph/shape.hpp"
+
+namespace stagewise {
+namespace {
+
+/// Narrows `known` to what `wanted` allows too. False if no tensor is both.
+bool narrow(TensorInfo& known, const TensorInfo& wanted) {
+  if ((known.type != ElementType::Undefined && known.type != wanted.type) ||
+      (known.shape && wanted.shape && !compatible(*known.shape, *wanted.shape))) {
+    return false;
+  }
+  known.type = wanted.type;
+  if (known.shape && wanted.shape) {
+    std::ranges::transform(*known.shape, *wanted.shape, known.shape->begin(), std::ranges::max);
+  } else if (wanted.shape) {
+    known.shape = wanted.shape;
+  }
+  return true;
+}
+
+/// Goes on after each mistake, and takes care that one mistake is not reported as several.
+class Resolver {
+ public:
+  explicit Resolver(const Blueprint& blueprint) : blueprint_(blueprint) {
+    for_each(blueprint.modules, &Resolver::add_module);
+    for_each(blueprint.inputs, &Resolver::add_input);
+    for_each(blueprint.connections, &Resolver::connect);
+    for_each(blueprint.outputs, &Resolver::add_output);
+    for_each(blueprint.groups, &Resolver::add_group);
+    for_each(netlist_.signature.inputs, &Resolver::check_typed);
+    for (const Netlist::Instance& module : netlist_.modules) {
+      report_loose_ends(module);
+    }
+    attempt([&] { order_modules(netlist_); });
+    if (blueprint.outputs.empty()) {
+      mistakes_.emplace_back("there is no global output");
+    }
+  }
+
+  Netlist finish() && {
+    std::string list;
+    for (const std::string& mistake : mistakes_) {
+      list += "\n  " + mistake;
+    }
+    if (!list.empty()) {
+      fail("the pipeline cannot be built:{}", list);
+    }
+    return std::move(netlist_);
+  }
+
+ private:
+  void attempt(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (std::ranges::count(mistakes_, error.what()) == 0) {
+        mistakes_.emplace_back(error.what());
+      }
+    }
+  }
+
+  template <typename Entry>
+  void for_each(const std::vector<Entry>& entries, void (Resolver::*step)(const Entry&)) {
+    for (const Entry& entry : entries) {
+      attempt([&] { (this->*step)(entry); });
+    }
+  }
+
+  void add_module(const Blueprint::Part& module) {
+    if (module.name.empty() || module.name.find('.') != std::string::npos) {
+      fail("a module's name must have no dot and not be empty, unlike {}", quote(module.name));
+    }
+    if (by_name_.contains(module.name)) {
+      fail("two modules are called {}", quote(module.name));
+    }
+    by_name_[module.name] = netlist_.modules.add({module.name, module.definition});
+  }
+
+  void add_input(const TensorInfo& input) {
+    if (!input_places_.emplace(input.name, netlist_.signature.inputs.size()).second) {
+      fail("two global inputs are called {}", quote(input.name));
+    }
+    netlist_.signature.inputs.push_back(input);
+  }
+
+  ModuleIndex find_module(const std::string& name, const std::string& used_in) const {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) {
+      std::vector<std::string> names;
+      for (const Netlist::Instance& module : netlist_.modules) {
+        names.push_back(module.name);
+      }
+      fail("{} names no module; the modules are {}", used_in, quote_all(names));
+    }
+    return found->second;
+  }
+
+  /// "module.port" as the two.
+  Source split(const std::string& text) const {
+    const std::size_t dot = text.find('.');
+    if (dot == std::string::npos) {
+      fail("{} is not \"module.port\"; the global inputs are {}", quote(text),
+           quote_names(netlist_.signature.inputs));
+    }
+    return {find_module(text.substr(0, dot), quote(text)), text.substr(dot + 1)};
+  }
+
+  const Signature& ports_of(ModuleIndex module) const {
+    return netlist_.modules[module].definition->signature();
+  }
+
+  Source find_source(const std::string& text) {
+    if (input_places_.contains(text)) {
+      return {.port = text};
+    }
+    Source source = split(text);
+    read_.insert(netlist_.modules[source.module].name);
+    if (find_named(ports_of(source.module).outputs, source.port) == nullptr) {
+      fail("there is no output port {}; that module has {}", quote(text),
+           quote_names(ports_of(source.module).outputs));
+    }
+    return source;
+  }
+
+  TensorInfo info_of(const Source& source) const {
+    return source.module ? *find_named(ports_of(source.module).outputs, source.port)
+                         : netlist_.signature.inputs[input_places_.at(source.port)];
+  }
+
+  void connect(const Blueprint::Link& link) {
+    const auto output =
+        std::ranges::find(blueprint_.outputs, link.source, &Blueprint::Link::target);
+    const bool is_output =
+        output != blueprint_.outputs.end() && !input_places_.contains(link.source);
+    feeding_.insert(link.source);
+    std::optional<Source> source;
+    attempt([&] { source = find_source(is_output ? output->source : link.source); });
+
+    const auto [module, port] = split(link.target);
+    const TensorInfo* const wanted = ports_of(module).find_input(port);
+    if (wanted == nullptr) {
+      fail("there is no input port {}; that module has {}", quote(link.target),
+           quote_names(ports_of(module).inputs));
+    }
+    if (const auto [first, is_new] = fed_by_.emplace(link.target, link.source); !is_new) {
+      fail("port {} has two sources: {} and {}", quote(link.target), quote(first->second),
+           quote(link.source));
+    }
+    if (!source) {
+      return;
+    }
+    netlist_.modules[module].sources[port] = *source;
+    TensorInfo given = info_of(*source);
+    if (!narrow(given, *wanted)) {
+      fail("{} is {}, but port {} takes {}", quote(link.source), describe(given.type, given.shape),
+           quote(link.target), describe(wanted->type, wanted->shape));
+    }
+    if (!source->module) {
+      netlist_.signature.inputs[input_places_.at(source->port)] = given;
+    }
+  }
+
+  void add_output(const Blueprint::Link& link) {
+    const Source source = find_source(link.source);
+    if (!netlist_.outputs.emplace(link.target, source).second) {
+      fail("two global outputs are called {}", quote(link.target));
+    }
+    netlist_.signature.outputs.emplace_back(info_of(source)).name = link.target;
+  }
+
+  void add_group(const Blueprint::Group& group) {
+    const std::string label = "parameter group " + quote(group.name);
+    const ModuleIndex module = find_module(group.module, label);
+    const Netlist::Instance& instance = netlist_.modules[module];
+    std::vector<TensorInfo> weights = instance.definition->weights();
+    // One that is connected as an input is no constant any more.
+    std::erase_if(weights, [&](const TensorInfo& weight) {
+      return instance.sources.contains(weight.name) ||
+             (!group.weights.empty() && std::ranges::count(group.weights, weight.name) == 0);
+    });
+    for (const std::string& name : group.weights) {
+      if (find_named(weights, name) == nullptr) {
+        fail("{}: module {} has no weight {}", label, quote(group.module), quote(name));
+      }
+    }
+    if (weights.empty()) {
+      fail("{}: module {} has no weights of its own", label, quote(group.module));
+    }
+    if (!netlist_.groups.emplace(group.name, Netlist::Group{module, weights}).second) {
+      fail("two parameter groups are called {}", quote(group.name));
+    }
+  }
+
+  void check_typed(const TensorInfo& input) {
+    if (input.type == ElementType::Undefined && !feeding_.contains(input.name)) {
+      fail("global input {} feeds no port, so it must state its type", quote(input.name));
+    }
+  }
+
+  void report_loose_ends(const Netlist::Instance& module) {
+    for (const TensorInfo& input : module.definition->signature().inputs) {
+      if (const std::string port = module.name + '.' + input.name; !fed_by_.contains(port)) {
+        mistakes_.push_back(fmt::format("port {} is not connected", quote(port)));
+      }
+    }
+    if (!read_.contains(module.name)) {
+      mistakes_.push_back(fmt::format("nothing reads module {}", quote(module.name)));
+    }
+  }
+
+  const Blueprint& blueprint_;
+  Netlist netlist_;
+  std::vector<std::string> mistakes_;
+  std::map<std::string, ModuleIndex> by_name_;
+  std::map<std::string, std::size_t> input_places_;
+  /// These three go by what was written, whether or not the other end was found.
+  std::map<std::string, std::string> fed_by_;
+  std::set<std::string> feeding_;
+  std::set<std::string> read_;
+};
+
+}  // namespace
+
+Netlist resolve(const Blueprint& blueprint) {
+  return Resolver(blueprint).finish();
+}
+
+}  // namespace stagewise

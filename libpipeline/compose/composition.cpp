@@ -1,0 +1,73 @@
+#include "libpipeline/compose/composition.hpp"
+
+#include <algorithm>
+
+#include "graph/error.hpp"
+
+namespace stagewise {
+namespace {
+
+bool same_wiring(const Plan& one, const Plan& other) {
+  return one.inputs == other.inputs && one.outputs == other.outputs &&
+         std::equal(one.subgraphs.begin(), one.subgraphs.end(), other.subgraphs.begin(),
+                    other.subgraphs.end(), [](const Subgraph& a, const Subgraph& b) {
+                      return a.inputs == b.inputs && a.outputs == b.outputs;
+                    });
+}
+
+}  // namespace
+
+Composition::Composition(const Netlist& flat) {
+  Lowered lowered = lower(flat);
+  signature_ = flat.signature;
+  for (const auto& [name, group] : flat.groups) {
+    const Member& member =
+        members_.emplace(group.module, lowered.members[group.module]).first->second;
+    owners_[name] = group.module;
+    parameters_[name].weights = group.weights;
+    for (const SubgraphIndex stage : member.plan.subgraphs.indices()) {
+      parameters_[name].stages.push_back(member.first_stage + stage.position());
+    }
+  }
+  deploy(std::make_shared<const Deployment>(std::move(lowered.compiled)));
+}
+
+Composition::Composition(const Composition& other)
+    : Workload(other), owners_(other.owners_), members_(other.members_) {}
+
+std::unique_ptr<Workload> Composition::clone() const {
+  const std::lock_guard lock(updating_);
+  return std::unique_ptr<Workload>(new Composition(*this));
+}
+
+void Composition::set_params(const std::string& group, const Tensors& weights) {
+  const std::lock_guard lock(updating_);
+  Member& current = members_.at(owners_.at(group));
+  Member updated = current;
+  const std::vector<TensorInfo>& known = parameters_.at(group).weights;
+  for (const auto& [name, tensor] : weights) {
+    const TensorInfo* const info = find_named(known, name);
+    if (info == nullptr) {
+      fail("there is no weight {}; the weights are {}", quote(name), quote_names(known));
+    }
+    require_fit(tensor, *info, "weight");
+    updated.demand.weights[name] = tensor.clone();
+  }
+  if (current.demand.outputs.empty()) {
+    return;  // Nothing needs the module, so it has no programs.
+  }
+
+  const CompiledPlan compiled = updated.compile();
+  if (!same_wiring(compiled.plan, current.plan)) {
+    fail("the new values change the module's shapes or cuts, which takes a new pipeline");
+  }
+  const std::shared_ptr<const Deployment> before = deployment();
+  Programs programs = before->programs();
+  for (const SubgraphIndex stage : compiled.programs.indices()) {
+    programs[SubgraphIndex(current.first_stage + stage.position())] = compiled.programs[stage];
+  }
+  deploy(std::make_shared<const Deployment>(before->with_programs(std::move(programs))));
+  current = std::move(updated);
+}
+
+}  // namespace stagewise

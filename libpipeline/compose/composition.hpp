@@ -1,0 +1,26 @@
+#pragma once
+
+#include "libpipeline/compose/lowering.hpp"
+#include "libpipeline/workload.hpp"
+
+namespace stagewise {
+
+/// Modules that run as one plan.
+class Composition : public Workload {
+ public:
+  explicit Composition(const Netlist& flat);
+
+  void set_params(const std::string& group, const Tensors& weights) override;
+  std::unique_ptr<Workload> clone() const override;
+
+ private:
+  /// The caller holds the other's `updating_`.
+  Composition(const Composition& other);
+
+  std::map<std::string, ModuleIndex> owners_;
+  /// Only the owners of groups, so that no other model's unpacked weights are kept.
+  std::map<ModuleIndex, Member> members_;
+  mutable std::mutex updating_;
+};
+
+}  // namespace stagewise

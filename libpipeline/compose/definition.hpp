@@ -1,0 +1,49 @@
+#pragma once
+
+#include <stagewise/module.hpp>
+
+#include "graph/plan/compiled_plan.hpp"
+#include "libpipeline/signature.hpp"
+
+namespace stagewise {
+
+/// What a composition needs of one of its modules.
+struct Demand {
+  /// The outputs that are read, and how.
+  std::map<std::string, PortUse> outputs;
+  /// The inputs that are connected: all required ones, and perhaps optional ones.
+  std::vector<std::string> inputs;
+  /// Replacements for some of its `weights()`.
+  Tensors weights;
+};
+
+/// What is behind a `Module`. It is immutable.
+class detail::Definition {
+ public:
+  explicit Definition(Signature signature) : signature_(std::move(signature)) {}
+  virtual ~Definition() = default;
+
+  const Signature& signature() const { return signature_; }
+
+  /// The constants that a parameter group may name.
+  virtual std::vector<TensorInfo> weights() const { return {}; }
+
+  /// A plan of its own, whose global names are the module's ports.
+  virtual CompiledPlan compile(const Demand& demand) const = 0;
+
+ private:
+  Signature signature_;
+};
+using detail::Definition;
+
+struct Model;
+
+std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options);
+
+std::shared_ptr<const Definition> define_function(Signature signature, Function function,
+                                                  const FunctionOptions& options);
+
+/// The model that an operator graph stands for.
+Model to_model(const OperatorGraph& written);
+
+}  // namespace stagewise

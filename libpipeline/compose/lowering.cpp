@@ -1,0 +1,183 @@
+#include "libpipeline/compose/lowering.hpp"
+
+#include <set>
+
+#include "graph/error.hpp"
+
+namespace stagewise {
+namespace {
+
+/// A source's shape may be known only when it arrives, and a model was compiled on trust of its
+/// own.
+class MemberProgram : public Program {
+ public:
+  /// The module's port that each of these input ports is.
+  using Expectations = std::vector<std::pair<std::size_t, TensorInfo>>;
+
+  MemberProgram(std::string module, std::shared_ptr<const Program> inner, Expectations expected)
+      : module_(std::move(module)), inner_(std::move(inner)), expected_(std::move(expected)) {}
+
+  std::vector<Value> run(const std::vector<Value>& inputs,
+                         const RunContext& context) const override {
+    return with_context([&] { return fmt::format("module {}: ", quote(module_)); },
+                        [&] {
+                          for (const auto& [port, info] : expected_) {
+                            require_fit(std::get<Tensor>(inputs[port]), info, "input");
+                          }
+                          return inner_->run(inputs, context);
+                        });
+  }
+
+ private:
+  std::string module_;
+  std::shared_ptr<const Program> inner_;
+  Expectations expected_;
+};
+
+/// Gives each global output a port of its own. One that is a global input, or the same as another,
+/// passes through a function, which copies it.
+void separate_outputs(Netlist& netlist) {
+  std::set<Source> taken;
+  for (const TensorInfo& output : netlist.signature.outputs) {
+    Source& source = netlist.outputs.at(output.name);
+    if (!source.module || !taken.insert(source).second) {
+      const auto pass_on = [](const Tensors& inputs) { return inputs; };
+      const auto copy =
+          define_function({.inputs = {output}, .outputs = {output}}, pass_on, {.concurrency = 0});
+      source = {netlist.modules.add({"copy to " + output.name, copy, {{output.name, source}}}),
+                output.name};
+    }
+  }
+}
+
+/// Last to first, since what a module must give depends on what the later ones really read.
+Table<ModuleIndex, Programs> compile_members(const Netlist& netlist,
+                                             Table<ModuleIndex, Member>& members) {
+  for (const auto& [name, source] : netlist.outputs) {
+    members[source.module].demand.outputs[source.port] = PortUse::Result;
+  }
+  Table<ModuleIndex, Programs> programs(members.size());
+  for (std::size_t position = members.size(); position-- > 0;) {
+    Member& member = members[ModuleIndex(position)];
+    if (member.demand.outputs.empty()) {
+      continue;
+    }
+    CompiledPlan compiled = member.compile();
+    member.plan = std::move(compiled.plan);
+    programs[ModuleIndex(position)] = std::move(compiled.programs);
+    for (const auto& [port, source] : member.instance.sources) {
+      if (source.module && !member.plan.inputs.at(port).empty()) {
+        members[source.module].demand.outputs.emplace(source.port, PortUse::Internal);
+      }
+    }
+  }
+  return programs;
+}
+
+Port in_whole(const Member& member, Port port) {
+  return {SubgraphIndex(member.first_stage + port.subgraph.position()), port.index};
+}
+
+OutputPort& output_of(Plan& plan, const Member& member, const std::string& name) {
+  const Port port = in_whole(member, member.plan.outputs.at(name));
+  return plan.subgraphs[port.subgraph].outputs[port.index];
+}
+
+/// Adds the member's subgraphs to the plan, and joins them to their sources, which are there.
+void splice(Plan& plan, Member& member, const Table<ModuleIndex, Member>& members) {
+  member.first_stage = plan.subgraphs.size();
+  for (Subgraph subgraph : member.plan.subgraphs) {
+    for (std::string& node : subgraph.nodes) {
+      node.insert(0, member.instance.name + '.');
+    }
+    for (OutputPort& output : subgraph.outputs) {
+      output.name.insert(0, member.instance.name + '.');
+      output.is_result = false;
+      for (Port& consumer : output.consumers) {
+        consumer = in_whole(member, consumer);
+      }
+    }
+    plan.subgraphs.add(std::move(subgraph));
+  }
+  for (const auto& [name, ports] : member.plan.inputs) {
+    const Source& source = member.instance.sources.at(name);
+    for (const Port& port : ports) {
+      auto& consumers = source.module
+                            ? output_of(plan, members[source.module], source.port).consumers
+                            : plan.inputs.at(source.port);
+      consumers.push_back(in_whole(member, port));
+    }
+  }
+}
+
+/// Calls each input port after what feeds it.
+void name_inputs(Plan& plan) {
+  const auto name_all = [&](const std::string& name, const std::vector<Port>& ports) {
+    for (const Port& port : ports) {
+      plan.subgraphs[port.subgraph].inputs[port.index] = name;
+    }
+  };
+  for (const auto& [name, ports] : plan.inputs) {
+    name_all(name, ports);
+  }
+  for (const Subgraph& subgraph : plan.subgraphs) {
+    for (const OutputPort& output : subgraph.outputs) {
+      name_all(output.name, output.consumers);
+    }
+  }
+}
+
+}  // namespace
+
+CompiledPlan Member::compile() const {
+  CompiledPlan compiled =
+      with_context([&] { return fmt::format("module {}: ", quote(instance.name)); },
+                   [&] { return instance.definition->compile(demand); });
+  Table<SubgraphIndex, MemberProgram::Expectations> expected(compiled.programs.size());
+  for (const auto& [name, ports] : compiled.plan.inputs) {
+    for (const Port& port : ports) {
+      expected[port.subgraph].emplace_back(port.index,
+                                           *instance.definition->signature().find_input(name));
+    }
+  }
+  for (const SubgraphIndex stage : expected.indices()) {
+    compiled.programs[stage] =
+        std::make_shared<MemberProgram>(instance.name, compiled.programs[stage], expected[stage]);
+  }
+  return compiled;
+}
+
+Lowered lower(Netlist netlist) {
+  separate_outputs(netlist);
+  Lowered lowered;
+  for (const Netlist::Instance& instance : netlist.modules) {
+    Member member{instance};
+    for (const auto& [port, source] : instance.sources) {
+      member.demand.inputs.push_back(port);
+    }
+    lowered.members.add(std::move(member));
+  }
+  const Table<ModuleIndex, Programs> programs = compile_members(netlist, lowered.members);
+
+  Plan& plan = lowered.compiled.plan;
+  for (const TensorInfo& input : netlist.signature.inputs) {
+    plan.inputs[input.name] = {};
+  }
+  for (const ModuleIndex module : programs.indices()) {
+    splice(plan, lowered.members[module], lowered.members);
+    for (const auto& program : programs[module]) {
+      lowered.compiled.programs.add(program);
+    }
+  }
+  for (const auto& [name, source] : netlist.outputs) {
+    const Member& member = lowered.members[source.module];
+    OutputPort& port = output_of(plan, member, source.port);
+    port.name = name;
+    port.is_result = true;
+    plan.outputs[name] = in_whole(member, member.plan.outputs.at(source.port));
+  }
+  name_inputs(plan);
+  return lowered;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "libpipeline/compose/definition.hpp"
+
+namespace stagewise {
+
+using ModuleIndex = Index<struct ModuleKind>;
+
+/// An output port of a module, or with no module a global input.
+struct Source {
+  ModuleIndex module;
+  std::string port;
+
+  friend auto operator<=>(const Source&, const Source&) = default;
+};
+
+/// A composition whose names are all resolved.
+struct Netlist {
+  struct Instance {
+    std::string name;
+    std::shared_ptr<const Definition> definition;
+    /// By input port.
+    std::map<std::string, Source> sources;
+  };
+  struct Group {
+    ModuleIndex module;
+    std::vector<TensorInfo> weights;
+  };
+
+  Signature signature;
+  Table<ModuleIndex, Instance> modules;
+  std::map<std::string, Source> outputs;
+  std::map<std::string, Group> groups;
+};
+
+/// Each module after those that feed it. Throws for a cycle, with its path.
+std::vector<ModuleIndex> order_modules(const Netlist& netlist);
+
+/// A module that stands for a whole netlist.
+std::shared_ptr<const Definition> define_pipeline(Netlist netlist);
+
+/// The same composition, with its modules in order and nested pipelines replaced by their own.
+Netlist flatten(const Netlist& netlist);
+
+}  // namespace stagewise

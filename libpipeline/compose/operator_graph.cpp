@@ -1,0 +1,61 @@
+#include "graph/error.hpp"
+#include "graph/onnx/reader.hpp"
+#include "graph/shape.hpp"
+#include "libpipeline/compose/definition.hpp"
+
+namespace stagewise {
+
+Model to_model(const OperatorGraph& written) {
+  Graph graph;
+  std::map<std::string, OperandIndex> operands;
+  const auto define = [&](const std::string& name, Fact fact) {
+    const OperandIndex operand = graph.add_operand(name, std::move(fact));
+    if (!name.empty() && !operands.emplace(name, operand).second) {
+      fail("tensor {} has two producers", quote(name));
+    }
+    return operand;
+  };
+  const auto find = [&](const std::string& name) {
+    if (!operands.contains(name)) {
+      fail("tensor {} is undefined: no input, weight or earlier node produces it", quote(name));
+    }
+    return operands.at(name);
+  };
+
+  for (const TensorInfo& input : written.inputs) {
+    if (input.type == ElementType::Undefined) {
+      fail("input {} has no element type", quote(input.name));
+    }
+    check_limits(input.type, input.shape.value_or(Shape()));
+    graph.inputs.push_back(define(input.name, {input.type, input.shape}));
+  }
+  for (const auto& [name, value] : written.weights) {
+    if (!value) {
+      fail("weight {} is no tensor", quote(name));
+    }
+    define(name, Fact::of(value.clone()));
+  }
+  for (const Node& node : written.nodes) {
+    Operation operation{.name = fmt::format("{}_{}", node.type, graph.operations.size()),
+                        .type = node.type,
+                        .opset = written.opset};
+    for (const auto& [name, value] : node.attributes) {
+      operation.attributes.set(
+          name, std::visit([](auto held) { return Attribute(std::move(held)); }, value));
+    }
+    for (const std::string& name : node.inputs) {
+      operation.inputs.push_back(name.empty() ? OperandIndex() : find(name));
+    }
+    for (const std::string& name : node.outputs) {
+      operation.outputs.push_back(define(name, {}));
+    }
+    graph.operations.add(std::move(operation));
+  }
+  for (const std::string& name : written.outputs) {
+    std::erase(graph.outputs, find(name));
+    graph.outputs.push_back(find(name));
+  }
+  return {std::move(graph)};
+}
+
+}  // namespace stagewise
