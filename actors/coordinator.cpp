@@ -1,10 +1,8 @@
 #include "actors/coordinator.hpp"
 
-#include <algorithm>
 #include <caf/actor_system.hpp>
 
 #include "actors/stage.hpp"
-#include "graph/plan/order.hpp"
 
 namespace stagewise {
 namespace {
@@ -12,18 +10,9 @@ namespace {
 /// The running stages of one plan.
 struct Crew {
   std::shared_ptr<const Plan> plan;
-  Table<SubgraphIndex, caf::actor> stages;
-  /// For the global inputs, in the order of the plan's map.
-  std::vector<Route> entrances;
-  Join results;
+  std::shared_ptr<const Directory> directory;
+  RequestFlow flow;
 };
-
-void add_links(std::vector<Route>& routes, const Crew& crew, std::size_t value,
-               const std::vector<Port>& ports) {
-  for (const Port& port : ports) {
-    route_to(routes, crew.stages[port.subgraph]).links.push_back({value, port.index});
-  }
-}
 
 class Coordinator : public caf::event_based_actor {
  public:
@@ -34,7 +23,7 @@ class Coordinator : public caf::event_based_actor {
     install_handlers(*this, [this](Failure fault) { break_down(std::move(fault)); });
     return {
         [this](const Submit& submit) { admit(std::move(*submit.contents)); },
-        [this](Delivery& delivery) { gather(std::move(delivery)); },
+        [this](Delivery& delivery) { collect(std::move(delivery)); },
         [this](Failure& fault) { break_down(std::move(fault)); },
         [this](Stop) { quit(); },
     };
@@ -42,7 +31,7 @@ class Coordinator : public caf::event_based_actor {
 
   void on_exit() override {
     for (const auto& [plan, crew] : crews_) {
-      for (const caf::actor& stage : crew.stages) {
+      for (const caf::actor& stage : crew.directory->stages) {
         send(stage, Stop());
       }
     }
@@ -51,29 +40,22 @@ class Coordinator : public caf::event_based_actor {
 
  private:
   void admit(Submit::Contents submitted) {
+    Request& request = submitted.request;
     const Ticket ticket{ledger_.open(std::move(submitted.promise), std::move(submitted.pass))};
-    const auto* const refusal = fault_ ? &*fault_ : std::get_if<Failure>(&submitted.request.inputs);
-    if (refusal != nullptr) {
+    if (const auto* const refusal = fault_ ? &*fault_ : std::get_if<Failure>(&request.inputs)) {
       ledger_.close(ticket.request, *refusal);
       return;
     }
-
-    const Errand errand{ticket, std::move(submitted.request.deployment)};
-    const Crew& crew = crew_for(errand.deployment->shared_plan());
-    std::vector<Value> inputs;
-    for (const auto& [name, ports] : crew.plan->inputs) {
-      inputs.emplace_back(std::move(std::get<Tensors>(submitted.request.inputs).at(name)));
-    }
-    for (const Route& route : crew.entrances) {
-      send(route.target, route.pick(errand, inputs));
-    }
+    flow_of(*request.deployment)
+        .start({ticket, request.deployment}, std::get<Tensors>(std::move(request.inputs)),
+               request.stream);
   }
 
-  void gather(Delivery delivery) {
-    const auto& [ticket, deployment] = delivery.errand;
-    Join& join = crew_for(deployment->shared_plan()).results;
-    if (auto results = join.add(ticket, std::move(delivery.arrivals))) {
-      ledger_.close(ticket.request, deployment->outcome(std::move(*results)));
+  void collect(Delivery delivery) {
+    const std::uint64_t request = delivery.errand.ticket.request;
+    RequestFlow& flow = flow_of(*delivery.errand.deployment);
+    if (std::optional<Outcome> outcome = flow.receive(std::move(delivery))) {
+      ledger_.close(request, std::move(*outcome));
     }
   }
 
@@ -83,51 +65,20 @@ class Coordinator : public caf::event_based_actor {
     fault_ = std::move(fault);
   }
 
-  Crew& crew_for(const std::shared_ptr<const Plan>& plan) {
-    auto found = crews_.find(plan.get());
-    if (found == crews_.end()) {
-      Crew crew{.plan = plan,
-                .stages = Table<SubgraphIndex, caf::actor>(plan->subgraphs.size()),
-                .results = Join(plan->outputs.size())};
-      found = crews_.emplace(plan.get(), std::move(crew)).first;
-      start_stages(found->second);
-      find_entrances(found->second);
-    }
-    return found->second;
-  }
-
-  /// Last to first, so that each stage is given the mailboxes of its consumers.
-  void start_stages(Crew& crew) {
-    const Plan& plan = *crew.plan;
-    std::vector<SubgraphIndex> order = order_subgraphs(plan);
-    std::ranges::reverse(order);
-    for (const SubgraphIndex stage : order) {
-      StageSetup setup{
-          .plan = crew.plan, .subgraph = stage, .coordinator = caf::actor_cast<caf::actor>(this)};
-      const std::vector<OutputPort>& outputs = plan.subgraphs[stage].outputs;
-      for (std::size_t output = 0; output < outputs.size(); ++output) {
-        add_links(setup.routes, crew, output, outputs[output].consumers);
-        if (outputs[output].is_result) {
-          route_to(setup.routes, setup.coordinator)
-              .links.push_back({output, plan.result_position(outputs[output].name)});
-        }
-      }
-      crew.stages[stage] = spawn_stage(system(), services_, std::move(setup));
-    }
-  }
-
-  static void find_entrances(Crew& crew) {
-    const Plan& plan = *crew.plan;
-    std::size_t input = 0;
-    for (const auto& [name, ports] : plan.inputs) {
-      add_links(crew.entrances, crew, input++, ports);
-    }
-    // A stage without inputs is started by an empty delivery.
-    for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-      if (plan.subgraphs[stage].inputs.empty()) {
-        route_to(crew.entrances, crew.stages[stage]);
+  RequestFlow& flow_of(const Deployment& deployment) {
+    const Plan& plan = deployment.plan();
+    if (!crews_.contains(&plan)) {
+      const auto directory = std::make_shared<Directory>();
+      directory->coordinator = caf::actor_cast<caf::actor>(this);
+      const auto to_stage = [this, directory](SubgraphIndex stage, Delivery delivery) {
+        send(directory->stages[stage], std::move(delivery));
+      };
+      crews_.emplace(&plan, Crew{deployment.shared_plan(), directory, {plan, to_stage}});
+      for (const SubgraphIndex stage : plan.subgraphs.indices()) {
+        directory->stages.add(spawn_stage(system(), services_, plan, stage, directory));
       }
     }
+    return crews_.at(&plan).flow;
   }
 
   Services& services_;

@@ -19,7 +19,7 @@ void configure(caf::actor_system_config& config) {
 class DataflowExecutor : public Executor {
  public:
   DataflowExecutor(std::shared_ptr<ComputePool> pool, std::size_t in_flight)
-      : services_{std::move(pool)}, entrance_(in_flight) {
+      : services_{std::move(pool), in_flight}, entrance_(in_flight) {
     std::promise<void> started;
     std::future<void> start = started.get_future();
     owner_ = std::jthread([this, started = std::move(started)]() mutable {

@@ -3,18 +3,6 @@
 #include "graph/error.hpp"
 
 namespace stagewise {
-namespace {
-
-const Failure* first_failure(const std::vector<Value>& values) {
-  for (const Value& value : values) {
-    if (const auto* const failure = std::get_if<Failure>(&value)) {
-      return failure;
-    }
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 Deployment::Deployment(CompiledPlan compiled)
     : plan_(std::make_shared<const Plan>(std::move(compiled.plan))),
@@ -31,8 +19,9 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
                                    const RunContext& context) const {
   const std::size_t ports = plan().subgraphs[stage].outputs.size();
   std::vector<Value> outputs;
-  if (const Failure* const failure = first_failure(inputs)) {
-    outputs.assign(ports, *failure);
+  const auto* const failure = find_first<Failure>(inputs);
+  if (failure != nullptr || find_first<Skipped>(inputs) != nullptr) {
+    outputs.assign(ports, failure != nullptr ? Value(*failure) : Value(Skipped()));
     return outputs;
   }
   const auto start = std::chrono::steady_clock::now();
@@ -48,18 +37,6 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
   (*counters_)[stage].nanoseconds += time.count();
   ++(*counters_)[stage].runs;
   return outputs;
-}
-
-Outcome Deployment::outcome(std::vector<Value> results) const {
-  if (const Failure* const failure = first_failure(results)) {
-    return *failure;
-  }
-  Tensors named;
-  auto next = results.begin();
-  for (const auto& [name, port] : plan().outputs) {
-    named.emplace(name, std::get<Tensor>(std::move(*next++)));
-  }
-  return named;
 }
 
 std::uint64_t Deployment::runs(SubgraphIndex stage) const {

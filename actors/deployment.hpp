@@ -8,7 +8,7 @@
 
 namespace stagewise {
 
-/// A compiled plan in service. Both executors run its stages and read its results through this.
+/// A compiled plan in service. Both executors run its stages through this.
 class Deployment {
  public:
   explicit Deployment(CompiledPlan compiled);
@@ -21,12 +21,9 @@ class Deployment {
   /// The same stages with other programs, such as ones with new weights.
   Deployment with_programs(Programs programs) const;
 
-  /// Never throws: a failure, its own or one among `inputs`, comes out of every output port.
+  /// Never throws: its own failure, or a failure or skip among `inputs`, comes out of every port.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
                          const RunContext& context) const;
-
-  /// Names one value for each of the plan's outputs, in the order of that map.
-  Outcome outcome(std::vector<Value> results) const;
 
   std::uint64_t runs(SubgraphIndex stage) const;
   std::chrono::nanoseconds busy_time(SubgraphIndex stage) const;

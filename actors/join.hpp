@@ -33,6 +33,8 @@ class Join {
   /// The ticket's values by port, once `arrivals` completes them.
   std::optional<std::vector<Value>> add(const Ticket& ticket, std::vector<Arrival> arrivals);
 
+  bool is_waiting_for(const Ticket& ticket) const { return partial_.contains(ticket); }
+
   /// How many tickets still lack a value.
   std::size_t waiting() const { return partial_.size(); }
 

@@ -1,37 +1,60 @@
 #include "actors/executor.hpp"
+#include "actors/stage_flow.hpp"
 #include "graph/plan/order.hpp"
 
 namespace stagewise {
 namespace {
 
-Outcome walk(const Deployment& deployment, const Tensors& inputs, const RunContext& context) {
-  const Plan& plan = deployment.plan();
-  Table<SubgraphIndex, std::vector<Value>> waiting;
-  for (const Subgraph& subgraph : plan.subgraphs) {
-    waiting.add(std::vector<Value>(subgraph.inputs.size()));
-  }
-  const auto send = [&](const Value& value, const std::vector<Port>& ports) {
-    for (const Port& port : ports) {
-      waiting[port.subgraph][port.index] = value;
+/// One request, with a queue in place of the actors' mailboxes.
+class Walk {
+ public:
+  explicit Walk(const Plan& plan) : plan_(plan), ends_(plan, sender()) {
+    for (const SubgraphIndex stage : plan.subgraphs.indices()) {
+      stages_.add({plan, stage, 1, sender()});
     }
-  };
-
-  for (const auto& [name, ports] : plan.inputs) {
-    send(inputs.at(name), ports);
   }
-  std::vector<Value> results(plan.outputs.size());
-  for (const SubgraphIndex stage : order_subgraphs(plan)) {
-    const auto outputs = deployment.run(stage, std::exchange(waiting[stage], {}), context);
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
-      const OutputPort& port = plan.subgraphs[stage].outputs[index];
-      send(outputs[index], port.consumers);
-      if (port.is_result) {
-        results[plan.result_position(port.name)] = outputs[index];
+
+  Outcome run(Request request, const RunContext& context) {
+    ends_.start({{}, request.deployment}, std::get<Tensors>(std::move(request.inputs)),
+                request.stream);
+    const std::vector<SubgraphIndex> order = order_subgraphs(plan_);
+    // One pass is enough, but for a fan-out, which releases an item in each.
+    for (deliver(); !outcome_;) {
+      for (const SubgraphIndex stage : order) {
+        while (const auto ready = stages_[stage].next_run()) {
+          stages_[stage].finish(ready->errand,
+                                request.deployment->run(stage, ready->inputs, context));
+          deliver();
+        }
+      }
+    }
+    return std::move(*outcome_);
+  }
+
+ private:
+  Send sender() {
+    return [this](SubgraphIndex stage, Delivery delivery) {
+      mail_.emplace_back(stage, std::move(delivery));
+    };
+  }
+
+  void deliver() {
+    for (; !mail_.empty(); mail_.pop_front()) {
+      auto& [stage, delivery] = mail_.front();
+      if (stage) {
+        stages_[stage].receive(std::move(delivery));
+      } else {
+        outcome_ = ends_.receive(std::move(delivery));
       }
     }
   }
-  return deployment.outcome(std::move(results));
-}
+
+  const Plan& plan_;
+  RequestFlow ends_;
+  Table<SubgraphIndex, StageFlow> stages_;
+  std::deque<std::pair<SubgraphIndex, Delivery>> mail_;
+  std::optional<Outcome> outcome_;
+};
 
 class LinearExecutor : public Executor {
  public:
@@ -39,10 +62,13 @@ class LinearExecutor : public Executor {
 
   std::future<Tensors> submit(Request request) override {
     std::promise<Tensors> promise;
-    if (const auto* const inputs = std::get_if<Tensors>(&request.inputs)) {
-      pool_->execute([&] { fulfil(promise, walk(*request.deployment, *inputs, *pool_)); });
+    if (const auto* const refusal = std::get_if<Failure>(&request.inputs)) {
+      fulfil(promise, *refusal);
     } else {
-      fulfil(promise, std::get<Failure>(request.inputs));
+      const auto turn =
+          request.stream ? std::unique_lock(request.stream->mutex) : std::unique_lock<std::mutex>();
+      pool_->execute(
+          [&] { fulfil(promise, Walk(request.deployment->plan()).run(request, *pool_)); });
     }
     return promise.get_future();
   }

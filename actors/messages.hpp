@@ -5,9 +5,8 @@
 #include <caf/event_based_actor.hpp>
 
 #include "actors/executor.hpp"
-#include "actors/join.hpp"
 
-/// What the actors say to each other.
+/// What the actors say to each other, beside the `Delivery` that carries values along the edges.
 namespace stagewise {
 
 /// From a caller to the coordinator.
@@ -19,18 +18,6 @@ struct Submit {
   };
   /// Shared, because CAF wants messages that it can copy.
   std::shared_ptr<Contents> contents;
-};
-
-/// Which request a message is about, and the programs that it was submitted to.
-struct Errand {
-  Ticket ticket;
-  std::shared_ptr<const Deployment> deployment;
-};
-
-/// Values for some of the ports of a stage, or for some of a request's results.
-struct Delivery {
-  Errand errand;
-  std::vector<Arrival> arrivals;
 };
 
 /// From the compute pool to the stage whose run has ended.
@@ -45,25 +32,10 @@ struct Stop {};
 /// What all actors of one executor share. It outlives them.
 struct Services {
   std::shared_ptr<ComputePool> pool;
+  std::size_t item_window;
   /// A task in the pool holds an actor's handle, so the actor system must wait for it.
   Gate tasks;
 };
-
-/// Sends one actor its share of a list of values.
-struct Route {
-  struct Link {
-    std::size_t value;
-    std::size_t port;
-  };
-
-  caf::actor target;
-  std::vector<Link> links;
-
-  Delivery pick(const Errand& errand, const std::vector<Value>& values) const;
-};
-
-/// The route to `target` in `routes`, which is added if it is not there.
-Route& route_to(std::vector<Route>& routes, const caf::actor& target);
 
 /// By default CAF prints an exception and drops its text, and an error reply kills whoever gets
 /// it. With these handlers an exception goes to `on_fault` and then ends the actor.

@@ -4,16 +4,17 @@
 
 namespace stagewise {
 
-struct StageSetup {
-  std::shared_ptr<const Plan> plan;
-  SubgraphIndex subgraph;
-  /// Where its outputs go: straight to the stages that read them, and results to the coordinator.
-  std::vector<Route> routes;
+/// The mailboxes of one plan. It is filled before the first delivery, and not changed afterwards.
+struct Directory {
+  const caf::actor& find(SubgraphIndex stage) const { return stage ? stages[stage] : coordinator; }
+
+  Table<SubgraphIndex, caf::actor> stages;
   caf::actor coordinator;
 };
 
-/// Starts the actor for one subgraph. It joins the `Delivery` messages of each request, and runs
-/// that request's program in the pool, on as many requests at once as the subgraph allows.
-caf::actor spawn_stage(caf::actor_system& system, Services& services, StageSetup setup);
+/// Starts the actor for one subgraph. It runs each request's program in the pool once its inputs
+/// are there, and sends the outputs straight to their consumers.
+caf::actor spawn_stage(caf::actor_system& system, Services& services, const Plan& plan,
+                       SubgraphIndex stage, std::shared_ptr<const Directory> directory);
 
 }  // namespace stagewise

@@ -64,8 +64,8 @@ std::unique_ptr<Executor> make_executor(const Options& options) {
 
 }  // namespace
 
-struct Pipeline::State {
-  State(std::unique_ptr<Workload> compiled, const Options& wanted)
+struct detail::PipelineState {
+  PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted)
       : workload(std::move(compiled)),
         plan(describe(workload->deployment()->plan(), workload->parameters())),
         options(with_choices(wanted, plan)),
@@ -86,13 +86,35 @@ Pipeline load(const std::filesystem::path& model, const Options& options) {
 }
 
 Pipeline::Pipeline(std::unique_ptr<Workload> workload, const Options& options)
-    : state_(std::make_unique<State>(std::move(workload), options)) {}
+    : state_(std::make_shared<detail::PipelineState>(std::move(workload), options)) {}
 Pipeline::Pipeline(Pipeline&& other) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&& other) noexcept = default;
 Pipeline::~Pipeline() = default;
 
 std::future<Tensors> Pipeline::submit(Tensors inputs) {
   return state_->executor->submit(state_->workload->make_request(std::move(inputs)));
+}
+
+Stream Pipeline::open_stream() {
+  return Stream(state_);
+}
+
+Stream::Stream(std::weak_ptr<detail::PipelineState> pipeline)
+    : pipeline_(std::move(pipeline)), state_(std::make_shared<StreamState>()) {}
+
+std::future<Tensors> Stream::submit(Tensors inputs) {
+  const std::shared_ptr<detail::PipelineState> pipeline = pipeline_.lock();
+  if (!state_ || !pipeline) {
+    fail("{}", state_ ? "the stream's pipeline is gone" : "the stream is closed");
+  }
+  Request request = pipeline->workload->make_request(std::move(inputs));
+  request.stream = state_;
+  return pipeline->executor->submit(std::move(request));
+}
+
+// Requests in flight keep the old state to themselves, so no message is needed.
+void Stream::reset() {
+  state_ = state_ ? std::make_shared<StreamState>() : nullptr;
 }
 
 void Pipeline::set_params(const std::string& group, const Tensors& weights) {

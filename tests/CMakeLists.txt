@@ -60,6 +60,12 @@ if(STAGEWISE_EXAMPLES)
 
   add_test(NAME three_modules COMMAND three_modules)
   set_tests_properties(three_modules PROPERTIES PASS_REGULAR_EXPRESSION "^total 36\ntotal 333\n$")
+
+  add_test(NAME fan_out COMMAND fan_out)
+  set_tests_properties(fan_out PROPERTIES PASS_REGULAR_EXPRESSION "^2 hits: 30 50\n0 hits:\n$")
+
+  add_test(NAME streams COMMAND streams)
+  set_tests_properties(streams PROPERTIES PASS_REGULAR_EXPRESSION "^1 100 3 300 5 \n$")
 endif()
 
 add_subdirectory(bench)

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <stagewise/tensor.hpp>
+
 #include "graph/index.hpp"
 
 namespace stagewise {
@@ -26,6 +28,23 @@ struct OutputPort {
   bool operator==(const OutputPort&) const = default;
 };
 
+enum class Role : std::uint8_t {
+  Compute,
+  /// Emits any number of items for a request. The stages after it run once for each.
+  FanOut,
+  /// Turns those items back into one value for each port.
+  Gather,
+};
+
+/// The output of a fan-out, and the input of a gather, that carries the number of items.
+inline constexpr std::size_t count_port = 0;
+
+/// A global output that is, in a stream's next request, the global input of the same name.
+struct State {
+  std::string name;
+  Tensor initial;
+};
+
 /// A set of operations on one backend.
 struct Subgraph {
   std::string backend;
@@ -35,6 +54,7 @@ struct Subgraph {
   double estimated_seconds = 0;
   /// How many requests it may run at once; 0 for any number.
   std::size_t concurrency = 0;
+  Role role = Role::Compute;
 };
 
 /// Plain data: the subgraphs, the edges between them and the maps of global names.
@@ -44,8 +64,10 @@ struct Plan {
   std::map<std::string, std::vector<Port>> inputs;
   /// Every output comes from a subgraph, even one that is a constant or an input.
   std::map<std::string, Port> outputs;
+  /// Each is read by some subgraph.
+  std::vector<State> states;
 
-  /// The place of an output in that map.
+  /// The place of an output in `outputs`.
   std::size_t result_position(const std::string& name) const {
     return std::distance(outputs.begin(), outputs.find(name));
   }

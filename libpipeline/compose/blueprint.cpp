@@ -5,6 +5,7 @@
 
 #include "graph/error.hpp"
 #include "graph/shape.hpp"
+#include "libpipeline/compose/scopes.hpp"
 
 namespace stagewise {
 namespace {
@@ -32,25 +33,23 @@ class Resolver {
     for_each(blueprint.inputs, &Resolver::add_input);
     for_each(blueprint.connections, &Resolver::connect);
     for_each(blueprint.outputs, &Resolver::add_output);
+    for_each(blueprint.loops, &Resolver::add_loop);
     for_each(blueprint.groups, &Resolver::add_group);
     for_each(netlist_.signature.inputs, &Resolver::check_typed);
     for (const Netlist::Instance& module : netlist_.modules) {
       report_loose_ends(module);
     }
     attempt([&] { order_modules(netlist_); });
+    if (mistakes_.empty()) {
+      mistakes_ = scope_mistakes(netlist_);  // Loose ends would only add false ones.
+    }
     if (blueprint.outputs.empty()) {
       mistakes_.emplace_back("there is no global output");
     }
   }
 
   Netlist finish() && {
-    std::string list;
-    for (const std::string& mistake : mistakes_) {
-      list += "\n  " + mistake;
-    }
-    if (!list.empty()) {
-      fail("the pipeline cannot be built:{}", list);
-    }
+    require_no_mistakes(mistakes_);
     return std::move(netlist_);
   }
 
@@ -133,15 +132,19 @@ class Resolver {
                          : netlist_.signature.inputs[input_places_.at(source.port)];
   }
 
-  void connect(const Blueprint::Link& link) {
-    const auto output =
-        std::ranges::find(blueprint_.outputs, link.source, &Blueprint::Link::target);
-    const bool is_output =
-        output != blueprint_.outputs.end() && !input_places_.contains(link.source);
-    feeding_.insert(link.source);
+  /// A source, or the one behind a global output. A mistake is noted, so that the other end of the
+  /// link is still checked.
+  std::optional<Source> try_source(const std::string& text) {
+    const auto output = std::ranges::find(blueprint_.outputs, text, &Blueprint::Link::target);
+    const bool is_output = output != blueprint_.outputs.end() && !input_places_.contains(text);
+    feeding_.insert(text);
     std::optional<Source> source;
-    attempt([&] { source = find_source(is_output ? output->source : link.source); });
+    attempt([&] { source = find_source(is_output ? output->source : text); });
+    return source;
+  }
 
+  /// Marks the link's input port as fed, and returns what it takes.
+  const TensorInfo& claim_port(const Blueprint::Link& link) {
     const auto [module, port] = split(link.target);
     const TensorInfo* const wanted = ports_of(module).find_input(port);
     if (wanted == nullptr) {
@@ -152,17 +155,49 @@ class Resolver {
       fail("port {} has two sources: {} and {}", quote(link.target), quote(first->second),
            quote(link.source));
     }
-    if (!source) {
-      return;
-    }
-    netlist_.modules[module].sources[port] = *source;
-    TensorInfo given = info_of(*source);
-    if (!narrow(given, *wanted)) {
+    return *wanted;
+  }
+
+  void feed(const Blueprint::Link& link, const Source& source) {
+    const auto [module, port] = split(link.target);
+    netlist_.modules[module].sources[port] = source;
+  }
+
+  /// What the source gives that the port takes.
+  TensorInfo agree(const Blueprint::Link& link, const Source& source,
+                   const TensorInfo& wanted) const {
+    TensorInfo given = info_of(source);
+    if (!narrow(given, wanted)) {
       fail("{} is {}, but port {} takes {}", quote(link.source), describe(given.type, given.shape),
-           quote(link.target), describe(wanted->type, wanted->shape));
+           quote(link.target), describe(wanted.type, wanted.shape));
     }
-    if (!source->module) {
-      netlist_.signature.inputs[input_places_.at(source->port)] = given;
+    return given;
+  }
+
+  void connect(const Blueprint::Link& link) {
+    const std::optional<Source> source = try_source(link.source);
+    const TensorInfo& wanted = claim_port(link);
+    if (source) {
+      feed(link, *source);
+      const TensorInfo given = agree(link, *source, wanted);
+      if (!source->module) {
+        netlist_.signature.inputs[input_places_.at(source->port)] = given;
+      }
+    }
+  }
+
+  void add_loop(const Blueprint::Loop& loop) {
+    const std::optional<Source> source = try_source(loop.link.source);
+    TensorInfo port = claim_port(loop.link);
+    port.name = "state of " + loop.link.target;
+    require_fit(loop.initial, port, "the initial");
+    if (input_places_.contains(port.name) || netlist_.outputs.contains(port.name)) {
+      fail("the name {} is needed for that state", quote(port.name));
+    }
+    if (source) {
+      agree(loop.link, *source, port);
+      feed(loop.link, {.port = port.name});
+      netlist_.loops.push_back({port, *source, loop.initial});
     }
   }
 

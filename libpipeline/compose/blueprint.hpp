@@ -17,6 +17,10 @@ struct detail::Blueprint {
     /// An input port, or a global output's name.
     std::string target;
   };
+  struct Loop {
+    Link link;
+    Tensor initial;
+  };
   struct Group {
     std::string name;
     std::string module;
@@ -27,6 +31,7 @@ struct detail::Blueprint {
   std::vector<TensorInfo> inputs;
   std::vector<Link> connections;
   std::vector<Link> outputs;
+  std::vector<Loop> loops;
   std::vector<Group> groups;
 };
 using detail::Blueprint;

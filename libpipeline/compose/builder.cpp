@@ -6,6 +6,7 @@
 #include "graph/onnx/reader.hpp"
 #include "libpipeline/compose/blueprint.hpp"
 #include "libpipeline/compose/composition.hpp"
+#include "libpipeline/compose/scopes.hpp"
 
 namespace stagewise {
 
@@ -24,6 +25,16 @@ Module Module::function(std::vector<TensorInfo> inputs, std::vector<TensorInfo> 
                         Function function, const FunctionOptions& options) {
   Signature signature{.inputs = std::move(inputs), .outputs = std::move(outputs)};
   return Module(define_function(std::move(signature), std::move(function), options));
+}
+
+Module Module::fan_out(std::vector<TensorInfo> inputs, std::vector<TensorInfo> outputs,
+                       FanOutFunction function, const FunctionOptions& options) {
+  Signature signature{.inputs = std::move(inputs), .outputs = std::move(outputs)};
+  return Module(define_fan_out(std::move(signature), std::move(function), options));
+}
+
+Module Module::gather(const std::vector<TensorInfo>& ports) {
+  return Module(define_gather(ports));
 }
 
 Module Module::pipeline(const Builder& builder) {
@@ -79,6 +90,11 @@ Builder& Builder::output(std::string name, std::string source) {
   return *this;
 }
 
+Builder& Builder::state(std::string source, std::string port, const Tensor& initial) {
+  blueprint_->loops.push_back({{std::move(source), std::move(port)}, initial.clone()});
+  return *this;
+}
+
 Builder& Builder::parameters(std::string group, std::string module,
                              std::vector<std::string> weights) {
   blueprint_->groups.push_back({std::move(group), std::move(module), std::move(weights)});
@@ -89,7 +105,7 @@ Pipeline Builder::build(const Options& options) const {
   if (options.stages != 0 || !options.cuts.empty()) {
     fail("a composition is cut module by module; give the stages and cuts in ModelOptions");
   }
-  return {std::make_unique<Composition>(flatten(resolve(*blueprint_))), options};
+  return {std::make_unique<Composition>(connect_scopes(flatten(resolve(*blueprint_)))), options};
 }
 
 }  // namespace stagewise

@@ -7,6 +7,10 @@
 
 namespace stagewise {
 
+/// The port at `count_port` of a fan-out and of a gather, which users do not see. The ports
+/// that carry values into a fan-out start with it.
+inline constexpr std::string_view count_name = "#";
+
 /// What a composition needs of one of its modules.
 struct Demand {
   /// The outputs that are read, and how.
@@ -20,10 +24,12 @@ struct Demand {
 /// What is behind a `Module`. It is immutable.
 class detail::Definition {
  public:
-  explicit Definition(Signature signature) : signature_(std::move(signature)) {}
+  explicit Definition(Signature signature, Role role = Role::Compute)
+      : signature_(std::move(signature)), role_(role) {}
   virtual ~Definition() = default;
 
   const Signature& signature() const { return signature_; }
+  Role role() const { return role_; }
 
   /// The constants that a parameter group may name.
   virtual std::vector<TensorInfo> weights() const { return {}; }
@@ -33,6 +39,7 @@ class detail::Definition {
 
  private:
   Signature signature_;
+  Role role_;
 };
 using detail::Definition;
 
@@ -42,6 +49,11 @@ std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& 
 
 std::shared_ptr<const Definition> define_function(Signature signature, Function function,
                                                   const FunctionOptions& options);
+
+std::shared_ptr<const Definition> define_fan_out(Signature signature, FanOutFunction function,
+                                                 const FunctionOptions& options);
+
+std::shared_ptr<const Definition> define_gather(const std::vector<TensorInfo>& ports);
 
 /// The model that an operator graph stands for.
 Model to_model(const OperatorGraph& written);

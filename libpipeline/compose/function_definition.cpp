@@ -1,3 +1,5 @@
+// The modules that run on the function backend: functions, fan-outs and gathers.
+
 #include <set>
 
 #include "actors/gate.hpp"
@@ -9,17 +11,23 @@
 namespace stagewise {
 namespace {
 
-void check_ports(const std::vector<TensorInfo>& ports, std::string_view role) {
-  std::set<std::string> names;
-  for (const TensorInfo& port : ports) {
-    if (!names.insert(port.name).second) {
-      fail("the function declares {} {} twice", role, quote(port.name));
+Signature checked(Signature signature) {
+  for (const auto* const ports : {&signature.inputs, &signature.outputs}) {
+    std::set<std::string> names;
+    for (const TensorInfo& port : *ports) {
+      if (!names.insert(port.name).second) {
+        fail("port {} is declared twice", quote(port.name));
+      }
+      if (port.name.starts_with(count_name)) {
+        fail("port {} starts with {}, which is reserved", quote(port.name), quote(count_name));
+      }
+      if (port.type == ElementType::Undefined) {
+        fail("port {} has no element type", quote(port.name));
+      }
+      check_limits(port.type, port.shape.value_or(Shape()));
     }
-    if (port.type == ElementType::Undefined) {
-      fail("the function's {} {} has no element type", role, quote(port.name));
-    }
-    check_limits(port.type, port.shape.value_or(Shape()));
   }
+  return signature;
 }
 
 void check_returned(const Tensors& returned, const std::vector<TensorInfo>& declared) {
@@ -30,64 +38,160 @@ void check_returned(const Tensors& returned, const std::vector<TensorInfo>& decl
   }
   for (const TensorInfo& output : declared) {
     const auto found = returned.find(output.name);
-    require_fit(found != returned.end() ? found->second : Tensor(), output, "output");
+    if (found == returned.end()) {
+      fail("it did not return output {}", quote(output.name));
+    }
+    if (found->second) {
+      require_fit(found->second, output, "output");
+    }
   }
 }
 
-class FunctionDefinition : public Definition {
- public:
-  FunctionDefinition(Signature ports, Function function, std::size_t concurrency)
-      : Definition(std::move(ports)), concurrency_(concurrency) {
-    // A stage starts no more runs than the limit. The gate matters only where one function serves
-    // several stages, or several threads of a linear executor.
-    const auto shared = std::make_shared<Function>(std::move(function));
-    const auto gate = concurrency > 0 ? std::make_shared<Gate>(concurrency) : nullptr;
-    guarded_ = [shared, gate, outputs = signature().outputs](const Tensors& inputs) {
-      const Gate::Pass turn = gate ? gate->enter() : nullptr;
-      Tensors returned = (*shared)(inputs);
-      check_returned(returned, outputs);
-      return returned;
-    };
-  }
-
-  CompiledPlan compile(const Demand& demand) const override {
-    const SubgraphIndex only(0);
-    CompiledPlan compiled;
-    Subgraph subgraph{.backend = "function", .nodes = {"call"}, .concurrency = concurrency_};
-    for (const TensorInfo& input : signature().inputs) {
-      compiled.plan.inputs[input.name] = {{only, subgraph.inputs.size()}};
-      subgraph.inputs.push_back(input.name);
-    }
-    std::vector<FunctionOutput> outputs;
-    for (const auto& [name, use] : demand.outputs) {
-      compiled.plan.outputs[name] = {only, outputs.size()};
-      subgraph.outputs.push_back({.name = name, .is_result = true});
-      outputs.push_back({name, use});
-    }
-    compiled.programs.add(make_function_program(guarded_, subgraph.inputs, std::move(outputs)));
-    compiled.plan.subgraphs.add(std::move(subgraph));
-    return compiled;
-  }
-
- private:
-  std::size_t concurrency_;
-  Function guarded_;
-};
-
-}  // namespace
-
-std::shared_ptr<const Definition> define_function(Signature signature, Function function,
-                                                  const FunctionOptions& options) {
+/// One function object, however often the result is copied, that admits only so many calls at once.
+/// A stage starts no more anyway, so this waits only where the function serves several stages, or
+/// several threads of a linear executor.
+template <typename Callable>
+Callable guarded(Callable function, const FunctionOptions& options) {
   if (!function) {
     fail("the function is empty");
   }
   if (options.concurrency < 0) {
     fail("concurrency is {}, but must not be negative", options.concurrency);
   }
-  check_ports(signature.inputs, "input");
-  check_ports(signature.outputs, "output");
-  return std::make_shared<FunctionDefinition>(std::move(signature), std::move(function),
-                                              options.concurrency);
+  const auto gate = options.concurrency > 0 ? std::make_shared<Gate>(options.concurrency) : nullptr;
+  return [gate, shared = std::make_shared<Callable>(std::move(function))](const Tensors& inputs) {
+    const Gate::Pass turn = gate ? gate->enter() : nullptr;
+    return (*shared)(inputs);
+  };
+}
+
+CompiledPlan single_stage(Subgraph subgraph, const std::vector<std::string>& outputs,
+                          std::shared_ptr<const Program> program) {
+  const SubgraphIndex only(0);
+  CompiledPlan compiled;
+  subgraph.backend = "function";
+  for (std::size_t port = 0; port < subgraph.inputs.size(); ++port) {
+    compiled.plan.inputs[subgraph.inputs[port]] = {{only, port}};
+  }
+  for (const std::string& name : outputs) {
+    compiled.plan.outputs[name] = {only, subgraph.outputs.size()};
+    subgraph.outputs.push_back({.name = name, .is_result = true});
+  }
+  compiled.plan.subgraphs.add(std::move(subgraph));
+  compiled.programs.add(std::move(program));
+  return compiled;
+}
+
+class FunctionDefinition : public Definition {
+ public:
+  FunctionDefinition(Signature ports, Function function, const FunctionOptions& options)
+      : Definition(checked(std::move(ports))),
+        function_(guarded(std::move(function), options)),
+        concurrency_(options.concurrency) {}
+
+  CompiledPlan compile(const Demand& demand) const override {
+    std::vector<std::string> names;
+    std::vector<FunctionOutput> outputs;
+    for (const auto& [name, use] : demand.outputs) {
+      names.push_back(name);
+      outputs.push_back({name, use});
+    }
+    const auto call = [function = function_,
+                       declared = signature().outputs](const Tensors& inputs) {
+      Tensors returned = function(inputs);
+      check_returned(returned, declared);
+      return returned;
+    };
+    return single_stage({.nodes = {"call"}, .inputs = demand.inputs, .concurrency = concurrency_},
+                        names, make_function_program(call, demand.inputs, outputs));
+  }
+
+ private:
+  Function function_;
+  std::size_t concurrency_;
+};
+
+class FanOutDefinition : public Definition {
+ public:
+  FanOutDefinition(Signature ports, FanOutFunction function, const FunctionOptions& options)
+      : Definition(checked(std::move(ports)), Role::FanOut),
+        function_(guarded(std::move(function), options)),
+        concurrency_(options.concurrency) {}
+
+  /// Inputs that the function has not declared are carried along: each item gets them as they are.
+  CompiledPlan compile(const Demand& demand) const override {
+    const auto call = [function = function_, ports = signature()](Tensors carried) {
+      Tensors inputs;
+      for (const TensorInfo& input : ports.inputs) {
+        inputs.insert(carried.extract(input.name));
+      }
+      std::vector<Tensors> items = function(inputs);
+      for (Tensors& item : items) {
+        check_returned(item, ports.outputs);
+        item.insert(carried.begin(), carried.end());
+      }
+      return items;
+    };
+    std::vector<std::string> outputs;
+    for (const auto& [name, use] : demand.outputs) {
+      outputs.push_back(name);
+    }
+    std::erase(outputs, count_name);
+    auto program = make_fan_out_program(call, demand.inputs, outputs);
+    outputs.emplace(outputs.begin(), count_name);
+    return single_stage({.nodes = {"fan_out"},
+                         .inputs = demand.inputs,
+                         .concurrency = concurrency_,
+                         .role = role()},
+                        outputs, std::move(program));
+  }
+
+ private:
+  FanOutFunction function_;
+  std::size_t concurrency_;
+};
+
+class GatherDefinition : public Definition {
+ public:
+  explicit GatherDefinition(Signature ports)
+      : Definition(checked(std::move(ports)), Role::Gather) {}
+
+  /// With all its ports, read or not, since a skip at any of them drops the item.
+  CompiledPlan compile(const Demand& /*demand*/) const override {
+    std::vector<std::string> outputs;
+    for (const TensorInfo& port : signature().inputs) {
+      outputs.push_back(port.name);
+    }
+    std::vector<std::string> inputs = outputs;
+    inputs.emplace(inputs.begin(), count_name);
+    return single_stage({.nodes = {"gather"}, .inputs = inputs, .role = role()}, outputs,
+                        make_gather_program(signature().inputs));
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Definition> define_function(Signature signature, Function function,
+                                                  const FunctionOptions& options) {
+  return std::make_shared<FunctionDefinition>(std::move(signature), std::move(function), options);
+}
+
+std::shared_ptr<const Definition> define_fan_out(Signature signature, FanOutFunction function,
+                                                 const FunctionOptions& options) {
+  return std::make_shared<FanOutDefinition>(std::move(signature), std::move(function), options);
+}
+
+std::shared_ptr<const Definition> define_gather(const std::vector<TensorInfo>& ports) {
+  if (ports.empty()) {
+    fail("a gather needs at least one port");
+  }
+  Signature signature{.inputs = ports, .outputs = ports};
+  for (TensorInfo& output : signature.outputs) {
+    if (output.shape) {
+      output.shape->insert(output.shape->begin(), free_size);
+    }
+  }
+  return std::make_shared<GatherDefinition>(std::move(signature));
 }
 
 }  // namespace stagewise

@@ -1,5 +1,6 @@
 #include "libpipeline/compose/lowering.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "graph/error.hpp"
@@ -14,25 +15,53 @@ class MemberProgram : public Program {
   /// The module's port that each of these input ports is.
   using Expectations = std::vector<std::pair<std::size_t, TensorInfo>>;
 
-  MemberProgram(std::string module, std::shared_ptr<const Program> inner, Expectations expected)
-      : module_(std::move(module)), inner_(std::move(inner)), expected_(std::move(expected)) {}
+  MemberProgram(std::string module, std::shared_ptr<const Program> inner, std::size_t own_inputs,
+                Expectations expected)
+      : module_(std::move(module)),
+        inner_(std::move(inner)),
+        own_inputs_(static_cast<std::ptrdiff_t>(own_inputs)),
+        expected_(std::move(expected)) {}
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
-    return with_context([&] { return fmt::format("module {}: ", quote(module_)); },
-                        [&] {
-                          for (const auto& [port, info] : expected_) {
-                            require_fit(std::get<Tensor>(inputs[port]), info, "input");
-                          }
-                          return inner_->run(inputs, context);
-                        });
+    return with_context(
+        [&] { return fmt::format("module {}: ", quote(module_)); },
+        [&] {
+          for (const auto& [port, info] : expected_) {
+            require_fit(std::get<Tensor>(inputs[port]), info, "input");
+          }
+          return inner_->run({inputs.begin(), inputs.begin() + own_inputs_}, context);
+        });
   }
 
  private:
   std::string module_;
   std::shared_ptr<const Program> inner_;
+  /// The ports after these are only waited for.
+  std::ptrdiff_t own_inputs_;
   Expectations expected_;
 };
+
+/// Makes the stages at a module's two ends wait for all that it reads from other modules. Then,
+/// however it is cut, a skip reaches all its outputs and every stage runs once for each item.
+void add_guards(Plan& plan, const Netlist::Instance& instance) {
+  const auto is_read = [](const auto& input) { return !input.second.empty(); };
+  const bool reads_any = std::ranges::any_of(plan.inputs, is_read);
+  for (const SubgraphIndex stage : plan.subgraphs.indices()) {
+    Subgraph& subgraph = plan.subgraphs[stage];
+    if (!subgraph.inputs.empty() &&
+        std::ranges::none_of(subgraph.outputs, &OutputPort::is_result)) {
+      continue;
+    }
+    for (auto& [name, ports] : plan.inputs) {
+      if (instance.sources.at(name).module && (!ports.empty() || !reads_any) &&
+          std::ranges::count(ports, stage, &Port::subgraph) == 0) {
+        ports.push_back({stage, subgraph.inputs.size()});
+        subgraph.inputs.push_back(name);
+      }
+    }
+  }
+}
 
 /// Gives each global output a port of its own. One that is a global input, or the same as another,
 /// passes through a function, which copies it.
@@ -135,19 +164,29 @@ CompiledPlan Member::compile() const {
                    [&] { return instance.definition->compile(demand); });
   Table<SubgraphIndex, MemberProgram::Expectations> expected(compiled.programs.size());
   for (const auto& [name, ports] : compiled.plan.inputs) {
+    // A gather checks its items itself, and a fan-out has not declared what it only carries.
+    const TensorInfo* const declared = instance.definition->signature().find_input(name);
     for (const Port& port : ports) {
-      expected[port.subgraph].emplace_back(port.index,
-                                           *instance.definition->signature().find_input(name));
+      if (declared != nullptr && instance.definition->role() != Role::Gather) {
+        expected[port.subgraph].emplace_back(port.index, *declared);
+      }
     }
   }
   for (const SubgraphIndex stage : expected.indices()) {
-    compiled.programs[stage] =
-        std::make_shared<MemberProgram>(instance.name, compiled.programs[stage], expected[stage]);
+    compiled.programs[stage] = std::make_shared<MemberProgram>(
+        instance.name, compiled.programs[stage], compiled.plan.subgraphs[stage].inputs.size(),
+        expected[stage]);
   }
+  add_guards(compiled.plan, instance);
   return compiled;
 }
 
 Lowered lower(Netlist netlist) {
+  for (const Netlist::Loop& loop : netlist.loops) {
+    netlist.signature.inputs.push_back(loop.port);
+    netlist.signature.outputs.push_back(loop.port);
+    netlist.outputs[loop.port.name] = loop.source;
+  }
   separate_outputs(netlist);
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
@@ -177,6 +216,12 @@ Lowered lower(Netlist netlist) {
     plan.outputs[name] = in_whole(member, member.plan.outputs.at(source.port));
   }
   name_inputs(plan);
+  for (const Netlist::Loop& loop : netlist.loops) {
+    if (plan.inputs.at(loop.port.name).empty()) {
+      fail("no output depends on the {}", printable(loop.port.name));
+    }
+    plan.states.push_back({loop.port.name, loop.initial});
+  }
   return lowered;
 }
 

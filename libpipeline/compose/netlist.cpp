@@ -22,16 +22,25 @@ using Sources = std::map<std::string, Source>;
 /// Adds the modules of `netlist` to `flat`, given what its inputs are there. Returns what its
 /// outputs are there.
 Sources inline_into(Netlist& flat, const Netlist& netlist, const std::string& prefix,
-                    const Sources& inputs) {
-  Table<ModuleIndex, Sources> outputs(netlist.modules.size());
+                    Sources inputs) {
+  for (const Netlist::Loop& loop : netlist.loops) {
+    inputs[loop.port.name] = {.port = prefix + loop.port.name};
+  }
+  Table<ModuleIndex, ModuleIndex> placed(netlist.modules.size());
+  Table<ModuleIndex, Sources> outputs(netlist.modules.size());  // Of the nested pipelines.
+  const auto locate = [&](const Source& source) {
+    if (source.module && placed[source.module]) {
+      return Source{placed[source.module], source.port};
+    }
+    return (source.module ? outputs[source.module] : inputs).at(source.port);
+  };
   const auto translate = [&](Sources sources) {
     for (auto& [name, source] : sources) {
-      source = (source.module ? outputs[source.module] : inputs).at(source.port);
+      source = locate(source);
     }
     return sources;
   };
 
-  Table<ModuleIndex, ModuleIndex> placed(netlist.modules.size());
   for (const ModuleIndex index : order_modules(netlist)) {
     const Netlist::Instance& module = netlist.modules[index];
     const std::string name = prefix + module.name;
@@ -41,9 +50,11 @@ Sources inline_into(Netlist& flat, const Netlist& netlist, const std::string& pr
       continue;
     }
     placed[index] = flat.modules.add({name, module.definition, translate(module.sources)});
-    for (const TensorInfo& output : module.definition->signature().outputs) {
-      outputs[index][output.name] = {placed[index], output.name};
-    }
+  }
+  for (Netlist::Loop loop : netlist.loops) {
+    loop.port.name.insert(0, prefix);
+    loop.source = locate(loop.source);
+    flat.loops.push_back(std::move(loop));
   }
   for (const auto& [name, group] : netlist.groups) {
     if (!flat.groups.emplace(prefix + name, Netlist::Group{placed[group.module], group.weights})
@@ -55,6 +66,16 @@ Sources inline_into(Netlist& flat, const Netlist& netlist, const std::string& pr
 }
 
 }  // namespace
+
+void require_no_mistakes(const std::vector<std::string>& mistakes) {
+  std::string list;
+  for (const std::string& mistake : mistakes) {
+    list += "\n  " + mistake;
+  }
+  if (!list.empty()) {
+    fail("the pipeline cannot be built:{}", list);
+  }
+}
 
 // As a graph whose operations are the modules, each with one operand for all its outputs.
 std::vector<ModuleIndex> order_modules(const Netlist& netlist) {

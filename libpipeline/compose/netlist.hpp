@@ -22,6 +22,12 @@ struct Netlist {
     /// By input port.
     std::map<std::string, Source> sources;
   };
+  /// A state. Modules read it as if it were a global input called `port.name`.
+  struct Loop {
+    TensorInfo port;
+    Source source;
+    Tensor initial;
+  };
   struct Group {
     ModuleIndex module;
     std::vector<TensorInfo> weights;
@@ -30,8 +36,12 @@ struct Netlist {
   Signature signature;
   Table<ModuleIndex, Instance> modules;
   std::map<std::string, Source> outputs;
+  std::vector<Loop> loops;
   std::map<std::string, Group> groups;
 };
+
+/// Throws one error that lists them, if there are any.
+void require_no_mistakes(const std::vector<std::string>& mistakes);
 
 /// Each module after those that feed it. Throws for a cycle, with its path.
 std::vector<ModuleIndex> order_modules(const Netlist& netlist);

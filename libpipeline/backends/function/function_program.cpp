@@ -21,6 +21,14 @@ bool is_shared(const Tensor& output, const Tensors& arguments, const Tensors& re
   return std::ranges::any_of(arguments, overlaps) || std::ranges::any_of(returned, overlaps);
 }
 
+Tensors arguments_of(const std::vector<std::string>& names, const std::vector<Value>& inputs) {
+  Tensors arguments;
+  for (std::size_t port = 0; port < names.size(); ++port) {
+    arguments.emplace(names[port], to_row_major(std::get<Tensor>(inputs[port])));
+  }
+  return arguments;
+}
+
 class FunctionProgram : public Program {
  public:
   FunctionProgram(Function function, std::vector<std::string> inputs,
@@ -29,17 +37,14 @@ class FunctionProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& /*context*/) const override {
-    Tensors arguments;
-    for (std::size_t port = 0; port < inputs.size(); ++port) {
-      arguments.emplace(inputs_[port], to_row_major(std::get<Tensor>(inputs[port])));
-    }
+    const Tensors arguments = arguments_of(inputs_, inputs);
     const Tensors returned = function_(arguments);
     std::vector<Value> outputs;
     outputs.reserve(outputs_.size());
     for (const FunctionOutput& port : outputs_) {
       const Tensor& tensor = returned.at(port.name);
       const bool needs_copy = port.use == PortUse::Result && is_shared(tensor, arguments, returned);
-      outputs.emplace_back(needs_copy ? tensor.clone() : tensor);
+      outputs.push_back(value_or_skipped(needs_copy ? tensor.clone() : tensor));
     }
     return outputs;
   }
@@ -50,7 +55,40 @@ class FunctionProgram : public Program {
   std::vector<FunctionOutput> outputs_;
 };
 
+class FanOutProgram : public Program {
+ public:
+  FanOutProgram(FanOutFunction function, std::vector<std::string> inputs,
+                std::vector<std::string> outputs)
+      : function_(std::move(function)), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
+
+  std::vector<Value> run(const std::vector<Value>& inputs,
+                         const RunContext& /*context*/) const override {
+    const std::vector<Tensors> items = function_(arguments_of(inputs_, inputs));
+    std::vector<Value> outputs{Tensor::of<std::int64_t>({}, {std::ssize(items)})};
+    for (const std::string& name : outputs_) {
+      Items port;
+      for (const Tensors& item : items) {
+        port.tensors.push_back(item.at(name));
+      }
+      outputs.emplace_back(std::move(port));
+    }
+    return outputs;
+  }
+
+ private:
+  FanOutFunction function_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
+};
+
 }  // namespace
+
+std::shared_ptr<const Program> make_fan_out_program(FanOutFunction function,
+                                                    std::vector<std::string> inputs,
+                                                    std::vector<std::string> outputs) {
+  return std::make_shared<FanOutProgram>(std::move(function), std::move(inputs),
+                                         std::move(outputs));
+}
 
 std::shared_ptr<const Program> make_function_program(Function function,
                                                      std::vector<std::string> inputs,

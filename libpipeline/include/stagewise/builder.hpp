@@ -32,6 +32,10 @@ class Builder {
 
   Builder& output(std::string name, std::string source);
 
+  /// Feeds `port` with what `source` gave in the last request of the same `Stream` that succeeded
+  /// and did not skip it, and at first with `initial`.
+  Builder& state(std::string source, std::string port, const Tensor& initial);
+
   /// Names the weights of a model or an operator graph for `Pipeline::set_params`: those listed, or
   /// else all. The groups of a nested pipeline are called "module/group".
   Builder& parameters(std::string group, std::string module, std::vector<std::string> weights = {});

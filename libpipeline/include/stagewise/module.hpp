@@ -17,7 +17,12 @@ class Definition;
 
 /// Maps a tensor for each declared input to one for each declared output. It must not write to its
 /// inputs, nor to a tensor once it has returned it. Whatever it throws fails that request alone.
+///
+/// Returning `Tensor()` for an output skips the modules that read it, and those after them.
 using Function = std::function<Tensors(const Tensors&)>;
+
+/// Likewise, but it returns the outputs of any number of items, or of none.
+using FanOutFunction = std::function<std::vector<Tensors>(const Tensors&)>;
 
 struct FunctionOptions {
   /// How many calls may be under way at once, in all pipelines together; 0 for any number.
@@ -58,6 +63,13 @@ class Module {
   static Module operators(const OperatorGraph& graph, const ModelOptions& options = {});
   static Module function(std::vector<TensorInfo> inputs, std::vector<TensorInfo> outputs,
                          Function function, const FunctionOptions& options = {});
+  /// The modules that read its outputs run once for each item, up to a gather. They may also read
+  /// values from outside the fan-out, which all items share.
+  static Module fan_out(std::vector<TensorInfo> inputs, std::vector<TensorInfo> outputs,
+                        FanOutFunction function, const FunctionOptions& options = {});
+  /// Ends the innermost fan-out. Each port describes one item's tensor, and the output of that name
+  /// stacks them in order along a new first axis. An item that skips any port is left out of all.
+  static Module gather(const std::vector<TensorInfo>& ports);
   /// Its ports are the builder's global inputs and outputs, as they are now.
   static Module pipeline(const Builder& builder);
 

@@ -41,7 +41,32 @@ struct StageLoad {
 
 namespace detail {
 class Workload;
-}
+struct PipelineState;
+struct StreamState;
+}  // namespace detail
+
+/// Requests that hand their state on to each other, in the order of submission. Use one from one
+/// thread at a time. Destroying it closes it; its requests in flight go on.
+class Stream {
+ public:
+  Stream(Stream&& other) noexcept = default;
+  Stream& operator=(Stream&& other) noexcept = default;
+
+  /// As `Pipeline::submit`. Throws if the stream is closed or its pipeline is gone.
+  std::future<Tensors> submit(Tensors inputs);
+
+  /// Later requests start from the initial state again.
+  void reset();
+  void close() { state_.reset(); }
+
+ private:
+  friend class Pipeline;
+
+  explicit Stream(std::weak_ptr<detail::PipelineState> pipeline);
+
+  std::weak_ptr<detail::PipelineState> pipeline_;
+  std::shared_ptr<detail::StreamState> state_;
+};
 
 /// A loaded model or a built composition, ready for requests from any number of threads. Destroying
 /// it waits for the requests in flight; their futures stay valid.
@@ -56,11 +81,14 @@ class Pipeline {
   /// future, and no other is affected.
   ///
   /// Inputs are not copied, so leave their elements alone until the future is ready. Outputs share
-  /// memory with nothing.
+  /// memory with nothing, and one that was skipped is absent.
   std::future<Tensors> submit(Tensors inputs);
 
   /// Submits a request and waits for it.
   Tensors run(Tensors inputs) { return submit(std::move(inputs)).get(); }
+
+  /// Streams run side by side. A request outside any stream starts from the initial state.
+  Stream open_stream();
 
   /// Replaces some or all weights of a parameter group, for the requests submitted after it
   /// returns. No request sees a mixture. The work is done on the calling thread while requests go
@@ -88,8 +116,7 @@ class Pipeline {
 
   Pipeline(std::unique_ptr<detail::Workload> workload, const Options& options);
 
-  struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<detail::PipelineState> state_;
 };
 
 /// Reads, cuts and compiles an ONNX model. Throws an `Error` that names the file and the cause.

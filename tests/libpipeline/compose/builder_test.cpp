@@ -125,7 +125,8 @@ TEST_CASE("what a function does wrong fails that request, and names the module")
   const Module loose =
       Module::function({vector_port("x")}, {{"y", ElementType::Float32}}, misbehave);
   Pipeline pipeline = chain({loose, affine(1, 5)}).build();
-  CHECK_REFUSED(pipeline.run(request_of(1)), R"(stage 0, module "m0": output "y" is no tensor)");
+  CHECK_REFUSED(pipeline.run(request_of(1)),
+                R"(stage 0, module "m0": it did not return output "y")");
   CHECK_REFUSED(pipeline.run(request_of(2)), R"(it returned "z", but its outputs are "y")");
   CHECK_REFUSED(pipeline.run(request_of(3)), "is int64 [1], but must be float32");
   CHECK_REFUSED(pipeline.run(request_of(4)),

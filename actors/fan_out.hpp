@@ -1,0 +1,61 @@
+#pragma once
+
+#include "actors/routing.hpp"
+
+/// The two ends of a fan-out.
+namespace stagewise {
+
+/// Releases the items of each run under a window, which credits from the gathers move on.
+class ItemWindow {
+ public:
+  ItemWindow(const Subgraph& fan_out, std::size_t window);
+
+  /// Sends the count on, and the first items.
+  void open(const Errand& errand, std::vector<Value> outputs, const Send& send);
+  void credit(const Ticket& ticket, const Send& send);
+
+ private:
+  struct Batch {
+    Errand errand;
+    std::vector<Value> outputs;
+    std::size_t count = 0;
+    std::size_t released = 0;
+    std::size_t credits = 0;
+  };
+  using Batches = std::map<Ticket, Batch>;
+
+  void release(Batches::iterator entry, const Send& send);
+
+  std::size_t window_;
+  std::size_t gathers_;
+  Routes count_routes_;
+  Routes item_routes_;
+  /// Those with items still to release.
+  Batches batches_;
+};
+
+/// Collects the items of each fan-out run, in whatever order they and their count arrive.
+class ItemCollector {
+ public:
+  ItemCollector(const Plan& plan, SubgraphIndex gather);
+
+  /// The inputs of the gather's program once they are complete: the count, and for each other port
+  /// the items in order, less those that were skipped. The errand becomes that of the whole.
+  std::optional<std::vector<Value>> add(Errand& errand, std::vector<Arrival> arrivals,
+                                        const Send& send);
+
+ private:
+  struct Batch {
+    std::optional<Value> count;
+    std::map<std::uint32_t, std::vector<Value>> items;
+  };
+
+  std::vector<Value> assemble(const Batch& batch) const;
+
+  SubgraphIndex fan_out_;
+  std::size_t ports_;
+  Join join_;
+  std::map<Ticket, Batch> batches_;
+};
+
+}  // namespace stagewise
