@@ -14,7 +14,8 @@ class Walk {
     }
   }
 
-  Outcome run(Request request, const RunContext& context) {
+  /// Takes the inputs out of `request`.
+  Outcome run(Request& request, const RunContext& context) {
     ends_.start({{}, request.deployment}, std::get<Tensors>(std::move(request.inputs)),
                 request.stream);
     const std::vector<SubgraphIndex> order = order_subgraphs(plan_);

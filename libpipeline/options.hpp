@@ -1,16 +1,32 @@
 #pragma once
 
+#include <stagewise/pipeline.hpp>
+
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
 #include "graph/plan/planner.hpp"
+#include "graph/shape.hpp"
 
-/// Checks on the numbers that users choose.
+/// Checks on the options and the ports that users state.
 namespace stagewise {
 
 inline void check_option(std::string_view option, int value, int most) {
   if (value < 0 || value > most) {
     fail("{} is {}, but must be from 1 to {}, or 0 for the default", option, value, most);
   }
+}
+
+inline void check_executor_options(const Options& options) {
+  check_option("threads", options.threads, limits::threads);
+  check_option("in_flight", options.in_flight, std::numeric_limits<int>::max());
+}
+
+/// `role` is "input" or the like.
+inline void check_declared(const TensorInfo& port, std::string_view role) {
+  if (port.type == ElementType::Undefined) {
+    fail("{} {} has no element type", role, quote(port.name));
+  }
+  check_limits(port.type, port.shape.value_or(Shape()));
 }
 
 inline CutOptions cut_options(int stages, const std::vector<std::string>& cuts) {

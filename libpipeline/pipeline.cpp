@@ -1,7 +1,6 @@
 #include <stagewise/pipeline.hpp>
 
 #include "graph/error.hpp"
-#include "graph/limits.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/loaded_model.hpp"
 #include "libpipeline/options.hpp"
@@ -42,8 +41,6 @@ PlanInfo describe(const Plan& plan, const ParameterGroups& parameters) {
 }
 
 Options with_choices(Options options, const PlanInfo& plan) {
-  check_option("threads", options.threads, limits::threads);
-  check_option("in_flight", options.in_flight, std::numeric_limits<int>::max());
   options.stages = static_cast<int>(plan.stages.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   if (options.executor == ExecutorKind::Linear) {
@@ -78,6 +75,7 @@ struct detail::PipelineState {
 };
 
 Pipeline load(const std::filesystem::path& model, const Options& options) {
+  check_executor_options(options);
   const CutOptions cuts = cut_options(options.stages, options.cuts);
   const auto compile = [&] {
     return std::make_unique<LoadedModel>(read_model(model), make_cpu_backend(), cuts);
@@ -154,11 +152,11 @@ const PlanInfo& Pipeline::plan() const {
 }
 
 std::vector<StageLoad> Pipeline::stage_loads() const {
-  const Deployment deployment = *state_->workload->deployment();
+  const std::shared_ptr<const Deployment> deployment = state_->workload->deployment();
   std::vector<StageLoad> loads;
-  for (const SubgraphIndex stage : deployment.plan().subgraphs.indices()) {
-    const std::chrono::duration<double> busy = deployment.busy_time(stage);
-    loads.push_back({deployment.runs(stage), busy.count()});
+  for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
+    const std::chrono::duration<double> busy = deployment->busy_time(stage);
+    loads.push_back({deployment->runs(stage), busy.count()});
   }
   return loads;
 }

@@ -7,6 +7,7 @@
 #include "libpipeline/compose/blueprint.hpp"
 #include "libpipeline/compose/composition.hpp"
 #include "libpipeline/compose/scopes.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 
@@ -105,6 +106,7 @@ Pipeline Builder::build(const Options& options) const {
   if (options.stages != 0 || !options.cuts.empty()) {
     fail("a composition is cut module by module; give the stages and cuts in ModelOptions");
   }
+  check_executor_options(options);
   return {std::make_unique<Composition>(connect_scopes(flatten(resolve(*blueprint_)))), options};
 }
 

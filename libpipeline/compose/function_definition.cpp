@@ -4,9 +4,9 @@
 
 #include "actors/gate.hpp"
 #include "graph/error.hpp"
-#include "graph/shape.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 #include "libpipeline/compose/definition.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
@@ -21,10 +21,7 @@ Signature checked(Signature signature) {
       if (port.name.starts_with(count_name)) {
         fail("port {} starts with {}, which is reserved", quote(port.name), quote(count_name));
       }
-      if (port.type == ElementType::Undefined) {
-        fail("port {} has no element type", quote(port.name));
-      }
-      check_limits(port.type, port.shape.value_or(Shape()));
+      check_declared(port, "port");
     }
   }
   return signature;

@@ -1,7 +1,7 @@
 #include "graph/error.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/shape.hpp"
 #include "libpipeline/compose/definition.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 
@@ -23,10 +23,7 @@ Model to_model(const OperatorGraph& written) {
   };
 
   for (const TensorInfo& input : written.inputs) {
-    if (input.type == ElementType::Undefined) {
-      fail("input {} has no element type", quote(input.name));
-    }
-    check_limits(input.type, input.shape.value_or(Shape()));
+    check_declared(input, "input");
     graph.inputs.push_back(define(input.name, {input.type, input.shape}));
   }
   for (const auto& [name, value] : written.weights) {
