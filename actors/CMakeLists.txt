@@ -1,4 +1,1 @@
-stagewise_library(stagewise_actors .)
-target_link_libraries(stagewise_actors
-  PUBLIC stagewise_graph
-  PRIVATE CAF::core TBB::tbb Threads::Threads)
+stagewise_part(stagewise_actors . USES CAF::core TBB::tbb Threads::Threads)

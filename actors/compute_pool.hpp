@@ -3,18 +3,29 @@
 #include <functional>
 #include <memory>
 
-#include "graph/backend.hpp"
+#include "graph/plan/scheduling.hpp"
 
 namespace stagewise {
 
-/// The TBB arena in which all stages compute.
-class ComputePool : public RunContext {
+/// Threads on which stages run.
+class ComputePool {
  public:
-  /// The process's pool of that many threads, which pipelines share.
+  /// The process's TBB arena of that many threads, which pipelines share.
   static std::shared_ptr<ComputePool> shared(int threads);
+
+  /// Where a stage with that scheduling runs: `usual`, unless it has cores of its own or blocks.
+  static std::shared_ptr<ComputePool> of(const Scheduling& scheduling,
+                                         std::shared_ptr<ComputePool> usual);
 
   /// The cores that this process may use.
   static int available_cores();
+
+  virtual ~ComputePool() = default;
+
+  virtual int threads() const = 0;
+
+  /// How many threads a parallel loop should use right now, as in `RunContext`.
+  virtual int parallelism() const = 0;
 
   /// Returns at once. `done` follows `work` on the same thread, when the run no longer counts as
   /// busy. Neither may throw.

@@ -9,60 +9,56 @@ namespace {
 
 /// The running stages of one plan.
 struct Crew {
-  std::shared_ptr<const Plan> plan;
   std::shared_ptr<const Directory> directory;
   RequestFlow flow;
 };
 
 class Coordinator : public caf::event_based_actor {
  public:
-  Coordinator(caf::actor_config& config, Services* services)
-      : event_based_actor(config), services_(*services) {}
+  Coordinator(caf::actor_config& config, Surroundings* surroundings)
+      : event_based_actor(config), surroundings_(*surroundings) {}
 
   caf::behavior make_behavior() override {
-    install_handlers(*this, [this](Failure fault) { break_down(std::move(fault)); });
+    install_handlers(*this, surroundings_.services);
     return {
-        [this](const Submit& submit) { admit(std::move(*submit.contents)); },
+        [this](Start& request) {
+          RequestFlow& flow = flow_of(*request.errand.job->deployment);
+          flow.start(std::move(request));
+        },
         [this](Delivery& delivery) { collect(std::move(delivery)); },
-        [this](Failure& fault) { break_down(std::move(fault)); },
+        [this](Sweep) { sweep(); },
         [this](Stop) { quit(); },
     };
   }
 
   void on_exit() override {
-    for (const auto& [plan, crew] : crews_) {
-      for (const caf::actor& stage : crew.directory->stages) {
-        send(stage, Stop());
-      }
-    }
+    tell_stages(Stop());
     crews_.clear();
   }
 
  private:
-  void admit(Submit::Contents submitted) {
-    Request& request = submitted.request;
-    const Ticket ticket{ledger_.open(std::move(submitted.promise), std::move(submitted.pass))};
-    if (const auto* const refusal = fault_ ? &*fault_ : std::get_if<Failure>(&request.inputs)) {
-      ledger_.close(ticket.request, *refusal);
-      return;
-    }
-    flow_of(*request.deployment)
-        .start({ticket, request.deployment}, std::get<Tensors>(std::move(request.inputs)),
-               request.stream);
-  }
-
   void collect(Delivery delivery) {
-    const std::uint64_t request = delivery.errand.ticket.request;
-    RequestFlow& flow = flow_of(*delivery.errand.deployment);
-    if (std::optional<Outcome> outcome = flow.receive(std::move(delivery))) {
-      ledger_.close(request, std::move(*outcome));
+    RequestFlow& flow = flow_of(*delivery.errand.job->deployment);
+    if (std::optional<Ending> ending = flow.receive(std::move(delivery))) {
+      surroundings_.services.end(std::move(*ending));
     }
   }
 
-  /// An actor has died, so nothing in flight or to come can be relied on to end.
-  void break_down(Failure fault) {
-    ledger_.close_all(fault);
-    fault_ = std::move(fault);
+  void sweep() {
+    surroundings_.is_sweep_due = false;
+    for (auto& [plan, crew] : crews_) {
+      crew.flow.sweep();
+    }
+    tell_stages(Sweep());
+  }
+
+  template <typename Message>
+  void tell_stages(Message message) {
+    for (const auto& [plan, crew] : crews_) {
+      for (const caf::actor& stage : crew.directory->stages) {
+        send(stage, message);
+      }
+    }
   }
 
   RequestFlow& flow_of(const Deployment& deployment) {
@@ -73,24 +69,26 @@ class Coordinator : public caf::event_based_actor {
       const auto to_stage = [this, directory](SubgraphIndex stage, Delivery delivery) {
         send(directory->stages[stage], std::move(delivery));
       };
-      crews_.emplace(&plan, Crew{deployment.shared_plan(), directory, {plan, to_stage}});
+      crews_.emplace(&plan, Crew{directory, {plan, to_stage}});
+      surroundings_.plans.push_back(deployment.shared_plan());
       for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-        directory->stages.add(spawn_stage(system(), services_, plan, stage, directory));
+        surroundings_.pools.push_back(
+            ComputePool::of(plan.subgraphs[stage].scheduling, surroundings_.services.pool));
+        directory->pools.add(surroundings_.pools.back().get());
+        directory->stages.add(spawn_stage(system(), surroundings_, plan, stage, directory));
       }
     }
     return crews_.at(&plan).flow;
   }
 
-  Services& services_;
-  Ledger ledger_;
+  Surroundings& surroundings_;
   std::map<const Plan*, Crew> crews_;
-  std::optional<Failure> fault_;
 };
 
 }  // namespace
 
-caf::actor spawn_coordinator(caf::actor_system& system, Services& services) {
-  return system.spawn<Coordinator>(&services);
+caf::actor spawn_coordinator(caf::actor_system& system, Surroundings& surroundings) {
+  return system.spawn<Coordinator>(&surroundings);
 }
 
 }  // namespace stagewise

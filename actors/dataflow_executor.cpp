@@ -1,6 +1,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/send.hpp>
+#include <future>
 #include <thread>
 
 #include "actors/coordinator.hpp"
@@ -18,10 +19,9 @@ void configure(caf::actor_system_config& config) {
 
 class DataflowExecutor : public Executor {
  public:
-  DataflowExecutor(std::shared_ptr<ComputePool> pool, std::size_t in_flight)
-      : services_{std::move(pool), in_flight}, entrance_(in_flight) {
+  explicit DataflowExecutor(Services services) : surroundings_{std::move(services)} {
     std::promise<void> started;
-    std::future<void> start = started.get_future();
+    std::future<void> is_up = started.get_future();
     owner_ = std::jthread([this, started = std::move(started)]() mutable {
       try {
         host_actors(started);
@@ -29,23 +29,21 @@ class DataflowExecutor : public Executor {
         started.set_exception(std::current_exception());
       }
     });
-    start.get();
+    is_up.get();
   }
 
   DataflowExecutor(const DataflowExecutor&) = delete;
   DataflowExecutor& operator=(const DataflowExecutor&) = delete;
 
-  ~DataflowExecutor() override {
-    entrance_.wait_until_empty();
-    stop_.set_value();
-  }
+  ~DataflowExecutor() override { stop_.set_value(); }
 
-  std::future<Tensors> submit(Request request) override {
-    const Submit message{std::make_shared<Submit::Contents>(
-        Submit::Contents{.pass = entrance_.enter(), .request = std::move(request)})};
-    std::future<Tensors> result = message.contents->promise.get_future();
-    caf::anon_send(coordinator_, message);
-    return result;
+  bool runs_on_caller() const override { return false; }
+  void start(Start request) override { caf::anon_send(coordinator_, std::move(request)); }
+
+  void sweep() override {
+    if (!surroundings_.is_sweep_due.exchange(true)) {
+      caf::anon_send(coordinator_, Sweep());
+    }
   }
 
  private:
@@ -55,18 +53,17 @@ class DataflowExecutor : public Executor {
     caf::actor_system_config config;
     configure(config);
     caf::actor_system system(config);
-    coordinator_ = spawn_coordinator(system, services_);
+    coordinator_ = spawn_coordinator(system, surroundings_);
     const std::future<void> stop = stop_.get_future();
     started.set_value();
 
     stop.wait();
     caf::anon_send(std::exchange(coordinator_, {}), Stop());
     system.await_all_actors_done();
-    services_.tasks.wait_until_empty();
+    surroundings_.tasks.wait_until_empty();
   }
 
-  Services services_;
-  Gate entrance_;
+  Surroundings surroundings_;
   caf::actor coordinator_;
   std::promise<void> stop_;
   std::jthread owner_;  // Last, so that it is joined first.
@@ -74,9 +71,8 @@ class DataflowExecutor : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_dataflow_executor(std::shared_ptr<ComputePool> pool,
-                                                 std::size_t in_flight) {
-  return std::make_unique<DataflowExecutor>(std::move(pool), in_flight);
+std::unique_ptr<Executor> make_dataflow_executor(Executor::Services services) {
+  return std::make_unique<DataflowExecutor>(std::move(services));
 }
 
 }  // namespace stagewise

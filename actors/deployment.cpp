@@ -1,11 +1,13 @@
 #include "actors/deployment.hpp"
 
 #include "graph/error.hpp"
+#include "graph/plan/order.hpp"
 
 namespace stagewise {
 
 Deployment::Deployment(CompiledPlan compiled)
     : plan_(std::make_shared<const Plan>(std::move(compiled.plan))),
+      order_(order_subgraphs(*plan_)),
       programs_(std::move(compiled.programs)),
       counters_(std::make_shared<Table<SubgraphIndex, Counters>>(programs_.size())) {}
 
@@ -16,14 +18,9 @@ Deployment Deployment::with_programs(Programs programs) const {
 }
 
 std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                                   const RunContext& context) const {
+                                   const RunContext& context, std::size_t requests) const {
   const std::size_t ports = plan().subgraphs[stage].outputs.size();
   std::vector<Value> outputs;
-  const auto* const failure = find_first<Failure>(inputs);
-  if (failure != nullptr || find_first<Skipped>(inputs) != nullptr) {
-    outputs.assign(ports, failure != nullptr ? Value(*failure) : Value(Skipped()));
-    return outputs;
-  }
   const auto start = std::chrono::steady_clock::now();
   try {
     outputs = programs_[stage]->run(inputs, context);
@@ -32,10 +29,11 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
     }
   } catch (...) {
     outputs.assign(ports, Failure{stage_context(stage) + current_error_message()});
+    requests = requests == 1 ? 1 : 0;
   }
   const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
   (*counters_)[stage].nanoseconds += time.count();
-  ++(*counters_)[stage].runs;
+  (*counters_)[stage].runs += requests;
   return outputs;
 }
 

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 
-#include "actors/ledger.hpp"
 #include "graph/plan/compiled_plan.hpp"
 
 namespace stagewise {
@@ -16,14 +15,17 @@ class Deployment {
   const Plan& plan() const { return *plan_; }
   /// Deployments that share this also share their stage actors and their counters.
   const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
+  /// Each stage after those that feed it.
+  const std::vector<SubgraphIndex>& order() const { return order_; }
   const Programs& programs() const { return programs_; }
 
   /// The same stages with other programs, such as ones with new weights.
   Deployment with_programs(Programs programs) const;
 
-  /// Never throws: its own failure, or a failure or skip among `inputs`, comes out of every port.
+  /// Never throws: a failure comes out of every port. A batch of `requests` is counted only if it
+  /// succeeds, since they then run again singly.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                         const RunContext& context) const;
+                         const RunContext& context, std::size_t requests = 1) const;
 
   std::uint64_t runs(SubgraphIndex stage) const;
   std::chrono::nanoseconds busy_time(SubgraphIndex stage) const;
@@ -35,6 +37,7 @@ class Deployment {
   };
 
   std::shared_ptr<const Plan> plan_;
+  std::vector<SubgraphIndex> order_;
   Programs programs_;
   std::shared_ptr<Table<SubgraphIndex, Counters>> counters_;
 };

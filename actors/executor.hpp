@@ -5,31 +5,37 @@
 
 namespace stagewise {
 
-struct Request {
-  /// The request pins what it runs on.
-  std::shared_ptr<const Deployment> deployment;
-  /// A tensor for each input of the plan, or why the request was refused. A refused request still
-  /// takes its turn among the results.
-  std::variant<Tensors, Failure> inputs;
-  /// Null for a request that stands alone.
-  std::shared_ptr<StreamState> stream;
-};
-
-/// A way of running plans. Any thread may submit, and destroying one waits for its requests.
+/// A way of running plans. It is destroyed only when every request that it started has ended.
 class Executor {
  public:
+  /// What it gets from its owner, who outlives it. The two functions may be called on any thread.
+  struct Services {
+    std::shared_ptr<ComputePool> pool;
+    Budget& budget;
+    /// How many items of each fan-out run may be under way.
+    std::size_t item_window;
+    std::function<void(Ending)> end;
+    /// Nothing in flight or to come can be relied on to end.
+    std::function<void(Failure)> break_down;
+  };
+
   virtual ~Executor() = default;
 
-  virtual std::future<Tensors> submit(Request request) = 0;
+  /// If so, `start` returns when the request has ended, and threads may call it side by side.
+  /// Otherwise it returns at once, and must be called in the order of the requests' numbers.
+  virtual bool runs_on_caller() const = 0;
+  virtual void start(Start request) = 0;
+
+  /// Says that some requests have been stopped, so that they need not wait behind others to end.
+  virtual void sweep() {}
 };
 
-/// A coordinator and an actor for each stage. `submit` waits while `in_flight` requests are open,
-/// and the futures become ready in the order of submission. As many items of each fan-out run may
-/// be under way.
-std::unique_ptr<Executor> make_dataflow_executor(std::shared_ptr<ComputePool> pool,
-                                                 std::size_t in_flight);
+using MakeExecutor = std::unique_ptr<Executor> (*)(Executor::Services);
 
-/// Runs the stages one after another on the thread that calls `submit`.
-std::unique_ptr<Executor> make_linear_executor(std::shared_ptr<ComputePool> pool);
+/// A coordinator, and an actor for each stage.
+std::unique_ptr<Executor> make_dataflow_executor(Executor::Services services);
+
+/// Runs the stages one after another on the calling thread.
+std::unique_ptr<Executor> make_linear_executor(Executor::Services services);
 
 }  // namespace stagewise

@@ -22,34 +22,36 @@ ItemWindow::ItemWindow(const Subgraph& fan_out, std::size_t window)
   }
 }
 
-void ItemWindow::open(const Errand& errand, std::vector<Value> outputs, const Send& send) {
-  count_routes_.dispatch(errand, outputs, send);
+void ItemWindow::open(const Errand& errand, std::vector<Value> outputs, Charge charge,
+                      const Send& send) {
+  count_routes_.dispatch(errand, outputs, nullptr, send);
   const std::size_t count = count_in(outputs[count_port]);
-  release(batches_.emplace(errand.ticket, Batch{errand, std::move(outputs), count}).first, send);
+  Round round{errand, std::move(outputs), std::move(charge), count};
+  release(rounds_.emplace(errand.ticket, std::move(round)).first, send);
 }
 
 void ItemWindow::credit(const Ticket& ticket, const Send& send) {
-  if (const auto entry = batches_.find(ticket); entry != batches_.end()) {
+  if (const auto entry = rounds_.find(ticket); entry != rounds_.end()) {
     ++entry->second.credits;
     release(entry, send);
   }
 }
 
-void ItemWindow::release(Batches::iterator entry, const Send& send) {
-  Batch& batch = entry->second;
-  for (; batch.released < std::min(batch.count, window_ + batch.credits / gathers_);
-       ++batch.released) {
-    Errand item = batch.errand;
-    item.ticket.item.push_back(static_cast<std::uint32_t>(batch.released));
-    std::vector<Value> values(batch.outputs.size());
+void ItemWindow::release(Rounds::iterator entry, const Send& send) {
+  Round& round = entry->second;
+  for (; round.released < std::min(round.count, window_ + round.credits / gathers_);
+       ++round.released) {
+    Errand item = round.errand;
+    item.ticket.item.push_back(static_cast<std::uint32_t>(round.released));
+    std::vector<Value> values(round.outputs.size());
     for (std::size_t port = count_port + 1; port < values.size(); ++port) {
-      Tensor& tensor = std::get<Items>(batch.outputs[port]).tensors[batch.released];
+      Tensor& tensor = std::get<Items>(round.outputs[port]).tensors[round.released];
       values[port] = value_or_skipped(std::exchange(tensor, {}));
     }
-    item_routes_.dispatch(item, values, send);
+    item_routes_.dispatch(item, values, round.charge, send);
   }
-  if (batch.released == batch.count) {
-    batches_.erase(entry);
+  if (round.released == round.count) {
+    rounds_.erase(entry);
   }
 }
 
@@ -64,45 +66,51 @@ ItemCollector::ItemCollector(const Plan& plan, SubgraphIndex gather)
   }
 }
 
-std::optional<std::vector<Value>> ItemCollector::add(Errand& errand, std::vector<Arrival> arrivals,
-                                                     const Send& send) {
+std::optional<std::vector<Arrival>> ItemCollector::add(Errand& errand,
+                                                       std::vector<Arrival> arrivals,
+                                                       const Send& send) {
   if (arrivals.front().port == count_port) {
-    batches_[errand.ticket].count = std::move(arrivals.front().value);
+    rounds_[errand.ticket].count = std::move(arrivals.front().value);
   } else {
     if (!join_.is_waiting_for(errand.ticket)) {
       arrivals.push_back({count_port, Tensor()});  // An item has no count of its own.
     }
-    std::optional<std::vector<Value>> values = join_.add(errand.ticket, std::move(arrivals));
+    std::optional<std::vector<Arrival>> values = join_.add(errand.ticket, std::move(arrivals));
     if (!values) {
       return std::nullopt;
     }
     const std::uint32_t number = errand.ticket.item.back();
     errand.ticket.item.pop_back();
-    batches_[errand.ticket].items.emplace(number, std::move(*values));
-    send(fan_out_, {.errand = errand, .is_credit = true});
+    rounds_[errand.ticket].items.emplace(number, std::move(*values));
+    send(fan_out_, {.errand = errand, .kind = Delivery::Kind::Credit});
   }
 
-  const auto entry = batches_.find(errand.ticket);
-  const Batch& batch = entry->second;
-  if (!batch.count || batch.items.size() < count_in(*batch.count)) {
+  const auto entry = rounds_.find(errand.ticket);
+  const Round& round = entry->second;
+  if (!round.count || round.items.size() < count_in(*round.count)) {
     return std::nullopt;
   }
-  return assemble(batches_.extract(entry).mapped());
+  return assemble(std::move(rounds_.extract(entry).mapped()));
 }
 
-std::vector<Value> ItemCollector::assemble(const Batch& batch) const {
-  std::vector<Value> inputs(ports_, Items());
-  inputs[count_port] = *batch.count;
-  for (const auto& [number, values] : batch.items) {
+std::vector<Arrival> ItemCollector::assemble(Round round) const {
+  std::vector<Arrival> inputs{{count_port, *round.count}};
+  for (std::size_t port = count_port + 1; port < ports_; ++port) {
+    inputs.push_back({port, Items()});
+  }
+  for (auto& [number, arrivals] : round.items) {
+    const std::vector<Value> values = take_values(arrivals);
     if (const auto* const failure = find_first<Failure>(values)) {
-      inputs[count_port] = Failure{fmt::format("item {}, {}", number, failure->message)};
+      inputs[count_port].value = Failure{fmt::format("item {}, {}", number, failure->message)};
       break;
     }
     for (std::size_t port = count_port + 1; port < ports_ && find_first<Skipped>(values) == nullptr;
          ++port) {
-      std::get<Items>(inputs[port]).tensors.push_back(std::get<Tensor>(values[port]));
+      std::get<Items>(inputs[port].value).tensors.push_back(std::get<Tensor>(values[port]));
     }
   }
+  // What is left of the items is their charges.
+  inputs[count_port].charge = std::make_shared<Round>(std::move(round));
   return inputs;
 }
 

@@ -1,21 +1,29 @@
 #include "actors/join.hpp"
 
+#include <algorithm>
+
 namespace stagewise {
 
-std::optional<std::vector<Value>> Join::add(const Ticket& ticket, std::vector<Arrival> arrivals) {
-  auto entry = partial_.find(ticket);
-  if (entry == partial_.end()) {
-    entry = partial_.emplace(ticket, Partial{std::vector<Value>(ports_), ports_}).first;
-  }
-  Partial& partial = entry->second;
+std::vector<Value> take_values(std::vector<Arrival>& arrivals) {
+  std::vector<Value> values;
+  values.reserve(arrivals.size());
   for (Arrival& arrival : arrivals) {
-    partial.values.at(arrival.port) = std::move(arrival.value);
-    --partial.missing;
+    values.push_back(std::move(arrival.value));
   }
-  if (partial.missing > 0) {
-    return std::nullopt;
+  return values;
+}
+
+std::optional<std::vector<Arrival>> Join::add(const Ticket& ticket, std::vector<Arrival> arrivals) {
+  if (arrivals.size() < ports_) {
+    const auto entry = partial_.try_emplace(ticket).first;
+    std::ranges::move(arrivals, std::back_inserter(entry->second));
+    if (entry->second.size() < ports_) {
+      return std::nullopt;
+    }
+    arrivals = std::move(partial_.extract(entry).mapped());
   }
-  return std::move(partial_.extract(entry).mapped().values);
+  std::ranges::sort(arrivals, {}, &Arrival::port);
+  return arrivals;
 }
 
 }  // namespace stagewise

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/value.hpp"
+#include "actors/budget.hpp"
 
 namespace stagewise {
 
@@ -21,17 +21,22 @@ struct Ticket {
 };
 
 struct Arrival {
-  std::size_t port;
+  std::size_t port = 0;
   Value value;
+  /// Shared by all that came out of one run.
+  Charge charge;
 };
+
+/// Moves the values out, and leaves the charges.
+std::vector<Value> take_values(std::vector<Arrival>& arrivals);
 
 /// Holds the values of each ticket until every port has one.
 class Join {
  public:
   explicit Join(std::size_t ports) : ports_(ports) {}
 
-  /// The ticket's values by port, once `arrivals` completes them.
-  std::optional<std::vector<Value>> add(const Ticket& ticket, std::vector<Arrival> arrivals);
+  /// All that has arrived for the ticket, in the order of the ports, once `arrivals` completes it.
+  std::optional<std::vector<Arrival>> add(const Ticket& ticket, std::vector<Arrival> arrivals);
 
   bool is_waiting_for(const Ticket& ticket) const { return partial_.contains(ticket); }
 
@@ -39,13 +44,8 @@ class Join {
   std::size_t waiting() const { return partial_.size(); }
 
  private:
-  struct Partial {
-    std::vector<Value> values;
-    std::size_t missing;
-  };
-
   std::size_t ports_;
-  std::map<Ticket, Partial> partial_;
+  std::map<Ticket, std::vector<Arrival>> partial_;
 };
 
 }  // namespace stagewise

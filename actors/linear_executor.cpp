@@ -1,35 +1,31 @@
 #include "actors/executor.hpp"
 #include "actors/stage_flow.hpp"
-#include "graph/plan/order.hpp"
+#include "graph/error.hpp"
 
 namespace stagewise {
 namespace {
 
-/// One request, with a queue in place of the actors' mailboxes.
+/// Takes one request at a time through a plan, with a queue in place of the actors' mailboxes.
 class Walk {
  public:
-  explicit Walk(const Plan& plan) : plan_(plan), ends_(plan, sender()) {
-    for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-      stages_.add({plan, stage, 1, sender()});
+  Walk(std::shared_ptr<const Plan> plan, const std::shared_ptr<ComputePool>& pool)
+      : plan_(std::move(plan)), usual_(*pool), ends_(*plan_, sender()) {
+    for (const SubgraphIndex stage : plan_->subgraphs.indices()) {
+      stages_.add({*plan_, stage, {}, sender()});
+      pools_.add(ComputePool::of(plan_->subgraphs[stage].scheduling, pool));
     }
   }
 
-  /// Takes the inputs out of `request`.
-  Outcome run(Request& request, const RunContext& context) {
-    ends_.start({{}, request.deployment}, std::get<Tensors>(std::move(request.inputs)),
-                request.stream);
-    const std::vector<SubgraphIndex> order = order_subgraphs(plan_);
+  Ending run(Start request) {
+    const std::shared_ptr<const Deployment> deployment = request.errand.job->deployment;
+    ends_.start(std::move(request));
     // One pass is enough, but for a fan-out, which releases an item in each.
-    for (deliver(); !outcome_;) {
-      for (const SubgraphIndex stage : order) {
-        while (const auto ready = stages_[stage].next_run()) {
-          stages_[stage].finish(ready->errand,
-                                request.deployment->run(stage, ready->inputs, context));
-          deliver();
-        }
+    for (deliver(); !ending_;) {
+      for (const SubgraphIndex stage : deployment->order()) {
+        run_ready(stage);
       }
     }
-    return std::move(*outcome_);
+    return *std::exchange(ending_, std::nullopt);
   }
 
  private:
@@ -39,49 +35,76 @@ class Walk {
     };
   }
 
+  void run_ready(SubgraphIndex stage) {
+    StageFlow& flow = stages_[stage];
+    ComputePool& pool = *pools_[stage];
+    for (Runs runs = flow.next_runs(); !runs.empty(); runs = flow.next_runs()) {
+      const auto work = [&] { perform(stage, runs, pool); };
+      &pool == &usual_ ? work() : pool.execute(work);
+      flow.finish(std::move(runs));
+      deliver();
+    }
+  }
+
   void deliver() {
     for (; !mail_.empty(); mail_.pop_front()) {
       auto& [stage, delivery] = mail_.front();
       if (stage) {
         stages_[stage].receive(std::move(delivery));
       } else {
-        outcome_ = ends_.receive(std::move(delivery));
+        ending_ = ends_.receive(std::move(delivery));
       }
     }
   }
 
-  const Plan& plan_;
+  std::shared_ptr<const Plan> plan_;
+  /// The one that the caller is in.
+  const ComputePool& usual_;
   RequestFlow ends_;
   Table<SubgraphIndex, StageFlow> stages_;
+  Table<SubgraphIndex, std::shared_ptr<ComputePool>> pools_;
   std::deque<std::pair<SubgraphIndex, Delivery>> mail_;
-  std::optional<Outcome> outcome_;
+  std::optional<Ending> ending_;
 };
 
 class LinearExecutor : public Executor {
  public:
-  explicit LinearExecutor(std::shared_ptr<ComputePool> pool) : pool_(std::move(pool)) {}
+  explicit LinearExecutor(Services services) : services_(std::move(services)) {}
 
-  std::future<Tensors> submit(Request request) override {
-    std::promise<Tensors> promise;
-    if (const auto* const refusal = std::get_if<Failure>(&request.inputs)) {
-      fulfil(promise, *refusal);
-    } else {
-      const auto turn =
-          request.stream ? std::unique_lock(request.stream->mutex) : std::unique_lock<std::mutex>();
-      pool_->execute(
-          [&] { fulfil(promise, Walk(request.deployment->plan()).run(request, *pool_)); });
+  bool runs_on_caller() const override { return true; }
+
+  void start(Start request) override {
+    Ending ending{request.errand.ticket.request};
+    try {
+      const std::shared_ptr<StreamState> stream = request.stream;
+      const auto turn = stream ? std::unique_lock(stream->mutex) : std::unique_lock<std::mutex>();
+      const std::shared_ptr<const Plan> plan = request.errand.job->deployment->shared_plan();
+      std::unique_ptr<Walk> walk = idle_walk(plan);
+      services_.pool->execute([&] { ending = walk->run(std::move(request)); });
+      const std::lock_guard lock(mutex_);
+      idle_.emplace(plan.get(), std::move(walk));
+    } catch (...) {
+      ending.outcome = Failure{current_error_message()};
     }
-    return promise.get_future();
+    services_.end(std::move(ending));
   }
 
  private:
-  std::shared_ptr<ComputePool> pool_;
+  std::unique_ptr<Walk> idle_walk(const std::shared_ptr<const Plan>& plan) {
+    const std::lock_guard lock(mutex_);
+    auto idle = idle_.extract(plan.get());
+    return idle ? std::move(idle.mapped()) : std::make_unique<Walk>(plan, services_.pool);
+  }
+
+  Services services_;
+  std::mutex mutex_;
+  std::multimap<const Plan*, std::unique_ptr<Walk>> idle_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_linear_executor(std::shared_ptr<ComputePool> pool) {
-  return std::make_unique<LinearExecutor>(std::move(pool));
+std::unique_ptr<Executor> make_linear_executor(Executor::Services services) {
+  return std::make_unique<LinearExecutor>(std::move(services));
 }
 
 }  // namespace stagewise

@@ -4,13 +4,13 @@
 
 namespace stagewise {
 
-void install_handlers(caf::event_based_actor& actor, std::function<void(Failure)> on_fault) {
+void install_handlers(caf::event_based_actor& actor, const Executor::Services& services) {
   actor.set_error_handler([](caf::error&) {});
-  actor.set_exception_handler([on_fault = std::move(on_fault)](std::exception_ptr& exception) {
+  actor.set_exception_handler([&services](std::exception_ptr& exception) {
     try {
       std::rethrow_exception(exception);
     } catch (...) {
-      on_fault({"the pipeline has stopped: " + current_error_message()});
+      services.break_down({"the pipeline has stopped: " + current_error_message()});
     }
     return caf::make_error(caf::sec::runtime_error);
   });

@@ -5,46 +5,55 @@
 #include <caf/event_based_actor.hpp>
 
 #include "actors/executor.hpp"
+#include "actors/gate.hpp"
+#include "actors/run.hpp"
 
-/// What the actors say to each other, beside the `Delivery` that carries values along the edges.
+/// What the actors say to each other, beside the `Start` of a request and the `Delivery` that
+/// carries values along the edges.
 namespace stagewise {
 
-/// From a caller to the coordinator.
-struct Submit {
-  struct Contents {
-    Gate::Pass pass;
-    Request request;
-    std::promise<Tensors> promise;
-  };
-  /// Shared, because CAF wants messages that it can copy.
-  std::shared_ptr<Contents> contents;
+/// Runs that a stage has handed to its pool.
+struct Task {
+  /// By the thread that will perform them, or by the stage when it takes them back.
+  std::atomic_flag is_claimed;
+  Runs runs;
 };
 
-/// From the compute pool to the stage whose run has ended.
+/// From the pool to the stage whose task has ended.
 struct Computed {
-  Errand errand;
-  std::vector<Value> outputs;
+  std::shared_ptr<Task> task;
+};
+
+/// To a stage that has been waiting: for bytes, or else for a batch's delay.
+struct Wake {
+  bool has_bytes;
 };
 
 /// From the executor to the coordinator, and from that to the stages.
+struct Sweep {};
 struct Stop {};
 
 /// What all actors of one executor share. It outlives them.
-struct Services {
-  std::shared_ptr<ComputePool> pool;
-  std::size_t item_window;
-  /// A task in the pool holds an actor's handle, so the actor system must wait for it.
+struct Surroundings {
+  Executor::Services services;
+  /// What the stages and their tasks point to. Only the coordinator adds to these.
+  std::vector<std::shared_ptr<const Plan>> plans;
+  std::vector<std::shared_ptr<ComputePool>> pools;
+  /// A task in a pool holds an actor's handle, so the actor system must wait for it.
   Gate tasks;
+  /// Whether a `Sweep` is on its way to the coordinator, so that a burst of stops sends one.
+  std::atomic<bool> is_sweep_due = false;
 };
 
 /// By default CAF prints an exception and drops its text, and an error reply kills whoever gets
-/// it. With these handlers an exception goes to `on_fault` and then ends the actor.
-void install_handlers(caf::event_based_actor& actor, std::function<void(Failure)> on_fault);
+/// it. With these handlers an exception is reported as a breakdown, and then ends the actor.
+void install_handlers(caf::event_based_actor& actor, const Executor::Services& services);
 
 }  // namespace stagewise
 
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Submit)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Start)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Delivery)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Computed)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Failure)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Wake)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Sweep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Stop)

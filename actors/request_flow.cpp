@@ -19,68 +19,101 @@ RequestFlow::RequestFlow(const Plan& plan, Send send)
     if (plan.subgraphs[stage].inputs.empty()) {
       input_routes_.include(stage);
     }
+    if (plan.subgraphs[stage].scheduling.in_order) {
+      ordered_stages_.push_back(stage);
+    }
   }
 }
 
-void RequestFlow::start(const Errand& errand, Tensors inputs, std::shared_ptr<StreamState> stream) {
+void RequestFlow::start(Start request) {
+  const Errand& errand = request.errand;
+  for (const SubgraphIndex stage : ordered_stages_) {
+    send_(stage, {.errand = errand, .kind = Delivery::Kind::Notice});
+  }
   std::vector<Value> values;
   values.reserve(inputs_.size());
   for (const std::string& name : inputs_) {
-    values.emplace_back(std::move(inputs.at(name)));
+    values.emplace_back(std::move(request.inputs.at(name)));
   }
   // These go at once, so only the stages that read the state wait for the request before.
-  input_routes_.dispatch(errand, values, send_);
+  input_routes_.dispatch(errand, values, request.charge, send_);
   if (plan_.states.empty()) {
     return;
   }
 
-  stream = stream ? stream : std::make_shared<StreamState>();
+  const auto stream = request.stream ? request.stream : std::make_shared<StreamState>();
   for (std::size_t state = stream->values.size(); state < plan_.states.size(); ++state) {
     stream->values.emplace_back(plan_.states[state].initial);
   }
   stream->turns.push_back(errand);
   if (stream->turns.size() == 1) {
-    state_routes_.dispatch(errand, stream->values, send_);
+    state_routes_.dispatch(errand, stream->values, nullptr, send_);
   }
-  streams_[errand.ticket.request] = std::move(stream);
+  streams_[errand.ticket.request] = stream;
 }
 
-std::optional<Outcome> RequestFlow::receive(Delivery delivery) {
+std::optional<Ending> RequestFlow::receive(Delivery delivery) {
   const Ticket& ticket = delivery.errand.ticket;
-  std::optional<std::vector<Value>> results = results_.add(ticket, std::move(delivery.arrivals));
-  if (!results) {
+  std::optional<std::vector<Arrival>> arrivals = results_.add(ticket, std::move(delivery.arrivals));
+  if (!arrivals) {
     return std::nullopt;
   }
+  const std::vector<Value> results = take_values(*arrivals);
+  Job& job = *delivery.errand.job;
+  // This one step decides both what the caller is told and whether the state moves on.
+  Outcome outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
   if (const auto stream = streams_.extract(ticket.request)) {
-    hand_on(*stream.mapped(), *results);
+    if (std::holds_alternative<Tensors>(outcome)) {
+      commit(*stream.mapped(), results);
+    }
+    hand_on(*stream.mapped());
   }
-  return conclude(std::move(*results));
+  return Ending{ticket.request, std::move(outcome), std::move(*arrivals)};
 }
 
-void RequestFlow::hand_on(StreamState& stream, const std::vector<Value>& results) const {
-  const bool succeeded = find_first<Failure>(results) == nullptr;
-  for (std::size_t state = 0; succeeded && state < plan_.states.size(); ++state) {
+void RequestFlow::sweep() {
+  const std::vector<Value> no_state(plan_.states.size(), Skipped());
+  std::erase_if(streams_, [&](const auto& entry) {
+    std::deque<Errand>& turns = entry.second->turns;
+    const auto turn = std::ranges::lower_bound(
+        turns, entry.first, {}, [](const Errand& errand) { return errand.ticket.request; });
+    if (turn == turns.begin() || !turn->job->progress.is_stopped()) {
+      return false;
+    }
+    state_routes_.dispatch(*turn, no_state, nullptr, send_);
+    turns.erase(turn);
+    return true;
+  });
+}
+
+void RequestFlow::commit(StreamState& stream, const std::vector<Value>& results) const {
+  for (std::size_t state = 0; state < plan_.states.size(); ++state) {
     const Value& next = results[plan_.result_position(plan_.states[state].name)];
     if (std::holds_alternative<Tensor>(next)) {
       stream.values[state] = next;
     }
   }
+}
+
+void RequestFlow::hand_on(StreamState& stream) const {
   stream.turns.pop_front();
   if (!stream.turns.empty()) {
-    state_routes_.dispatch(stream.turns.front(), stream.values, send_);
+    state_routes_.dispatch(stream.turns.front(), stream.values, nullptr, send_);
   }
 }
 
-Outcome RequestFlow::conclude(std::vector<Value> results) const {
+Outcome RequestFlow::conclude(const Job& job, const std::vector<Value>& results) const {
   if (const auto* const failure = find_first<Failure>(results)) {
     return *failure;
   }
   Tensors named;
-  auto next = results.begin();
+  std::size_t position = 0;
   for (const auto& [name, port] : plan_.outputs) {
-    if (auto* const tensor = std::get_if<Tensor>(&*next++)) {
-      named.emplace(name, std::move(*tensor));
+    const auto* const tensor = std::get_if<Tensor>(&results[position]);
+    if (tensor != nullptr && (!job.selection || job.selection->results[position])) {
+      named.emplace(name, *tensor);
     }
+    ++position;
   }
   for (const State& state : plan_.states) {
     named.erase(state.name);

@@ -7,8 +7,6 @@
 
 namespace stagewise {
 
-namespace detail {
-
 /// What one request of a stream hands to the next. Only the executor touches it.
 struct StreamState {
   /// By the plan's `states`; empty before the first request.
@@ -19,8 +17,25 @@ struct StreamState {
   std::mutex mutex;
 };
 
-}  // namespace detail
-using detail::StreamState;
+/// How a request ended.
+using Outcome = std::variant<Tensors, Failure>;
+
+/// A request that has been admitted.
+struct Start {
+  Errand errand;
+  Tensors inputs;
+  Charge charge;
+  /// Without one, the request starts from the initial state and leaves none.
+  std::shared_ptr<StreamState> stream;
+};
+
+/// A request that no stage works on any more.
+struct Ending {
+  std::uint64_t request = 0;
+  Outcome outcome;
+  /// Holds the charges of its results.
+  std::vector<Arrival> charges;
+};
 
 /// The protocol at the two ends of a plan, without threads: it resolves global names to stages,
 /// collects results, and commits a stream's state when a request succeeds.
@@ -29,15 +44,18 @@ class RequestFlow {
   /// The plan must outlive this.
   RequestFlow(const Plan& plan, Send send);
 
-  /// Without a stream, the request starts from the initial state and leaves none.
-  void start(const Errand& errand, Tensors inputs, std::shared_ptr<StreamState> stream);
+  void start(Start request);
 
   /// How the request ended, once this completes its results.
-  std::optional<Outcome> receive(Delivery delivery);
+  std::optional<Ending> receive(Delivery delivery);
+
+  /// Lets stopped requests go on without the state that they wait for.
+  void sweep();
 
  private:
-  Outcome conclude(std::vector<Value> results) const;
-  void hand_on(StreamState& stream, const std::vector<Value>& results) const;
+  Outcome conclude(const Job& job, const std::vector<Value>& results) const;
+  void commit(StreamState& stream, const std::vector<Value>& results) const;
+  void hand_on(StreamState& stream) const;
 
   const Plan& plan_;
   Send send_;
@@ -45,7 +63,9 @@ class RequestFlow {
   std::vector<std::string> inputs_;
   Routes input_routes_;
   Routes state_routes_;
+  std::vector<SubgraphIndex> ordered_stages_;
   Join results_;
+  /// By request, for those that are among their stream's `turns`.
   std::map<std::uint64_t, std::shared_ptr<StreamState>> streams_;
 };
 

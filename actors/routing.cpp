@@ -8,12 +8,13 @@ void Routes::add(std::size_t value, const std::vector<Port>& ports) {
   }
 }
 
-void Routes::dispatch(const Errand& errand, const std::vector<Value>& values,
+void Routes::dispatch(const Errand& errand, const std::vector<Value>& values, const Charge& charge,
                       const Send& send) const {
   for (const auto& [stage, links] : links_) {
     Delivery delivery{errand};
+    delivery.arrivals.reserve(links.size());
     for (const Link& link : links) {
-      delivery.arrivals.push_back({link.port, values[link.value]});
+      delivery.arrivals.push_back({link.port, values[link.value], charge});
     }
     send(stage, std::move(delivery));
   }

@@ -2,24 +2,31 @@
 
 #include <functional>
 
-#include "actors/deployment.hpp"
+#include "actors/job.hpp"
 #include "actors/join.hpp"
 
 /// How values get from port to port, whoever carries them.
 namespace stagewise {
 
-/// Which request a message is about, and the programs that it was submitted to.
+/// Which request a message is about.
 struct Errand {
   Ticket ticket;
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<Job> job;
 };
 
-/// Values for some of the ports of a stage, or for some of a request's results. To a fan-out it may
-/// instead be a credit: word from a gather that one item has arrived.
 struct Delivery {
+  enum class Kind : std::uint8_t {
+    /// For some of the ports of a stage, or for some of a request's results.
+    Values,
+    /// To a fan-out, from a gather at which one item has arrived.
+    Credit,
+    /// To a stage that keeps streams in order, before any values: this request is to come.
+    Notice,
+  };
+
   Errand errand;
   std::vector<Arrival> arrivals;
-  bool is_credit = false;
+  Kind kind = Kind::Values;
 };
 
 /// Sends to a stage; or, if that is absent, to whoever collects the results.
@@ -32,7 +39,8 @@ class Routes {
   /// Makes `stage` a receiver even if no value is for it.
   void include(SubgraphIndex stage) { links_[stage]; }
 
-  void dispatch(const Errand& errand, const std::vector<Value>& values, const Send& send) const;
+  void dispatch(const Errand& errand, const std::vector<Value>& values, const Charge& charge,
+                const Send& send) const;
 
  private:
   struct Link {

@@ -1,79 +1,153 @@
 #include "actors/stage.hpp"
 
+#include <algorithm>
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
+#include <set>
 
 #include "actors/stage_flow.hpp"
 
 namespace stagewise {
 namespace {
 
-/// One run of a stage's program. It touches nothing of the actor's.
-struct Task {
+/// One run waits behind each thread, so that none idles while word of its last goes round. A batch
+/// waits in the stage instead, where it can still fill.
+StageFlow::Limits limits_of(const Scheduling& scheduling, const ComputePool& pool,
+                            const Executor::Services& services) {
+  const bool queues = scheduling.batch.size == 1 && scheduling.venue == Venue::ComputePool;
+  return {.item_window = services.item_window,
+          .runs = static_cast<std::size_t>(pool.threads()) * (queues ? 2 : 1),
+          .batch = scheduling.batch.size,
+          .budget = &services.budget};
+}
+
+/// What a task needs to report back.
+struct ReturnAddress {
   Gate::Pass pass;  // First, so that it is given up last.
   caf::actor stage;
-  std::vector<Value> inputs;
-  Computed computed;
+  std::shared_ptr<Task> task;
+  bool is_performed = false;
 };
 
 class Stage : public caf::event_based_actor {
  public:
-  Stage(caf::actor_config& config, Services* services, const Plan* plan, SubgraphIndex index,
-        std::shared_ptr<const Directory> directory)
+  Stage(caf::actor_config& config, Surroundings* surroundings, const Plan* plan,
+        SubgraphIndex index, std::shared_ptr<const Directory> directory)
       : event_based_actor(config),
-        services_(*services),
+        surroundings_(*surroundings),
         index_(index),
+        scheduling_(plan->subgraphs[index].scheduling),
         directory_(std::move(directory)),
-        flow_(*plan, index, services->item_window, [this](SubgraphIndex stage, Delivery delivery) {
-          send(directory_->find(stage), std::move(delivery));
-        }) {}
+        pool_(*directory_->pools[index]),
+        flow_(*plan, index, limits_of(scheduling_, pool_, surroundings->services),
+              [this](SubgraphIndex stage, Delivery delivery) {
+                send(directory_->find(stage), std::move(delivery));
+              }) {}
 
   caf::behavior make_behavior() override {
-    install_handlers(*this,
-                     [this](Failure fault) { send(directory_->coordinator, std::move(fault)); });
+    install_handlers(*this, surroundings_.services);
     return {
         [this](Delivery& delivery) {
           flow_.receive(std::move(delivery));
-          start_ready();
+          proceed();
         },
-        [this](Computed& computed) {
-          flow_.finish(computed.errand, std::move(computed.outputs));
-          start_ready();
+        [this](const Computed& computed) {
+          tasks_.erase(computed.task);
+          flow_.finish(std::move(computed.task->runs));
+          proceed();
+        },
+        [this](Wake wake) {
+          is_watching_ = is_watching_ && !wake.has_bytes;
+          alarm_ = wake.has_bytes ? alarm_ : std::nullopt;
+          proceed();
+        },
+        [this](Sweep) {
+          sweep();
+          proceed();
         },
         [this](Stop) { quit(); },
     };
   }
 
-  /// The directory holds this actor's handle, so keeping it would keep both alive.
-  void on_exit() override { directory_.reset(); }
+  /// The directory and the budget hold this actor's handle, which would keep it alive.
+  void on_exit() override {
+    surroundings_.services.budget.forget(this);
+    directory_.reset();
+  }
 
  private:
-  void start_ready() {
-    while (std::optional<StageFlow::Run> ready = flow_.next_run()) {
-      const auto task = std::make_shared<Task>(Task{.pass = services_.tasks.enter(),
-                                                    .stage = caf::actor_cast<caf::actor>(this),
-                                                    .inputs = std::move(ready->inputs),
-                                                    .computed = {std::move(ready->errand)}});
-      ComputePool& pool = *services_.pool;
-      const auto run = [task, index = index_, &pool] {
-        const Deployment& deployment = *task->computed.errand.deployment;
-        task->computed.outputs = deployment.run(index, std::exchange(task->inputs, {}), pool);
-      };
-      pool.enqueue(run, [task] { caf::anon_send(task->stage, std::move(task->computed)); });
+  void proceed() {
+    start_ready();
+    if (flow_.delay().for_bytes && !std::exchange(is_watching_, true)) {
+      surroundings_.services.budget.watch(this, [self = caf::actor_cast<caf::actor>(this)] {
+        caf::anon_send(self, Wake{.has_bytes = true});
+      });
+      start_ready();
+    }
+    if (const auto until = flow_.delay().until; until && (!alarm_ || *until < *alarm_)) {
+      alarm_ = until;
+      delayed_send(this, *until - Clock::now(), Wake{.has_bytes = false});
     }
   }
 
-  Services& services_;
+  void start_ready() {
+    for (Runs runs = flow_.next_runs(); !runs.empty(); runs = flow_.next_runs()) {
+      if (scheduling_.venue == Venue::Handler) {
+        perform(index_, runs, pool_);
+        flow_.finish(std::move(runs));
+      } else {
+        enqueue(std::move(runs));
+      }
+    }
+  }
+
+  void enqueue(Runs runs) {
+    const auto address = std::make_shared<ReturnAddress>(ReturnAddress{
+        surroundings_.tasks.enter(), caf::actor_cast<caf::actor>(this), std::make_shared<Task>()});
+    address->task->runs = std::move(runs);
+    tasks_.insert(address->task);
+    const auto work = [address, index = index_, &pool = pool_] {
+      if (!address->task->is_claimed.test_and_set()) {
+        perform(index, address->task->runs, pool);
+        address->is_performed = true;
+      }
+    };
+    pool_.enqueue(work, [address] {
+      if (address->is_performed) {
+        caf::anon_send(address->stage, Computed{std::move(address->task)});
+      }
+    });
+  }
+
+  /// Also takes back the tasks of stopped requests that still wait for a thread.
+  void sweep() {
+    flow_.sweep();
+    std::erase_if(tasks_, [this](const std::shared_ptr<Task>& task) {
+      const auto is_needed = [this](const Run& run) { return run.errand.job->needs(index_); };
+      if (std::ranges::any_of(task->runs, is_needed) || task->is_claimed.test_and_set()) {
+        return false;
+      }
+      flow_.finish(std::move(task->runs));
+      return true;
+    });
+  }
+
+  Surroundings& surroundings_;
   SubgraphIndex index_;
+  const Scheduling& scheduling_;
   std::shared_ptr<const Directory> directory_;
+  ComputePool& pool_;
   StageFlow flow_;
+  std::set<std::shared_ptr<Task>> tasks_;
+  bool is_watching_ = false;
+  std::optional<Clock::time_point> alarm_;
 };
 
 }  // namespace
 
-caf::actor spawn_stage(caf::actor_system& system, Services& services, const Plan& plan,
+caf::actor spawn_stage(caf::actor_system& system, Surroundings& surroundings, const Plan& plan,
                        SubgraphIndex stage, std::shared_ptr<const Directory> directory) {
-  return system.spawn<Stage>(&services, &plan, stage, std::move(directory));
+  return system.spawn<Stage>(&surroundings, &plan, stage, std::move(directory));
 }
 
 }  // namespace stagewise

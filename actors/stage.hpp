@@ -4,17 +4,20 @@
 
 namespace stagewise {
 
-/// The mailboxes of one plan. It is filled before the first delivery, and not changed afterwards.
+/// The mailboxes and threads of one plan. It is filled before the first delivery, and not changed
+/// afterwards.
 struct Directory {
   const caf::actor& find(SubgraphIndex stage) const { return stage ? stages[stage] : coordinator; }
 
   Table<SubgraphIndex, caf::actor> stages;
   caf::actor coordinator;
+  /// The surroundings keep them alive.
+  Table<SubgraphIndex, ComputePool*> pools;
 };
 
 /// Starts the actor for one subgraph. It runs each request's program in the pool once its inputs
 /// are there, and sends the outputs straight to their consumers.
-caf::actor spawn_stage(caf::actor_system& system, Services& services, const Plan& plan,
+caf::actor spawn_stage(caf::actor_system& system, Surroundings& surroundings, const Plan& plan,
                        SubgraphIndex stage, std::shared_ptr<const Directory> directory);
 
 }  // namespace stagewise

@@ -1,53 +1,154 @@
 #include "actors/stage_flow.hpp"
 
-namespace stagewise {
+#include "actors/batch.hpp"
 
-StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, std::size_t item_window, Send send)
-    : send_(std::move(send)),
-      concurrency_(plan.subgraphs[stage].concurrency),
-      join_(plan.subgraphs[stage].inputs.size()) {
-  const Subgraph& subgraph = plan.subgraphs[stage];
-  for (std::size_t port = 0; port < subgraph.outputs.size(); ++port) {
-    const OutputPort& output = subgraph.outputs[port];
+namespace stagewise {
+namespace {
+
+/// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
+std::optional<Value> mark_among(const std::vector<Arrival>& inputs) {
+  std::optional<Value> mark;
+  for (const Arrival& input : inputs) {
+    if (std::holds_alternative<Failure>(input.value)) {
+      return input.value;
+    }
+    if (std::holds_alternative<Skipped>(input.value)) {
+      mark = Skipped();
+    }
+  }
+  return mark;
+}
+
+}  // namespace
+
+StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, Send send)
+    : stage_(stage),
+      subgraph_(plan.subgraphs[stage]),
+      limits_(limits),
+      send_(std::move(send)),
+      join_(subgraph_.inputs.size()) {
+  const Scheduling& scheduling = subgraph_.scheduling;
+  limits_.batch = std::min(limits.batch, scheduling.batch.size);
+  if (scheduling.concurrency > 0) {
+    limits_.runs = std::min(limits.runs, scheduling.concurrency);
+  }
+  for (std::size_t port = 0; port < subgraph_.outputs.size(); ++port) {
+    const OutputPort& output = subgraph_.outputs[port];
     routes_.add(port, output.consumers);
     if (output.is_result) {
       routes_.add(port, {{SubgraphIndex(), plan.result_position(output.name)}});
     }
   }
-  if (subgraph.role == Role::FanOut) {
-    fan_out_.emplace(subgraph, item_window);
-  } else if (subgraph.role == Role::Gather) {
+  if (subgraph_.role == Role::FanOut) {
+    fan_out_.emplace(subgraph_, limits.item_window);
+  } else if (subgraph_.role == Role::Gather) {
     gather_.emplace(plan, stage);
   }
 }
 
 void StageFlow::receive(Delivery delivery) {
   Errand& errand = delivery.errand;
-  if (delivery.is_credit) {
+  if (delivery.kind == Delivery::Kind::Credit) {
     fan_out_->credit(errand.ticket, send_);
+    return;
+  }
+  if (delivery.kind == Delivery::Kind::Notice) {
+    turns_.add(errand.job->lane, errand.ticket.request);
     return;
   }
   auto inputs = gather_ ? gather_->add(errand, std::move(delivery.arrivals), send_)
                         : join_.add(errand.ticket, std::move(delivery.arrivals));
-  if (inputs) {
-    ready_.emplace(errand.ticket, Run{errand, std::move(*inputs)});
+  if (!inputs) {
+    return;
+  }
+  Run run{std::move(errand), std::move(*inputs)};
+  if (const auto mark = run.errand.job->needs(stage_) ? mark_among(run.inputs) : Skipped()) {
+    pass_on(std::move(run), *mark);
+    return;
+  }
+  for (const Arrival& input : run.inputs) {
+    run.input_bytes += bytes_in(input.value);
+  }
+  Waiting& waiting = ready_[run.errand.ticket];
+  waiting = {std::move(run), limits_.batch > 1 ? Clock::now() : Clock::time_point()};
+}
+
+void StageFlow::sweep() {
+  for (auto entry = ready_.begin(); entry != ready_.end();) {
+    if (const auto visited = entry++; !visited->second.run.errand.job->needs(stage_)) {
+      pass_on(std::move(ready_.extract(visited).mapped().run));
+    }
   }
 }
 
-std::optional<StageFlow::Run> StageFlow::next_run() {
-  if (ready_.empty() || (concurrency_ > 0 && running_ >= concurrency_)) {
-    return std::nullopt;
+Runs StageFlow::next_runs() {
+  delay_ = {};
+  for (auto first = ready_.begin(); first != ready_.end() && running_ < limits_.runs; ++first) {
+    if (!has_turn(first->second.run)) {
+      continue;
+    }
+    if (limits_.budget != nullptr && grows_.value_or(true) &&
+        !limits_.budget->lets_grow(first->first.request)) {
+      delay_.for_bytes = true;
+      break;
+    }
+    Runs runs;
+    if (limits_.batch == 1) {
+      runs.push_back(std::move(ready_.extract(first).mapped().run));
+    } else {
+      const std::vector<Ready::iterator> members = companions(first);
+      const Clock::time_point due = first->second.since + subgraph_.scheduling.batch.delay;
+      if (members.size() < limits_.batch && Clock::now() < due) {
+        delay_.until = std::min(delay_.until.value_or(due), due);
+        continue;
+      }
+      for (const auto& member : members) {
+        runs.push_back(std::move(ready_.extract(member).mapped().run));
+      }
+    }
+    ++running_;
+    return runs;
   }
-  ++running_;
-  return std::move(ready_.extract(ready_.begin()).mapped());
+  return {};
 }
 
-void StageFlow::finish(const Errand& errand, std::vector<Value> outputs) {
+void StageFlow::finish(Runs runs) {
   --running_;
+  for (Run& run : runs) {
+    pass_on(std::move(run));
+  }
+}
+
+bool StageFlow::has_turn(const Run& run) const {
+  return !subgraph_.scheduling.in_order ||
+         turns_.first(run.errand.job->lane) == run.errand.ticket.request;
+}
+
+std::vector<StageFlow::Ready::iterator> StageFlow::companions(Ready::iterator first) {
+  std::vector<Ready::iterator> members{first};
+  for (auto other = std::next(first); other != ready_.end() && members.size() < limits_.batch;
+       ++other) {
+    if (has_turn(other->second.run) && can_merge(stage_, first->second.run, other->second.run)) {
+      members.push_back(other);
+    }
+  }
+  return members;
+}
+
+void StageFlow::pass_on(Run run, const Value& mark) {
+  Charge charge;
+  if (!run.outputs) {
+    run.outputs.emplace(subgraph_.outputs.size(), mark);
+  } else if (const std::int64_t bytes = bytes_in(*run.outputs); bytes > 0 && limits_.budget) {
+    grows_ = grows_.value_or(false) || bytes > run.input_bytes;
+    charge = limits_.budget->charge(bytes);
+  }
+  run.inputs.clear();
+  turns_.remove(run.errand.job->lane, run.errand.ticket.request);
   if (fan_out_) {
-    fan_out_->open(errand, std::move(outputs), send_);
+    fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);
   } else {
-    routes_.dispatch(errand, outputs, send_);
+    routes_.dispatch(run.errand, *run.outputs, charge, send_);
   }
 }
 

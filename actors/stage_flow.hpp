@@ -1,6 +1,8 @@
 #pragma once
 
 #include "actors/fan_out.hpp"
+#include "actors/run.hpp"
+#include "actors/turns.hpp"
 
 namespace stagewise {
 
@@ -8,29 +10,65 @@ namespace stagewise {
 /// outputs go. A stage actor drives one, and so does the linear executor.
 class StageFlow {
  public:
-  struct Run {
-    Errand errand;
-    std::vector<Value> inputs;
+  struct Limits {
+    /// How many items of one fan-out run may be under way at once.
+    std::size_t item_window = 1;
+    /// How many runs may be, whatever the subgraph allows.
+    std::size_t runs = 1;
+    /// The most requests in a batch, likewise.
+    std::size_t batch = 1;
+    /// Null for no bound on bytes.
+    Budget* budget = nullptr;
   };
 
-  /// `item_window` is how many items of one fan-out run may be under way at once.
-  StageFlow(const Plan& plan, SubgraphIndex stage, std::size_t item_window, Send send);
+  /// Why runs that have all their inputs do not start, if not for lack of a free place.
+  struct Delay {
+    bool for_bytes = false;
+    /// When a batch that is not full will have waited enough.
+    std::optional<Clock::time_point> until;
+  };
 
+  StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, Send send);
+
+  /// What need not run is passed on at once, as marks: what has failed, been skipped or stopped, or
+  /// is not asked for.
   void receive(Delivery delivery);
+  /// Passes on the waiting runs whose requests have been stopped since.
+  void sweep();
 
-  /// The oldest run that has all its inputs, if the stage may start another.
-  std::optional<Run> next_run();
-  void finish(const Errand& errand, std::vector<Value> outputs);
+  /// The oldest run that may start, with those that join it in a batch; or none.
+  Runs next_runs();
+  /// Why the last call gave none.
+  const Delay& delay() const { return delay_; }
+  void finish(Runs runs);
 
  private:
+  struct Waiting {
+    Run run;
+    Clock::time_point since;
+  };
+  using Ready = std::map<Ticket, Waiting>;
+
+  bool has_turn(const Run& run) const;
+  /// The batch that `first` would lead.
+  std::vector<Ready::iterator> companions(Ready::iterator first);
+  /// Without outputs, `mark` comes out of every port.
+  void pass_on(Run run, const Value& mark = Skipped());
+
+  SubgraphIndex stage_;
+  const Subgraph& subgraph_;
+  Limits limits_;
   Send send_;
-  std::size_t concurrency_;
   Join join_;
   Routes routes_;
   std::optional<ItemWindow> fan_out_;
   std::optional<ItemCollector> gather_;
-  std::map<Ticket, Run> ready_;
+  Turns turns_;
+  Ready ready_;
   std::size_t running_ = 0;
+  /// Whether any run has given more bytes than it took; unknown before the first.
+  std::optional<bool> grows_;
+  Delay delay_;
 };
 
 }  // namespace stagewise

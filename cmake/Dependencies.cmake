@@ -11,6 +11,7 @@ find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # libzip's own CMake package also demands its command-line tools.

@@ -6,12 +6,24 @@ if(CCACHE_PROGRAM AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE_PROGRAM})
 endif()
 
+# A project that sets no build type would otherwise get kernels that are many times slower.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(PREPEND CMAKE_CXX_FLAGS "-O2 -DNDEBUG ")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Each layer has its share of <stagewise/...>.
+set(STAGEWISE_PUBLIC_FOLDERS
+  ${PROJECT_SOURCE_DIR}/graph/include
+  ${PROJECT_SOURCE_DIR}/actors/include
+  ${PROJECT_SOURCE_DIR}/libpipeline/include)
 
 # Gives a target every source file in the listed folders, so that a new file needs no listing.
 function(stagewise_sources target)
@@ -24,9 +36,14 @@ function(stagewise_sources target)
     -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 endfunction()
 
-function(stagewise_library target)
-  add_library(${target} STATIC)
-  stagewise_sources(${target} ${ARGN})
+# A part of the one shared library. Arguments after USES are the libraries that it needs.
+function(stagewise_part target)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" USES)
+  add_library(${target} OBJECT)
+  stagewise_sources(${target} ${part_UNPARSED_ARGUMENTS})
+  target_include_directories(${target} PRIVATE ${STAGEWISE_PUBLIC_FOLDERS})
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_link_libraries(${target} PRIVATE fmt::fmt ${part_USES})
 endfunction()
 
 function(stagewise_program target)

@@ -18,6 +18,12 @@ class RunContext {
   /// How many threads a parallel loop should use right now: all of them for a lone request, and
   /// 1 while there are enough runs to keep every core busy.
   virtual int parallelism() const = 0;
+
+  /// Whether nobody waits for the run's outputs any more. A long run should ask, and then throw.
+  virtual bool is_stopped() const { return false; }
+
+  /// The number of the request's stream; 0 outside any.
+  virtual std::uint64_t stream() const { return 0; }
 };
 
 /// A compiled subgraph. It is immutable, and any number of threads may run it at once.
@@ -58,6 +64,9 @@ class Backend {
   virtual std::optional<std::string> decline(const Graph& graph,
                                              const Operation& operation) const = 0;
 
+  /// Whether `operation` must have a subgraph to itself.
+  virtual bool isolates(const Operation& /*operation*/) const { return false; }
+
   /// Puts every operation of `graph` in one group. `typical` has the shapes of a likely request.
   virtual std::vector<FusionGroup> fusion_groups(const Graph& graph,
                                                  const Facts& typical) const = 0;
@@ -66,5 +75,8 @@ class Backend {
   virtual std::shared_ptr<const Program> compile(Graph graph,
                                                  const std::vector<PortUse>& outputs) const = 0;
 };
+
+/// In order of preference.
+using Backends = std::vector<std::shared_ptr<const Backend>>;
 
 }  // namespace stagewise

@@ -45,4 +45,14 @@ std::string quote_all(const Names& names) {
   return list.empty() ? "none" : list;
 }
 
+/// Likewise for the keys of a map.
+template <typename Map>
+std::string quote_keys(const Map& map) {
+  std::string list;
+  for (const auto& entry : map) {
+    list += (list.empty() ? "" : ", ") + quote(entry.first);
+  }
+  return list.empty() ? "none" : list;
+}
+
 }  // namespace stagewise

@@ -16,5 +16,12 @@ inline constexpr std::int64_t window_extent = std::int64_t{1} << 24;
 inline constexpr std::int64_t image_pixels = 250'000'000;
 inline constexpr int threads = 1024;
 inline constexpr int stages = 1024;
+/// Requests in one batch.
+inline constexpr int batch = 65'536;
+inline constexpr std::int64_t pipeline_file_bytes = std::int64_t{4} << 20;
+/// Entries of a pipeline file and of those that it includes, counted with their aliases expanded.
+inline constexpr int pipeline_file_entries = 100'000;
+/// Pipelines within pipelines, in files.
+inline constexpr int pipeline_depth = 32;
 
 }  // namespace stagewise::limits

@@ -8,27 +8,31 @@
 namespace stagewise {
 
 struct detail::TensorAccess {
-  static Tensor make(ElementType type, Shape shape, void* data,
-                     std::shared_ptr<const Storage> storage) {
+  struct Body : TensorHead {
+    Storage storage;
+  };
+
+  static Tensor make(ElementType type, Shape shape, void* data, Storage storage) {
     if (type == ElementType::Undefined) {
       fail_on_undefined_type();
     }
     Tensor tensor;
     tensor.size_ = checked_byte_count(type, shape) / size_of(type);
-    tensor.storage_ = std::move(storage);
+    tensor.head_ = std::make_shared<const Body>(Body{{std::move(shape)}, std::move(storage)});
     tensor.data_ = data;
-    tensor.shape_ = std::move(shape);
     tensor.type_ = type;
     return tensor;
   }
 
   static Tensor reshaped(const Tensor& tensor, Shape shape) {
-    Tensor result = make(tensor.type_, std::move(shape), tensor.data_, tensor.storage_);
+    Tensor result = make(tensor.type_, std::move(shape), tensor.data_, storage(tensor));
     result.require_size(tensor.size_);
     return result;
   }
 
-  static const Storage& storage(const Tensor& tensor) { return *tensor.storage_; }
+  static const Storage& storage(const Tensor& tensor) {
+    return static_cast<const Body&>(*tensor.head_).storage;
+  }
 };
 
 Tensor::Tensor(ElementType type, Shape shape) : Tensor(allocate_tensor(type, std::move(shape))) {
@@ -60,7 +64,7 @@ Tensor Tensor::clone() const {
   if (!*this) {
     return {};
   }
-  Tensor copy = allocate_tensor(type_, shape_, storage_->layout);
+  Tensor copy = allocate_tensor(type_, shape(), storage_of(*this).layout);
   copy_bytes(*this, copy);
   return copy;
 }
@@ -73,13 +77,12 @@ void Tensor::require_type(ElementType type) const {
 
 void Tensor::require_size(std::size_t size) const {
   if (size != static_cast<std::size_t>(size_)) {
-    fail("a tensor of shape {} holds {} elements, not {}", to_string(shape_), size_, size);
+    fail("a tensor of shape {} holds {} elements, not {}", to_string(shape()), size_, size);
   }
 }
 
 Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage) {
-  return detail::TensorAccess::make(type, std::move(shape), data,
-                                    std::make_shared<const Storage>(std::move(storage)));
+  return detail::TensorAccess::make(type, std::move(shape), data, std::move(storage));
 }
 
 Tensor allocate_tensor(ElementType type, Shape shape, Layout layout) {

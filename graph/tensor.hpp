@@ -21,14 +21,13 @@ class DeviceMemory {
 };
 
 /// Where a tensor's elements live, and how.
-struct detail::Storage {
+struct Storage {
   std::shared_ptr<const void> owner;
   Ownership ownership = Ownership::Ours;
   Layout layout = Layout::RowMajor;
   /// Null for host memory.
   std::shared_ptr<const DeviceMemory> device;
 };
-using detail::Storage;
 
 /// A tensor over `data`, which `storage` keeps alive.
 Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage);

@@ -3,6 +3,7 @@
 #include <string>
 #include <variant>
 
+#include <stagewise/error.hpp>
 #include <stagewise/tensor.hpp>
 
 namespace stagewise {
@@ -11,6 +12,7 @@ namespace stagewise {
 /// downstream still hears of the request and it ends exactly once.
 struct Failure {
   std::string message;
+  ErrorKind kind = ErrorKind::Failed;
 };
 
 /// Likewise for a branch that a function has ended on purpose.

@@ -1,23 +1,26 @@
 #include "libpipeline/loaded_model.hpp"
 
 #include "graph/passes/passes.hpp"
+#include "libpipeline/compose/recipe.hpp"
 
 namespace stagewise {
 namespace {
 
-std::shared_ptr<const Deployment> deployed(Graph simplified, const Backend& backend,
+std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& backends,
                                            const CutOptions& cuts) {
   // In two statements, so that the whole graph has let go of the weights before they are packed.
-  Partition partition = make_plan(std::move(simplified), backend, cuts);
-  return std::make_shared<const Deployment>(compile(std::move(partition), backend));
+  Partition partition = make_plan(std::move(simplified), backends, cuts);
+  return std::make_shared<const Deployment>(compile(std::move(partition), backends));
 }
 
 }  // namespace
 
-LoadedModel::LoadedModel(Model model, std::shared_ptr<const Backend> backend,
+LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& backends,
                          const CutOptions& cuts)
     : overridable_(std::make_shared<Overridable>()) {
-  overridable_->backend = std::move(backend);
+  Model model = read_model(file);
+  file_ = std::filesystem::absolute(file);
+  overridable_->backends = backends;
   overridable_->cuts = cuts;
   Graph& graph = model.graph;
   if (!model.optional_inputs.empty()) {
@@ -28,16 +31,22 @@ LoadedModel::LoadedModel(Model model, std::shared_ptr<const Backend> backend,
     input.make_required(overridable_->graph);
   }
   signature_ = simplify_for_signature(model);
-  deploy(deployed(std::move(graph), *overridable_->backend, cuts));
+  deploy(deployed(std::move(graph), backends, cuts));
 }
 
 std::unique_ptr<Workload> LoadedModel::clone() const {
   return std::make_unique<LoadedModel>(*this);
 }
 
-Request LoadedModel::route(Tensors inputs) {
+Blueprint LoadedModel::outline() const {
+  const CutOptions& cuts = overridable_->cuts;
+  const Recipe::Model model{file_, {}, {static_cast<int>(cuts.stages), cuts.cuts}};
+  return blueprint_around({"model", nullptr, std::make_shared<Recipe>(Recipe{model})}, signature_);
+}
+
+std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
   if (inputs.size() == signature_.inputs.size()) {
-    return {deployment(), std::move(inputs)};
+    return deployment();
   }
   Overridable& shared = *overridable_;
   inputs.insert(shared.defaults.begin(), shared.defaults.end());
@@ -45,9 +54,9 @@ Request LoadedModel::route(Tensors inputs) {
   if (!shared.deployment) {
     Graph graph = shared.graph;
     simplify(graph);
-    shared.deployment = deployed(std::move(graph), *shared.backend, shared.cuts);
+    shared.deployment = deployed(std::move(graph), shared.backends, shared.cuts);
   }
-  return {shared.deployment, std::move(inputs)};
+  return shared.deployment;
 }
 
 }  // namespace stagewise

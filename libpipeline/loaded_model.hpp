@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "graph/onnx/reader.hpp"
+#include "libpipeline/compose/blueprint.hpp"
 #include "libpipeline/workload.hpp"
 
 namespace stagewise {
@@ -13,14 +14,15 @@ namespace stagewise {
 /// overrides one has the model compiled a second time, with all of them as real inputs.
 class LoadedModel : public Workload {
  public:
-  LoadedModel(Model model, std::shared_ptr<const Backend> backend, const CutOptions& cuts);
+  LoadedModel(const std::filesystem::path& file, const Backends& backends, const CutOptions& cuts);
 
   std::unique_ptr<Workload> clone() const override;
+  Blueprint outline() const override;
 
  private:
   /// What clones share.
   struct Overridable {
-    std::shared_ptr<const Backend> backend;
+    Backends backends;
     CutOptions cuts;
     Tensors defaults;
     /// Empty for a model without optional inputs.
@@ -29,8 +31,9 @@ class LoadedModel : public Workload {
     std::shared_ptr<const Deployment> deployment;
   };
 
-  Request route(Tensors inputs) override;
+  std::shared_ptr<const Deployment> route(Tensors& inputs) override;
 
+  std::filesystem::path file_;
   std::shared_ptr<Overridable> overridable_;
 };
 

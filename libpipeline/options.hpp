@@ -19,6 +19,9 @@ inline void check_option(std::string_view option, int value, int most) {
 inline void check_executor_options(const Options& options) {
   check_option("threads", options.threads, limits::threads);
   check_option("in_flight", options.in_flight, std::numeric_limits<int>::max());
+  if (options.in_flight_bytes < 0) {
+    fail("in_flight_bytes is {}, but must not be negative", options.in_flight_bytes);
+  }
 }
 
 /// `role` is "input" or the like.

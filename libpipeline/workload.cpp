@@ -20,12 +20,23 @@ void Workload::deploy(std::shared_ptr<const Deployment> deployment) {
   deployment_.swap(deployment);  // The old weights are freed outside the lock.
 }
 
-Request Workload::make_request(Tensors inputs) {
+Request Workload::make_request(Tensors inputs, const std::vector<std::string>& outputs,
+                               bool keeps_state) {
+  const auto job = std::make_shared<Job>();
   try {
     signature_.check(inputs);
-    return route(std::move(inputs));
+    for (const std::string& name : outputs) {
+      if (find_named(signature_.outputs, name) == nullptr) {
+        fail("unknown output {}; the outputs are {}", quote(name), quote_names(signature_.outputs));
+      }
+    }
+    job->deployment = route(inputs);
+    if (!outputs.empty()) {
+      job->selection = select(*job->deployment, outputs, keeps_state);
+    }
+    return {job, std::move(inputs)};
   } catch (...) {
-    return {deployment(), Failure{current_error_message()}};
+    return {job, Failure{current_error_message()}};
   }
 }
 

@@ -4,10 +4,14 @@
 
 #include <stagewise/pipeline.hpp>
 
-#include "actors/executor.hpp"
+#include "actors/admission.hpp"
 #include "libpipeline/signature.hpp"
 
 namespace stagewise {
+
+namespace detail {
+struct Blueprint;
+}
 
 using ParameterGroups = std::map<std::string, ParameterGroup>;
 
@@ -22,12 +26,15 @@ class detail::Workload {
   /// The one that new requests run on.
   std::shared_ptr<const Deployment> deployment() const;
 
-  /// Never throws: a request that does not fit is marked as refused.
-  Request make_request(Tensors inputs);
+  /// For those outputs, or if there are none for all. A request that does not fit is marked as
+  /// wrong, and nothing is thrown.
+  Request make_request(Tensors inputs, const std::vector<std::string>& outputs, bool keeps_state);
 
   /// Called only for one of `parameters()`.
   virtual void set_params(const std::string& /*group*/, const Tensors& /*weights*/) {}
   virtual std::unique_ptr<Workload> clone() const = 0;
+  /// What it takes to build it again as it is now. The modules have recipes, and no definitions.
+  virtual Blueprint outline() const = 0;
 
  protected:
   Workload() = default;
@@ -40,8 +47,8 @@ class detail::Workload {
   ParameterGroups parameters_;
 
  private:
-  /// The request for inputs that fit the signature.
-  virtual Request route(Tensors inputs) { return {deployment(), std::move(inputs)}; }
+  /// What inputs that fit the signature run on. It may add to them.
+  virtual std::shared_ptr<const Deployment> route(Tensors& /*inputs*/) { return deployment(); }
 
   mutable std::mutex mutex_;
   std::shared_ptr<const Deployment> deployment_;

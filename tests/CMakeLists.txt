@@ -3,9 +3,11 @@ find_package(rapidcheck REQUIRED)
 find_path(ONNX_TEST_DATA node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data REQUIRED)
 find_path(FASHION_MNIST t10k-images-idx3-ubyte.gz PATHS /usr/share/datasets/fashion-mnist REQUIRED)
 
-stagewise_library(stagewise_test_support support)
-target_link_libraries(stagewise_test_support PUBLIC
-  stagewise_io stagewise_actors stagewise_cpu doctest::doctest rapidcheck)
+add_library(stagewise_test_support STATIC)
+stagewise_sources(stagewise_test_support support)
+target_link_libraries(stagewise_test_support
+  PUBLIC stagewise doctest::doctest fmt::fmt rapidcheck
+  PRIVATE JPEG::JPEG PNG::PNG)
 target_compile_definitions(stagewise_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
 
@@ -22,17 +24,26 @@ target_link_libraries(graph_tests PRIVATE onnx_proto)
 stagewise_suite(actors actors)
 
 stagewise_suite(cpu libpipeline/backends/cpu)
-target_link_libraries(cpu_tests PRIVATE hwy::hwy)
+target_link_libraries(cpu_tests PRIVATE stagewise_highway)
 
-stagewise_suite(api libpipeline libpipeline/compose)
+add_library(test_modules MODULE)
+stagewise_sources(test_modules libpipeline/library)
+target_link_libraries(test_modules PRIVATE stagewise)
+
+stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file)
+target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
+add_dependencies(api_tests test_modules)
 
 stagewise_suite(io libpipeline/io)
-target_link_libraries(io_tests PRIVATE JPEG::JPEG PNG::PNG PkgConfig::zip)
+target_link_libraries(io_tests PRIVATE PkgConfig::zip)
 
 stagewise_suite(cli libpipeline/cli)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
-target_compile_definitions(cli_tests PRIVATE STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>")
-add_dependencies(cli_tests stagewise_cli)
+target_compile_definitions(cli_tests PRIVATE
+  STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>"
+  STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>"
+  STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+add_dependencies(cli_tests stagewise_cli test_modules)
 
 # Suites of models from outside the project. Each is skipped where its folder is absent.
 stagewise_program(model_tests models)
@@ -48,6 +59,13 @@ stagewise_model_suite(shared ${PROJECT_SOURCE_DIR}/../shared)
 
 add_test(NAME includes
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
+
+# Each builds examples/function_library, as a project outside the checkout.
+foreach(way install deb fetch)
+  add_test(NAME outside_${way}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  set_tests_properties(outside_${way} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endforeach()
 
 if(STAGEWISE_EXAMPLES)
   add_test(NAME demo

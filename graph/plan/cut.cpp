@@ -1,6 +1,7 @@
 #include "graph/plan/cut.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/ops/registry.hpp"
 #include "graph/plan/balance.hpp"
@@ -28,14 +29,42 @@ std::vector<OperandIndex> find_cuts(const Graph& graph, const std::vector<std::s
   return operands;
 }
 
-/// The backend's groups, in an order in which they can run. It sees the forced cuts as outputs, so
-/// that it fuses nothing across them.
-std::vector<FusionGroup> ordered_groups(Graph& graph, const Backend& backend, const Facts& typical,
+/// The groups of the operations that are placed on `backend`. It is shown those alone, and sees the
+/// forced cuts and what other backends read as outputs, so that it fuses nothing across them.
+std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
+                                   const Placement& placement, const Facts& typical,
+                                   const std::vector<OperandIndex>& cuts) {
+  Graph own{graph.names, graph.facts, {}, graph.inputs, graph.outputs};
+  own.outputs.insert(own.outputs.end(), cuts.begin(), cuts.end());
+  Table<OperationIndex, OperationIndex> originals;
+  for (const OperationIndex index : graph.operations.indices()) {
+    const Operation& operation = graph.operations[index];
+    if (placement[index] == &backend) {
+      own.operations.add(operation);
+      originals.add(index);
+    } else {
+      std::ranges::copy(operation.reads(), std::back_inserter(own.outputs));
+      std::ranges::copy(operation.outputs, std::back_inserter(own.inputs));
+    }
+  }
+  std::vector<FusionGroup> groups = backend.fusion_groups(own, typical);
+  for (FusionGroup& group : groups) {
+    for (OperationIndex& operation : group.operations) {
+      operation = originals[operation];
+    }
+  }
+  return groups;
+}
+
+/// The groups of all backends, in an order in which they can run.
+std::vector<FusionGroup> ordered_groups(const Graph& graph, const Placement& placement,
+                                        const Facts& typical,
                                         const std::vector<OperandIndex>& cuts) {
-  const std::vector<OperandIndex> outputs = graph.outputs;
-  graph.outputs.insert(graph.outputs.end(), cuts.begin(), cuts.end());
-  std::vector<FusionGroup> groups = backend.fusion_groups(graph, typical);
-  graph.outputs = outputs;
+  std::vector<FusionGroup> groups;
+  for (const Backend* const backend : std::set(placement.begin(), placement.end())) {
+    std::ranges::move(groups_on(*backend, graph, placement, typical, cuts),
+                      std::back_inserter(groups));
+  }
   std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
   return groups;
 }
@@ -47,13 +76,16 @@ struct Row {
 
 /// A unit for each group. An operation that reads only a tensor's shape joins that tensor's
 /// producer, so that no tensor crosses a cut just to be measured.
-Row make_row(const Graph& graph, const Links& links, const std::vector<FusionGroup>& groups) {
+Row make_row(const Graph& graph, const Links& links, const Placement& placement,
+             const std::vector<FusionGroup>& groups) {
   Row row{.unit_of = Table<OperationIndex, std::size_t>(graph.operations.size())};
   for (const FusionGroup& group : groups) {
     const Operation& first = graph.operations[group.operations.front()];
     const Operator* const rules = find_operator(first);
-    const bool measures = rules != nullptr && rules->data_use == DataUse::ShapeOnly &&
-                          group.operations.size() == 1 && links.producer[first.inputs[0]];
+    const bool measures =
+        rules != nullptr && rules->data_use == DataUse::ShapeOnly && group.operations.size() == 1 &&
+        links.producer[first.inputs[0]] &&
+        placement[links.producer[first.inputs[0]]] == placement[group.operations.front()];
     const std::size_t unit =
         measures ? row.unit_of[links.producer[first.inputs[0]]] : row.units.size();
     row.units.resize(std::max(row.units.size(), unit + 1));
@@ -63,6 +95,21 @@ Row make_row(const Graph& graph, const Links& links, const std::vector<FusionGro
     }
   }
   return row;
+}
+
+/// Forces a cut where the backend changes, and around each operation that must stand alone.
+void separate_backends(const Graph& graph, const Placement& placement, Row& row) {
+  std::vector<const Backend*> backends(row.units.size());
+  std::vector<bool> is_alone(row.units.size());
+  for (const OperationIndex operation : graph.operations.indices()) {
+    const std::size_t unit = row.unit_of[operation];
+    backends[unit] = placement[operation];
+    is_alone[unit] = is_alone[unit] || backends[unit]->isolates(graph.operations[operation]);
+  }
+  for (std::size_t unit = 1; unit < row.units.size(); ++unit) {
+    row.units[unit - 1].must_cut_after =
+        backends[unit - 1] != backends[unit] || is_alone[unit - 1] || is_alone[unit];
+  }
 }
 
 void count_crossing_bytes(const Links& links, const Facts& typical, Row& row) {
@@ -88,11 +135,12 @@ void count_crossing_bytes(const Links& links, const Facts& typical, Row& row) {
 
 }  // namespace
 
-std::vector<Part> cut(Graph& graph, const Backend& backend, const CutOptions& options) {
+std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutOptions& options) {
   const std::vector<OperandIndex> cuts = find_cuts(graph, options.cuts);
   const Facts typical = typical_facts(graph);
   const Links links(graph);
-  Row row = make_row(graph, links, ordered_groups(graph, backend, typical, cuts));
+  Row row = make_row(graph, links, placement, ordered_groups(graph, placement, typical, cuts));
+  separate_backends(graph, placement, row);
   count_crossing_bytes(links, typical, row);
   for (const OperandIndex operand : cuts) {
     row.units[row.unit_of[links.producer[operand]]].must_cut_after = true;
@@ -100,12 +148,14 @@ std::vector<Part> cut(Graph& graph, const Backend& backend, const CutOptions& op
 
   // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
   const std::vector<std::size_t> part_of = balance(row.units, options.stages);
-  std::vector<Part> parts(part_of.empty() ? 1 : part_of.back() + 1, Part{backend.name()});
+  std::vector<Part> parts(part_of.empty() ? 0 : part_of.back() + 1);
   for (std::size_t unit = 0; unit < part_of.size(); ++unit) {
     parts[part_of[unit]].estimated_seconds += row.units[unit].cost;
   }
   for (const OperationIndex operation : graph.operations.indices()) {
-    parts[part_of[row.unit_of[operation]]].operations.push_back(operation);
+    Part& part = parts[part_of[row.unit_of[operation]]];
+    part.backend = placement[operation]->name();
+    part.operations.push_back(operation);
   }
   return parts;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/plan/placement.hpp"
 #include "graph/plan/planner.hpp"
 
 namespace stagewise {
@@ -11,8 +12,7 @@ struct Part {
   double estimated_seconds = 0;
 };
 
-/// Divides the graph into at least one part, none of which reads from a later one. The graph is
-/// changed only for the duration of the call.
-std::vector<Part> cut(Graph& graph, const Backend& backend, const CutOptions& options);
+/// Divides the operations into parts, each on one backend, none of which reads from a later one.
+std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutOptions& options);
 
 }  // namespace stagewise

@@ -1,5 +1,7 @@
 #include "graph/plan/placement.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 
 namespace stagewise {
@@ -10,26 +12,34 @@ struct Declined {
   std::size_t count = 0;
 };
 
-void collect(const Graph& graph, const Backend& backend, std::map<std::string, Declined>& reasons) {
+using Reasons = std::map<std::string, Declined>;
+
+Placement try_to_place(const Graph& graph, const Backends& backends, Reasons& reasons) {
+  Placement placement;
   for (const Operation& operation : graph.operations) {
-    if (const auto reason = backend.decline(graph, operation)) {
-      ++reasons.try_emplace(*reason, Declined{operation.name}).first->second.count;
+    const auto chosen = std::ranges::find_if(
+        backends, [&](const auto& backend) { return !backend->decline(graph, operation); });
+    placement.add(chosen != backends.end() ? chosen->get() : nullptr);
+    if (chosen == backends.end()) {
+      const std::string reason = backends.back()->decline(graph, operation).value();
+      ++reasons.try_emplace(reason, Declined{operation.name}).first->second.count;
     }
     for (const auto& [name, attribute] : operation.attributes.all()) {
       if (const auto* const body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        collect(**body, backend, reasons);
+        try_to_place(**body, backends, reasons);
       }
     }
   }
+  return placement;
 }
 
 }  // namespace
 
-void require_support(const Graph& graph, const Backend& backend) {
-  std::map<std::string, Declined> reasons;
-  collect(graph, backend, reasons);
+Placement place(const Graph& graph, const Backends& backends) {
+  Reasons reasons;
+  Placement placement = try_to_place(graph, backends, reasons);
   if (reasons.empty()) {
-    return;
+    return placement;
   }
   std::string list;
   for (const auto& [reason, declined] : reasons) {
@@ -37,7 +47,7 @@ void require_support(const Graph& graph, const Backend& backend) {
         declined.count > 1 ? fmt::format(" and {} more", declined.count - 1) : "";
     list += fmt::format("\n  {}, in node {}{}", reason, quote(declined.first_node), others);
   }
-  fail("the {} backend does not support these operators:{}", backend.name(), list);
+  fail("the {} backend does not support these operators:{}", backends.back()->name(), list);
 }
 
 }  // namespace stagewise

@@ -7,6 +7,7 @@
 #include <stagewise/tensor.hpp>
 
 #include "graph/index.hpp"
+#include "graph/plan/scheduling.hpp"
 
 namespace stagewise {
 
@@ -52,8 +53,7 @@ struct Subgraph {
   std::vector<std::string> inputs;
   std::vector<OutputPort> outputs;
   double estimated_seconds = 0;
-  /// How many requests it may run at once; 0 for any number.
-  std::size_t concurrency = 0;
+  Scheduling scheduling;
   Role role = Role::Compute;
 };
 

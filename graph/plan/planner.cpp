@@ -1,14 +1,22 @@
 #include "graph/plan/planner.hpp"
 
+#include <algorithm>
+
 #include "graph/plan/cut.hpp"
 #include "graph/plan/placement.hpp"
 #include "graph/plan/wiring.hpp"
 
 namespace stagewise {
 
-Partition make_plan(Graph graph, const Backend& backend, const CutOptions& options) {
-  require_support(graph, backend);
-  const std::vector<Part> parts = cut(graph, backend, options);
+Partition make_plan(Graph graph, const Backends& backends, const CutOptions& options) {
+  std::vector<Part> parts = cut(graph, place(graph, backends), options);
+  // Outputs that are constants or inputs pass through the last part.
+  const Links links(graph);
+  const bool passes_some = std::ranges::any_of(
+      graph.outputs, [&](OperandIndex output) { return !links.producer[output]; });
+  if (parts.empty() || (passes_some && parts.back().backend != backends.back()->name())) {
+    parts.push_back({backends.back()->name()});
+  }
   return wire(graph, parts);
 }
 

@@ -18,7 +18,7 @@ struct Partition {
   Table<SubgraphIndex, Graph> graphs;
 };
 
-/// Places, cuts and wires a simplified graph. Throws one error for all that the backend declines.
-Partition make_plan(Graph graph, const Backend& backend, const CutOptions& options);
+/// Places, cuts and wires a simplified graph. Throws one error for all that no backend takes.
+Partition make_plan(Graph graph, const Backends& backends, const CutOptions& options);
 
 }  // namespace stagewise

@@ -91,7 +91,8 @@ struct Measurement {
 };
 
 /// Keeps the pipeline full for that long, and then lets it drain.
-Measurement stream(Pipeline& pipeline, const std::vector<Tensors>& requests, double seconds) {
+Measurement stream(Pipeline& pipeline, const std::vector<Tensors>& requests,
+                   const RequestOptions& options, double seconds) {
   struct Pending {
     Clock::time_point submitted;
     std::future<Tensors> result;
@@ -104,7 +105,8 @@ Measurement stream(Pipeline& pipeline, const std::vector<Tensors>& requests, dou
   const auto fill = [&] {
     while (std::ssize(pending) < pipeline.options().in_flight &&
            (submitted == 0 || seconds_since(start) < seconds)) {
-      pending.push_back({Clock::now(), pipeline.submit(requests[submitted++ % requests.size()])});
+      pending.push_back(
+          {Clock::now(), pipeline.submit(requests[submitted++ % requests.size()], options)});
     }
   };
   for (fill(); !pending.empty(); fill()) {
@@ -137,8 +139,9 @@ int bench(const Command& command) {
   Pipeline pipeline = load(command.model, command.options);
   const double load_ms = 1000 * seconds_since(start);
   const std::vector<Tensors> requests = make_requests(pipeline, command);
-  stream(pipeline, requests, std::min(command.seconds / 4, 1.0));
-  const Measurement measured = stream(pipeline, requests, command.seconds);
+  const RequestOptions asked{.outputs = command.outputs};
+  stream(pipeline, requests, asked, std::min(command.seconds / 4, 1.0));
+  const Measurement measured = stream(pipeline, requests, asked, command.seconds);
 
   const Options& options = pipeline.options();
   if (command.json) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graph/error.hpp"
+#include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -22,7 +23,9 @@ constexpr const char* run_examples = R"(Examples:
   stagewise run resnet50.onnx photos/ -o out/ --stages 4
   stagewise run resnet50.onnx cat.jpg --labels imagenet.txt
   stagewise run detector.onnx frames/ -o out/ --stretch --bgr --mean 0 --std 1
-  stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy)";
+  stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy
+  stagewise run encoder.onnx texts/ --outputs embedding -o embeddings.npy
+  ffmpeg -i clip.mp4 -f rawvideo -pix_fmt rgb24 - | stagewise run detect.yaml --video 1280x720 -o -)";
 
 constexpr const char* bench_examples = R"(Examples:
   stagewise bench resnet50.onnx --stages 4 --seconds 10
@@ -48,6 +51,16 @@ CLI::Validator positive() {
   return number_that_is("a number above 0", [](double value) { return value > 0; });
 }
 
+/// Makes an error of `parse` one of the command line.
+template <typename Parse>
+auto parsed(const std::string& option, const std::string& text, const Parse& parse) {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(option, error.what());
+  }
+}
+
 /// An option that is given once for each value, and so leaves the arguments after it alone.
 template <typename Value>
 CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<Value>& values,
@@ -59,7 +72,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                       const char* examples, Command& command, int (*action)(const Command&)) {
   CLI::App& sub = *app.add_subcommand(name, help);
   sub.footer(examples)->callback([&command, action] { command.action = action; });
-  sub.add_option("MODEL", command.model, "An .onnx file")->required()->type_name("");
+  sub.add_option("MODEL", command.model, "An .onnx file, or a pipeline's .yaml")
+      ->required()
+      ->type_name("");
 
   Options& options = command.options;
   sub.option_defaults()->group("Pipeline");
@@ -74,6 +89,11 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   sub.add_option("--in-flight", options.in_flight, "Requests that may be under way at once")
       ->check(positive())
       ->type_name("N");
+  const auto set_bytes = [&options](const std::string& text) {
+    options.in_flight_bytes = parsed("--in-flight-bytes", text, io::parse_bytes);
+  };
+  sub.add_option_function<std::string>("--in-flight-bytes", set_bytes, "Likewise in bytes (1GiB)")
+      ->type_name("SIZE");
   const auto set_executor = [&options](const std::string& kind) {
     options.executor = kind == "linear" ? ExecutorKind::Linear : ExecutorKind::Dataflow;
   };
@@ -87,12 +107,17 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 
 void add_image_options(CLI::App& app, io::ImageOptions& images) {
   app.option_defaults()->group("Images (the defaults are ImageNet's)");
-  CLI::Option* const stretch =
-      app.add_flag("--stretch", images.stretch, "Squeeze in the whole picture, and crop nothing");
+  CLI::Option* const stretch = app.add_flag_callback(
+      "--stretch", [&images] { images.fit = io::Fit::Stretch; },
+      "Squeeze in the whole picture, and crop nothing");
+  CLI::Option* const letterbox = app.add_flag_callback(
+      "--letterbox", [&images] { images.fit = io::Fit::Letterbox; },
+      "Fit in the whole picture between grey borders");
+  letterbox->excludes(stretch);
   app.add_option("--crop-share", images.crop_share, "How much the centre crop keeps (0.875)")
       ->check(number_that_is("from 0.01 to 1",
                              [](double share) { return share >= 0.01 && share <= 1; }))
-      ->excludes(stretch)
+      ->excludes(stretch, letterbox)
       ->type_name("S");
   const auto set_size = [&images](const std::string& text) {
     images.size = parse_shape(text);
@@ -124,7 +149,42 @@ void add_input_options(CLI::App& app, Command& command) {
       ->type_name("");
   add_repeated(app, "-i,--input", command.shared_inputs, "An input that all requests share")
       ->type_name("NAME=FILE");
+  add_repeated(app, "--outputs", command.outputs, "Compute only these outputs")
+      ->delimiter(',')
+      ->type_name("A,B");
   add_image_options(app, command.images);
+}
+
+VideoOptions parse_frame_size(const std::string& text) {
+  const Shape sides = parse_shape(text);
+  if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) {
+    fail("{} is not WIDTHxHEIGHT", quote(text));
+  }
+  return {sides[0], sides[1], "rgb24"};
+}
+
+void add_video_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Video");
+  const auto set_size = [&command](const std::string& text) {
+    command.video = parsed("--video", text, parse_frame_size);
+  };
+  CLI::Option* const video =
+      app.add_option_function<std::string>("--video", set_size,
+                                           "Read raw frames of this size from standard input")
+          ->excludes("INPUT")
+          ->type_name("WxH");
+  // CLI11 calls these in the order in which they were added.
+  const auto set_format = [&command](const std::string& name) {
+    command.video = command.video.value_or(VideoOptions());
+    command.video->pixel_format = name;
+  };
+  app.add_option_function<std::string>("--pixel-format", set_format, "As ffmpeg's -pix_fmt (rgb24)")
+      ->check(CLI::IsMember({"rgb24", "bgr24", "gray"}).description(""))
+      ->needs(video)
+      ->type_name("rgb24|bgr24|gray");
+  app.add_flag("--live", command.live, "When the pipeline is full, drop the oldest waiting frame")
+      ->needs(video);
+  app.option_defaults()->group("Options");
 }
 
 }  // namespace
@@ -152,8 +212,12 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
 
   CLI::App& running = add_command(app, "run", "Run a model on files", run_examples, command, run);
   add_input_options(running, command);
-  running.add_option("-o,--output", command.output_folder, "Write each result to DIR/<stem>.npz")
-      ->type_name("DIR");
+  add_video_options(running, command);
+  running
+      .add_option(
+          "-o,--output", command.output,
+          "DIR for a <stem>.npz each, X.npy for one stacked array, X.jsonl or - for JSON Lines")
+      ->type_name("PLACE");
   CLI::Option* const labels =
       running
           .add_option("--labels", command.labels, "Print the top classes, named one a line here")

@@ -2,9 +2,18 @@
 
 #include <variant>
 
+#include <stagewise/pipeline.hpp>
+
 #include "libpipeline/io/preprocess.hpp"
 
 namespace stagewise::cli {
+
+struct VideoOptions {
+  std::int64_t width = 0;
+  std::int64_t height = 0;
+  /// By ffmpeg's name.
+  std::string pixel_format;
+};
 
 /// All that a command line says. Each command reads the parts that it has flags for.
 struct Command {
@@ -18,8 +27,13 @@ struct Command {
   /// NAME=FILE
   std::vector<std::string> shared_inputs;
   io::ImageOptions images;
+  std::optional<VideoOptions> video;
+  bool live = false;
 
-  std::string output_folder;
+  /// If empty, all.
+  std::vector<std::string> outputs;
+  /// A folder, a .jsonl or .npy file, or "-".
+  std::string output;
   std::string labels;
   int top = 5;
 

@@ -10,27 +10,51 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> visible_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    std::error_code unreadable;  // Such a file fails later, as a request of its own.
-    if (entry.path().filename().string().starts_with('.')) {
-      continue;
+class FolderWalk {
+ public:
+  FolderWalk(std::vector<Job>& jobs, fs::path results)
+      : jobs_(jobs), results_(std::move(results)) {}
+
+  /// `inner` is the way from the folder that the user named.
+  void add(const fs::path& folder, const fs::path& inner) {
+    std::error_code error;
+    std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, error), {});
+    if (error) {
+      fail("{}: {}", printable(folder.string()), error.message());
     }
-    if (entry.is_directory(unreadable)) {
-      fmt::print(stderr, "skipping the subfolder {}\n", printable(entry.path().string()));
-    } else {
-      files.push_back(entry.path());
+    std::ranges::sort(entries);
+    above_.push_back(folder);
+    for (const fs::directory_entry& entry : entries) {
+      const fs::path& path = entry.path();
+      if (path.filename().string().starts_with('.')) {
+        continue;
+      }
+      if (!entry.is_directory(error)) {  // One that cannot be read fails later, as a request.
+        jobs_.push_back({path, inner / path.stem()});
+      } else if (const char* const reason = reason_to_skip(path)) {
+        fmt::print(stderr, "skipping {}, {}\n", printable(path.string()), reason);
+      } else {
+        add(path, inner / path.filename());
+      }
     }
+    above_.pop_back();
   }
-  if (files.empty()) {
-    fail("{}: {}", printable(folder.string()),
-         error ? error.message() : "the folder holds no files");
+
+ private:
+  const char* reason_to_skip(const fs::path& folder) const {
+    const auto is_same = [&](const fs::path& other) {
+      std::error_code missing;
+      return fs::equivalent(folder, other, missing);
+    };
+    return is_same(results_)                      ? "where the results go"
+           : std::ranges::any_of(above_, is_same) ? "a link to a folder above it"
+                                                  : nullptr;
   }
-  std::ranges::sort(files);
-  return files;
-}
+
+  std::vector<Job>& jobs_;
+  fs::path results_;
+  std::vector<fs::path> above_;
+};
 
 void make_stems_unique(std::vector<Job>& jobs) {
   std::set<std::string> taken;
@@ -58,7 +82,7 @@ Tensors Job::read(const io::InputReader& reader) const {
   return file.empty() ? reader.shared() : reader.read(file);
 }
 
-std::vector<Job> list_jobs(const std::vector<std::string>& paths) {
+std::vector<Job> list_jobs(const std::vector<std::string>& paths, const fs::path& results) {
   if (paths.empty()) {
     return {{.stem = "result"}};
   }
@@ -68,13 +92,31 @@ std::vector<Job> list_jobs(const std::vector<std::string>& paths) {
       fail("an input's path is empty");
     }
     std::error_code unreadable;
-    for (const fs::path& file :
-         fs::is_directory(path, unreadable) ? visible_files(path) : std::vector{path}) {
-      jobs.push_back({file, file.stem()});
+    const std::size_t before = jobs.size();
+    if (fs::is_directory(path, unreadable)) {
+      FolderWalk(jobs, results).add(path, {});
+    } else {
+      jobs.push_back({path, path.stem()});
+    }
+    if (jobs.size() == before) {
+      fail("{}: the folder holds no files", printable(path.string()));
     }
   }
   make_stems_unique(jobs);
   return jobs;
+}
+
+std::vector<TensorInfo> wanted_outputs(const Pipeline& pipeline, const Command& command) {
+  std::vector<TensorInfo> outputs = pipeline.outputs();
+  for (const std::string& name : command.outputs) {
+    if (find_named(outputs, name) == nullptr) {
+      fail("unknown output {}; the outputs are {}", quote(name), quote_names(outputs));
+    }
+  }
+  std::erase_if(outputs, [&](const TensorInfo& output) {
+    return !command.outputs.empty() && std::ranges::count(command.outputs, output.name) == 0;
+  });
+  return outputs;
 }
 
 io::InputReader make_reader(const Pipeline& pipeline, const Command& command) {

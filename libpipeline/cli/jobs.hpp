@@ -9,7 +9,7 @@ namespace stagewise::cli {
 struct Job {
   /// Empty for the request that only the shared inputs make.
   std::filesystem::path file;
-  /// The stem of its result file, which no other job has.
+  /// The stem of its result file, which no other job has. It starts with the file's subfolders.
   std::string stem;
 
   /// For messages.
@@ -17,9 +17,14 @@ struct Job {
   Tensors read(const io::InputReader& reader) const;
 };
 
-/// A job for each file, and for each visible file of a folder in the order of their names; or, with
-/// no paths, one named "result". Where stems repeat, the later ones get "-2", "-3" and so on.
-std::vector<Job> list_jobs(const std::vector<std::string>& paths);
+/// A job for each file, and for each visible file of a folder and its subfolders, in the order of
+/// their names; or, with no paths, one named "result". A subfolder that is `results` is left out.
+/// Where stems repeat, the later ones get "-2", "-3" and so on.
+std::vector<Job> list_jobs(const std::vector<std::string>& paths,
+                           const std::filesystem::path& results = {});
+
+/// Those that the command asks for. Throws for a name that is none.
+std::vector<TensorInfo> wanted_outputs(const Pipeline& pipeline, const Command& command);
 
 /// A reader for the pipeline's inputs, with the command's shared inputs loaded.
 io::InputReader make_reader(const Pipeline& pipeline, const Command& command);

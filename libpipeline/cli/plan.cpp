@@ -30,6 +30,13 @@ Json to_json(const PlanInfo& plan) {
   for (const auto& [name, port] : plan.outputs) {
     json["outputs"][name] = to_json(port);
   }
+  json["parameters"] = Json::object();
+  for (const auto& [name, group] : plan.parameters) {
+    Json& entry = json["parameters"][name] = {{"stages", group.stages}, {"weights", Json::array()}};
+    for (const TensorInfo& weight : group.weights) {
+      entry["weights"].push_back(weight.name);
+    }
+  }
   return json;
 }
 
@@ -56,6 +63,9 @@ void print_plan(const Pipeline& pipeline) {
   }
   for (const TensorInfo& output : pipeline.outputs()) {
     print_ports("output", output, "<-", {plan.outputs.at(output.name)});
+  }
+  for (const auto& [name, group] : plan.parameters) {
+    fmt::print("parameter group {}: {} weights\n", quote(name), group.weights.size());
   }
 }
 

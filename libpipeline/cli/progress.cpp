@@ -10,10 +10,26 @@ namespace stagewise::cli {
 
 Progress::Progress() : enabled_(isatty(STDERR_FILENO) == 1) {}
 
-void Progress::update(std::size_t done, double share) {
+bool Progress::is_due() {
   constexpr double seconds_between_draws = 0.1;
-  constexpr double width = 24;
   if (!enabled_ || (visible_ && seconds_since(drawn_) < seconds_between_draws)) {
+    return false;
+  }
+  visible_ = true;
+  drawn_ = Clock::now();
+  return true;
+}
+
+void Progress::count(std::size_t done) {
+  if (is_due()) {
+    fmt::print(stderr, "\r{} done  {:.1f}/s\x1b[K", done,
+               static_cast<double>(done) / seconds_since(start_));
+  }
+}
+
+void Progress::update(std::size_t done, double share) {
+  constexpr double width = 24;
+  if (!is_due()) {
     return;
   }
   share = std::clamp(share, 1e-9, 1.0);
@@ -22,8 +38,6 @@ void Progress::update(std::size_t done, double share) {
   bar.resize(static_cast<std::size_t>(width), '-');
   fmt::print(stderr, "\r[{}] {:3.0f}%  {} done  {:.1f}/s  {:.0f} s left\x1b[K", bar, 100 * share,
              done, static_cast<double>(done) / elapsed, elapsed * (1 - share) / share);
-  visible_ = true;
-  drawn_ = Clock::now();
 }
 
 void Progress::clear() {

@@ -22,10 +22,16 @@ class Progress {
   /// `share` is how much of the whole `done` requests are, from 0 to 1.
   void update(std::size_t done, double share);
 
+  /// For a run without a known end.
+  void count(std::size_t done);
+
   /// Makes room for a line of text; the next update draws the bar again.
   void clear();
 
  private:
+  /// Whether to draw now. If so, it counts as drawn.
+  bool is_due();
+
   bool enabled_;
   bool visible_ = false;
   Clock::time_point start_ = Clock::now();

@@ -1,151 +1,196 @@
 // `stagewise run`
 
-#include <deque>
-#include <set>
+#include <condition_variable>
+#include <csignal>
 
 #include "graph/error.hpp"
-#include "libpipeline/cli/jobs.hpp"
-#include "libpipeline/cli/progress.hpp"
-#include "libpipeline/cli/summary.hpp"
-#include "libpipeline/io/npz.hpp"
+#include "libpipeline/cli/sinks.hpp"
+#include "libpipeline/cli/tally.hpp"
+#include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path result_path(const fs::path& folder, const Job& job) {
-  return folder / (job.stem + ".npz");
-}
+std::atomic<int> caught_signal = 0;
 
-/// Makes the folder, and sees to it that no result will replace an input.
-void prepare_folder(const fs::path& folder, const std::vector<Job>& jobs,
-                    const std::vector<fs::path>& shared_files) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    fail("cannot make the folder {}: {}", printable(folder.string()), error.message());
-  }
-  std::set<fs::path> inputs;
-  for (const fs::path& file : shared_files) {
-    inputs.insert(fs::canonical(file, error));
-  }
-  for (const Job& job : jobs) {
-    inputs.insert(fs::canonical(job.file, error));
-  }
-  for (const Job& job : jobs) {
-    const fs::path result = result_path(folder, job);
-    if (const fs::path existing = fs::canonical(result, error);
-        !error && inputs.contains(existing)) {
-      fail("a result would replace the input {}; choose another folder with -o",
-           printable(result.string()));
-    }
-    if (!job.file.empty() && job.stem != job.file.stem()) {
-      fmt::print(stderr, "{}: another input has the same stem, so its result is {}\n", job.label(),
-                 printable(result.string()));
-    }
+/// The first Ctrl-C ends the input, so that what is under way is still written. A second one kills.
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) { caught_signal = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    sigaction(signal, &action, nullptr);
   }
 }
 
-/// Takes each job through reading, the pipeline and its report, with a few at each step at a time.
+std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipeline& pipeline,
+                                              const std::vector<Job>& jobs,
+                                              std::vector<fs::path> other_inputs) {
+  const std::vector<TensorInfo> outputs = wanted_outputs(pipeline, command);
+  std::vector<std::unique_ptr<Sink>> sinks;
+  if (command.output.empty() || !command.labels.empty()) {
+    sinks.push_back(make_text_sink(command, outputs));
+  }
+  if (command.output.empty()) {
+    return sinks;
+  }
+  other_inputs.insert(other_inputs.end(), {command.model, command.labels});
+  const Originals originals(jobs, other_inputs);
+  const std::string ending = io::lower_case(fs::path(command.output).extension().string());
+  if (command.output == "-" && !sinks.empty()) {
+    fail("--labels and `-o -` cannot share standard output");
+  }
+  sinks.insert(sinks.begin(), command.output == "-" || ending == ".jsonl"
+                                  ? make_json_lines_sink(command.output, originals)
+                              : ending == ".npy"
+                                  ? make_stack_sink(command.output, outputs, originals)
+                                  : make_folder_sink(command.output, jobs, originals));
+  return sinks;
+}
+
+/// One thread feeds the pipeline, and this one reports the results in the same order. All requests
+/// are one stream.
 class Runner {
  public:
   explicit Runner(const Command& command)
       : command_(command),
-        jobs_(list_jobs(command.inputs)),
+        jobs_(command.video ? std::vector<Job>() : list_jobs(command.inputs, command.output)),
         pipeline_(load(command.model, command.options)),
-        reader_(make_reader(pipeline_, command)) {
-    if (!command.labels.empty()) {
-      labels_.emplace(command.labels, pipeline_.outputs());
-    }
-    if (!command.output_folder.empty()) {
-      prepare_folder(command.output_folder, jobs_, reader_.shared_files());
-    }
-  }
+        reader_(make_reader(pipeline_, command)),
+        sinks_(make_sinks(command, pipeline_, jobs_, reader_.shared_files())) {}
 
   int run() {
     const Clock::time_point start = Clock::now();
-    Progress progress;
-    for (std::size_t done = 0; done < jobs_.size(); ++done) {
-      feed();
-      finish(jobs_[done], progress);
-      progress.update(done + 1, static_cast<double>(done + 1) / static_cast<double>(jobs_.size()));
+    catch_signals();
+    std::future<void> feeding = std::async(std::launch::async, [this] { feed(); });
+    try {
+      report_all();
+    } catch (...) {
+      // The feeder may be waiting for room, which reading makes.
+      has_given_up_ = true;
+      while (next()) {
+      }
+      throw;
     }
-    progress.clear();
-    if (jobs_.size() > 1) {
-      fmt::print(stderr, "{} of {} requests succeeded in {:.2f} s\n", jobs_.size() - failures_,
-                 jobs_.size(), seconds_since(start));
+    if (tally_.all() > 1) {
+      fmt::print(stderr, "{}", tally_.describe(seconds_since(start)));
     }
-    return failures_ == 0 ? 0 : 1;
+    feeding.get();
+    constexpr int signal_status = 128;
+    return caught_signal != 0 ? signal_status + caught_signal : tally_.failed() > 0 ? 1 : 0;
   }
 
  private:
-  static bool is_ready(const std::future<Tensors>& future) {
-    return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  }
+  struct Report {
+    Subject subject;
+    /// It has an error from the start if it could not be read.
+    Result result;
+  };
 
-  /// Decoding a photo can take as long as the model, so several files are read at once.
-  void read_ahead() {
-    while (started_ < jobs_.size() && std::ssize(reading_) < pipeline_.options().threads) {
-      reading_.push_back(
-          std::async(std::launch::async, &Job::read, &jobs_[started_++], std::cref(reader_)));
-    }
-  }
+  bool is_stopping() const { return caught_signal != 0 || has_given_up_; }
 
-  /// Submits until the pipeline is full, but keeps no result waiting for a file to be read.
   void feed() {
-    for (read_ahead(); !reading_.empty(); read_ahead()) {
-      const bool is_full = std::ssize(running_) >= pipeline_.options().in_flight;
-      if (is_full ||
-          (!running_.empty() && is_ready(running_.front()) && !is_ready(reading_.front()))) {
-        return;
+    const std::shared_ptr<void> at_exit(nullptr, [this](void*) { announce(std::nullopt); });
+    const Feed source = command_.video
+                            ? feed_video(*command_.video, reader_, [this] { return is_stopping(); })
+                            : feed_files(jobs_, reader_, pipeline_.options().threads);
+    Stream stream = pipeline_.open_stream();
+    const RequestOptions options{.outputs = command_.outputs,
+                                 .when_full = command_.live ? WhenFull::DropOldest : WhenFull::Wait,
+                                 .stream = &stream};
+    for (std::optional<Reading> reading; !is_stopping() && (reading = source());) {
+      Report report{std::move(reading->subject)};
+      if (auto* const inputs = std::get_if<Tensors>(&reading->inputs)) {
+        queue_.push(std::move(*inputs), options);
+      } else {
+        report.result.error = std::get<Error>(reading->inputs);
       }
-      try {
-        running_.push_back(pipeline_.submit(reading_.front().get()));
-      } catch (...) {
-        std::promise<Tensors> unread;
-        unread.set_exception(std::current_exception());
-        running_.push_back(unread.get_future());
-      }
-      reading_.pop_front();
+      announce(std::move(report));
     }
   }
 
-  void finish(const Job& job, Progress& progress) {
-    try {
-      const Tensors result = running_.front().get();
-      if (!command_.output_folder.empty()) {
-        io::write_npz(result_path(command_.output_folder, job), result);
-      }
-      if (labels_ || command_.output_folder.empty()) {
-        const std::string text = labels_ ? labels_->top_classes(result, command_.top)
-                                         : summarise(pipeline_.outputs(), result);
+  /// Nothing stands for the end.
+  void announce(std::optional<Report> report) {
+    const std::lock_guard lock(mutex_);
+    announced_.push_back(std::move(report));
+    has_news_.notify_one();
+  }
+
+  std::optional<Report> next() {
+    std::unique_lock lock(mutex_);
+    has_news_.wait(lock, [this] { return !announced_.empty(); });
+    if (!announced_.front()) {
+      return std::nullopt;
+    }
+    Report report = std::move(*announced_.front());
+    announced_.pop_front();
+    lock.unlock();
+    if (!report.result.error) {
+      report.result = queue_.pop().value();
+    }
+    return report;
+  }
+
+  void report_all() {
+    Progress progress;
+    while (std::optional<Report> report = next()) {
+      const bool prints = command_.output.empty() || command_.output == "-" || sinks_.size() > 1;
+      deliver(report->subject, report->result, prints ? &progress : nullptr);
+      if (const auto& error = report->result.error; error && error->kind() != ErrorKind::Dropped) {
         progress.clear();
-        fmt::print("{}\n{}", job.label(), text);
-        std::fflush(stdout);
+        fmt::print(stderr, "stagewise: {}: {}\n", report->subject.job.label(), error->what());
+      }
+      tally_.add(report->subject, report->result);
+      if (command_.video) {
+        progress.count(tally_.all());
+      } else {
+        progress.update(tally_.all(),
+                        static_cast<double>(tally_.all()) / static_cast<double>(jobs_.size()));
+      }
+    }
+    for (const auto& sink : sinks_) {
+      sink->finish();
+    }
+  }
+
+  /// `in_the_way` is cleared before any text is printed.
+  void deliver(const Subject& subject, Result& result, Progress* in_the_way) {
+    try {
+      for (auto sink = sinks_.begin(); sink != sinks_.end() && !result.error; ++sink) {
+        (*sink)->take(subject, result.outputs);
       }
     } catch (...) {
-      progress.clear();
-      fmt::print(stderr, "stagewise: {}: {}\n", job.label(), current_error_message());
-      ++failures_;
+      result = {.error = Error(current_error_message())};
     }
-    running_.pop_front();
+    if (in_the_way != nullptr) {
+      in_the_way->clear();
+    }
+    for (const auto& sink : sinks_) {
+      sink->record(subject, result);
+    }
   }
 
   const Command& command_;
   std::vector<Job> jobs_;
   Pipeline pipeline_;
+  Queue queue_ = pipeline_.open_queue();
   io::InputReader reader_;
-  std::optional<Labels> labels_;
-  std::size_t started_ = 0;
-  std::size_t failures_ = 0;
-  std::deque<std::future<Tensors>> reading_;
-  std::deque<std::future<Tensors>> running_;
+  std::vector<std::unique_ptr<Sink>> sinks_;
+  Tally tally_;
+  std::atomic<bool> has_given_up_ = false;
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  std::deque<std::optional<Report>> announced_;
 };
 
 }  // namespace
 
 int run(const Command& command) {
+  if (command.live && command.options.executor == ExecutorKind::Linear) {
+    fail("--live needs the dataflow executor, since the linear one reads no frame while it works");
+  }
   return Runner(command).run();
 }
 

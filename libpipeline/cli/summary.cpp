@@ -51,6 +51,10 @@ std::int64_t class_count(const Shape& shape) {
 std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& result) {
   std::string text;
   for (const TensorInfo& output : outputs) {
+    if (!result.contains(output.name)) {
+      text += fmt::format("  {}: skipped\n", printable(output.name));
+      continue;
+    }
     const Tensor& tensor = result.at(output.name);
     text += fmt::format(
         "  {}: {}{}\n", printable(output.name), describe(tensor.type(), tensor.shape()),
@@ -84,7 +88,7 @@ bool Labels::has_a_score_each(const Shape& shape) const {
 
 std::string Labels::top_classes(const Tensors& result, std::size_t count) const {
   for (const std::string& name : candidates_) {
-    if (has_a_score_each(result.at(name).shape())) {
+    if (result.contains(name) && has_a_score_each(result.at(name).shape())) {
       const Reals scores = reals_of(result.at(name));
       std::string text;
       for (auto row = scores.begin(); row != scores.end(); row += std::ssize(labels_)) {

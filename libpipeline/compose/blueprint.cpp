@@ -6,6 +6,7 @@
 #include "graph/error.hpp"
 #include "graph/shape.hpp"
 #include "libpipeline/compose/scopes.hpp"
+#include "libpipeline/io/input_file.hpp"
 
 namespace stagewise {
 namespace {
@@ -35,16 +36,17 @@ class Resolver {
     for_each(blueprint.outputs, &Resolver::add_output);
     for_each(blueprint.loops, &Resolver::add_loop);
     for_each(blueprint.groups, &Resolver::add_group);
-    for_each(netlist_.signature.inputs, &Resolver::check_typed);
+    for_each(blueprint.values, &Resolver::add_values);
+    for_each(blueprint.inputs, &Resolver::check_typed);
     for (const Netlist::Instance& module : netlist_.modules) {
       report_loose_ends(module);
     }
-    attempt([&] { order_modules(netlist_); });
+    report_cycle();
     if (mistakes_.empty()) {
       mistakes_ = scope_mistakes(netlist_);  // Loose ends would only add false ones.
     }
     if (blueprint.outputs.empty()) {
-      mistakes_.emplace_back("there is no global output");
+      mistakes_.push_back(blueprint.origin + "there is no global output");
     }
   }
 
@@ -54,12 +56,12 @@ class Resolver {
   }
 
  private:
-  void attempt(const std::function<void()>& step) {
+  void attempt(const std::string& origin, const std::function<void()>& step) {
     try {
       step();
     } catch (const Error& error) {
-      if (std::ranges::count(mistakes_, error.what()) == 0) {
-        mistakes_.emplace_back(error.what());
+      if (std::ranges::count(mistakes_, origin + error.what()) == 0) {
+        mistakes_.push_back(origin + error.what());
       }
     }
   }
@@ -67,7 +69,7 @@ class Resolver {
   template <typename Entry>
   void for_each(const std::vector<Entry>& entries, void (Resolver::*step)(const Entry&)) {
     for (const Entry& entry : entries) {
-      attempt([&] { (this->*step)(entry); });
+      attempt(entry.origin, [&] { (this->*step)(entry); });
     }
   }
 
@@ -78,10 +80,11 @@ class Resolver {
     if (by_name_.contains(module.name)) {
       fail("two modules are called {}", quote(module.name));
     }
-    by_name_[module.name] = netlist_.modules.add({module.name, module.definition});
+    by_name_[module.name] =
+        netlist_.modules.add({module.name, module.definition, {}, module.origin});
   }
 
-  void add_input(const TensorInfo& input) {
+  void add_input(const Blueprint::Input& input) {
     if (!input_places_.emplace(input.name, netlist_.signature.inputs.size()).second) {
       fail("two global inputs are called {}", quote(input.name));
     }
@@ -91,11 +94,7 @@ class Resolver {
   ModuleIndex find_module(const std::string& name, const std::string& used_in) const {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) {
-      std::vector<std::string> names;
-      for (const Netlist::Instance& module : netlist_.modules) {
-        names.push_back(module.name);
-      }
-      fail("{} names no module; the modules are {}", used_in, quote_all(names));
+      fail("{} names no module; the modules are {}", used_in, quote_keys(by_name_));
     }
     return found->second;
   }
@@ -134,12 +133,13 @@ class Resolver {
 
   /// A source, or the one behind a global output. A mistake is noted, so that the other end of the
   /// link is still checked.
-  std::optional<Source> try_source(const std::string& text) {
+  std::optional<Source> try_source(const Blueprint::Link& link) {
+    const std::string& text = link.source;
     const auto output = std::ranges::find(blueprint_.outputs, text, &Blueprint::Link::target);
     const bool is_output = output != blueprint_.outputs.end() && !input_places_.contains(text);
     feeding_.insert(text);
     std::optional<Source> source;
-    attempt([&] { source = find_source(is_output ? output->source : text); });
+    attempt(link.origin, [&] { source = find_source(is_output ? output->source : text); });
     return source;
   }
 
@@ -175,7 +175,7 @@ class Resolver {
   }
 
   void connect(const Blueprint::Link& link) {
-    const std::optional<Source> source = try_source(link.source);
+    const std::optional<Source> source = try_source(link);
     const TensorInfo& wanted = claim_port(link);
     if (source) {
       feed(link, *source);
@@ -187,16 +187,16 @@ class Resolver {
   }
 
   void add_loop(const Blueprint::Loop& loop) {
-    const std::optional<Source> source = try_source(loop.link.source);
-    TensorInfo port = claim_port(loop.link);
-    port.name = "state of " + loop.link.target;
+    const std::optional<Source> source = try_source(loop);
+    TensorInfo port = claim_port(loop);
+    port.name = "state of " + loop.target;
     require_fit(loop.initial, port, "the initial");
     if (input_places_.contains(port.name) || netlist_.outputs.contains(port.name)) {
       fail("the name {} is needed for that state", quote(port.name));
     }
     if (source) {
-      agree(loop.link, *source, port);
-      feed(loop.link, {.port = port.name});
+      agree(loop, *source, port);
+      feed(loop, {.port = port.name});
       netlist_.loops.push_back({port, *source, loop.initial});
     }
   }
@@ -232,7 +232,35 @@ class Resolver {
     }
   }
 
-  void check_typed(const TensorInfo& input) {
+  void add_values(const Blueprint::Values& values) {
+    const auto all = groups_of(netlist_);
+    if (!all.contains(values.group)) {
+      fail("there is no parameter group {}; the groups are {}", quote(values.group),
+           quote_keys(all));
+    }
+    const std::vector<TensorInfo>& known = all.at(values.group).weights;
+    Tensors& weights = netlist_.values[values.group];
+    for (const auto& [name, tensor] : values.weights) {
+      const TensorInfo* const wanted = find_named(known, name);
+      weights[name] = wanted != nullptr ? io::convert_within_kind(tensor, wanted->type) : tensor;
+    }
+    check_weights(weights, known);
+  }
+
+  /// At the place of the first module on it.
+  void report_cycle() {
+    try {
+      order_modules(netlist_);
+    } catch (const Error& error) {
+      const std::string message = error.what();
+      const auto first = std::ranges::find_if(netlist_.modules, [&](const auto& module) {
+        return message.find(quote(module.name)) != std::string::npos;
+      });
+      mistakes_.push_back(first->origin + message);
+    }
+  }
+
+  void check_typed(const Blueprint::Input& input) {
     if (input.type == ElementType::Undefined && !feeding_.contains(input.name)) {
       fail("global input {} feeds no port, so it must state its type", quote(input.name));
     }
@@ -241,11 +269,12 @@ class Resolver {
   void report_loose_ends(const Netlist::Instance& module) {
     for (const TensorInfo& input : module.definition->signature().inputs) {
       if (const std::string port = module.name + '.' + input.name; !fed_by_.contains(port)) {
-        mistakes_.push_back(fmt::format("port {} is not connected", quote(port)));
+        mistakes_.push_back(fmt::format("{}port {} is not connected", module.origin, quote(port)));
       }
     }
     if (!read_.contains(module.name)) {
-      mistakes_.push_back(fmt::format("nothing reads module {}", quote(module.name)));
+      mistakes_.push_back(
+          fmt::format("{}nothing reads module {}", module.origin, quote(module.name)));
     }
   }
 
@@ -264,6 +293,26 @@ class Resolver {
 
 Netlist resolve(const Blueprint& blueprint) {
   return Resolver(blueprint).finish();
+}
+
+Blueprint Blueprint::outline() const {
+  Blueprint copy = *this;
+  for (Part& part : copy.modules) {
+    part.definition.reset();
+  }
+  return copy;
+}
+
+Blueprint blueprint_around(const Blueprint::Part& part, const Signature& ports) {
+  Blueprint blueprint{.modules = {part}};
+  for (const TensorInfo& input : ports.inputs) {
+    blueprint.inputs.push_back({{input.name}});
+    blueprint.connections.push_back({input.name, part.name + '.' + input.name});
+  }
+  for (const TensorInfo& output : ports.outputs) {
+    blueprint.outputs.push_back({part.name + '.' + output.name, output.name});
+  }
+  return blueprint;
 }
 
 }  // namespace stagewise

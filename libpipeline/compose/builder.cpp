@@ -1,54 +1,8 @@
-// The public `Module` and `Builder`.
-
 #include <stagewise/builder.hpp>
 
-#include "graph/error.hpp"
-#include "graph/onnx/reader.hpp"
 #include "libpipeline/compose/blueprint.hpp"
-#include "libpipeline/compose/composition.hpp"
-#include "libpipeline/compose/scopes.hpp"
-#include "libpipeline/options.hpp"
 
 namespace stagewise {
-
-Module::Module(std::shared_ptr<const Definition> definition) : definition_(std::move(definition)) {}
-
-Module Module::model(const std::filesystem::path& onnx_file, const ModelOptions& options) {
-  return with_context([&] { return printable(onnx_file.string()) + ": "; },
-                      [&] { return Module(define_model(read_model(onnx_file), options)); });
-}
-
-Module Module::operators(const OperatorGraph& graph, const ModelOptions& options) {
-  return Module(define_model(to_model(graph), options));
-}
-
-Module Module::function(std::vector<TensorInfo> inputs, std::vector<TensorInfo> outputs,
-                        Function function, const FunctionOptions& options) {
-  Signature signature{.inputs = std::move(inputs), .outputs = std::move(outputs)};
-  return Module(define_function(std::move(signature), std::move(function), options));
-}
-
-Module Module::fan_out(std::vector<TensorInfo> inputs, std::vector<TensorInfo> outputs,
-                       FanOutFunction function, const FunctionOptions& options) {
-  Signature signature{.inputs = std::move(inputs), .outputs = std::move(outputs)};
-  return Module(define_fan_out(std::move(signature), std::move(function), options));
-}
-
-Module Module::gather(const std::vector<TensorInfo>& ports) {
-  return Module(define_gather(ports));
-}
-
-Module Module::pipeline(const Builder& builder) {
-  return Module(define_pipeline(resolve(*builder.blueprint_)));
-}
-
-const std::vector<TensorInfo>& Module::inputs() const {
-  return definition_->signature().inputs;
-}
-
-const std::vector<TensorInfo>& Module::outputs() const {
-  return definition_->signature().outputs;
-}
 
 Builder::Builder() : blueprint_(std::make_unique<Blueprint>()) {}
 
@@ -65,7 +19,7 @@ Builder& Builder::operator=(const Builder& other) {
 Builder::~Builder() = default;
 
 Builder& Builder::add(std::string name, const Module& module) {
-  blueprint_->modules.push_back({std::move(name), module.definition_});
+  blueprint_->modules.push_back(ModuleAccess::part(std::move(name), module));
   return *this;
 }
 
@@ -77,7 +31,7 @@ Builder& Builder::input(TensorInfo input, const std::vector<std::string>& ports)
   for (const std::string& port : ports) {
     connect(input.name, port);
   }
-  blueprint_->inputs.push_back(std::move(input));
+  blueprint_->inputs.push_back({std::move(input)});
   return *this;
 }
 
@@ -100,14 +54,6 @@ Builder& Builder::parameters(std::string group, std::string module,
                              std::vector<std::string> weights) {
   blueprint_->groups.push_back({std::move(group), std::move(module), std::move(weights)});
   return *this;
-}
-
-Pipeline Builder::build(const Options& options) const {
-  if (options.stages != 0 || !options.cuts.empty()) {
-    fail("a composition is cut module by module; give the stages and cuts in ModelOptions");
-  }
-  check_executor_options(options);
-  return {std::make_unique<Composition>(connect_scopes(flatten(resolve(*blueprint_)))), options};
 }
 
 }  // namespace stagewise

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/error.hpp"
+#include "libpipeline/compose/scopes.hpp"
 
 namespace stagewise {
 namespace {
@@ -17,7 +18,9 @@ bool same_wiring(const Plan& one, const Plan& other) {
 
 }  // namespace
 
-Composition::Composition(const Netlist& flat) {
+Composition::Composition(const Blueprint& blueprint) : outline_(blueprint.outline()) {
+  outline_.values.clear();
+  const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
   Lowered lowered = lower(flat);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
@@ -33,28 +36,38 @@ Composition::Composition(const Netlist& flat) {
 }
 
 Composition::Composition(const Composition& other)
-    : Workload(other), owners_(other.owners_), members_(other.members_) {}
+    : Workload(other), outline_(other.outline_), owners_(other.owners_), members_(other.members_) {}
 
 std::unique_ptr<Workload> Composition::clone() const {
   const std::lock_guard lock(updating_);
   return std::unique_ptr<Workload>(new Composition(*this));
 }
 
+Blueprint Composition::outline() const {
+  const std::lock_guard lock(updating_);
+  Blueprint blueprint = outline_;
+  for (const auto& [group, module] : owners_) {
+    Tensors weights = members_.at(module).demand.weights;
+    const std::vector<TensorInfo>& own = parameters_.at(group).weights;
+    std::erase_if(weights, [&](const auto& entry) { return !find_named(own, entry.first); });
+    if (!weights.empty()) {
+      blueprint.values.push_back({group, std::move(weights)});
+    }
+  }
+  return blueprint;
+}
+
 void Composition::set_params(const std::string& group, const Tensors& weights) {
   const std::lock_guard lock(updating_);
   Member& current = members_.at(owners_.at(group));
   Member updated = current;
-  const std::vector<TensorInfo>& known = parameters_.at(group).weights;
+  check_weights(weights, parameters_.at(group).weights);
   for (const auto& [name, tensor] : weights) {
-    const TensorInfo* const info = find_named(known, name);
-    if (info == nullptr) {
-      fail("there is no weight {}; the weights are {}", quote(name), quote_names(known));
-    }
-    require_fit(tensor, *info, "weight");
     updated.demand.weights[name] = tensor.clone();
   }
   if (current.demand.outputs.empty()) {
-    return;  // Nothing needs the module, so it has no programs.
+    current = std::move(updated);  // Nothing needs the module, so it has no programs.
+    return;
   }
 
   const CompiledPlan compiled = updated.compile();

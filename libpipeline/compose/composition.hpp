@@ -1,5 +1,6 @@
 #pragma once
 
+#include "libpipeline/compose/blueprint.hpp"
 #include "libpipeline/compose/lowering.hpp"
 #include "libpipeline/workload.hpp"
 
@@ -8,15 +9,17 @@ namespace stagewise {
 /// Modules that run as one plan.
 class Composition : public Workload {
  public:
-  explicit Composition(const Netlist& flat);
+  explicit Composition(const Blueprint& blueprint);
 
   void set_params(const std::string& group, const Tensors& weights) override;
   std::unique_ptr<Workload> clone() const override;
+  Blueprint outline() const override;
 
  private:
   /// The caller holds the other's `updating_`.
   Composition(const Composition& other);
 
+  Blueprint outline_;
   std::map<std::string, ModuleIndex> owners_;
   /// Only the owners of groups, so that no other model's unpacked weights are kept.
   std::map<ModuleIndex, Member> members_;

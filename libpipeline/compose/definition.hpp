@@ -34,6 +34,15 @@ class detail::Definition {
   /// The constants that a parameter group may name.
   virtual std::vector<TensorInfo> weights() const { return {}; }
 
+  /// Whether some stage of it sees each stream in order.
+  virtual bool keeps_order() const { return false; }
+
+  /// Null but for functions and fan-outs, which alone have `with`.
+  virtual const FunctionOptions* function_options() const { return nullptr; }
+  virtual std::shared_ptr<const Definition> with(const FunctionOptions& /*options*/) const {
+    return nullptr;
+  }
+
   /// A plan of its own, whose global names are the module's ports.
   virtual CompiledPlan compile(const Demand& demand) const = 0;
 
@@ -45,7 +54,11 @@ using detail::Definition;
 
 struct Model;
 
-std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options);
+/// The functions that stand in for a model's nodes, as `replace_nodes` numbers them.
+using StandIns = std::vector<std::shared_ptr<const Definition>>;
+
+std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
+                                               const StandIns& stand_ins);
 
 std::shared_ptr<const Definition> define_function(Signature signature, Function function,
                                                   const FunctionOptions& options);

@@ -6,6 +6,7 @@
 #include "graph/error.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 #include "libpipeline/compose/definition.hpp"
+#include "libpipeline/compose/scheduling.hpp"
 #include "libpipeline/options.hpp"
 
 namespace stagewise {
@@ -44,29 +45,55 @@ void check_returned(const Tensors& returned, const std::vector<TensorInfo>& decl
   }
 }
 
-/// One function object, however often the result is copied, that admits only so many calls at once.
-/// A stage starts no more anyway, so this waits only where the function serves several stages, or
-/// several threads of a linear executor.
+/// What functions and fan-outs have in common: one function object, however often the module is
+/// used, that admits only so many calls at once. A stage starts no more anyway, so a call waits
+/// only where the function serves several stages, or several threads of a linear executor.
 template <typename Callable>
-Callable guarded(Callable function, const FunctionOptions& options) {
-  if (!function) {
-    fail("the function is empty");
+class CallableDefinition : public Definition {
+ public:
+  CallableDefinition(Signature ports, Role role, std::shared_ptr<Callable> function,
+                     const FunctionOptions& options)
+      : Definition(checked(std::move(ports)), role),
+        function_(std::move(function)),
+        options_(options),
+        scheduling_(scheduling_of(options, signature())),
+        gate_(options.concurrency > 0 ? std::make_shared<Gate>(options.concurrency) : nullptr) {
+    if (!*function_) {
+      fail("the function is empty");
+    }
+    if (role == Role::FanOut && options.batching.size > 1) {
+      fail("a fan-out cannot be batched");
+    }
   }
-  if (options.concurrency < 0) {
-    fail("concurrency is {}, but must not be negative", options.concurrency);
+
+  bool keeps_order() const override { return options_.in_order; }
+  const FunctionOptions* function_options() const override { return &options_; }
+
+  std::shared_ptr<const Definition> with(const FunctionOptions& options) const override {
+    return std::make_shared<CallableDefinition>(signature(), role(), function_, options);
   }
-  const auto gate = options.concurrency > 0 ? std::make_shared<Gate>(options.concurrency) : nullptr;
-  return [gate, shared = std::make_shared<Callable>(std::move(function))](const Tensors& inputs) {
-    const Gate::Pass turn = gate ? gate->enter() : nullptr;
-    return (*shared)(inputs);
-  };
-}
+
+  CompiledPlan compile(const Demand& demand) const override;
+
+ private:
+  auto guarded() const {
+    return [gate = gate_, function = function_](const Tensors& inputs) {
+      const Gate::Pass turn = gate ? gate->enter() : nullptr;
+      return (*function)(inputs);
+    };
+  }
+
+  std::shared_ptr<Callable> function_;
+  FunctionOptions options_;
+  Scheduling scheduling_;
+  std::shared_ptr<Gate> gate_;
+};
 
 CompiledPlan single_stage(Subgraph subgraph, const std::vector<std::string>& outputs,
                           std::shared_ptr<const Program> program) {
   const SubgraphIndex only(0);
   CompiledPlan compiled;
-  subgraph.backend = "function";
+  subgraph.backend = function_backend_name;
   for (std::size_t port = 0; port < subgraph.inputs.size(); ++port) {
     compiled.plan.inputs[subgraph.inputs[port]] = {{only, port}};
   }
@@ -79,74 +106,50 @@ CompiledPlan single_stage(Subgraph subgraph, const std::vector<std::string>& out
   return compiled;
 }
 
-class FunctionDefinition : public Definition {
- public:
-  FunctionDefinition(Signature ports, Function function, const FunctionOptions& options)
-      : Definition(checked(std::move(ports))),
-        function_(guarded(std::move(function), options)),
-        concurrency_(options.concurrency) {}
-
-  CompiledPlan compile(const Demand& demand) const override {
-    std::vector<std::string> names;
-    std::vector<FunctionOutput> outputs;
-    for (const auto& [name, use] : demand.outputs) {
-      names.push_back(name);
-      outputs.push_back({name, use});
-    }
-    const auto call = [function = function_,
-                       declared = signature().outputs](const Tensors& inputs) {
-      Tensors returned = function(inputs);
-      check_returned(returned, declared);
-      return returned;
-    };
-    return single_stage({.nodes = {"call"}, .inputs = demand.inputs, .concurrency = concurrency_},
-                        names, make_function_program(call, demand.inputs, outputs));
+template <>
+CompiledPlan CallableDefinition<Function>::compile(const Demand& demand) const {
+  std::vector<std::string> names;
+  std::vector<FunctionOutput> outputs;
+  for (const auto& [name, use] : demand.outputs) {
+    names.push_back(name);
+    outputs.push_back({name, use});
   }
+  const auto call = [function = guarded(), declared = signature().outputs](const Tensors& inputs) {
+    Tensors returned = function(inputs);
+    check_returned(returned, declared);
+    return returned;
+  };
+  Subgraph subgraph{.nodes = {"call"}, .inputs = demand.inputs, .scheduling = scheduling_};
+  set_batch_ports(subgraph.scheduling.batch, options_.batching, demand.inputs, names);
+  return single_stage(subgraph, names, make_function_program(call, demand.inputs, outputs));
+}
 
- private:
-  Function function_;
-  std::size_t concurrency_;
-};
-
-class FanOutDefinition : public Definition {
- public:
-  FanOutDefinition(Signature ports, FanOutFunction function, const FunctionOptions& options)
-      : Definition(checked(std::move(ports)), Role::FanOut),
-        function_(guarded(std::move(function), options)),
-        concurrency_(options.concurrency) {}
-
-  /// Inputs that the function has not declared are carried along: each item gets them as they are.
-  CompiledPlan compile(const Demand& demand) const override {
-    const auto call = [function = function_, ports = signature()](Tensors carried) {
-      Tensors inputs;
-      for (const TensorInfo& input : ports.inputs) {
-        inputs.insert(carried.extract(input.name));
-      }
-      std::vector<Tensors> items = function(inputs);
-      for (Tensors& item : items) {
-        check_returned(item, ports.outputs);
-        item.insert(carried.begin(), carried.end());
-      }
-      return items;
-    };
-    std::vector<std::string> outputs;
-    for (const auto& [name, use] : demand.outputs) {
-      outputs.push_back(name);
+/// Inputs that the function has not declared are carried along: each item gets them as they are.
+template <>
+CompiledPlan CallableDefinition<FanOutFunction>::compile(const Demand& demand) const {
+  const auto call = [function = guarded(), ports = signature()](Tensors carried) {
+    Tensors inputs;
+    for (const TensorInfo& input : ports.inputs) {
+      inputs.insert(carried.extract(input.name));
     }
-    std::erase(outputs, count_name);
-    auto program = make_fan_out_program(call, demand.inputs, outputs);
-    outputs.emplace(outputs.begin(), count_name);
-    return single_stage({.nodes = {"fan_out"},
-                         .inputs = demand.inputs,
-                         .concurrency = concurrency_,
-                         .role = role()},
-                        outputs, std::move(program));
+    std::vector<Tensors> items = function(inputs);
+    for (Tensors& item : items) {
+      check_returned(item, ports.outputs);
+      item.insert(carried.begin(), carried.end());
+    }
+    return items;
+  };
+  std::vector<std::string> outputs;
+  for (const auto& [name, use] : demand.outputs) {
+    outputs.push_back(name);
   }
-
- private:
-  FanOutFunction function_;
-  std::size_t concurrency_;
-};
+  std::erase(outputs, count_name);
+  auto program = make_fan_out_program(call, demand.inputs, outputs);
+  outputs.emplace(outputs.begin(), count_name);
+  return single_stage(
+      {.nodes = {"fan_out"}, .inputs = demand.inputs, .scheduling = scheduling_, .role = role()},
+      outputs, std::move(program));
+}
 
 class GatherDefinition : public Definition {
  public:
@@ -170,12 +173,16 @@ class GatherDefinition : public Definition {
 
 std::shared_ptr<const Definition> define_function(Signature signature, Function function,
                                                   const FunctionOptions& options) {
-  return std::make_shared<FunctionDefinition>(std::move(signature), std::move(function), options);
+  return std::make_shared<CallableDefinition<Function>>(
+      std::move(signature), Role::Compute, std::make_shared<Function>(std::move(function)),
+      options);
 }
 
 std::shared_ptr<const Definition> define_fan_out(Signature signature, FanOutFunction function,
                                                  const FunctionOptions& options) {
-  return std::make_shared<FanOutDefinition>(std::move(signature), std::move(function), options);
+  return std::make_shared<CallableDefinition<FanOutFunction>>(
+      std::move(signature), Role::FanOut, std::make_shared<FanOutFunction>(std::move(function)),
+      options);
 }
 
 std::shared_ptr<const Definition> define_gather(const std::vector<TensorInfo>& ports) {

@@ -24,14 +24,16 @@ class MemberProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
-    return with_context(
-        [&] { return fmt::format("module {}: ", quote(module_)); },
-        [&] {
-          for (const auto& [port, info] : expected_) {
-            require_fit(std::get<Tensor>(inputs[port]), info, "input");
-          }
-          return inner_->run({inputs.begin(), inputs.begin() + own_inputs_}, context);
-        });
+    return with_context([&] { return fmt::format("module {}: ", quote(module_)); },
+                        [&] {
+                          for (const auto& [port, info] : expected_) {
+                            require_fit(std::get<Tensor>(inputs[port]), info, "input");
+                          }
+                          return own_inputs_ == std::ssize(inputs)
+                                     ? inner_->run(inputs, context)
+                                     : inner_->run({inputs.begin(), inputs.begin() + own_inputs_},
+                                                   context);
+                        });
   }
 
  private:
@@ -159,9 +161,9 @@ void name_inputs(Plan& plan) {
 }  // namespace
 
 CompiledPlan Member::compile() const {
-  CompiledPlan compiled =
-      with_context([&] { return fmt::format("module {}: ", quote(instance.name)); },
-                   [&] { return instance.definition->compile(demand); });
+  CompiledPlan compiled = with_context(
+      [&] { return fmt::format("{}module {}: ", instance.origin, quote(instance.name)); },
+      [&] { return instance.definition->compile(demand); });
   Table<SubgraphIndex, MemberProgram::Expectations> expected(compiled.programs.size());
   for (const auto& [name, ports] : compiled.plan.inputs) {
     // A gather checks its items itself, and a fan-out has not declared what it only carries.
@@ -195,6 +197,11 @@ Lowered lower(Netlist netlist) {
       member.demand.inputs.push_back(port);
     }
     lowered.members.add(std::move(member));
+  }
+  for (const auto& [group, weights] : netlist.values) {
+    for (const auto& [name, tensor] : weights) {
+      lowered.members[netlist.groups.at(group).module].demand.weights[name] = tensor;
+    }
   }
   const Table<ModuleIndex, Programs> programs = compile_members(netlist, lowered.members);
 

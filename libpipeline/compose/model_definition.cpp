@@ -4,25 +4,43 @@
 #include "graph/passes/passes.hpp"
 #include "graph/plan/placement.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
-#include "libpipeline/compose/definition.hpp"
+#include "libpipeline/compose/replacement.hpp"
+#include "libpipeline/compose/scheduling.hpp"
 #include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
 
-Signature signature_of(Model copy, const Backend& backend) {
+Signature signature_of(Model copy, const Backends& backends) {
   Signature signature = simplify_for_signature(copy);
-  require_support(copy.graph, backend);
+  place(copy.graph, backends);
   return signature;
 }
 
 class ModelDefinition : public Definition {
  public:
-  ModelDefinition(Model model, std::shared_ptr<const Backend> backend, CutOptions cuts)
-      : Definition(signature_of(model, *backend)),
+  ModelDefinition(Model model, const ModelOptions& options, StandIns stand_ins, Backends backends)
+      : Definition(signature_of(model, backends)),
         model_(std::move(model)),
-        backend_(std::move(backend)),
-        cuts_(std::move(cuts)) {}
+        stand_ins_(std::move(stand_ins)),
+        backends_(std::move(backends)),
+        cuts_(cut_options(options.stages, options.cuts)),
+        batching_(options.batching),
+        scheduling_(scheduling_of(
+            {.concurrency = options.concurrency, .cores = options.cores, .batching = batching_},
+            signature())) {
+    if (batching_.size > 1 && (cuts_.stages > 1 || !cuts_.cuts.empty() || !stand_ins_.empty())) {
+      fail("a model that is batched runs as one stage, so it cannot be cut or have replacements");
+    }
+    // An optional input is a weight, which requests must agree on.
+    for (const TensorInfo& input : signature().optional_inputs) {
+      batching_.inputs.try_emplace(input.name, BatchInput{.axis = std::nullopt});
+    }
+  }
+
+  bool keeps_order() const override {
+    return std::ranges::any_of(stand_ins_, &Definition::keeps_order);
+  }
 
   std::vector<TensorInfo> weights() const override {
     std::vector<TensorInfo> entries;
@@ -51,21 +69,41 @@ class ModelDefinition : public Definition {
       return !demand.outputs.contains(graph.names[output]);
     });
     simplify(graph);
-    Partition partition = make_plan(std::move(graph), *backend_, cuts_);
-    return stagewise::compile(std::move(partition), *backend_);
+    Partition partition = make_plan(std::move(graph), backends_, cuts_);
+    for (const SubgraphIndex stage : partition.graphs.indices()) {
+      partition.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs[stage]);
+    }
+    return stagewise::compile(std::move(partition), backends_);
   }
 
  private:
+  Scheduling scheduling_for(const Graph& subgraph) const {
+    if (const Definition* const function = stand_in_of(subgraph, stand_ins_)) {
+      return scheduling_of(*function->function_options(), function->signature());
+    }
+    Scheduling scheduling = scheduling_;
+    set_batch_ports(scheduling.batch, batching_, subgraph.names_of(subgraph.inputs),
+                    subgraph.names_of(subgraph.outputs));
+    return scheduling;
+  }
+
   Model model_;
-  std::shared_ptr<const Backend> backend_;
+  StandIns stand_ins_;
+  Backends backends_;
   CutOptions cuts_;
+  Batching batching_;
+  Scheduling scheduling_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options) {
-  return std::make_shared<ModelDefinition>(std::move(model), make_cpu_backend(),
-                                           cut_options(options.stages, options.cuts));
+std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
+                                               const StandIns& stand_ins) {
+  Backends backends{make_cpu_backend()};
+  if (!stand_ins.empty()) {
+    backends.insert(backends.begin(), make_stand_in_backend(stand_ins));
+  }
+  return std::make_shared<ModelDefinition>(std::move(model), options, stand_ins, backends);
 }
 
 }  // namespace stagewise

@@ -49,7 +49,8 @@ Sources inline_into(Netlist& flat, const Netlist& netlist, const std::string& pr
       outputs[index] = inline_into(flat, nested->netlist, name + '/', translate(module.sources));
       continue;
     }
-    placed[index] = flat.modules.add({name, module.definition, translate(module.sources)});
+    placed[index] =
+        flat.modules.add({name, module.definition, translate(module.sources), module.origin});
   }
   for (Netlist::Loop loop : netlist.loops) {
     loop.port.name.insert(0, prefix);
@@ -62,10 +63,39 @@ Sources inline_into(Netlist& flat, const Netlist& netlist, const std::string& pr
       fail("two parameter groups are called {}", quote(prefix + name));
     }
   }
+  // After the nested pipelines' own, which these override.
+  for (const auto& [group, weights] : netlist.values) {
+    for (const auto& [name, tensor] : weights) {
+      flat.values[prefix + group][name] = tensor;
+    }
+  }
   return translate(netlist.outputs);
 }
 
 }  // namespace
+
+std::map<std::string, Netlist::Group> groups_of(const Netlist& netlist) {
+  std::map<std::string, Netlist::Group> groups = netlist.groups;
+  for (const Netlist::Instance& module : netlist.modules) {
+    if (const auto* const nested =
+            dynamic_cast<const PipelineDefinition*>(module.definition.get())) {
+      for (const auto& [name, group] : groups_of(nested->netlist)) {
+        groups.emplace(module.name + '/' + name, group);
+      }
+    }
+  }
+  return groups;
+}
+
+void check_weights(const Tensors& weights, const std::vector<TensorInfo>& known) {
+  for (const auto& [name, tensor] : weights) {
+    const TensorInfo* const info = find_named(known, name);
+    if (info == nullptr) {
+      fail("there is no weight {}; the weights are {}", quote(name), quote_names(known));
+    }
+    require_fit(tensor, *info, "weight");
+  }
+}
 
 void require_no_mistakes(const std::vector<std::string>& mistakes) {
   std::string list;

@@ -21,6 +21,8 @@ struct Netlist {
     std::shared_ptr<const Definition> definition;
     /// By input port.
     std::map<std::string, Source> sources;
+    /// As in `Blueprint`.
+    std::string origin;
   };
   /// A state. Modules read it as if it were a global input called `port.name`.
   struct Loop {
@@ -38,7 +40,15 @@ struct Netlist {
   std::map<std::string, Source> outputs;
   std::vector<Loop> loops;
   std::map<std::string, Group> groups;
+  /// The weights to start with, by group, which may be a nested pipeline's.
+  std::map<std::string, Tensors> values;
 };
+
+/// Its own groups and those of nested pipelines, whose `module` is not meaningful here.
+std::map<std::string, Netlist::Group> groups_of(const Netlist& netlist);
+
+/// Throws unless each of `weights` is among `known`, and fits.
+void check_weights(const Tensors& weights, const std::vector<TensorInfo>& known);
 
 /// Throws one error that lists them, if there are any.
 void require_no_mistakes(const std::vector<std::string>& mistakes);

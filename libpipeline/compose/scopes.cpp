@@ -18,8 +18,9 @@ struct Scopes {
     }
     const auto require_gathered = [&](const std::string& what, const Source& source) {
       if (const Scope scope = of(source); !scope.empty()) {
-        mistakes.push_back(fmt::format("{} has a value for each item of {}, and needs a gather",
-                                       what, quote(netlist.modules[scope.back()].name)));
+        mistakes.push_back(fmt::format("{}{} has a value for each item of {}, and needs a gather",
+                                       netlist.modules[source.module].origin, what,
+                                       quote(netlist.modules[scope.back()].name)));
       }
     };
     for (const auto& [name, source] : netlist.outputs) {
@@ -42,17 +43,24 @@ struct Scopes {
       if (mine == scope.end()) {
         scope = other;
       } else if (theirs != other.end()) {
-        mistakes.push_back(fmt::format("module {} reads the items of both {} and {}",
-                                       quote(module.name), quote(netlist.modules[*mine].name),
-                                       quote(netlist.modules[*theirs].name)));
+        mistakes.push_back(fmt::format(
+            "{}module {} reads the items of both {} and {}", module.origin, quote(module.name),
+            quote(netlist.modules[*mine].name), quote(netlist.modules[*theirs].name)));
       }
+    }
+    if (!scope.empty() && module.definition->keeps_order()) {
+      mistakes.push_back(fmt::format(
+          "{}module {} asks to see each stream in order, but runs for each item of {}; put it "
+          "before the fan-out or after the gather",
+          module.origin, quote(module.name), quote(netlist.modules[scope.back()].name)));
     }
     gives[index] = scope;
     if (module.definition->role() == Role::FanOut) {
       gives[index].push_back(index);
     } else if (module.definition->role() == Role::Gather) {
       if (scope.empty()) {
-        mistakes.push_back(fmt::format("gather {} follows no fan-out", quote(module.name)));
+        mistakes.push_back(
+            fmt::format("{}gather {} follows no fan-out", module.origin, quote(module.name)));
       } else {
         gives[index].pop_back();
       }

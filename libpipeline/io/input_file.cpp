@@ -9,13 +9,28 @@
 #include "libpipeline/io/image.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
+#include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::io {
 namespace {
 
-/// A serialised `TensorProto` has no signature, so it alone is told by its name.
+std::string ending_of(const std::filesystem::path& path) {
+  return lower_case(path.extension().string());
+}
+
+/// A serialised `TensorProto` has no signature, so it is told by its name.
 bool is_tensor_proto(const std::filesystem::path& path) {
-  return path.extension() == ".pb" || path.extension() == ".PB";
+  return ending_of(path) == ".pb";
+}
+
+/// Such an input gets a file's own bytes, to decode in the pipeline.
+bool takes_files(const TensorInfo& input) {
+  return input.type == ElementType::UInt8 && input.shape == Shape{free_size};
+}
+
+/// For that input any contents are valid, so only the name can say that an array is meant.
+bool is_named_as_array(const std::filesystem::path& path) {
+  return ending_of(path) == ".npy" || ending_of(path) == ".npz" || is_tensor_proto(path);
 }
 
 /// Long doubles hold every value of every type.
@@ -77,10 +92,25 @@ void InputReader::share(const std::string& assignment) {
                });
 }
 
-Tensors InputReader::read(const std::filesystem::path& path) const {
+std::vector<TensorInfo> InputReader::unshared() const {
   std::vector<TensorInfo> wanted = signature_.inputs;
   std::erase_if(wanted, [&](const TensorInfo& input) { return shared_.contains(input.name); });
-  Tensors request = read_for(path, wanted);
+  return wanted;
+}
+
+Tensors InputReader::read(const std::filesystem::path& path) const {
+  return with_shared(read_for(path, unshared()));
+}
+
+Tensors InputReader::read_frame(const Tensor& pixels) const {
+  const std::vector<TensorInfo> wanted = unshared();
+  if (wanted.size() != 1) {
+    fail("a frame is one input, but the inputs to be given are {}", quote_names(wanted));
+  }
+  return with_shared({{wanted[0].name, preprocess(pixels, wanted[0], images_)}});
+}
+
+Tensors InputReader::with_shared(Tensors request) const {
   for (const auto& [name, tensor] : shared_) {
     if (!request.emplace(name, tensor).second) {
       fail("input {} is both in this file and shared by all requests", quote(name));
@@ -103,7 +133,11 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
   const MappedFile file(path);
   const Bytes bytes = file.bytes();
   Tensors arrays;
-  if (as_text(bytes).starts_with("PK")) {
+  if (wanted.size() == 1 && takes_files(wanted[0]) && !is_named_as_array(path)) {
+    Tensor& copy = arrays[wanted[0].name] =
+        allocate_tensor(ElementType::UInt8, {std::ssize(bytes)});
+    std::ranges::copy(bytes, copy.bytes().begin());
+  } else if (as_text(bytes).starts_with("PK")) {
     arrays = decode_npz(bytes);
     if (arrays.size() == 1 && wanted.size() == 1 &&
         signature_.find_input(arrays.begin()->first) == nullptr) {

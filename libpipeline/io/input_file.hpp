@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "libpipeline/io/preprocess.hpp"
 #include "libpipeline/signature.hpp"
 
@@ -20,8 +22,12 @@ class InputReader {
   /// One request: the file's arrays and the shared inputs. A file that holds a single array or
   /// picture needs no name if the model lacks just one input.
   Tensors read(const std::filesystem::path& path) const;
+  /// Likewise for RGB pixels.
+  Tensors read_frame(const Tensor& pixels) const;
 
  private:
+  std::vector<TensorInfo> unshared() const;
+  Tensors with_shared(Tensors request) const;
   Tensors read_for(const std::filesystem::path& path, const std::vector<TensorInfo>& wanted) const;
 
   Signature signature_;

@@ -145,21 +145,25 @@ Tensor decode_npy(Bytes bytes) {
   });
 }
 
-std::string npy_header(const Tensor& tensor) {
+Tensor as_numpy_type(const Tensor& tensor) {
+  return tensor.type() == ElementType::BFloat16 ? converted(tensor, ElementType::Float32) : tensor;
+}
+
+std::string npy_header(ElementType type, const Shape& shape, std::int64_t least) {
   const auto* const code =
-      std::ranges::find(type_codes, tensor.type(), [](const auto& entry) { return entry.second; });
+      std::ranges::find(type_codes, type, [](const auto& entry) { return entry.second; });
   if (code == type_codes.end()) {
-    fail("NumPy has no type {}", name_of(tensor.type()));
+    fail("NumPy has no type {}", name_of(type));
   }
   std::string sizes;
-  for (const std::int64_t size : tensor.shape()) {
+  for (const std::int64_t size : shape) {
     sizes += fmt::format("{}, ", size);
   }
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 size_of(tensor.type()) == 1 ? '|' : '<', code->first, sizes);
+                                 size_of(type) == 1 ? '|' : '<', code->first, sizes);
   // The elements start at a multiple of 64, after the magic, the version, the length and a newline.
   constexpr std::int64_t lead = npy_magic.size() + 4;
-  text.resize(round_up(lead + std::ssize(text) + 1, 64) - lead - 1, ' ');
+  text.resize(round_up(std::max(lead + std::ssize(text) + 1, least), 64) - lead - 1, ' ');
   text += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(text.size() % 256),
                                        static_cast<char>(text.size() / 256)};

@@ -18,7 +18,14 @@ using ReadNext = std::function<void(std::span<std::byte>)>;
 Tensor read_npy(std::uint64_t size, const ReadNext& read);
 Tensor decode_npy(Bytes bytes);
 
-/// What goes before the tensor's bytes. NumPy has no bfloat16, so that is refused.
-std::string npy_header(const Tensor& tensor);
+/// NumPy has no bfloat16, so that becomes float32.
+Tensor as_numpy_type(const Tensor& tensor);
+
+/// What goes before the bytes of an array of one of NumPy's types. It is padded to `least` bytes.
+std::string npy_header(ElementType type, const Shape& shape, std::int64_t least = 0);
+
+inline std::string npy_header(const Tensor& tensor) {
+  return npy_header(tensor.type(), tensor.shape());
+}
 
 }  // namespace stagewise::io

@@ -1,15 +1,14 @@
 #include "libpipeline/io/npz.hpp"
 
-#include <unistd.h>
 #include <zip.h>
 
 #include <array>
-#include <atomic>
 #include <deque>
 
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
 #include "libpipeline/io/npy.hpp"
+#include "libpipeline/io/whole_file.hpp"
 
 namespace stagewise::io {
 namespace {
@@ -86,9 +85,7 @@ void write_archive(const std::filesystem::path& path, const Tensors& tensors) {
     if (name.find('\0') != std::string::npos) {
       fail("the name {} cannot be stored in an archive", quote(name));
     }
-    const bool widen = tensor.type() == ElementType::BFloat16;
-    Entry& entry =
-        entries.emplace_back(Entry{widen ? converted(tensor, ElementType::Float32) : tensor});
+    Entry& entry = entries.emplace_back(Entry{as_numpy_type(tensor)});
     entry.header = npy_header(entry.tensor);
     const std::span<std::byte> elements = entry.tensor.bytes();
     const std::array<zip_buffer_fragment_t, 2> parts{{
@@ -138,19 +135,15 @@ Tensors decode_npz(Bytes bytes) {
 }
 
 void write_npz(const std::filesystem::path& path, const Tensors& tensors) {
-  // Hidden, so that what a killed process leaves behind is taken for no result and for no input.
-  static std::atomic<int> count = 0;
-  const auto partial = path.parent_path() / fmt::format(".partial-{}-{}", getpid(), count++);
+  WholeFile file(path);
   with_context([&] { return fmt::format("cannot write {}: ", printable(path.string())); },
-               [&] {
-                 write_archive(partial, tensors);
-                 std::error_code error;
-                 std::filesystem::rename(partial, path, error);
-                 if (error) {
-                   std::filesystem::remove(partial);
-                   fail("{}", error.message());
-                 }
-               });
+               [&] { write_archive(file.hidden_path(), tensors); });
+  if (tensors.empty()) {
+    // All outputs were skipped. libzip makes no file then, so this is an archive's last record
+    // alone.
+    file.append(std::string("PK\5\6").append(18, '\0'));
+  }
+  file.commit();
 }
 
 }  // namespace stagewise::io

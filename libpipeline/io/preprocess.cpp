@@ -13,16 +13,7 @@
 namespace stagewise::io {
 namespace {
 
-/// What the model wants of a picture.
-struct Format {
-  std::int64_t channels;
-  std::int64_t height;
-  std::int64_t width;
-  bool channels_first;
-  Shape shape;
-};
-
-Format format_of(const TensorInfo& input, const ImageOptions& options) {
+ImageFormat format_of(const TensorInfo& input, const ImageOptions& options) {
   Shape shape = input.shape.value_or(Shape(4, free_size));
   const auto refuse = [&] {
     fail("input {} is {}, which takes no image: that needs floats or uint8, with 1 or 3 channels",
@@ -33,7 +24,6 @@ Format format_of(const TensorInfo& input, const ImageOptions& options) {
       (kind_of(input.type) != NumberKind::Floating && input.type != ElementType::UInt8)) {
     refuse();
   }
-  shape[0] = has_batch ? 1 : shape[0];
   const std::span<std::int64_t> sizes = std::span(shape).last(3);
   const auto holds_channels = [](std::int64_t size) { return size == 1 || size == 3; };
   const bool first = holds_channels(sizes[0]) || !holds_channels(sizes[2]);
@@ -53,41 +43,7 @@ Format format_of(const TensorInfo& input, const ImageOptions& options) {
   if (!holds_channels(channels) || sides[0] < 1 || sides[1] < 1) {
     refuse();
   }
-  return {channels, sides[0], sides[1], first, shape};
-}
-
-/// Bilinear with antialiasing. The sizes and the centre are rounded as torchvision rounds them.
-Tensor resized(const Tensor& pixels, const Format& format, const ImageOptions& options) {
-  const std::array<std::int64_t, 2> from{pixels.shape()[0], pixels.shape()[1]};
-  const std::array<std::int64_t, 2> to{format.height, format.width};
-  if (from == to) {
-    return pixels;
-  }
-  const auto zoom_of = [&](std::size_t side) {
-    const double covered = std::floor(static_cast<double>(to[side]) / options.crop_share);
-    return covered / static_cast<double>(from[side]);
-  };
-  std::array<float, 2> scale{};
-  std::array<float, 2> shift{};
-  for (const std::size_t side : {0, 1}) {
-    const auto source = static_cast<double>(from[side]);
-    const auto target = static_cast<double>(to[side]);
-    const double whole =
-        options.stretch ? target : std::floor(source * std::max(zoom_of(0), zoom_of(1)) + 1e-6);
-    scale[side] = static_cast<float>(whole / source);
-    shift[side] = static_cast<float>(std::nearbyint((whole - target) / 2));
-  }
-
-  Tensor result = allocate_pixels(to[0], to[1], 3);
-  if (stbir_resize_subpixel(pixels.bytes().data(), static_cast<int>(from[1]),
-                            static_cast<int>(from[0]), 0, result.bytes().data(),
-                            static_cast<int>(to[1]), static_cast<int>(to[0]), 0, STBIR_TYPE_UINT8,
-                            3, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP,
-                            STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR,
-                            nullptr, scale[1], scale[0], shift[1], shift[0]) == 0) {
-    throw std::bad_alloc();
-  }
-  return result;
+  return {input.type, channels, sides[0], sides[1], first, has_batch};
 }
 
 /// `imagenet` is red, green, blue and grey.
@@ -107,33 +63,103 @@ std::vector<double> for_each_channel(std::string_view what, std::vector<double> 
 
 }  // namespace
 
-Tensor preprocess(const Tensor& pixels, const TensorInfo& input, const ImageOptions& options) {
-  const Format format = format_of(input, options);
+Shape ImageFormat::shape() const {
+  Shape sizes = channels_first ? Shape{channels, height, width} : Shape{height, width, channels};
+  sizes.insert(sizes.begin(), has_batch ? 1 : 0, 1);
+  return sizes;
+}
+
+ImagePreparer::ImagePreparer(const ImageFormat& format, const ImageOptions& options)
+    : format_(format), options_(options), levels_(format.channels) {
   const auto mean = for_each_channel("mean", options.mean, {0.485, 0.456, 0.406, 0.449},
                                      format.channels, options.bgr);
   const auto deviation = for_each_channel(
       "deviation", options.deviation, {0.229, 0.224, 0.225, 0.226}, format.channels, options.bgr);
-  const Tensor picture = resized(pixels, format, options);
-
-  Tensor result = allocate_tensor(ElementType::Float32, format.shape);
-  const std::int64_t area = format.height * format.width;
   for (std::int64_t channel = 0; channel < format.channels; ++channel) {
-    std::array<float, 256> levels{};
-    for (int level = 0; level < std::ssize(levels); ++level) {
+    for (int level = 0; level < std::ssize(levels_[channel]); ++level) {
       const double normalised = (level / options.scale - mean[channel]) / deviation[channel];
-      levels[level] = static_cast<float>(input.type == ElementType::UInt8 ? level : normalised);
-    }
-    const std::uint8_t* rgb = picture.values<std::uint8_t>().data();
-    float* target = result.values<float>().data() + channel * (format.channels_first ? area : 1);
-    for (std::int64_t pixel = 0; pixel < area; ++pixel, rgb += 3) {
-      // Grey is ITU-R BT.601's luma.
-      *target =
-          levels[format.channels == 1 ? (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000
-                                      : rgb[options.bgr ? 2 - channel : channel]];
-      target += format.channels_first ? 1 : format.channels;
+      levels_[channel][level] =
+          static_cast<float>(format.type == ElementType::UInt8 ? level : normalised);
     }
   }
-  return converted(result, input.type);
+}
+
+// For a crop, the sizes and the centre are rounded as torchvision rounds them.
+std::array<ImagePreparer::Side, 2> ImagePreparer::placement(const Shape& picture) const {
+  const std::array<std::int64_t, 2> to{format_.height, format_.width};
+  const Fit fit = picture[0] == to[0] && picture[1] == to[1] ? Fit::Stretch : options_.fit;
+  const auto zoom_of = [&](std::size_t side) {
+    const double share = fit == Fit::Crop ? options_.crop_share : 1;
+    return std::floor(static_cast<double>(to[side]) / share) / static_cast<double>(picture[side]);
+  };
+  std::array<Side, 2> sides{};
+  for (const std::size_t side : {0, 1}) {
+    const auto source = static_cast<double>(picture[side]);
+    const auto target = static_cast<double>(to[side]);
+    double whole = target;
+    double offset = 0;
+    if (fit == Fit::Crop) {
+      whole = std::floor(source * std::max(zoom_of(0), zoom_of(1)) + 1e-6);
+      offset = -std::nearbyint((whole - target) / 2);
+    } else if (fit == Fit::Letterbox) {
+      whole = std::max(std::round(source * std::min(zoom_of(0), zoom_of(1))), 1.0);
+      offset = std::floor((target - whole) / 2);
+    }
+    sides[side] = {picture[side], std::llround(whole), std::llround(offset)};
+  }
+  return sides;
+}
+
+// Bilinear with antialiasing.
+Tensor ImagePreparer::resized(const Tensor& pixels) const {
+  if (pixels.shape()[0] == format_.height && pixels.shape()[1] == format_.width) {
+    return pixels;
+  }
+  const auto [rows, columns] = placement(pixels.shape());
+  Tensor result = allocate_pixels(format_.height, format_.width, 3);
+  std::ranges::fill(result.values<std::uint8_t>(), options_.border);
+  const std::int64_t top = std::max<std::int64_t>(rows.offset, 0);
+  const std::int64_t left = std::max<std::int64_t>(columns.offset, 0);
+  if (stbir_resize_subpixel(
+          pixels.bytes().data(), static_cast<int>(columns.original),
+          static_cast<int>(rows.original), 0, &result.bytes()[3 * (top * format_.width + left)],
+          static_cast<int>(std::min(columns.resized, format_.width)),
+          static_cast<int>(std::min(rows.resized, format_.height)),
+          static_cast<int>(3 * format_.width), STBIR_TYPE_UINT8, 3, STBIR_ALPHA_CHANNEL_NONE, 0,
+          STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE,
+          STBIR_COLORSPACE_LINEAR, nullptr, static_cast<float>(columns.factor()),
+          static_cast<float>(rows.factor()), static_cast<float>(left - columns.offset),
+          static_cast<float>(top - rows.offset)) == 0) {
+    throw std::bad_alloc();
+  }
+  return result;
+}
+
+Tensor ImagePreparer::prepare(const Tensor& pixels) const {
+  const Tensor picture = resized(pixels);
+  Tensor result = allocate_tensor(ElementType::Float32, format_.shape());
+  const std::int64_t area = format_.height * format_.width;
+  const std::int64_t step = format_.channels_first ? 1 : format_.channels;
+  for (std::int64_t channel = 0; channel < format_.channels; ++channel) {
+    const std::int64_t colour = options_.bgr ? 2 - channel : channel;
+    const std::uint8_t* rgb = picture.values<std::uint8_t>().data();
+    float* target = result.values<float>().data() + channel * (format_.channels_first ? area : 1);
+    for (std::int64_t pixel = 0; pixel < area; ++pixel, rgb += 3, target += step) {
+      // Grey is ITU-R BT.601's luma.
+      *target = levels_[channel][format_.channels == 1
+                                     ? (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000
+                                     : rgb[colour]];
+    }
+  }
+  return converted(result, format_.type);
+}
+
+Tensor preprocess(const Tensor& pixels, const TensorInfo& input, const ImageOptions& options) {
+  if (input.type == ElementType::UInt8 && input.shape == Shape{free_size, free_size, 3} &&
+      options.size.empty()) {
+    return pixels;
+  }
+  return ImagePreparer(format_of(input, options), options).prepare(pixels);
 }
 
 }  // namespace stagewise::io

@@ -1,12 +1,11 @@
 // No test here measures time. Stages wait for each other, so a run that lacks the overlap under
 // test never ends, and CTest's timeout fails it.
 
-#include "actors/executor.hpp"
-
 #include <algorithm>
 #include <latch>
 #include <thread>
 
+#include "actors/entrance.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -83,23 +82,41 @@ Sketch diamond() {
 }
 
 struct Rig {
-  Rig(const Sketch& model, Hook hook, std::unique_ptr<Executor> chosen)
+  Rig(const Sketch& model, Hook hook, std::unique_ptr<Entrance> chosen)
       : executor(std::move(chosen)) {
-    const HookedBackend backend(std::move(hook));
+    const Backends backends{std::make_shared<HookedBackend>(std::move(hook))};
     deployment = std::make_shared<Deployment>(
-        compile(make_plan(model.simplified(), backend, {.stages = 10}), backend));
+        compile(make_plan(model.simplified(), backends, {.stages = 10}), backends));
   }
 
   std::future<Tensors> submit(std::int64_t request) const {
-    return executor->submit({deployment, Tensors{{"x", integers({request})}}});
+    return submit(Tensors{{"x", integers({request})}});
+  }
+
+  std::future<Tensors> submit(std::variant<Tensors, Failure> inputs) const {
+    const auto promise = std::make_shared<std::promise<Tensors>>();
+    const auto fulfil = [promise](Outcome outcome) {
+      if (const auto* const failure = std::get_if<Failure>(&outcome)) {
+        promise->set_exception(std::make_exception_ptr(Error(failure->message)));
+      } else {
+        promise->set_value(std::get<Tensors>(std::move(outcome)));
+      }
+    };
+    const auto job = std::make_shared<Job>();
+    job->deployment = deployment;
+    std::future<Tensors> result = promise->get_future();
+    executor->submit({.job = job, .inputs = std::move(inputs), .receiver = fulfil});
+    return result;
   }
 
   std::shared_ptr<const Deployment> deployment;
-  std::unique_ptr<Executor> executor;
+  std::unique_ptr<Entrance> executor;
 };
 
-std::unique_ptr<Executor> actors(int threads, std::size_t in_flight) {
-  return make_dataflow_executor(ComputePool::shared(threads), in_flight);
+std::unique_ptr<Entrance> actors(int threads, std::size_t in_flight,
+                                 MakeExecutor make = make_dataflow_executor) {
+  return std::make_unique<Entrance>(make, ComputePool::shared(threads),
+                                    Entrance::Bounds{in_flight, 1 << 20});
 }
 
 std::int64_t answer(std::future<Tensors> result) {
@@ -173,10 +190,8 @@ TEST_CASE("a failed request names its stage, runs no further and fails alone") {
         throw std::logic_error("it broke");
       }
     };
-    const Rig rig(diamond(), hook,
-                  linear ? make_linear_executor(ComputePool::shared(2)) : actors(2, 8));
-    std::array results{rig.submit(0), rig.submit(1),
-                       rig.executor->submit({rig.deployment, Failure{"refused"}}), rig.submit(3)};
+    const Rig rig(diamond(), hook, linear ? actors(2, 1, make_linear_executor) : actors(2, 8));
+    std::array results{rig.submit(0), rig.submit(1), rig.submit(Failure{"refused"}), rig.submit(3)};
     CHECK_EQ(answer(std::move(results[0])), 0);
     CHECK_REFUSED(results[1].get(), "stage 1, it broke");
     CHECK_REFUSED(results[2].get(), "refused");
@@ -190,7 +205,7 @@ TEST_CASE("the linear executor runs every stage on the caller's thread") {
   const auto hook = [&](const std::string&, std::int64_t) {
     threads.push_back(std::this_thread::get_id());
   };
-  CHECK_EQ(answer(Rig(diamond(), hook, make_linear_executor(ComputePool::shared(2))).submit(5)), 5);
+  CHECK_EQ(answer(Rig(diamond(), hook, actors(2, 1, make_linear_executor)).submit(5)), 5);
   CHECK(threads == std::vector(3, std::this_thread::get_id()));
 }
 

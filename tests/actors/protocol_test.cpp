@@ -2,8 +2,9 @@
 
 #include <thread>
 
+#include "actors/admission.hpp"
+#include "actors/gate.hpp"
 #include "actors/join.hpp"
-#include "actors/ledger.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -20,8 +21,8 @@ TEST_CASE("a join keeps requests, attempts and items apart until each is complet
   for (std::size_t number = tickets.size(); number-- > 0;) {
     const auto values = join.add(tickets[number], {{0, Failure{"first"}}});
     REQUIRE(values);
-    CHECK_EQ(std::get<Failure>(values->at(0)).message, "first");
-    CHECK_RIGHT(std::get<Tensor>(values->at(1)), floats({static_cast<float>(number)}));
+    CHECK_EQ(std::get<Failure>(values->at(0).value).message, "first");
+    CHECK_RIGHT(std::get<Tensor>(values->at(1).value), floats({static_cast<float>(number)}));
   }
   CHECK_EQ(join.waiting(), 0);
 }
@@ -30,28 +31,57 @@ TEST_CASE("a join without ports is complete at once") {
   CHECK(Join(0).add({}, {}));
 }
 
-TEST_CASE("the ledger fulfils promises in order, each once") {
-  Gate gate;
-  Ledger ledger;
-  std::vector<std::future<Tensors>> futures;
-  for (std::uint64_t number = 0; number < 4; ++number) {
-    std::promise<Tensors> promise;
-    futures.push_back(promise.get_future());
-    CHECK_EQ(ledger.open(std::move(promise), gate.enter()), number);
+TEST_CASE("admission tells each request once: in order, or at once when it is stopped") {
+  Budget budget(100);
+  Admission admission(4, budget);
+  std::string told;
+  std::vector<Admission::Handle> entries;
+  for (int number = 0; number < 5; ++number) {
+    const auto note = [&told, number](const Outcome& outcome) {
+      told += fmt::format("{} {}; ", number, std::get<Failure>(outcome).message);
+    };
+    entries.push_back(std::make_shared<Admission::Entry>(
+        Admission::Entry{{.job = std::make_shared<Job>(), .receiver = note}}));
+    admission.arrive(entries.back());
+    CHECK_EQ(admission.admit_next() != nullptr, number < 4);
   }
-  ledger.close(1, Failure{"second"});
-  ledger.close(1, Failure{"again"});
-  ledger.close(3, Tensors{{"y", floats({3})}});
-  CHECK_FALSE(is_ready(futures[1]));
+  admission.end({1, Failure{"ended"}});
+  admission.end({3, Failure{"ended"}});
+  CHECK_EQ(told, "");
 
-  ledger.close(0, Tensors{{"y", floats({0})}});
-  CHECK_RIGHT(futures[0].get().at("y"), floats({0}));
-  CHECK_REFUSED(futures[1].get(), "second");
-  CHECK_FALSE(is_ready(futures[3]));
+  entries[0]->request.job->progress.cancel();
+  admission.interrupt(*entries[0]);
+  admission.interrupt(*entries[0]);
+  admission.end({0, Failure{"late"}});
+  CHECK_EQ(std::exchange(told, ""), "0 the request was cancelled; 1 ended; ");
 
-  ledger.close_all({"stopped"});
-  CHECK_REFUSED(futures[2].get(), "stopped");
-  CHECK_RIGHT(futures[3].get().at("y"), floats({3}));
+  admission.end_all({"stopped"});
+  CHECK_EQ(told, "4 stopped; 2 stopped; 3 ended; ");
+  CHECK_EQ(admission.open(), 0);
+}
+
+TEST_CASE("a spent budget lets only the oldest request grow, and not past unread results") {
+  Budget budget(2000);
+  budget.set_oldest(5, false);
+  Charge between_stages = budget.charge(2000);
+  CHECK(budget.lets_grow(5));
+  CHECK_FALSE(budget.lets_grow(6));
+  CHECK_FALSE(budget.admits(1, false, false));
+
+  int wakes = 0;
+  budget.watch(&wakes, [&] { ++wakes; });
+  between_stages.reset();
+  CHECK_EQ(wakes, 1);
+  CHECK(budget.admits(9000, true, false));
+  CHECK_FALSE(budget.admits(9000, false, false));
+
+  const Charge unread = budget.charge_unread({{"y", random_floats({500}, 1)}});
+  CHECK_FALSE(budget.lets_grow(5));
+  CHECK_FALSE(budget.admits(1, true, false));
+  CHECK(budget.admits(1, true, true));
+  budget.set_oldest(5, true);
+  CHECK(budget.lets_grow(5));
+  CHECK_EQ(wakes, 1);
 }
 
 TEST_CASE("a gate never has more inside than its limit") {

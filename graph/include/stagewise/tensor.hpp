@@ -55,8 +55,13 @@ using Shape = std::vector<std::int64_t>;
 inline constexpr std::int64_t free_size = -1;
 
 namespace detail {
-struct Storage;
 struct TensorAccess;
+
+/// What the copies of a tensor share, as far as this header needs to know.
+struct TensorHead {
+  Shape shape;
+};
+inline const Shape no_shape;
 }  // namespace detail
 
 /// A cheap shared handle to a dense array. Copies of a tensor share its elements.
@@ -85,9 +90,9 @@ class Tensor {
   static Tensor borrow(ElementType type, Shape shape, void* data,
                        std::shared_ptr<const void> owner = {});
 
-  explicit operator bool() const { return storage_ != nullptr; }
+  explicit operator bool() const { return head_ != nullptr; }
   ElementType type() const { return type_; }
-  const Shape& shape() const { return shape_; }
+  const Shape& shape() const { return head_ ? head_->shape : detail::no_shape; }
   /// The number of elements.
   std::int64_t size() const { return size_; }
 
@@ -115,9 +120,8 @@ class Tensor {
   void require_type(ElementType type) const;
   void require_size(std::size_t size) const;
 
-  std::shared_ptr<const detail::Storage> storage_;
+  std::shared_ptr<const detail::TensorHead> head_;
   void* data_ = nullptr;
-  Shape shape_;
   std::int64_t size_ = 0;
   ElementType type_ = ElementType::Undefined;
 };

@@ -1,5 +1,6 @@
 #include "libpipeline/backends/cpu/schedule.hpp"
 
+#include "graph/error.hpp"
 #include "graph/tensor.hpp"
 
 namespace stagewise::cpu {
@@ -28,6 +29,9 @@ std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs, Workspaces& 
   }
 
   for (const Step& step : steps) {
+    if (context.is_stopped()) {
+      fail("the run was stopped");
+    }
     step(frame);
   }
   return {std::make_move_iterator(results.begin()), std::make_move_iterator(results.end())};

@@ -7,6 +7,20 @@
 namespace stagewise {
 namespace {
 
+/// Tells `current_call` about a run, for as long as it exists.
+class CallScope {
+ public:
+  explicit CallScope(const RunContext& context) : outer_(std::exchange(current, &context)) {}
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope() { current = outer_; }
+
+  static inline thread_local const RunContext* current = nullptr;
+
+ private:
+  const RunContext* outer_;
+};
+
 bool share_memory(const Tensor& one, const Tensor& other) {
   const std::less<> before;
   return before(one.bytes().data(), other.bytes().data() + other.bytes().size()) &&
@@ -36,7 +50,8 @@ class FunctionProgram : public Program {
       : function_(std::move(function)), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
   std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& /*context*/) const override {
+                         const RunContext& context) const override {
+    const CallScope scope(context);
     const Tensors arguments = arguments_of(inputs_, inputs);
     const Tensors returned = function_(arguments);
     std::vector<Value> outputs;
@@ -62,7 +77,8 @@ class FanOutProgram : public Program {
       : function_(std::move(function)), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
   std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& /*context*/) const override {
+                         const RunContext& context) const override {
+    const CallScope scope(context);
     const std::vector<Tensors> items = function_(arguments_of(inputs_, inputs));
     std::vector<Value> outputs{Tensor::of<std::int64_t>({}, {std::ssize(items)})};
     for (const std::string& name : outputs_) {
@@ -82,6 +98,11 @@ class FanOutProgram : public Program {
 };
 
 }  // namespace
+
+CallInfo current_call() {
+  const RunContext* const context = CallScope::current;
+  return context != nullptr ? CallInfo{context->stream(), context->is_stopped()} : CallInfo();
+}
 
 std::shared_ptr<const Program> make_fan_out_program(FanOutFunction function,
                                                     std::vector<std::string> inputs,

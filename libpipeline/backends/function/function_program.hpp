@@ -8,6 +8,8 @@
 /// `inputs`, and must return all `outputs`, where no tensor means a skip.
 namespace stagewise {
 
+inline constexpr std::string_view function_backend_name = "function";
+
 struct FunctionOutput {
   std::string name;
   PortUse use;

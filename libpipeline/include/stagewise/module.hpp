@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <variant>
 
+#include <stagewise/module_options.hpp>
 #include <stagewise/plan_info.hpp>
 
 namespace stagewise {
@@ -13,7 +13,9 @@ class Builder;
 
 namespace detail {
 class Definition;
-}
+struct ModuleAccess;
+struct Recipe;
+}  // namespace detail
 
 /// Maps a tensor for each declared input to one for each declared output. It must not write to its
 /// inputs, nor to a tensor once it has returned it. Whatever it throws fails that request alone.
@@ -24,27 +26,15 @@ using Function = std::function<Tensors(const Tensors&)>;
 /// Likewise, but it returns the outputs of any number of items, or of none.
 using FanOutFunction = std::function<std::vector<Tensors>(const Tensors&)>;
 
-struct FunctionOptions {
-  /// How many calls may be under way at once, in all pipelines together; 0 for any number.
-  int concurrency = 1;
+/// What a function may know of the call that this thread is in.
+struct CallInfo {
+  /// The number of the request's stream, which is new after each reset. It is 0 outside any stream,
+  /// and for a batch of several.
+  std::uint64_t stream = 0;
+  /// Nobody waits for the result any more, so a long call may give up by throwing.
+  bool is_stopped = false;
 };
-
-/// How a model is cut further; as in `Options`.
-struct ModelOptions {
-  int stages = 0;
-  std::vector<std::string> cuts = {};
-};
-
-/// One standard ONNX operator, applied to tensors by name. An empty name leaves an input out.
-struct Node {
-  using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>,
-                                 std::vector<float>, Tensor>;
-
-  std::string type;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  std::map<std::string, Attribute> attributes = {};
-};
+CallInfo current_call();
 
 /// A model written in code.
 struct OperatorGraph {
@@ -54,6 +44,9 @@ struct OperatorGraph {
   std::vector<std::string> outputs;
   int opset = 21;
 };
+
+/// The settings of a built-in or a library's module, as text. Commas part the numbers of a list.
+using Settings = std::map<std::string, std::string>;
 
 /// A part of a pipeline, with named input and output ports. It is a cheap handle, and may be added
 /// to any number of builders. Each way of making one throws an `Error` for what is wrong with it.
@@ -72,16 +65,26 @@ class Module {
   static Module gather(const std::vector<TensorInfo>& ports);
   /// Its ports are the builder's global inputs and outputs, as they are now.
   static Module pipeline(const Builder& builder);
+  static Module pipeline(const std::filesystem::path& yaml_file);
+  /// One of those in docs/pipeline-files.md, such as "nms".
+  static Module builtin(const std::string& name, const Settings& settings = {});
+  /// One that a shared library offers, as <stagewise/library.hpp> describes. This runs its code.
+  static Module library(const std::filesystem::path& file, const std::string& name,
+                        const Settings& settings = {});
+
+  /// The same function or fan-out, with these options in place of its own.
+  Module with(const FunctionOptions& options) const;
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
  private:
-  friend class Builder;
+  friend struct detail::ModuleAccess;
 
-  explicit Module(std::shared_ptr<const detail::Definition> definition);
+  Module() = default;
 
   std::shared_ptr<const detail::Definition> definition_;
+  std::shared_ptr<const detail::Recipe> recipe_;
 };
 
 }  // namespace stagewise

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <stagewise/plan_info.hpp>
-#include <stagewise/tensor.hpp>
+#include <stagewise/streams.hpp>
 
 namespace stagewise {
 
@@ -27,8 +27,11 @@ struct Options {
   std::vector<std::string> cuts = {};
   /// Compute threads; by default one for each core.
   int threads = 0;
-  /// How many requests may be under way before `submit` waits.
+  /// How many requests may be under way before the pipeline is full.
   int in_flight = 0;
+  /// Likewise for the bytes of their inputs, of values between stages and of unread results; by
+  /// default 1 GiB. A larger request runs alone.
+  std::int64_t in_flight_bytes = 0;
   ExecutorKind executor = ExecutorKind::Dataflow;
 };
 
@@ -39,34 +42,11 @@ struct StageLoad {
   double busy_seconds = 0;
 };
 
+class Module;
+
 namespace detail {
 class Workload;
-struct PipelineState;
-struct StreamState;
-}  // namespace detail
-
-/// Requests that hand their state on to each other, in the order of submission. Use one from one
-/// thread at a time. Destroying it closes it; its requests in flight go on.
-class Stream {
- public:
-  Stream(Stream&& other) noexcept = default;
-  Stream& operator=(Stream&& other) noexcept = default;
-
-  /// As `Pipeline::submit`. Throws if the stream is closed or its pipeline is gone.
-  std::future<Tensors> submit(Tensors inputs);
-
-  /// Later requests start from the initial state again.
-  void reset();
-  void close() { state_.reset(); }
-
- private:
-  friend class Pipeline;
-
-  explicit Stream(std::weak_ptr<detail::PipelineState> pipeline);
-
-  std::weak_ptr<detail::PipelineState> pipeline_;
-  std::shared_ptr<detail::StreamState> state_;
-};
+}
 
 /// A loaded model or a built composition, ready for requests from any number of threads. Destroying
 /// it waits for the requests in flight; their futures stay valid.
@@ -76,19 +56,36 @@ class Pipeline {
   Pipeline& operator=(Pipeline&& other) noexcept;
   ~Pipeline();
 
-  /// Starts a request, after waiting for room if `in_flight` are under way. Futures become ready in
-  /// the order of submission. A request that is wrong or fails throws an `Error` from its own
-  /// future, and no other is affected.
+  /// Starts a request, by default after waiting for room. Futures become ready in the order of
+  /// submission. A request that is wrong, fails or is stopped throws an `Error` from its own
+  /// future, and no other is affected. This call throws only for one that it does not take.
   ///
   /// Inputs are not copied, so leave their elements alone until the future is ready. Outputs share
   /// memory with nothing, and one that was skipped is absent.
-  std::future<Tensors> submit(Tensors inputs);
+  std::future<Tensors> submit(Tensors inputs, const RequestOptions& options = {});
 
-  /// Submits a request and waits for it.
-  Tensors run(Tensors inputs) { return submit(std::move(inputs)).get(); }
+  /// Likewise, but `callback` gets the result. A pipeline's callbacks run one at a time, on a
+  /// thread that does nothing else, and may submit.
+  void submit(Tensors inputs, Callback callback, const RequestOptions& options = {});
+
+  /// Submits a request and waits for it alone.
+  Tensors run(Tensors inputs, RequestOptions options = {});
 
   /// Streams run side by side. A request outside any stream starts from the initial state.
   Stream open_stream();
+  Queue open_queue(Order order = Order::Submission);
+  Stepper open_stepper();
+
+  /// Waits for the requests submitted so far, for their callbacks and for what those submit. Then
+  /// it throws the first exception that a callback has thrown since the last call, if any has.
+  void drain();
+  /// Takes no more requests, closes the queues, and drains.
+  void close();
+
+  /// The requests that have been taken and have not ended.
+  std::size_t in_flight() const;
+  /// What counts against `Options::in_flight_bytes` now.
+  std::int64_t bytes_in_flight() const;
 
   /// Replaces some or all weights of a parameter group, for the requests submitted after it
   /// returns. No request sees a mixture. The work is done on the calling thread while requests go
@@ -97,6 +94,11 @@ class Pipeline {
 
   /// An independent pipeline that shares this one's present weights, and its functions.
   Pipeline clone() const;
+
+  /// Writes a pipeline file, from which `load` makes the same pipeline with its present weights.
+  /// Models and libraries are named by their paths. A function that is neither built in nor from a
+  /// library is refused.
+  void save(const std::filesystem::path& yaml_file) const;
 
   /// What every request must give, in the model's order.
   const std::vector<TensorInfo>& inputs() const;
@@ -111,15 +113,18 @@ class Pipeline {
   std::vector<StageLoad> stage_loads() const;
 
  private:
-  friend Pipeline load(const std::filesystem::path& model, const Options& options);
-  friend class Builder;
+  friend struct detail::PipelineState;
 
   Pipeline(std::unique_ptr<detail::Workload> workload, const Options& options);
 
   std::shared_ptr<detail::PipelineState> state_;
 };
 
-/// Reads, cuts and compiles an ONNX model. Throws an `Error` that names the file and the cause.
+/// Reads, cuts and compiles an ONNX model, or a pipeline file if the name ends in .yaml or .yml.
+/// Throws an `Error` that names the file and the cause.
 Pipeline load(const std::filesystem::path& model, const Options& options = {});
+
+/// A pipeline of one module, whose ports are its inputs and outputs.
+Pipeline load(const Module& module, const Options& options = {});
 
 }  // namespace stagewise

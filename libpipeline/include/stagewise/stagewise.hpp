@@ -2,6 +2,7 @@
 
 #include <stagewise/builder.hpp>
 #include <stagewise/error.hpp>
+#include <stagewise/library.hpp>
 #include <stagewise/pipeline.hpp>
 #include <stagewise/plan_info.hpp>
 #include <stagewise/tensor.hpp>

@@ -9,7 +9,7 @@ namespace stagewise::test {
 namespace {
 
 Plan plan_of(const Sketch& model, const CutOptions& options) {
-  return make_plan(model.simplified(), *make_cpu_backend(), options).plan;
+  return make_plan(model.simplified(), {make_cpu_backend()}, options).plan;
 }
 
 /// "a b | c" for nodes a and b in one subgraph and c in the next.

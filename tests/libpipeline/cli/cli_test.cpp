@@ -1,70 +1,13 @@
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include "libpipeline/io/npz.hpp"
-#include "tests/support/checks.hpp"
-#include "tests/support/folder.hpp"
-#include "tests/support/sketch.hpp"
+#include "tests/libpipeline/cli/workplace.hpp"
 
 namespace stagewise::test {
 namespace {
-
-struct Finished {
-  int status;
-  std::string output;
-  std::string errors;
-};
-
-/// A folder with model.onnx, in which "y" is -(-x) + x, and in which the program runs.
-class Workplace : public Folder {
- public:
-  Workplace() {
-    Sketch model;
-    const auto x = model.input("x", random_floats({1, 3}, 1), Shape{free_size, 3});
-    model.output(
-        model.named("y", "Add", {model.named("b", "Neg", {model.named("a", "Neg", {x})}), x}));
-    model.save(*this / "model.onnx");
-  }
-
-  /// A request whose elements are 0, `value` and -1.
-  void save(const std::string& name, float value) const {
-    write_file(*this / name, npy_of(Tensor::of<float>({1, 3}, {0, value, -1})));
-  }
-
-  /// The `value` of the request that a result file came from.
-  float source_of(const std::string& name) const {
-    return read_npz(*this / name).at("y").values<float>()[1] / 2;
-  }
-
-  /// `error_path` is where standard error goes in place of being returned.
-  Finished stagewise(std::vector<std::string> words, const std::string& error_path = "") const {
-    const Folder logs;
-    const std::string output = write_file(logs / "output", "");
-    const std::string errors = write_file(logs / "errors", "");
-    words.insert(words.begin(), STAGEWISE_PROGRAM);
-    std::vector<char*> arguments(words.size() + 1);
-    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, path().c_str());
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO,
-                                     (error_path.empty() ? errors : error_path).c_str(),
-                                     O_WRONLY | O_NOCTTY, 0);
-    pid_t child = 0;
-    REQUIRE_EQ(posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ), 0);
-    posix_spawn_file_actions_destroy(&actions);
-    int status = 0;
-    waitpid(child, &status, 0);
-    REQUIRE(WIFEXITED(status));
-    return {WEXITSTATUS(status), read_file(output), read_file(errors)};
-  }
-};
 
 TEST_CASE_FIXTURE(Workplace, "run writes a result for each visible file, whatever its name") {
   save("in/größe 1.NPY", 1);

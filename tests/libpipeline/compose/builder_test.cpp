@@ -84,7 +84,7 @@ TEST_CASE("building reports every mistake at once") {
   CHECK_EQ(error_of([&] { builder.build(); }), R"(the pipeline cannot be built:
   two modules are called "a"
   there is no input port "a.z"; that module has "a", "b"
-  "ghost.x" names no module; the modules are "a", "b", "c", "idle", "d"
+  "ghost.x" names no module; the modules are "a", "b", "c", "d", "idle"
   "in" is float32 [?], but port "c.x" takes int64 of any shape
   port "b.a" has two sources: "a.y" and "in"
   "c.y" is float32 [2, 2], but port "b.b" takes float32 [?]
@@ -97,7 +97,7 @@ TEST_CASE("building reports every mistake at once") {
   port "d.b" is not connected
   the graph has a cycle: module "a" -> module "b" -> module "a")");
   CHECK_REFUSED(Builder().build(), "there is no global output");
-  CHECK_REFUSED(chain({affine(1, 0)}).build({.stages = 2}), "ModelOptions");
+  CHECK_REFUSED(chain({affine(1, 0)}).build({.stages = 2}), "cut module by module");
 }
 
 TEST_CASE("a module that is wrong in itself is refused when it is made") {

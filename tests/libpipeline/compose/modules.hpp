@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+
 #include <stagewise/stagewise.hpp>
 
 #include "tests/support/checks.hpp"
@@ -7,6 +11,8 @@
 
 /// Small modules on vectors of floats.
 namespace stagewise::test {
+
+inline constexpr std::array both_executors{ExecutorKind::Dataflow, ExecutorKind::Linear};
 
 inline TensorInfo vector_port(std::string name) {
   return {std::move(name), ElementType::Float32, Shape{free_size}};
@@ -36,6 +42,73 @@ inline Module relay(const std::function<void(float)>& hook, int concurrency = 1)
     return Tensors{{"y", inputs.at("x")}};
   };
   return Module::function({vector_port("x")}, {vector_port("y")}, function, {concurrency});
+}
+
+/// y is 1000 less every x of the stream so far. Each x passes `before`, and each y `after`.
+inline Builder countdown(const Module& before, const Module& after) {
+  return Builder()
+      .add("before", before)
+      .add("count", subtract())
+      .add("after", after)
+      .input("x", {"before.x"})
+      .connect("before.y", "count.b")
+      .state("count.y", "count.a", floats({1000}))
+      .connect("count.y", "after.x")
+      .output("y", "after.y");
+}
+
+inline Module identity() {
+  return relay([](float) {}, 0);
+}
+
+/// Keeps a stage busy with the requests whose x is one value, until it is released.
+class Hold {
+ public:
+  explicit Hold(float held) : held_(held) {}
+
+  Module module(int concurrency = 1) {
+    return relay([this](float value) { pass(value); }, concurrency);
+  }
+
+  void pass(float value) {
+    std::unique_lock lock(mutex_);
+    seen_.push_back(value);
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return value != held_ || is_released_; });
+  }
+
+  void wait_until_held() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return std::ranges::count(seen_, held_) > 0; });
+  }
+
+  void release() {
+    const std::lock_guard lock(mutex_);
+    is_released_ = true;
+    changed_.notify_all();
+  }
+
+  std::vector<float> seen() {
+    const std::lock_guard lock(mutex_);
+    return seen_;
+  }
+
+ private:
+  float held_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<float> seen_;
+  bool is_released_ = false;
+};
+
+/// The kind of the `Error` that `action` throws, if it does.
+inline std::optional<ErrorKind> kind_of_error(const std::function<void()>& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.kind();
+  }
 }
 
 /// Modules "m0", "m1" and so on in a row, from input "x" to output "y".

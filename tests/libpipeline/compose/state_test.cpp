@@ -5,23 +5,6 @@
 namespace stagewise::test {
 namespace {
 
-/// y is 1000 less every x of the stream so far. Each x passes `before`, and each y `after`.
-Builder countdown(const Module& before, const Module& after) {
-  return Builder()
-      .add("before", before)
-      .add("count", subtract())
-      .add("after", after)
-      .input("x", {"before.x"})
-      .connect("before.y", "count.b")
-      .state("count.y", "count.a", floats({1000}))
-      .connect("count.y", "after.x")
-      .output("y", "after.y");
-}
-
-Module identity() {
-  return relay([](float) {}, 0);
-}
-
 TEST_CASE("streams run side by side, each in order, nested or not") {
   const Builder plain = countdown(identity(), identity());
   for (const Builder& builder : {plain, chain({Module::pipeline(plain)})}) {

@@ -1,8 +1,8 @@
 #include "libpipeline/io/image.hpp"
 
 #include "libpipeline/io/preprocess.hpp"
-#include "tests/libpipeline/io/encoders.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/encoders.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -121,7 +121,8 @@ TEST_CASE("a picture is scaled and its centre cut out, or stretched") {
   // To 32 x 64, of which the middle 28 x 28 are kept.
   CHECK_EQ(visible_difference(corners({}), pixels({4}, {74, 10, 182, 118})), "");
   CHECK_EQ(visible_difference(corners({.crop_share = 1}), pixels({4}, {66, 2, 189, 125})), "");
-  CHECK_EQ(visible_difference(corners({.stretch = true}), pixels({4}, {4, 2, 251, 125})), "");
+  CHECK_EQ(visible_difference(corners({.fit = io::Fit::Stretch}), pixels({4}, {4, 2, 251, 125})),
+           "");
 }
 
 }  // namespace

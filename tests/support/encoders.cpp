@@ -1,4 +1,4 @@
-#include "tests/libpipeline/io/encoders.hpp"
+#include "tests/support/encoders.hpp"
 
 #include <array>
 #include <cstdio>

@@ -1,0 +1,49 @@
+#include "actors/alarms.hpp"
+
+namespace stagewise {
+
+Alarms::~Alarms() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_closing_ = true;
+  }
+  changed_.notify_one();
+  if (thread_.joinable()) {
+    thread_.join();
+  }
+}
+
+Alarms::Key Alarms::set(Time time, std::function<void()> ring) {
+  const std::lock_guard lock(mutex_);
+  if (count_ == 0 && !is_closing_) {
+    thread_ = std::thread([this] { serve(); });
+  }
+  const auto entry = alarms_.emplace(Key(time, ++count_), std::move(ring)).first;
+  if (entry == alarms_.begin()) {
+    changed_.notify_one();
+  }
+  return entry->first;
+}
+
+void Alarms::withdraw(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  alarms_.erase(key);
+}
+
+void Alarms::serve() {
+  std::unique_lock lock(mutex_);
+  while (!is_closing_) {
+    if (alarms_.empty()) {
+      changed_.wait(lock);
+    } else if (const Time next = alarms_.begin()->first.first; Time::clock::now() < next) {
+      changed_.wait_until(lock, next);
+    } else {
+      const std::function<void()> ring = std::move(alarms_.extract(alarms_.begin()).mapped());
+      lock.unlock();
+      ring();
+      lock.lock();
+    }
+  }
+}
+
+}  // namespace stagewise

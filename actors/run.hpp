@@ -1,0 +1,25 @@
+#pragma once
+
+#include "actors/compute_pool.hpp"
+#include "actors/routing.hpp"
+
+namespace stagewise {
+
+/// One request, or one item of it, at one stage.
+struct Run {
+  Errand errand;
+  /// By port.
+  std::vector<Arrival> inputs;
+  std::int64_t input_bytes = 0;
+  /// Absent until it has run, and for good if its request is stopped first.
+  std::optional<std::vector<Value>> outputs;
+};
+
+/// What a stage starts at once: one run, or a batch.
+using Runs = std::vector<Run>;
+
+/// Gives the runs their outputs, on the calling thread, and lets go of their inputs' values. It
+/// never throws, and touches nothing of the stage's.
+void perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool);
+
+}  // namespace stagewise

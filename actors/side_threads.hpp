@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+namespace stagewise {
+
+/// Threads for work that may block. They are started as needed, and take tasks in order.
+class SideThreads {
+ public:
+  explicit SideThreads(std::size_t most);
+  SideThreads(const SideThreads&) = delete;
+  SideThreads& operator=(const SideThreads&) = delete;
+  /// Waits for the tasks, unless one of them is the caller.
+  ~SideThreads();
+
+  /// `task` must not throw. Throws only if there is no thread and none can be started.
+  void post(std::function<void()> task);
+
+  /// Where there is one thread at most: waits for the tasks posted so far, unless called by one.
+  void wait_for_posted();
+
+  bool includes_this_thread() const;
+
+ private:
+  struct Shared;
+
+  std::size_t most_;
+  std::shared_ptr<Shared> shared_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace stagewise

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+
+namespace stagewise {
+
+/// Requests that wait for their turn. Each lane goes by the requests' numbers, and on its own.
+class Turns {
+ public:
+  void add(std::uint64_t lane, std::uint64_t request) { waiting_.emplace(lane, request); }
+  void remove(std::uint64_t lane, std::uint64_t request) { waiting_.erase({lane, request}); }
+
+  std::optional<std::uint64_t> first(std::uint64_t lane) const {
+    const auto found = waiting_.lower_bound({lane, 0});
+    return found != waiting_.end() && found->first == lane ? std::optional(found->second)
+                                                           : std::nullopt;
+  }
+
+ private:
+  std::set<std::pair<std::uint64_t, std::uint64_t>> waiting_;
+};
+
+}  // namespace stagewise

@@ -1,0 +1,35 @@
+# `cmake --install`, the package that `find_package(stagewise)` finds, and `cpack`'s .deb.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(RELATIVE_PATH program_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(stagewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/${program_to_library})
+
+install(TARGETS stagewise stagewise_cli EXPORT stagewise
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+foreach(folder IN LISTS STAGEWISE_PUBLIC_FOLDERS)
+  install(DIRECTORY ${folder}/stagewise TYPE INCLUDE)
+endforeach()
+install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/stagewise)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/stagewise)
+
+# The public headers include no other library's, so the package needs to find none.
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stagewise)
+install(EXPORT stagewise
+  NAMESPACE stagewise:: FILE stagewise-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(stagewise-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/stagewise-config-version.cmake DESTINATION ${package_folder})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Stagewise developers")
+  set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Dataflow runtime for neural-network pipelines")
+  set(CPACK_PACKAGE_DESCRIPTION "The stagewise program, and the C++ library with its headers.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  include(CPack)
+endif()

@@ -1,0 +1,144 @@
+// Results as NumPy's files.
+
+#include "graph/error.hpp"
+#include "graph/shape.hpp"
+#include "libpipeline/cli/sinks.hpp"
+#include "libpipeline/io/npy.hpp"
+#include "libpipeline/io/npz.hpp"
+#include "libpipeline/io/whole_file.hpp"
+
+namespace stagewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FolderSink : public Sink {
+ public:
+  explicit FolderSink(fs::path folder) : folder_(std::move(folder)) {}
+
+  fs::path path_of(const Job& job) const { return folder_ / (job.stem + ".npz"); }
+
+  void take(const Subject& subject, const Tensors& outputs) override {
+    const fs::path path = path_of(subject.job);
+    make_folder(path.parent_path());
+    io::write_npz(path, outputs);
+  }
+
+ private:
+  fs::path folder_;
+};
+
+class StackSink : public Sink {
+ public:
+  StackSink(const fs::path& array, const fs::path& names) : array_(array), names_(names) {
+    names_.append("");  // So that a folder that cannot be written to is found out at once.
+  }
+
+  void take(const Subject& /*subject*/, const Tensors& outputs) override {
+    if (outputs.empty()) {
+      fail("its output was skipped, so it has no row");
+    }
+    const Tensor& row = outputs.begin()->second;
+    if (rows_ > 0 && row.shape() != first_.shape()) {
+      fail("its output is {}, but the rows before it are {}; write JSON Lines or a folder instead",
+           to_string(row.shape()), to_string(first_.shape()));
+    }
+  }
+
+  void record(const Subject& subject, const Result& result) override {
+    if (result.error) {
+      return;
+    }
+    const Tensor row = io::as_numpy_type(result.outputs.begin()->second);
+    if (rows_++ == 0) {
+      first_ = row;
+      array_.append(header(rows_));
+    }
+    array_.append(row.bytes());
+    names_.append(subject.job.label() + '\n');
+  }
+
+  void finish() override {
+    if (rows_ > 0) {
+      array_.replace_start(header(rows_));
+      array_.commit();
+      names_.commit();
+    }
+  }
+
+ private:
+  /// It is as long for any number of rows, so that the last can be written over the first.
+  std::string header(std::int64_t rows) const {
+    Shape shape = first_.shape();
+    shape.insert(shape.begin(), std::numeric_limits<std::int64_t>::max());
+    const std::int64_t longest = std::ssize(io::npy_header(first_.type(), shape));
+    shape[0] = rows;
+    return io::npy_header(first_.type(), shape, longest);
+  }
+
+  io::WholeFile array_;
+  io::WholeFile names_;
+  Tensor first_;
+  std::int64_t rows_ = 0;
+};
+
+}  // namespace
+
+Originals::Originals(const std::vector<Job>& jobs, const std::vector<fs::path>& others) {
+  std::error_code missing;
+  for (const fs::path& file : others) {
+    files_.insert(fs::canonical(file, missing));
+  }
+  for (const Job& job : jobs) {
+    files_.insert(fs::canonical(job.file, missing));
+  }
+}
+
+void Originals::protect_from(const fs::path& result) const {
+  std::error_code missing;
+  if (const fs::path existing = fs::canonical(result, missing);
+      !missing && files_.contains(existing)) {
+    fail("a result would replace the input {}; choose another place with -o",
+         printable(result.string()));
+  }
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  if (!folder.empty() && !fs::create_directories(folder, error) && error) {
+    fail("cannot make the folder {}: {}", printable(folder.string()), error.message());
+  }
+}
+
+std::unique_ptr<Sink> make_folder_sink(const fs::path& folder, const std::vector<Job>& jobs,
+                                       const Originals& originals) {
+  make_folder(folder);
+  auto sink = std::make_unique<FolderSink>(folder);
+  for (const Job& job : jobs) {
+    const fs::path result = sink->path_of(job);
+    originals.protect_from(result);
+    if (!job.file.empty() && result.stem() != job.file.stem()) {
+      fmt::print(stderr, "{}: another input has the same stem, so its result is {}\n", job.label(),
+                 printable(result.string()));
+    }
+  }
+  return sink;
+}
+
+std::unique_ptr<Sink> make_stack_sink(const fs::path& file, const std::vector<TensorInfo>& outputs,
+                                      const Originals& originals) {
+  if (outputs.size() != 1) {
+    fail("an .npy holds one output; choose among {} with --outputs", quote_names(outputs));
+  }
+  const fs::path names = fs::path(file).replace_extension(".rows.txt");
+  for (const fs::path& result : {file, names}) {
+    originals.protect_from(result);
+    if (fs::is_directory(result)) {
+      fail("{} is a folder", printable(result.string()));
+    }
+  }
+  make_folder(file.parent_path());
+  return std::make_unique<StackSink>(file, names);
+}
+
+}  // namespace stagewise::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "libpipeline/cli/jobs.hpp"
+#include "libpipeline/cli/progress.hpp"
+
+/// Where the requests of `stagewise run` come from.
+namespace stagewise::cli {
+
+/// What is known of a request beside its tensors.
+struct Subject {
+  Job job;
+  /// For a frame of video: its number from 0, and when its last byte was read.
+  std::optional<std::size_t> frame;
+  Clock::time_point arrival;
+};
+
+struct Reading {
+  Subject subject;
+  /// Or why they could not be read.
+  std::variant<Tensors, Error> inputs;
+};
+
+/// Gives the next request, or nothing at the end. It throws only if no more can be read.
+using Feed = std::function<std::optional<Reading>()>;
+
+/// Decoding a photo can take as long as the model, so `threads` files are read at once. The jobs
+/// and the reader must outlive the feed.
+Feed feed_files(const std::vector<Job>& jobs, const io::InputReader& reader, int threads);
+
+/// Raw frames from standard input. While it waits for one, it ends if `is_stopping` says so.
+Feed feed_video(const VideoOptions& video, const io::InputReader& reader,
+                std::function<bool()> is_stopping);
+
+}  // namespace stagewise::cli

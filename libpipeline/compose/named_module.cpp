@@ -1,0 +1,61 @@
+// Modules that are asked for by name: the built-in ones, and those of shared libraries.
+
+#include <dlfcn.h>
+
+#include "graph/error.hpp"
+#include "libpipeline/builtin/builtin.hpp"
+#include "libpipeline/compose/recipe.hpp"
+
+namespace stagewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The library is never unloaded, since a result may hold a deleter of its own.
+ModuleFactories load_factories(const fs::path& library) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    fail("cannot load the library {}", printable(dlerror()));
+  }
+  const auto add_modules =
+      reinterpret_cast<decltype(&stagewise_modules_v1)>(dlsym(handle, "stagewise_modules_v1"));
+  if (add_modules == nullptr) {
+    fail("the library {} does not define stagewise_modules_v1", printable(library.string()));
+  }
+  ModuleFactories factories;
+  add_modules(factories);
+  return factories;
+}
+
+}  // namespace
+
+Module ModuleAccess::make(const Wish& wish) {
+  const bool is_builtin = wish.library.empty();
+  Recipe::Named recipe{is_builtin ? fs::path() : fs::absolute(wish.library), wish.name,
+                       wish.settings};
+  const ModuleFactories factories =
+      is_builtin ? builtin::all_factories() : load_factories(recipe.library);
+  if (!factories.contains(wish.name)) {
+    fail("there is no module {}; {} {}", quote(wish.name),
+         is_builtin ? "the built-in ones are" : "the library has", quote_keys(factories));
+  }
+
+  SettingsReader reader;
+  reader.given_ = wish.settings;
+  reader.inherited_ = wish.inherited;
+  reader.folder_ = wish.folder;
+  const Module module = with_context([&] { return printable(wish.name) + ": "; },
+                                     [&] { return factories.at(wish.name)(reader); });
+  for (const auto& [name, value] : wish.settings) {
+    if (!reader.asked_.contains(name)) {
+      fail("{} has no setting {}; it has {}", printable(wish.name), quote(name),
+           quote_all(reader.asked_));
+    }
+    if (reader.paths_.contains(name)) {
+      recipe.paths[name] = fs::absolute(wish.folder / value);
+    }
+  }
+  return make(module.definition_, {std::move(recipe)});
+}
+
+}  // namespace stagewise

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+
+#include "libpipeline/io/bytes.hpp"
+
+namespace stagewise::io {
+
+/// A file that appears whole or not at all. It is written under a hidden name, so that what a
+/// killed process leaves behind is taken for no result and for no input. Errors name the file.
+class WholeFile {
+ public:
+  explicit WholeFile(std::filesystem::path path);
+  WholeFile(const WholeFile&) = delete;
+  WholeFile& operator=(const WholeFile&) = delete;
+  /// Removes what has not been committed.
+  ~WholeFile();
+
+  /// For a library that writes the file itself.
+  const std::filesystem::path& hidden_path() const { return hidden_; }
+
+  void append(Bytes bytes);
+  void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
+  /// Writes over the first bytes. Nothing may be appended afterwards.
+  void replace_start(std::string_view text);
+
+  void commit();
+
+ private:
+  void require(bool succeeded) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path hidden_;
+  std::FILE* stream_ = nullptr;
+};
+
+void write_whole(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace stagewise::io

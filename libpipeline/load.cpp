@@ -1,0 +1,56 @@
+// The three ways to a `Pipeline`: from a file, from a module and from a builder.
+
+#include "graph/error.hpp"
+#include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "libpipeline/compose/composition.hpp"
+#include "libpipeline/loaded_model.hpp"
+#include "libpipeline/options.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/pipeline_state.hpp"
+
+namespace stagewise {
+namespace {
+
+Pipeline compose(const Blueprint& blueprint, const Options& options) {
+  if (options.stages != 0 || !options.cuts.empty()) {
+    fail("a composition is cut module by module; give the stages and cuts to its models");
+  }
+  check_executor_options(options);
+  return PipelineState::open(std::make_unique<Composition>(blueprint), options);
+}
+
+/// The caller's options, with the file's where those leave the choice open.
+Options merged(Options options, const Options& written) {
+  options.threads = options.threads != 0 ? options.threads : written.threads;
+  options.in_flight = options.in_flight != 0 ? options.in_flight : written.in_flight;
+  options.in_flight_bytes =
+      options.in_flight_bytes != 0 ? options.in_flight_bytes : written.in_flight_bytes;
+  return options;
+}
+
+}  // namespace
+
+Pipeline load(const std::filesystem::path& model, const Options& options) {
+  if (is_pipeline_file(model)) {
+    const PipelineFile file = read_pipeline_file(model);
+    return compose(file.blueprint, merged(options, file.options));
+  }
+  check_executor_options(options);
+  const CutOptions cuts = cut_options(options.stages, options.cuts);
+  const auto compile = [&] {
+    return std::make_unique<LoadedModel>(model, Backends{make_cpu_backend()}, cuts);
+  };
+  return PipelineState::open(
+      with_context([&] { return printable(model.string()) + ": "; }, compile), options);
+}
+
+Pipeline load(const Module& module, const Options& options) {
+  const Blueprint::Part part = ModuleAccess::part("model", module);
+  return compose(blueprint_around(part, part.definition->signature()), options);
+}
+
+Pipeline Builder::build(const Options& options) const {
+  return compose(*blueprint_, options);
+}
+
+}  // namespace stagewise

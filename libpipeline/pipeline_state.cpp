@@ -1,0 +1,159 @@
+#include "libpipeline/pipeline_state.hpp"
+
+#include "graph/error.hpp"
+#include "graph/tensor.hpp"
+
+namespace stagewise {
+namespace {
+
+constexpr std::int64_t default_bytes = std::int64_t{1} << 30;
+
+StagePort describe(const Port& port) {
+  return {port.subgraph.position(), port.index};
+}
+
+PlanInfo describe(const Plan& plan, const ParameterGroups& parameters) {
+  double total = 0;
+  for (const Subgraph& subgraph : plan.subgraphs) {
+    total += subgraph.estimated_seconds;
+  }
+  PlanInfo info{.parameters = parameters};
+  for (const Subgraph& subgraph : plan.subgraphs) {
+    StageInfo stage{.backend = subgraph.backend,
+                    .nodes = subgraph.nodes,
+                    .inputs = subgraph.inputs,
+                    .estimated_share = total > 0 ? subgraph.estimated_seconds / total : 0};
+    for (const OutputPort& output : subgraph.outputs) {
+      stage.outputs.push_back(output.name);
+    }
+    info.stages.push_back(std::move(stage));
+  }
+  for (const auto& [name, ports] : plan.inputs) {
+    std::vector<StagePort>& entries = info.inputs[name];
+    for (const Port& port : ports) {
+      entries.push_back(describe(port));
+    }
+  }
+  for (const auto& [name, port] : plan.outputs) {
+    info.outputs[name] = describe(port);
+  }
+  return info;
+}
+
+Options with_choices(Options options, const Plan& plan) {
+  options.stages = static_cast<int>(plan.subgraphs.size());
+  options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
+  options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes;
+  if (options.executor == ExecutorKind::Linear) {
+    options.in_flight = 1;
+  } else if (options.in_flight == 0) {
+    std::size_t batch = 1;
+    std::size_t blocked = 0;
+    for (const Subgraph& subgraph : plan.subgraphs) {
+      const Scheduling& scheduling = subgraph.scheduling;
+      batch = std::max(batch, scheduling.batch.size);
+      blocked += scheduling.venue == Venue::SideThreads ? scheduling.concurrency : 0;
+    }
+    // A run for each core, and enough waiting that none is idle while results go round.
+    const std::size_t runs = options.threads + std::max(options.threads, options.stages) + blocked;
+    options.in_flight =
+        static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
+  }
+  return options;
+}
+
+/// Under the linear executor the callers' threads are the bound on requests.
+Entrance make_entrance(const Options& options) {
+  const bool is_linear = options.executor == ExecutorKind::Linear;
+  return {is_linear ? make_linear_executor : make_dataflow_executor,
+          ComputePool::shared(options.threads),
+          {is_linear ? SIZE_MAX : options.in_flight, options.in_flight_bytes}};
+}
+
+/// A request that is stopped is answered while a stage may still be reading its inputs.
+void copy_unowned(Tensors& inputs) {
+  for (auto& [name, tensor] : inputs) {
+    if (tensor && !storage_of(tensor).owner) {
+      tensor = tensor.clone();
+    }
+  }
+}
+
+}  // namespace
+
+Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options) {
+  return {std::move(workload), options};
+}
+
+std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineState>& pipeline) {
+  std::shared_ptr<PipelineState> state = pipeline.lock();
+  if (!state) {
+    throw Error("the pipeline is gone", ErrorKind::Closed);
+  }
+  return state;
+}
+
+PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted)
+    : workload(std::move(compiled)),
+      plan(describe(workload->deployment()->plan(), workload->parameters())),
+      given(wanted),
+      options(with_choices(wanted, workload->deployment()->plan())),
+      entrance(make_entrance(options)) {}
+
+void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver) {
+  const Stream* const stream = asked.stream;
+  if (stream != nullptr && !stream->lane_) {
+    throw Error("the stream is closed", ErrorKind::Closed);
+  }
+  if (stream != nullptr && stream->pipeline_.lock().get() != this) {
+    fail("the stream belongs to another pipeline");
+  }
+  if (asked.deadline || asked.stop.stop_possible() || asked.when_full == WhenFull::DropOldest) {
+    copy_unowned(inputs);
+  }
+  Request request = workload->make_request(std::move(inputs), asked.outputs, stream != nullptr);
+  if (stream != nullptr) {
+    request.job->lane = stream->lane_->lane;
+    request.job->stream = stream->lane_->stream;
+    request.stream = stream->lane_->state;
+  }
+  request.when_full = asked.when_full;
+  request.order = asked.order;
+  request.receiver = std::move(receiver);
+  entrance.submit(std::move(request), asked.deadline, asked.stop);
+}
+
+std::future<Tensors> PipelineState::submit(Tensors inputs, const RequestOptions& asked) {
+  const auto promise = std::make_shared<std::promise<Tensors>>();
+  std::future<Tensors> future = promise->get_future();
+  submit(std::move(inputs), asked, [promise](Outcome outcome) {
+    Result result = to_result(std::move(outcome));
+    result.error ? promise->set_exception(std::make_exception_ptr(*result.error))
+                 : promise->set_value(std::move(result.outputs));
+  });
+  return future;
+}
+
+std::shared_ptr<QueueState> PipelineState::open_queue(Order order) {
+  auto queue = std::make_shared<QueueState>(entrance.budget(), order);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(queues_, [](const auto& other) { return other.expired(); });
+  queues_.push_back(queue);
+  if (is_closed_) {
+    queue->close();
+  }
+  return queue;
+}
+
+void PipelineState::close() {
+  entrance.close();
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  for (const auto& weak : queues_) {
+    if (const auto queue = weak.lock()) {
+      queue->close();
+    }
+  }
+}
+
+}  // namespace stagewise

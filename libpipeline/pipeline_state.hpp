@@ -1,0 +1,47 @@
+#pragma once
+
+#include "actors/entrance.hpp"
+#include "libpipeline/queue_state.hpp"
+#include "libpipeline/workload.hpp"
+
+namespace stagewise {
+
+/// A stream from its opening or its last reset on. Requests in flight keep the one that they were
+/// submitted with, so a reset needs no message.
+struct detail::Lane {
+  /// As in `Job`.
+  std::uint64_t lane;
+  std::uint64_t stream;
+  std::shared_ptr<StreamState> state = std::make_shared<StreamState>();
+};
+
+/// What is behind a `Pipeline`, and what its streams and queues refer to.
+struct detail::PipelineState {
+  static Pipeline open(std::unique_ptr<Workload> workload, const Options& options);
+  /// Throws if it is gone.
+  static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
+
+  PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted);
+
+  void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver);
+  std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked);
+
+  /// A queue that is closed along with the pipeline.
+  std::shared_ptr<QueueState> open_queue(Order order);
+  void close();
+
+  std::unique_ptr<Workload> workload;
+  PlanInfo plan;
+  /// As the user gave them, which is how they are saved.
+  Options given;
+  Options options;
+  Entrance entrance;
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<QueueState>> queues_;
+  bool is_closed_ = false;
+};
+using detail::PipelineState;
+
+}  // namespace stagewise
