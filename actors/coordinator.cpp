@@ -9,7 +9,10 @@ namespace {
 
 /// The running stages of one plan.
 struct Crew {
-  std::shared_ptr<const Directory> directory;
+  explicit Crew(const Plan& plan) : flow(plan, outbox.sender()) {}
+
+  std::shared_ptr<Directory> directory = std::make_shared<Directory>();
+  Outbox outbox;
   RequestFlow flow;
 };
 
@@ -21,11 +24,8 @@ class Coordinator : public caf::event_based_actor {
   caf::behavior make_behavior() override {
     install_handlers(*this, surroundings_.services);
     return {
-        [this](Start& request) {
-          RequestFlow& flow = flow_of(*request.errand.job->deployment);
-          flow.start(std::move(request));
-        },
-        [this](Delivery& delivery) { collect(std::move(delivery)); },
+        [this](Admitted) { start_all(); },
+        [this](Mail& mail) { collect(mail); },
         [this](Sweep) { sweep(); },
         [this](Stop) { quit(); },
     };
@@ -37,10 +37,34 @@ class Coordinator : public caf::event_based_actor {
   }
 
  private:
-  void collect(Delivery delivery) {
-    RequestFlow& flow = flow_of(*delivery.errand.job->deployment);
-    if (std::optional<Ending> ending = flow.receive(std::move(delivery))) {
-      surroundings_.services.end(std::move(*ending));
+  void start_all() {
+    std::unique_lock lock(surroundings_.starts_mutex);
+    std::vector<Start> starts = std::exchange(surroundings_.starts, {});
+    lock.unlock();
+    for (Start& request : starts) {
+      RequestFlow& flow = flow_of(*request.errand.job->deployment);
+      flow.start(std::move(request));
+    }
+    flush();
+  }
+
+  void collect(Mail& mail) {
+    std::vector<Ending> endings;
+    for (Delivery& delivery : mail.deliveries) {
+      RequestFlow& flow = flow_of(*delivery.errand.job->deployment);
+      if (std::optional<Ending> ending = flow.receive(std::move(delivery))) {
+        endings.push_back(std::move(*ending));
+      }
+    }
+    flush();
+    if (!endings.empty()) {
+      surroundings_.services.end(std::move(endings));
+    }
+  }
+
+  void flush() {
+    for (auto& [plan, crew] : crews_) {
+      crew.outbox.flush(*this, *crew.directory);
     }
   }
 
@@ -49,6 +73,7 @@ class Coordinator : public caf::event_based_actor {
     for (auto& [plan, crew] : crews_) {
       crew.flow.sweep();
     }
+    flush();
     tell_stages(Sweep());
   }
 
@@ -63,13 +88,10 @@ class Coordinator : public caf::event_based_actor {
 
   RequestFlow& flow_of(const Deployment& deployment) {
     const Plan& plan = deployment.plan();
-    if (!crews_.contains(&plan)) {
-      const auto directory = std::make_shared<Directory>();
+    const auto [entry, is_new] = crews_.try_emplace(&plan, plan);
+    if (is_new) {
+      const std::shared_ptr<Directory>& directory = entry->second.directory;
       directory->coordinator = caf::actor_cast<caf::actor>(this);
-      const auto to_stage = [this, directory](SubgraphIndex stage, Delivery delivery) {
-        send(directory->stages[stage], std::move(delivery));
-      };
-      crews_.emplace(&plan, Crew{directory, {plan, to_stage}});
       surroundings_.plans.push_back(deployment.shared_plan());
       for (const SubgraphIndex stage : plan.subgraphs.indices()) {
         surroundings_.pools.push_back(
@@ -78,7 +100,7 @@ class Coordinator : public caf::event_based_actor {
         directory->stages.add(spawn_stage(system(), surroundings_, plan, stage, directory));
       }
     }
-    return crews_.at(&plan).flow;
+    return entry->second.flow;
   }
 
   Surroundings& surroundings_;

@@ -4,7 +4,7 @@
 
 namespace stagewise {
 
-/// Starts the actor that takes `Start` messages. It starts the stages of each plan that it
+/// Starts the actor that takes the admitted requests. It starts the stages of each plan that it
 /// meets, sends every global input to the mailboxes that the plan names, and gathers the results.
 caf::actor spawn_coordinator(caf::actor_system& system, Surroundings& surroundings);
 

@@ -38,7 +38,14 @@ class DataflowExecutor : public Executor {
   ~DataflowExecutor() override { stop_.set_value(); }
 
   bool runs_on_caller() const override { return false; }
-  void start(Start request) override { caf::anon_send(coordinator_, std::move(request)); }
+
+  void start(Start request) override {
+    const std::lock_guard lock(surroundings_.starts_mutex);
+    surroundings_.starts.push_back(std::move(request));
+    if (surroundings_.starts.size() == 1) {
+      caf::anon_send(coordinator_, Admitted());
+    }
+  }
 
   void sweep() override {
     if (!surroundings_.is_sweep_due.exchange(true)) {

@@ -1,6 +1,21 @@
 #include "actors/entrance.hpp"
 
 namespace stagewise {
+namespace {
+
+/// A caller that a result has just woken submits while the lock is still held for that result.
+/// It is free again sooner than a second sleep and wake would take.
+std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) {
+    const Clock::time_point patience = Clock::now() + std::chrono::microseconds(5);
+    while (!lock.try_lock() && Clock::now() < patience) {
+    }
+  }
+  return lock ? std::move(lock) : std::unique_lock(mutex);
+}
+
+}  // namespace
 
 /// Stops a request at its deadline or on its token. Its receiver holds it, so it goes when that
 /// has been told. That happens under the entrance's lock, which its stop callback must never take.
@@ -54,7 +69,7 @@ struct Entrance::Escaped {
 
 template <typename Change>
 void Entrance::update(const Change& change) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = lock_eagerly(mutex_);
   change();
   admit_all();
   changed_.notify_all();
@@ -65,7 +80,13 @@ Entrance::Entrance(MakeExecutor make_executor, std::shared_ptr<ComputePool> pool
     : budget_(std::make_shared<Budget>(bounds.bytes)),
       admission_(bounds.requests, *budget_),
       escaped_(std::make_shared<Escaped>()) {
-  const auto end = [this](Ending ending) { update([&] { admission_.end(std::move(ending)); }); };
+  const auto end = [this](std::vector<Ending> endings) {
+    update([&] {
+      for (Ending& ending : endings) {
+        admission_.end(std::move(ending));
+      }
+    });
+  };
   const auto break_down = [this](Failure fault) {
     update([&] {
       admission_.end_all(fault_.emplace(std::move(fault)));
@@ -103,7 +124,7 @@ void Entrance::submit(Request request, std::optional<Clock::time_point> deadline
       Admission::Entry{std::move(request), callbacks_.includes_this_thread()});
   Request& entered = entry->request;
 
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
   if (deadline || stop.stop_possible()) {
     entered.receiver = [receiver = std::move(entered.receiver),

@@ -24,7 +24,7 @@ ItemWindow::ItemWindow(const Subgraph& fan_out, std::size_t window)
 
 void ItemWindow::open(const Errand& errand, std::vector<Value> outputs, Charge charge,
                       const Send& send) {
-  count_routes_.dispatch(errand, outputs, nullptr, send);
+  count_routes_.dispatch(errand, {outputs[count_port]}, nullptr, send);
   const std::size_t count = count_in(outputs[count_port]);
   Round round{errand, std::move(outputs), std::move(charge), count};
   release(rounds_.emplace(errand.ticket, std::move(round)).first, send);
@@ -48,7 +48,7 @@ void ItemWindow::release(Rounds::iterator entry, const Send& send) {
       Tensor& tensor = std::get<Items>(round.outputs[port]).tensors[round.released];
       values[port] = value_or_skipped(std::exchange(tensor, {}));
     }
-    item_routes_.dispatch(item, values, round.charge, send);
+    item_routes_.dispatch(std::move(item), std::move(values), round.charge, send);
   }
   if (round.released == round.count) {
     rounds_.erase(entry);

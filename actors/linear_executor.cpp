@@ -74,7 +74,8 @@ class LinearExecutor : public Executor {
   bool runs_on_caller() const override { return true; }
 
   void start(Start request) override {
-    Ending ending{request.errand.ticket.request};
+    std::vector<Ending> endings{{request.errand.ticket.request}};
+    Ending& ending = endings[0];
     try {
       const std::shared_ptr<StreamState> stream = request.stream;
       const auto turn = stream ? std::unique_lock(stream->mutex) : std::unique_lock<std::mutex>();
@@ -86,7 +87,7 @@ class LinearExecutor : public Executor {
     } catch (...) {
       ending.outcome = Failure{current_error_message()};
     }
-    services_.end(std::move(ending));
+    services_.end(std::move(endings));
   }
 
  private:

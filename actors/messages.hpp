@@ -8,9 +8,17 @@
 #include "actors/gate.hpp"
 #include "actors/run.hpp"
 
-/// What the actors say to each other, beside the `Start` of a request and the `Delivery` that
-/// carries values along the edges.
+/// What the actors say to each other.
 namespace stagewise {
+
+/// From the executor to the coordinator: there are requests among the surroundings' `starts`.
+struct Admitted {};
+
+/// All that one handler has for one receiver. Under load, many requests share the cost of a
+/// message.
+struct Mail {
+  std::vector<Delivery> deliveries;
+};
 
 /// Runs that a stage has handed to its pool.
 struct Task {
@@ -41,6 +49,8 @@ struct Surroundings {
   std::vector<std::shared_ptr<ComputePool>> pools;
   /// A task in a pool holds an actor's handle, so the actor system must wait for it.
   Gate tasks;
+  std::mutex starts_mutex;
+  std::vector<Start> starts;
   /// Whether a `Sweep` is on its way to the coordinator, so that a burst of stops sends one.
   std::atomic<bool> is_sweep_due = false;
 };
@@ -51,8 +61,8 @@ void install_handlers(caf::event_based_actor& actor, const Executor::Services& s
 
 }  // namespace stagewise
 
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Start)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Delivery)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Admitted)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Mail)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Computed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Wake)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Sweep)

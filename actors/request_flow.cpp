@@ -36,7 +36,7 @@ void RequestFlow::start(Start request) {
     values.emplace_back(std::move(request.inputs.at(name)));
   }
   // These go at once, so only the stages that read the state wait for the request before.
-  input_routes_.dispatch(errand, values, request.charge, send_);
+  input_routes_.dispatch(errand, std::move(values), request.charge, send_);
   if (plan_.states.empty()) {
     return;
   }

@@ -39,7 +39,7 @@ class Routes {
   /// Makes `stage` a receiver even if no value is for it.
   void include(SubgraphIndex stage) { links_[stage]; }
 
-  void dispatch(const Errand& errand, const std::vector<Value>& values, const Charge& charge,
+  void dispatch(Errand errand, std::vector<Value> values, const Charge& charge,
                 const Send& send) const;
 
  private:
@@ -49,6 +49,8 @@ class Routes {
   };
 
   std::map<SubgraphIndex, std::vector<Link>> links_;
+  /// How many links each value has.
+  std::vector<std::size_t> uses_;
 };
 
 }  // namespace stagewise

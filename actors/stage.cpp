@@ -40,15 +40,16 @@ class Stage : public caf::event_based_actor {
         directory_(std::move(directory)),
         pool_(*directory_->pools[index]),
         flow_(*plan, index, limits_of(scheduling_, pool_, surroundings->services),
-              [this](SubgraphIndex stage, Delivery delivery) {
-                send(directory_->find(stage), std::move(delivery));
-              }) {}
+              outbox_.sender()) {}
 
   caf::behavior make_behavior() override {
     install_handlers(*this, surroundings_.services);
     return {
-        [this](Delivery& delivery) {
-          flow_.receive(std::move(delivery));
+        [this](Mail& mail) {
+          for (Delivery& delivery : mail.deliveries) {
+            flow_.receive(std::move(delivery));
+            start_ready();
+          }
           proceed();
         },
         [this](const Computed& computed) {
@@ -88,6 +89,7 @@ class Stage : public caf::event_based_actor {
       alarm_ = until;
       delayed_send(this, *until - Clock::now(), Wake{.has_bytes = false});
     }
+    outbox_.flush(*this, *directory_);
   }
 
   void start_ready() {
@@ -137,6 +139,7 @@ class Stage : public caf::event_based_actor {
   const Scheduling& scheduling_;
   std::shared_ptr<const Directory> directory_;
   ComputePool& pool_;
+  Outbox outbox_;
   StageFlow flow_;
   std::set<std::shared_ptr<Task>> tasks_;
   bool is_watching_ = false;

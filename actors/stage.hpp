@@ -15,6 +15,28 @@ struct Directory {
   Table<SubgraphIndex, ComputePool*> pools;
 };
 
+/// Collects what a handler sends, until its end.
+class Outbox {
+ public:
+  /// For as long as this stays in its place.
+  Send sender() {
+    return [this](SubgraphIndex stage, Delivery delivery) {
+      mail_[stage].deliveries.push_back(std::move(delivery));
+    };
+  }
+
+  void flush(caf::event_based_actor& from, const Directory& directory) {
+    for (auto& [stage, mail] : mail_) {
+      if (!mail.deliveries.empty()) {
+        from.send(directory.find(stage), std::exchange(mail, {}));
+      }
+    }
+  }
+
+ private:
+  std::map<SubgraphIndex, Mail> mail_;
+};
+
 /// Starts the actor for one subgraph. It runs each request's program in the pool once its inputs
 /// are there, and sends the outputs straight to their consumers.
 caf::actor spawn_stage(caf::actor_system& system, Surroundings& surroundings, const Plan& plan,

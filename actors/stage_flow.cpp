@@ -5,6 +5,9 @@
 namespace stagewise {
 namespace {
 
+/// Fewer bytes than this take less memory than their message, which the bound on requests covers.
+constexpr std::int64_t least_charged = 128;
+
 /// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
 std::optional<Value> mark_among(const std::vector<Arrival>& inputs) {
   std::optional<Value> mark;
@@ -69,8 +72,10 @@ void StageFlow::receive(Delivery delivery) {
   for (const Arrival& input : run.inputs) {
     run.input_bytes += bytes_in(input.value);
   }
-  Waiting& waiting = ready_[run.errand.ticket];
-  waiting = {std::move(run), limits_.batch > 1 ? Clock::now() : Clock::time_point()};
+  Ticket ticket = run.errand.ticket;
+  ready_.emplace_hint(
+      ready_.end(), std::move(ticket),
+      Waiting{std::move(run), limits_.batch > 1 ? Clock::now() : Clock::time_point()});
 }
 
 void StageFlow::sweep() {
@@ -135,20 +140,21 @@ std::vector<StageFlow::Ready::iterator> StageFlow::companions(Ready::iterator fi
   return members;
 }
 
-void StageFlow::pass_on(Run run, const Value& mark) {
+void StageFlow::pass_on(Run&& run, const Value& mark) {
   Charge charge;
   if (!run.outputs) {
     run.outputs.emplace(subgraph_.outputs.size(), mark);
-  } else if (const std::int64_t bytes = bytes_in(*run.outputs); bytes > 0 && limits_.budget) {
-    grows_ = grows_.value_or(false) || bytes > run.input_bytes;
-    charge = limits_.budget->charge(bytes);
+  } else if (limits_.budget != nullptr) {
+    const std::int64_t bytes = bytes_in(*run.outputs);
+    grows_ = grows_.value_or(false) || (bytes > run.input_bytes && bytes >= least_charged);
+    charge = bytes >= least_charged ? limits_.budget->charge(bytes) : nullptr;
   }
   run.inputs.clear();
   turns_.remove(run.errand.job->lane, run.errand.ticket.request);
   if (fan_out_) {
     fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);
   } else {
-    routes_.dispatch(run.errand, *run.outputs, charge, send_);
+    routes_.dispatch(std::move(run.errand), std::move(*run.outputs), charge, send_);
   }
 }
 

@@ -53,7 +53,7 @@ class StageFlow {
   /// The batch that `first` would lead.
   std::vector<Ready::iterator> companions(Ready::iterator first);
   /// Without outputs, `mark` comes out of every port.
-  void pass_on(Run run, const Value& mark = Skipped());
+  void pass_on(Run&& run, const Value& mark = Skipped());
 
   SubgraphIndex stage_;
   const Subgraph& subgraph_;

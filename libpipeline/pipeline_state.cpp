@@ -1,5 +1,7 @@
 #include "libpipeline/pipeline_state.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
 
@@ -48,14 +50,19 @@ Options with_choices(Options options, const Plan& plan) {
     options.in_flight = 1;
   } else if (options.in_flight == 0) {
     std::size_t batch = 1;
-    std::size_t blocked = 0;
+    std::size_t extra = 0;
     for (const Subgraph& subgraph : plan.subgraphs) {
       const Scheduling& scheduling = subgraph.scheduling;
       batch = std::max(batch, scheduling.batch.size);
-      blocked += scheduling.venue == Venue::SideThreads ? scheduling.concurrency : 0;
+      extra += scheduling.venue == Venue::SideThreads ? scheduling.concurrency : 0;
     }
+    // Where no stage takes long, many requests must share the cost of waking a thread.
+    const auto in_handler = [](const Subgraph& subgraph) {
+      return subgraph.scheduling.venue == Venue::Handler;
+    };
+    extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), in_handler) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
-    const std::size_t runs = options.threads + std::max(options.threads, options.stages) + blocked;
+    const std::size_t runs = options.threads + std::max(options.threads, options.stages) + extra;
     options.in_flight =
         static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
   }
