@@ -1,7 +1,9 @@
 add_subdirectory(backends/cpu)
 
 stagewise_part(stagewise_io io
-  USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::stb PkgConfig::zip)
+  USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
+# At -O2, GCC vectorises only loops of a known length.
+set_source_files_properties(io/resize.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 stagewise_part(stagewise_api . backends/function builtin compose pipeline_file
   USES yaml-cpp ${CMAKE_DL_LIBS})
 

@@ -1,7 +1,5 @@
 #include "libpipeline/io/preprocess.hpp"
 
-#include <stb_image_resize.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -85,7 +83,7 @@ ImagePreparer::ImagePreparer(const ImageFormat& format, const ImageOptions& opti
 }
 
 // For a crop, the sizes and the centre are rounded as torchvision rounds them.
-std::array<ImagePreparer::Side, 2> ImagePreparer::placement(const Shape& picture) const {
+std::array<Side, 2> ImagePreparer::placement(const Shape& picture) const {
   const std::array<std::int64_t, 2> to{format_.height, format_.width};
   const Fit fit = picture[0] == to[0] && picture[1] == to[1] ? Fit::Stretch : options_.fit;
   const auto zoom_of = [&](std::size_t side) {
@@ -110,7 +108,6 @@ std::array<ImagePreparer::Side, 2> ImagePreparer::placement(const Shape& picture
   return sides;
 }
 
-// Bilinear with antialiasing.
 Tensor ImagePreparer::resized(const Tensor& pixels) const {
   if (pixels.shape()[0] == format_.height && pixels.shape()[1] == format_.width) {
     return pixels;
@@ -118,20 +115,7 @@ Tensor ImagePreparer::resized(const Tensor& pixels) const {
   const auto [rows, columns] = placement(pixels.shape());
   Tensor result = allocate_pixels(format_.height, format_.width, 3);
   std::ranges::fill(result.values<std::uint8_t>(), options_.border);
-  const std::int64_t top = std::max<std::int64_t>(rows.offset, 0);
-  const std::int64_t left = std::max<std::int64_t>(columns.offset, 0);
-  if (stbir_resize_subpixel(
-          pixels.bytes().data(), static_cast<int>(columns.original),
-          static_cast<int>(rows.original), 0, &result.bytes()[3 * (top * format_.width + left)],
-          static_cast<int>(std::min(columns.resized, format_.width)),
-          static_cast<int>(std::min(rows.resized, format_.height)),
-          static_cast<int>(3 * format_.width), STBIR_TYPE_UINT8, 3, STBIR_ALPHA_CHANNEL_NONE, 0,
-          STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE,
-          STBIR_COLORSPACE_LINEAR, nullptr, static_cast<float>(columns.factor()),
-          static_cast<float>(rows.factor()), static_cast<float>(left - columns.offset),
-          static_cast<float>(top - rows.offset)) == 0) {
-    throw std::bad_alloc();
-  }
+  draw_resized(pixels, rows, columns, result);
   return result;
 }
 

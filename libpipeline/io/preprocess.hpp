@@ -4,6 +4,8 @@
 
 #include <stagewise/plan_info.hpp>
 
+#include "libpipeline/io/resize.hpp"
+
 namespace stagewise::io {
 
 enum class Fit : std::uint8_t {
@@ -49,16 +51,6 @@ struct ImageFormat {
 /// uint8 is not normalised.
 class ImagePreparer {
  public:
-  /// Where a picture's rows, or its columns, end up.
-  struct Side {
-    double factor() const { return static_cast<double>(resized) / static_cast<double>(original); }
-
-    std::int64_t original;
-    std::int64_t resized;
-    /// Of the first of them; negative where they are cropped.
-    std::int64_t offset;
-  };
-
   ImagePreparer(const ImageFormat& format, const ImageOptions& options);
 
   /// The rows and the columns of a picture of that shape.

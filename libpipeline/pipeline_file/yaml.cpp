@@ -209,14 +209,21 @@ Entry Entry::read(const std::filesystem::path& path, int& entries_left) {
   };
   const std::string text = with_context([&] { return printable(path.string()) + ": "; }, decode);
   Assembler assembler(root, entries_left);
+  const std::string tidy = tidy_lines(text, root);
   try {
-    std::istringstream stream(tidy_lines(text, root));
+    std::istringstream stream(tidy);
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(assembler)) {
     }
   } catch (const YAML::Exception& error) {
     root.line = error.mark.line + 1;
-    root.refuse("this is not valid YAML: " + printable(error.msg));
+    const std::size_t odd_space = tidy.find("\u00a0");
+    root.refuse(fmt::format(
+        "this is not valid YAML: {}{}", printable(error.msg),
+        odd_space == std::string::npos
+            ? ""
+            : fmt::format("; line {} has a no-break space, which YAML takes for a letter",
+                          1 + std::ranges::count(tidy.substr(0, odd_space), '\n'))));
   }
   std::vector<Entry>& documents = assembler.documents();
   std::erase_if(documents, [](const Entry& document) { return document.kind == Kind::Empty; });

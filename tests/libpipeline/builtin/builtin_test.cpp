@@ -45,6 +45,19 @@ TEST_CASE("a letterbox has borders, in either order of colours and either layout
   CHECK_REFUSED(call("prepare_image", {}, {{"image", plain_picture(0, 4)}}), "no pixels");
 }
 
+TEST_CASE("a plain picture stays plain, whichever of its sides grow or shrink") {
+  for (const char* const fit : {"crop", "stretch"}) {
+    Pipeline pipeline = load(Module::builtin(
+        "prepare_image", {{"size", "22,35"}, {"fit", fit}, {"layout", "hwc"}, {"type", "uint8"}}));
+    for (const std::int64_t height : {1, 2, 19, 22, 23, 300}) {
+      for (const std::int64_t width : {1, 3, 30, 35, 45, 451}) {
+        CHECK_RIGHT(pipeline.run({{"image", plain_picture(height, width)}}).at("tensor"),
+                    plain_picture(22, 35));
+      }
+    }
+  }
+}
+
 TEST_CASE("boxes go back to the original picture under every fit, and stay inside it") {
   const auto restored = [](const std::string& fit) {
     const Tensors prepared =

@@ -177,6 +177,7 @@ TEST_CASE_FIXTURE(Project, "each mistake in a file is named with its line") {
       {std::string(plain) + "---\nstagewise: 1", "line 10: a second YAML document"},
       {"a: &a [*a]", "line 1: an alias stands for something that holds it"},
       {std::string(500, '['), "nested more than"},
+      {edited("inputs: [x]", "inputs:\u00a0[x]"), "line 2 has a no-break space"},
       {",", "line 1: "},
   };
   for (const auto& [text, message] : cases) {
