@@ -30,7 +30,8 @@ void Admission::arrive(const Handle& entry) {
   }
   // It may pass submissions that have not returned, since those have no order against it yet.
   ++excused_;
-  const auto blocked = std::ranges::stable_partition(door_, std::not_fn(blocks_its_caller)).begin();
+  const auto blocked =
+      std::stable_partition(door_.begin(), door_.end(), std::not_fn(blocks_its_caller));
   std::for_each(door_.begin(), blocked, [this](const Handle& earlier) { excuse(*earlier); });
   door_.insert(blocked, entry);
   publish_oldest();

@@ -29,7 +29,8 @@ std::optional<std::int64_t> rows_of(const BatchRule& rule, const Run& run) {
 }
 
 bool agree(const BatchRule::Input& port, const Tensor& one, const Tensor& other) {
-  if (one.type() != other.type() || one.shape().size() != other.shape().size()) {
+  if (one.items() != nullptr || is_absent(one) || is_absent(other) || one.type() != other.type() ||
+      one.shape().size() != other.shape().size()) {
     return false;
   }
   if (!port.axis) {
@@ -134,6 +135,9 @@ std::vector<std::vector<Value>> Batch::split(const std::vector<Value>& outputs) 
   for (std::size_t port = 0; port < outputs.size(); ++port) {
     const BatchRule::Output& rule = rule_.outputs[port];
     const Tensor whole = to_host(std::get<Tensor>(outputs[port]));
+    if (whole.items() != nullptr || is_absent(whole)) {
+      fail("an output is no plain tensor");
+    }
     if (rule.axis && whole.shape().at(*rule.axis) != rows) {
       fail("an output does not have a row for each of the batch");
     }

@@ -2,14 +2,24 @@
 
 namespace stagewise {
 
+std::int64_t bytes_in(const Tensor& tensor) {
+  std::int64_t bytes = std::ssize(tensor.bytes());
+  if (const std::vector<Tensor>* const items = tensor.items()) {
+    for (const Tensor& item : *items) {
+      bytes += std::ssize(item.bytes());
+    }
+  }
+  return bytes;
+}
+
 std::int64_t bytes_in(const Value& value) {
   if (const auto* const tensor = std::get_if<Tensor>(&value)) {
-    return std::ssize(tensor->bytes());
+    return bytes_in(*tensor);
   }
   std::int64_t bytes = 0;
   if (const auto* const items = std::get_if<Items>(&value)) {
     for (const Tensor& item : items->tensors) {
-      bytes += std::ssize(item.bytes());
+      bytes += bytes_in(item);
     }
   }
   return bytes;
@@ -26,7 +36,7 @@ std::int64_t bytes_in(const std::vector<Value>& values) {
 std::int64_t bytes_in(const Tensors& tensors) {
   std::int64_t bytes = 0;
   for (const auto& [name, tensor] : tensors) {
-    bytes += std::ssize(tensor.bytes());
+    bytes += bytes_in(tensor);
   }
   return bytes;
 }

@@ -13,6 +13,7 @@ namespace stagewise {
 /// Bytes count against a budget for as long as a copy of their charge exists.
 using Charge = std::shared_ptr<const void>;
 
+std::int64_t bytes_in(const Tensor& tensor);
 std::int64_t bytes_in(const Value& value);
 std::int64_t bytes_in(const std::vector<Value>& values);
 std::int64_t bytes_in(const Tensors& tensors);

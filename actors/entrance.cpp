@@ -98,7 +98,7 @@ Entrance::Entrance(MakeExecutor make_executor, std::shared_ptr<ComputePool> pool
   executor_ = make_executor({std::move(pool), *budget_, bounds.requests, end, break_down});
 }
 
-Entrance::~Entrance() {
+Entrance::~Entrance() {  // NOLINT(bugprone-exception-escape)
   close();
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return waiting_.empty(); });

@@ -21,7 +21,7 @@ class Entrance {
   Entrance(MakeExecutor make_executor, std::shared_ptr<ComputePool> pool, const Bounds& bounds);
   Entrance(const Entrance&) = delete;
   Entrance& operator=(const Entrance&) = delete;
-  ~Entrance();
+  ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.
 
   /// Throws, without telling the receiver, if it is closed, or full and asked to refuse.
   void submit(Request request, std::optional<Clock::time_point> deadline = {},

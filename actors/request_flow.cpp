@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/tensor.hpp"
+
 namespace stagewise {
 
 RequestFlow::RequestFlow(const Plan& plan, Send send)
@@ -110,7 +112,8 @@ Outcome RequestFlow::conclude(const Job& job, const std::vector<Value>& results)
   std::size_t position = 0;
   for (const auto& [name, port] : plan_.outputs) {
     const auto* const tensor = std::get_if<Tensor>(&results[position]);
-    if (tensor != nullptr && (!job.selection || job.selection->results[position])) {
+    if (tensor != nullptr && !is_absent(*tensor) &&
+        (!job.selection || job.selection->results[position])) {
       named.emplace(name, *tensor);
     }
     ++position;

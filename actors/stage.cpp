@@ -98,12 +98,12 @@ class Stage : public caf::event_based_actor {
         perform(index_, runs, pool_);
         flow_.finish(std::move(runs));
       } else {
-        enqueue(std::move(runs));
+        hand_over(std::move(runs));
       }
     }
   }
 
-  void enqueue(Runs runs) {
+  void hand_over(Runs runs) {
     const auto address = std::make_shared<ReturnAddress>(ReturnAddress{
         surroundings_.tasks.enter(), caf::actor_cast<caf::actor>(this), std::make_shared<Task>()});
     address->task->runs = std::move(runs);

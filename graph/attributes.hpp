@@ -15,6 +15,9 @@ struct Graph;
 /// An attribute of a kind that no operator of ours reads, kept as its serialised `AttributeProto`.
 struct OpaqueAttribute {
   std::string bytes;
+  /// Where it is a type: that of the tensors, and whether it is a sequence of them.
+  ElementType type = ElementType::Undefined;
+  bool is_sequence = false;
 };
 
 using Integers = std::vector<std::int64_t>;

@@ -3,8 +3,30 @@
 #include <unordered_map>
 
 #include "graph/error.hpp"
+#include "graph/tensor.hpp"
 
 namespace stagewise {
+
+Fact Fact::of(Tensor value) {
+  if (value && (value.items() != nullptr || is_absent(value))) {
+    return {value.type(), std::nullopt, value, value.items() != nullptr, is_absent(value)};
+  }
+  return {value.type(), value.shape(), std::move(value)};
+}
+
+std::vector<std::pair<std::string, const Graph*>> Operation::bodies() const {
+  std::vector<std::pair<std::string, const Graph*>> all;
+  for (const auto& [attribute, value] : attributes.all()) {
+    if (const auto* const graph = std::get_if<std::shared_ptr<const Graph>>(&value)) {
+      all.emplace_back(attribute, graph->get());
+    }
+  }
+  return all;
+}
+
+const Graph& Operation::body(std::string_view attribute) const {
+  return *attributes.required<std::shared_ptr<const Graph>>(attribute);
+}
 
 std::vector<OperandIndex> Operation::reads() const {
   std::vector<OperandIndex> operands = inputs;

@@ -11,12 +11,19 @@ namespace stagewise {
 
 /// What is known of an operand before it is computed. Each part may be unknown.
 struct Fact {
-  static Fact of(Tensor value) { return {value.type(), value.shape(), std::move(value)}; }
+  static Fact of(Tensor value);
 
+  bool is_container() const { return is_sequence || is_optional; }
+
+  /// Of a sequence, that of its items.
   ElementType type = ElementType::Undefined;
-  /// Absent when even the rank is unknown. Single sizes may be `free_size`.
+  /// Absent when even the rank is unknown, and for a sequence. Single sizes may be `free_size`.
   std::optional<Shape> shape;
   Tensor value;
+  bool is_sequence = false;
+  bool is_optional = false;
+  /// Its value follows from constants and from tensors' shapes, whatever their elements.
+  bool follows_shapes = false;
 };
 
 using Facts = Table<OperandIndex, Fact>;
@@ -33,8 +40,11 @@ struct Operation {
   std::vector<OperandIndex> inputs;
   /// An optional output that is left out, before one that is not, is an operand without a name.
   std::vector<OperandIndex> outputs;
-  /// The operands that the graphs among its attributes read by name.
+  /// The operands that the graphs among its attributes, its bodies, read from outside. They are
+  /// the last inputs of each body, under the same names.
   std::vector<OperandIndex> captures;
+  /// The shapes of its outputs are known only once it has run, or they are no plain tensors.
+  bool is_break = false;
 
   bool is(std::string_view standard_type) const { return type == standard_type && domain.empty(); }
 
@@ -45,6 +55,10 @@ struct Operation {
 
   /// Every operand that must exist before it can run.
   std::vector<OperandIndex> reads() const;
+
+  /// By attribute.
+  std::vector<std::pair<std::string, const Graph*>> bodies() const;
+  const Graph& body(std::string_view attribute) const;
 
   /// `Conv "layer3.conv1"`, for messages.
   std::string label() const;

@@ -30,6 +30,34 @@ bool has_fixed_shape(const Fact& fact) {
   return fact.shape && is_fixed(*fact.shape);
 }
 
+bool passes_container(const Call& call) {
+  return call.operation().is("Identity") && call.fact(0).is_container();
+}
+
+std::vector<Tensor> produce_outputs(const Operation& operation, const Facts& facts,
+                                    const BodyRunner& runner) {
+  const Operator& rules = *find_operator(operation);
+  const Call call(operation, facts);
+  if (passes_container(call)) {
+    return {call.value(0)};
+  }
+  if (rules.produce) {
+    return rules.produce(call, [&](std::string_view attribute, std::vector<Tensor> inputs) {
+      for (const OperandIndex captured : operation.captures) {
+        inputs.push_back(facts[captured].value);
+      }
+      return runner ? runner(attribute, std::move(inputs))
+                    : evaluate_graph(operation.body(attribute), inputs);
+    });
+  }
+  std::vector<Tensor> outputs;
+  for (const OperandIndex output : operation.outputs) {
+    outputs.push_back(allocate_tensor(facts[output].type, facts[output].shape.value()));
+  }
+  rules.fill(call, outputs);
+  return outputs;
+}
+
 void apply_rules(const Operator& rules, const Operation& operation, Facts& facts) {
   const Call call(operation, facts);
   check_arity("inputs", operation.inputs.size(), rules.inputs);
@@ -39,6 +67,19 @@ void apply_rules(const Operator& rules, const Operation& operation, Facts& facts
   }
   if (!all_inputs(call, [](const Fact& fact) { return fact.type != ElementType::Undefined; })) {
     return;
+  }
+  if (passes_container(call) || rules.facts) {
+    const std::vector<Fact> made = rules.facts ? rules.facts(call) : std::vector{call.fact(0)};
+    check_arity("outputs", operation.outputs.size(), {0, made.size()});
+    for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
+      const Fact& fact = made[output];
+      facts[operation.outputs[output]] = {
+          fact.type, fact.shape, {}, fact.is_sequence, fact.is_optional};
+    }
+    return;
+  }
+  if (!all_inputs(call, [](const Fact& fact) { return !fact.is_container(); })) {
+    fail("it takes tensors, and an input is a sequence or an optional");
   }
   const Types types = rules.types(call);
   const bool ranks_known = all_inputs(call, [](const Fact& fact) { return fact.shape; });
@@ -68,7 +109,7 @@ void infer_outputs(const Operation& operation, Facts& facts) {
 
 bool can_evaluate(const Operation& operation, const Facts& facts) {
   const Operator* const rules = find_operator(operation);
-  if (rules == nullptr) {
+  if (rules == nullptr || rules->is_random || rules->facts) {
     return false;
   }
   const auto is_enough = [&](const Fact& fact) {
@@ -77,20 +118,28 @@ bool can_evaluate(const Operation& operation, const Facts& facts) {
   return all_inputs(Call(operation, facts), is_enough);
 }
 
-void evaluate_outputs(const Operation& operation, Facts& facts) {
-  with_context(context_of(operation), [&] {
-    std::vector<Tensor> outputs;
-    for (const OperandIndex output : operation.outputs) {
-      outputs.push_back(allocate_tensor(facts[output].type, facts[output].shape.value()));
-    }
-    find_operator(operation)->fill(Call(operation, facts), outputs);
-    for (std::size_t output = 0; output < outputs.size(); ++output) {
-      facts[operation.outputs[output]].value = std::move(outputs[output]);
-    }
-  });
+void evaluate_outputs(const Operation& operation, Facts& facts, const BodyRunner& runner) {
+  std::vector<Tensor> outputs = with_context(
+      context_of(operation), [&] { return produce_outputs(operation, facts, runner); });
+  for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
+    facts[operation.outputs[output]] = Fact::of(std::move(outputs.at(output)));
+  }
 }
 
-std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs) {
+Tensor evaluate_operator(std::string type, const std::vector<Tensor>& inputs,
+                         Attributes attributes) {
+  Operation operation{
+      .type = std::move(type), .opset = newest_opset, .attributes = std::move(attributes)};
+  Facts facts;
+  for (const Tensor& input : inputs) {
+    operation.inputs.push_back(input ? facts.add(Fact::of(input)) : OperandIndex());
+  }
+  operation.outputs.push_back(facts.add({}));
+  apply_rules(*find_operator(operation), operation, facts);
+  return produce_outputs(operation, facts, {})[0];
+}
+
+Facts evaluate_all(const Graph& graph, const std::vector<Tensor>& inputs) {
   Facts facts = graph.facts;
   for (std::size_t input = 0; input < graph.inputs.size(); ++input) {
     facts[graph.inputs[input]] = Fact::of(inputs.at(input));
@@ -99,9 +148,16 @@ std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>
     if (find_operator(operation) == nullptr) {
       fail("operator {} is not supported", describe_missing_operator(operation));
     }
-    infer_outputs(operation, facts);
+    if (!find_operator(operation)->facts) {
+      infer_outputs(operation, facts);
+    }
     evaluate_outputs(operation, facts);
   }
+  return facts;
+}
+
+std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs) {
+  const Facts facts = evaluate_all(graph, inputs);
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
   for (const OperandIndex output : graph.outputs) {
@@ -116,7 +172,7 @@ ShapeFlow::ShapeFlow(const Graph& graph)
     const OperationIndex index(position);
     const Operation& operation = graph.operations[index];
     const Operator* const rules = find_operator(operation);
-    if (rules == nullptr) {
+    if (rules == nullptr || operation.is_break) {
       continue;
     }
     if (rules->data_use == DataUse::ShapeOnly) {

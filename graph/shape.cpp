@@ -107,6 +107,12 @@ bool broadcasts_to(Sizes shape, Sizes target) {
          });
 }
 
+Shape concatenated(Sizes first, Sizes second) {
+  Shape shape(first.begin(), first.end());
+  shape.insert(shape.end(), second.begin(), second.end());
+  return shape;
+}
+
 Strides row_major_strides(Sizes shape) {
   Strides strides(shape.size());
   std::uint64_t stride = 1;  // Unsigned, since a shape with free sizes is not yet within limits.

@@ -87,4 +87,25 @@ inline bool next_position(std::span<std::int64_t> position, Sizes shape) {
   return false;
 }
 
+/// Calls `visit(position)` for each position in `shape`, in row-major order.
+template <typename Visit>
+void for_each_position(Sizes shape, const Visit& visit) {
+  std::vector<std::int64_t> position(shape.size());
+  for (bool goes_on = element_count(shape) > 0; goes_on; goes_on = next_position(position, shape)) {
+    visit(Sizes(position));
+  }
+}
+
+/// The sum of each index times its stride.
+inline std::int64_t offset_of(Sizes position, Sizes strides) {
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < position.size(); ++axis) {
+    offset += position[axis] * strides[axis];
+  }
+  return offset;
+}
+
+/// The sizes of both, one after the other.
+Shape concatenated(Sizes first, Sizes second);
+
 }  // namespace stagewise

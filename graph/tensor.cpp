@@ -52,6 +52,25 @@ Tensor Tensor::borrow(ElementType type, Shape shape, void* data,
   return tensor;
 }
 
+Tensor Tensor::sequence(ElementType type, std::vector<Tensor> items) {
+  for (const Tensor& item : items) {
+    if (item.type() != type || item.items() != nullptr) {
+      fail("a sequence of {} tensors cannot hold {}", name_of(type),
+           item.items() != nullptr ? "a sequence" : name_of(item.type()));
+    }
+  }
+  return make_tensor(type, {0}, nullptr,
+                     {.items = std::make_shared<const std::vector<Tensor>>(std::move(items))});
+}
+
+const std::vector<Tensor>* Tensor::items() const {
+  return *this ? storage_of(*this).items.get() : nullptr;
+}
+
+Tensor absent_optional(ElementType type) {
+  return make_tensor(type, {0}, nullptr, {.is_absent = true});
+}
+
 std::span<std::byte> Tensor::bytes() {
   return {static_cast<std::byte*>(data_), static_cast<std::size_t>(size_ * size_of(type_))};
 }
@@ -63,6 +82,14 @@ std::span<const std::byte> Tensor::bytes() const {
 Tensor Tensor::clone() const {
   if (!*this) {
     return {};
+  }
+  if (items() != nullptr) {
+    std::vector<Tensor> copies(items()->size());
+    std::ranges::transform(*items(), copies.begin(), &Tensor::clone);
+    return sequence(type_, std::move(copies));
+  }
+  if (is_absent(*this)) {
+    return *this;
   }
   Tensor copy = allocate_tensor(type_, shape(), storage_of(*this).layout);
   copy_bytes(*this, copy);

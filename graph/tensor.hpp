@@ -27,6 +27,10 @@ struct Storage {
   Layout layout = Layout::RowMajor;
   /// Null for host memory.
   std::shared_ptr<const DeviceMemory> device;
+  /// For a sequence.
+  std::shared_ptr<const std::vector<Tensor>> items;
+  /// For an optional that holds nothing. One that holds something is just that.
+  bool is_absent = false;
 };
 
 /// A tensor over `data`, which `storage` keeps alive.
@@ -36,6 +40,12 @@ Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage);
 Tensor allocate_tensor(ElementType type, Shape shape, Layout layout = Layout::RowMajor);
 
 const Storage& storage_of(const Tensor& tensor);
+
+Tensor absent_optional(ElementType type);
+
+inline bool is_absent(const Tensor& tensor) {
+  return storage_of(tensor).is_absent;
+}
 
 /// The tensor itself if it is on the host, or else a copy there in the same layout.
 Tensor to_host(const Tensor& tensor);

@@ -15,6 +15,9 @@ Pipeline compose(const Blueprint& blueprint, const Options& options) {
   if (options.stages != 0 || !options.cuts.empty()) {
     fail("a composition is cut module by module; give the stages and cuts to its models");
   }
+  if (!options.inputs.empty() || !options.outputs.empty()) {
+    fail("only a model has parts; give the inputs and outputs to that module of the composition");
+  }
   check_executor_options(options);
   return PipelineState::open(std::make_unique<Composition>(blueprint), options);
 }
@@ -36,9 +39,8 @@ Pipeline load(const std::filesystem::path& model, const Options& options) {
     return compose(file.blueprint, merged(options, file.options));
   }
   check_executor_options(options);
-  const CutOptions cuts = cut_options(options.stages, options.cuts);
   const auto compile = [&] {
-    return std::make_unique<LoadedModel>(model, Backends{make_cpu_backend()}, cuts);
+    return std::make_unique<LoadedModel>(model, Backends{make_cpu_backend()}, options);
   };
   return PipelineState::open(
       with_context([&] { return printable(model.string()) + ": "; }, compile), options);

@@ -1,7 +1,9 @@
 #include "libpipeline/loaded_model.hpp"
 
+#include "graph/onnx/part.hpp"
 #include "graph/passes/passes.hpp"
 #include "libpipeline/compose/recipe.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
@@ -16,9 +18,15 @@ std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& bac
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& backends,
-                         const CutOptions& cuts)
-    : overridable_(std::make_shared<Overridable>()) {
+                         const Options& options)
+    : options_{options.stages, options.cuts, options.inputs, options.outputs},
+      overridable_(std::make_shared<Overridable>()) {
+  const CutOptions cuts = cut_options(options.stages, options.cuts);
   Model model = read_model(file);
+  take_part(model, options.inputs, options.outputs);
+  for (const auto& [name, fact] : model.unused_inputs) {
+    unused_inputs_.push_back(name);
+  }
   file_ = std::filesystem::absolute(file);
   overridable_->backends = backends;
   overridable_->cuts = cuts;
@@ -39,12 +47,14 @@ std::unique_ptr<Workload> LoadedModel::clone() const {
 }
 
 Blueprint LoadedModel::outline() const {
-  const CutOptions& cuts = overridable_->cuts;
-  const Recipe::Model model{file_, {}, {static_cast<int>(cuts.stages), cuts.cuts}};
+  const Recipe::Model model{file_, {}, options_};
   return blueprint_around({"model", nullptr, std::make_shared<Recipe>(Recipe{model})}, signature_);
 }
 
 std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
+  for (const std::string& name : unused_inputs_) {
+    inputs.erase(name);
+  }
   if (inputs.size() == signature_.inputs.size()) {
     return deployment();
   }

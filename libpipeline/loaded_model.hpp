@@ -14,7 +14,7 @@ namespace stagewise {
 /// overrides one has the model compiled a second time, with all of them as real inputs.
 class LoadedModel : public Workload {
  public:
-  LoadedModel(const std::filesystem::path& file, const Backends& backends, const CutOptions& cuts);
+  LoadedModel(const std::filesystem::path& file, const Backends& backends, const Options& options);
 
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;
@@ -34,6 +34,8 @@ class LoadedModel : public Workload {
   std::shared_ptr<const Deployment> route(Tensors& inputs) override;
 
   std::filesystem::path file_;
+  ModelOptions options_;
+  std::vector<std::string> unused_inputs_;
   std::shared_ptr<Overridable> overridable_;
 };
 

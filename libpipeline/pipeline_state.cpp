@@ -80,7 +80,7 @@ Entrance make_entrance(const Options& options) {
 /// A request that is stopped is answered while a stage may still be reading its inputs.
 void copy_unowned(Tensors& inputs) {
   for (auto& [name, tensor] : inputs) {
-    if (tensor && !storage_of(tensor).owner) {
+    if (tensor && !storage_of(tensor).owner) {  // Which a sequence never has.
       tensor = tensor.clone();
     }
   }

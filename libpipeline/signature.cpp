@@ -5,7 +5,7 @@
 #include "graph/error.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/shape.hpp"
+#include "graph/tensor.hpp"
 
 namespace stagewise {
 namespace {
@@ -17,18 +17,27 @@ std::string list(const std::vector<TensorInfo>& entries, std::size_t most) {
   std::string text;
   for (std::size_t entry = 0; entry < std::min(entries.size(), most); ++entry) {
     const TensorInfo& info = entries[entry];
-    text += fmt::format("{}{} ({})", entry > 0 ? ", " : "", quote(info.name),
-                        describe(info.type, info.shape));
+    text += fmt::format("{}{} ({})", entry > 0 ? ", " : "", quote(info.name), describe(info));
   }
   return entries.empty() ? "none" : text + (entries.size() > most ? ", ..." : "");
 }
 
 bool fits(const Tensor& tensor, const TensorInfo& info) {
-  return tensor.type() == info.type && (!info.shape || compatible(tensor.shape(), *info.shape));
+  if (!tensor || is_absent(tensor)) {
+    return tensor && info.is_optional;
+  }
+  return tensor.type() == info.type && (tensor.items() != nullptr) == info.is_sequence &&
+         (!info.shape || compatible(tensor.shape(), *info.shape));
 }
 
 std::string describe_given(const Tensor& tensor) {
-  return tensor ? describe(tensor.type(), tensor.shape()) : "no tensor";
+  return tensor && !is_absent(tensor)
+             ? describe({"", tensor.type(), tensor.shape(), tensor.items() != nullptr})
+             : "no tensor";
+}
+
+TensorInfo port_of(const std::string& name, const Fact& fact) {
+  return {name, fact.type, fact.shape, fact.is_sequence, fact.is_optional};
 }
 
 std::vector<TensorInfo> describe_all(const Graph& graph,
@@ -36,19 +45,25 @@ std::vector<TensorInfo> describe_all(const Graph& graph,
   std::vector<TensorInfo> entries;
   entries.reserve(operands.size());
   for (const OperandIndex operand : operands) {
-    entries.push_back(
-        {graph.names[operand], graph.facts[operand].type, graph.facts[operand].shape});
+    entries.push_back(port_of(graph.names[operand], graph.facts[operand]));
   }
   return entries;
 }
 
 }  // namespace
 
+std::string describe(const TensorInfo& port) {
+  return port.is_sequence ? fmt::format("a sequence of {}", name_of(port.type))
+                          : describe(port.type, port.shape);
+}
+
 Signature simplify_for_signature(Model& model) {
   Signature signature;
   for (const auto& [operand, declared] : model.optional_inputs) {
-    signature.optional_inputs.push_back(
-        {model.graph.names[operand], declared.type, declared.shape});
+    signature.optional_inputs.push_back(port_of(model.graph.names[operand], declared));
+  }
+  for (const auto& [name, fact] : model.unused_inputs) {
+    signature.optional_inputs.push_back(port_of(name, fact));
   }
   simplify(model.graph);
   signature.inputs = describe_all(model.graph, model.graph.inputs);
@@ -59,7 +74,7 @@ Signature simplify_for_signature(Model& model) {
 void require_fit(const Tensor& tensor, const TensorInfo& info, std::string_view role) {
   if (!fits(tensor, info)) {
     fail("{} {} is {}, but must be {}", role, quote(info.name), describe_given(tensor),
-         describe(info.type, info.shape));
+         describe(info));
   }
 }
 
@@ -93,7 +108,7 @@ void Signature::check(const Tensors& request) const {
       names_are_wrong = true;
     } else if (!fits(tensor, *info)) {
       report(fmt::format("input {} is {}, but the model expects {}", quote(name),
-                         describe_given(tensor), describe(info->type, info->shape)));
+                         describe_given(tensor), describe(*info)));
     }
   }
   for (const TensorInfo& info : inputs) {

@@ -19,6 +19,9 @@ struct Signature {
   void check(const Tensors& request) const;
 };
 
+/// `float32 [1, ?]`, or `a sequence of float32`.
+std::string describe(const TensorInfo& port);
+
 /// Simplifies the model's graph, which is what tells the types and shapes of its outputs.
 Signature simplify_for_signature(Model& model);
 

@@ -1,6 +1,7 @@
 #include "libpipeline/workload.hpp"
 
 #include "graph/error.hpp"
+#include "graph/tensor.hpp"
 
 namespace stagewise {
 
@@ -24,6 +25,11 @@ Request Workload::make_request(Tensors inputs, const std::vector<std::string>& o
                                bool keeps_state) {
   const auto job = std::make_shared<Job>();
   try {
+    for (const TensorInfo& input : signature_.inputs) {
+      if (input.is_optional && !inputs[input.name]) {
+        inputs[input.name] = absent_optional(input.type);
+      }
+    }
     signature_.check(inputs);
     for (const std::string& name : outputs) {
       if (find_named(signature_.outputs, name) == nullptr) {

@@ -47,7 +47,7 @@ add_dependencies(cli_tests stagewise_cli test_modules)
 
 # Suites of models from outside the project. Each is skipped where its folder is absent.
 stagewise_program(model_tests models)
-target_link_libraries(model_tests PRIVATE stagewise_test_support)
+target_link_libraries(model_tests PRIVATE stagewise_test_support onnx_proto)
 function(stagewise_model_suite name folder)
   add_test(NAME ${name} COMMAND model_tests --test-suite=${name})
   set_tests_properties(${name} PROPERTIES
@@ -55,6 +55,7 @@ function(stagewise_model_suite name folder)
     SKIP_REGULAR_EXPRESSION "skipped: there is no folder")
 endfunction()
 stagewise_model_suite(conformance ${ONNX_TEST_DATA})
+stagewise_model_suite(conformance_current ${PROJECT_BINARY_DIR}/onnx-cases)
 stagewise_model_suite(shared ${PROJECT_SOURCE_DIR}/../shared)
 
 add_test(NAME includes

@@ -28,8 +28,16 @@ Opsets with_imports(Opsets opsets, const Proto& proto) {
 }
 
 Fact declared_fact(const onnx::TypeProto& type) {
+  if (type.has_optional_type() && !type.optional_type().elem_type().has_optional_type()) {
+    Fact fact = declared_fact(type.optional_type().elem_type());
+    fact.is_optional = true;
+    return fact;
+  }
+  if (type.has_sequence_type() && type.sequence_type().elem_type().has_tensor_type()) {
+    return {.type = declared_fact(type.sequence_type().elem_type()).type, .is_sequence = true};
+  }
   if (!type.has_tensor_type()) {
-    fail("it is not a tensor, and only tensors are supported");
+    fail("only tensors, sequences of tensors and optionals of those are supported");
   }
   Fact fact{.type = element_type_from_code(type.tensor_type().elem_type())};
   if (type.tensor_type().has_shape()) {
@@ -41,6 +49,36 @@ Fact declared_fact(const onnx::TypeProto& type) {
     check_limits(fact.type, *fact.shape);
   }
   return fact;
+}
+
+/// For types that the file need not state, and that nothing may ever ask for.
+Fact hinted_fact(const onnx::TypeProto& type) {
+  try {
+    return declared_fact(type);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+/// Makes all that the operation captures the last inputs of each of its bodies.
+void close_bodies(Operation& operation, const Graph& outer) {
+  for (const auto& [attribute, open] : operation.bodies()) {
+    Graph body = *open;
+    std::unordered_map<std::string, OperandIndex> undefined;
+    const Links links(body);
+    for (const OperandIndex operand : body.names.indices()) {
+      if (!links.producer[operand] && body.constant(operand) == nullptr) {
+        undefined[body.names[operand]] = operand;
+      }
+    }
+    for (const OperandIndex own : body.inputs) {
+      undefined.erase(body.names[own]);
+    }
+    for (const std::string& name : outer.names_of(operation.captures)) {
+      body.inputs.push_back(undefined.contains(name) ? undefined[name] : body.add_operand(name));
+    }
+    operation.attributes.set(attribute, std::make_shared<const Graph>(std::move(body)));
+  }
 }
 
 /// What the graphs of one model share while they are read.
@@ -65,9 +103,11 @@ class GraphReader {
       graph().facts[define(initializer.name(), "a weight")] = Fact::of(value);
     }
     for (const onnx::ValueInfoProto& input : proto.input()) {
-      with_context(
-          [&] { return "input " + quote(input.name()) + ": "; },
-          [&] { add_input(input.name(), is_root ? declared_fact(input.type()) : Fact()); });
+      with_context([&] { return "input " + quote(input.name()) + ": "; },
+                   [&] {
+                     add_input(input.name(),
+                               is_root ? declared_fact(input.type()) : hinted_fact(input.type()));
+                   });
     }
     for (onnx::NodeProto& node : *proto.mutable_node()) {
       add_node(node, opsets);
@@ -165,6 +205,7 @@ class GraphReader {
         operation.attributes.set(attribute.name(), read_attribute(attribute, opsets, operation));
       });
     }
+    close_bodies(operation, graph());
     graph().operations.add(std::move(operation));
   }
 
@@ -195,6 +236,10 @@ class GraphReader {
         return read_tensor(*proto.mutable_t(), &source_.weights);
       case onnx::AttributeProto::GRAPH:
         return read_body(*proto.mutable_g(), opsets, owner);
+      case onnx::AttributeProto::TYPE_PROTO: {
+        const Fact fact = hinted_fact(proto.tp());
+        return OpaqueAttribute{proto.SerializeAsString(), fact.type, fact.is_sequence};
+      }
       default:
         return OpaqueAttribute{proto.SerializeAsString()};
     }
@@ -235,6 +280,11 @@ Model read_model(const std::filesystem::path& path) {
   }
   if (reader.model().graph.outputs.empty()) {
     fail("the model has no outputs");
+  }
+  for (const auto* const entries : {&proto.graph().value_info(), &proto.graph().output()}) {
+    for (const onnx::ValueInfoProto& entry : *entries) {
+      reader.model().annotations[entry.name()] = hinted_fact(entry.type());
+    }
   }
   return std::move(reader.model());
 }

@@ -23,6 +23,10 @@ struct Model {
   /// With functions inlined, in the file's order. Optional inputs are constants in it.
   Graph graph;
   std::vector<OptionalInput> optional_inputs;
+  /// What the file says of other tensors than the inputs. It is not always true.
+  std::map<std::string, Fact> annotations;
+  /// Inputs of the file's model that a part of it does not need.
+  std::map<std::string, Fact> unused_inputs;
 };
 
 /// Errors give the cause, and leave it to the caller to name the file.

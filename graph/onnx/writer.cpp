@@ -25,7 +25,10 @@ void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& 
   if (fact.type == ElementType::Undefined) {
     return;
   }
-  onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
+  onnx::TypeProto* outer = proto.mutable_type();
+  outer = fact.is_optional ? outer->mutable_optional_type()->mutable_elem_type() : outer;
+  outer = fact.is_sequence ? outer->mutable_sequence_type()->mutable_elem_type() : outer;
+  onnx::TypeProto::Tensor& type = *outer->mutable_tensor_type();
   type.set_elem_type(static_cast<int>(fact.type));
   if (fact.shape) {
     onnx::TensorShapeProto& shape = *type.mutable_shape();
@@ -57,7 +60,13 @@ struct AttributeWriter {
     write_tensor(value, *as(Proto::TENSOR).mutable_t());
   }
   void operator()(const std::shared_ptr<const Graph>& body) const {
-    write_graph(*body, *as(Proto::GRAPH).mutable_g(), opsets);
+    // In a file, a body reads what it captures by the outer names.
+    Graph open = *body;
+    for (auto name = captured.rbegin(); name != captured.rend(); ++name) {
+      open.names[open.inputs.back()] = *name;
+      open.inputs.pop_back();
+    }
+    write_graph(open, *as(Proto::GRAPH).mutable_g(), opsets);
   }
   void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }
 
@@ -68,6 +77,7 @@ struct AttributeWriter {
 
   Proto& proto;
   Opsets& opsets;
+  std::vector<std::string> captured;
 };
 
 void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node,
@@ -88,7 +98,7 @@ void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto&
   }
   for (const auto& [name, attribute] : operation.attributes.all()) {
     onnx::AttributeProto& proto = *node.add_attribute();
-    std::visit(AttributeWriter{proto, opsets}, attribute);
+    std::visit(AttributeWriter{proto, opsets, graph.names_of(operation.captures)}, attribute);
     proto.set_name(name);
   }
 }

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/reals.hpp"
 
 namespace stagewise {
 
@@ -39,6 +40,16 @@ void evaluate_clip(const Call& call, Outputs outputs) {
 void evaluate_relu(const Call& call, Outputs outputs) {
   map_elements(call.value(0), outputs[0],
                []<typename Number>(Number x) { return std::max(x, Number{0}); });
+}
+
+void evaluate_shrink(const Call& call, Outputs outputs) {
+  const double bias = call.attributes().number("bias", 0);
+  const double threshold = call.attributes().number("lambd", 0.5);
+  Reals values = reals_of(call.value(0));
+  for (double& x : values) {
+    x = x < -threshold ? x + bias : x > threshold ? x - bias : 0;
+  }
+  store(std::move(values), outputs[0]);
 }
 
 double sigmoid(double x) {
@@ -112,6 +123,7 @@ Operators activation_operators() {
   return {
       {.type = "Clip", .inputs = {1, 3}, .evaluate = evaluate_clip},
       {.type = "Relu", .evaluate = evaluate_relu},
+      {.type = "Shrink", .evaluate = evaluate_shrink},
       real_operator("Celu", celu),
       real_operator("Elu", elu),
       real_operator("Gelu", gelu),

@@ -48,11 +48,6 @@ void take_into(const Tensor& source, std::int64_t axis, Sizes indices, const Ten
   }
 }
 
-Types gather_type(const Call& call) {
-  call.require_kind(1, NumberKind::Integer);
-  return first_type(call);
-}
-
 Integers checked_indices(const Call& call) {
   const std::int64_t size = call.shape(0)[call.axis(0)];
   Integers indices = call.integers(1);
@@ -97,7 +92,7 @@ std::int64_t normalise_index(std::int64_t index, std::int64_t size) {
 Operators gather_operators() {
   return {{.type = "Gather",
            .inputs = {2},
-           .types = gather_type,
+           .types = indexed_type,
            .shapes = gather_shape,
            .evaluate = evaluate_gather}};
 }

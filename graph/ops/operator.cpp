@@ -61,6 +61,13 @@ void Call::require_kind(std::size_t input, NumberKind kind) const {
   }
 }
 
+void Call::require_shape(std::size_t input, const Shape& wanted) const {
+  if (has(input) && !compatible(shape(input), wanted)) {
+    fail("input {} has shape {}, but must have {}", input, to_string(shape(input)),
+         to_string(wanted));
+  }
+}
+
 void Operator::fill(const Call& call, Outputs results) const {
   if (std::ranges::any_of(results, [](const Tensor& result) { return result.size() > 0; })) {
     evaluate(call, results);
@@ -84,6 +91,11 @@ Types floating_type(const Call& call) {
 
 Types first_type(const Call& call) {
   return {call.type(0)};
+}
+
+Types indexed_type(const Call& call) {
+  call.require_kind(1, NumberKind::Integer);
+  return first_type(call);
 }
 
 Shapes first_shape(const Call& call) {

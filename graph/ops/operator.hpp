@@ -46,6 +46,8 @@ class Call {
   void require_rank(std::size_t input, std::int64_t least,
                     std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
   void require_kind(std::size_t input, NumberKind kind) const;
+  /// Does nothing for an input that is left out. Either shape may have free sizes.
+  void require_shape(std::size_t input, const Shape& wanted) const;
 
  private:
   const Operation& operation_;
@@ -64,6 +66,8 @@ Types same_type(const Call& call);
 Types floating_type(const Call& call);
 /// The outputs have the first input's type.
 Types first_type(const Call& call);
+/// Likewise, where the second input holds indices.
+Types indexed_type(const Call& call);
 /// The outputs have the first input's shape.
 Shapes first_shape(const Call& call);
 /// A shape of which only the rank is known, or no shape if `rank` is `free_size`.
@@ -84,6 +88,9 @@ enum class DataUse : std::uint8_t {
   ShapeOnly,
 };
 
+/// Runs the body in that attribute, given its inputs but for the captured ones.
+using RunBody = std::function<std::vector<Tensor>(std::string_view, std::vector<Tensor>)>;
+
 /// The meaning of one operator, at every opset.
 struct Operator {
   std::string_view type;
@@ -102,6 +109,16 @@ struct Operator {
   DataUse data_use = DataUse::Reads;
   /// Multiply-adds for each element of the first output, where those dominate the cost.
   std::function<std::int64_t(const Call&)> multiplies;
+  /// Then it is never evaluated ahead of a request.
+  bool is_random = false;
+
+  /// A break operator has this in place of `evaluate`, and its `shapes` may leave sizes free. It
+  /// may give more tensors than the operation has outputs.
+  std::function<std::vector<Tensor>(const Call&, const RunBody&)> produce;
+  /// One with bodies, sequences or optionals has this in place of `types` and `shapes`.
+  std::function<std::vector<Fact>(const Call&)> facts;
+  /// What is known of a body's own inputs, whenever it runs.
+  std::function<std::vector<Fact>(const Call&, const Graph& body)> body_inputs;
 
   /// Calls `evaluate`, unless there is nothing to fill.
   void fill(const Call& call, Outputs results) const;

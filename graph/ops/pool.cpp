@@ -1,4 +1,4 @@
-// Pooling under a sliding window. The global pools are reductions.
+// Pooling under a sliding window. The global averages and maxima are reductions.
 
 #include "graph/ops/pool.hpp"
 
@@ -51,6 +51,42 @@ void evaluate_average_pool(const Call& call, Outputs outputs) {
   });
 }
 
+double power_of(const Call& call) {
+  return call.opset() < 2 ? call.attributes().number("p", 2)
+                          : static_cast<double>(call.attributes().integer("p", 2));
+}
+
+void evaluate_lp_pool(const Call& call, Outputs outputs) {
+  const Reals input = reals_of(call.value(0));
+  pool_planes(call, outputs[0],
+              [&, power = power_of(call)](const Patch& patch, std::int64_t plane, std::int64_t) {
+                double sum = 0;
+                for (const Patch::Tap& tap : patch.taps) {
+                  sum += std::pow(std::abs(input[plane + tap.input]), power);
+                }
+                return std::pow(sum, 1 / power);
+              });
+}
+
+Shapes global_shape(const Call& call) {
+  call.require_rank(0, 2);
+  return {concatenated(Sizes(call.shape(0)).first(2), Shape(call.rank(0) - 2, 1))};
+}
+
+void evaluate_global_lp_pool(const Call& call, Outputs outputs) {
+  const std::int64_t pixels = AxisSplit(call.shape(0), 1).inner;
+  const double power = power_of(call);
+  Reals result(outputs[0].size());
+  std::int64_t place = 0;
+  for (const double value : reals_of(call.value(0))) {
+    result[place++ / pixels] += std::pow(std::abs(value), power);
+  }
+  for (double& sum : result) {
+    sum = std::pow(sum, 1 / power);
+  }
+  store(std::move(result), outputs[0]);
+}
+
 std::int64_t to_column_major(std::int64_t offset, Sizes shape) {
   std::int64_t result = 0;
   for (std::size_t axis = shape.size(); axis-- > 0;) {
@@ -94,6 +130,14 @@ Operators pool_operators() {
        .types = floating_type,
        .shapes = pool_shape,
        .evaluate = evaluate_average_pool},
+      {.type = "GlobalLpPool",
+       .types = floating_type,
+       .shapes = global_shape,
+       .evaluate = evaluate_global_lp_pool},
+      {.type = "LpPool",
+       .types = floating_type,
+       .shapes = pool_shape,
+       .evaluate = evaluate_lp_pool},
       {.type = "MaxPool",
        .outputs = {1, 2},
        .types = max_pool_types,

@@ -1,27 +1,54 @@
 #include "graph/ops/registry.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 // Each family is a file in this folder that defines `Operators NAME_operators()`.
 #define STAGEWISE_FAMILIES(FAMILY) \
   FAMILY(activation)               \
   FAMILY(arithmetic)               \
+  FAMILY(attention)                \
+  FAMILY(bits)                     \
   FAMILY(cast)                     \
   FAMILY(concat)                   \
   FAMILY(constant)                 \
+  FAMILY(control)                  \
   FAMILY(conv)                     \
+  FAMILY(conv_transpose)           \
+  FAMILY(cumulative)               \
+  FAMILY(determinant)              \
+  FAMILY(einsum)                   \
   FAMILY(expand)                   \
   FAMILY(gather)                   \
+  FAMILY(linear_attention)         \
   FAMILY(logic)                    \
+  FAMILY(loss)                     \
   FAMILY(matmul)                   \
+  FAMILY(ngrams)                   \
+  FAMILY(nms)                      \
   FAMILY(normalisation)            \
+  FAMILY(packing)                  \
   FAMILY(pad)                      \
+  FAMILY(pattern)                  \
   FAMILY(pool)                     \
+  FAMILY(quantisation)             \
+  FAMILY(random)                   \
+  FAMILY(recurrent)                \
   FAMILY(reduce)                   \
   FAMILY(reshape)                  \
   FAMILY(resize)                   \
+  FAMILY(roi)                      \
+  FAMILY(rotary)                   \
+  FAMILY(sampling)                 \
+  FAMILY(scaling)                  \
+  FAMILY(scan)                     \
+  FAMILY(scatter)                  \
+  FAMILY(selection)                \
+  FAMILY(sequence)                 \
+  FAMILY(signal)                   \
   FAMILY(slice)                    \
   FAMILY(softmax)                  \
+  FAMILY(top_k)                    \
   FAMILY(transpose)                \
   FAMILY(unary)
 
@@ -45,16 +72,29 @@ Registry make_registry() {
   return registry;
 }
 
+const Registry& registry() {
+  // Never destroyed, since a static pipeline may still be draining when statics are.
+  static const auto* const all = new Registry(make_registry());
+  return *all;
+}
+
 }  // namespace
 
+std::vector<std::string_view> operator_types() {
+  std::vector<std::string_view> types;
+  for (const auto& [type, rules] : registry()) {
+    types.push_back(type);
+  }
+  std::ranges::sort(types);
+  return types;
+}
+
 const Operator* find_operator(const Operation& operation) {
-  // Never destroyed, since a static pipeline may still be draining when statics are.
-  static const auto* const registry = new Registry(make_registry());
   if (!operation.domain.empty() || operation.opset > newest_opset) {
     return nullptr;
   }
-  const auto found = registry->find(operation.type);
-  return found == registry->end() ? nullptr : &found->second;
+  const auto found = registry().find(operation.type);
+  return found == registry().end() ? nullptr : &found->second;
 }
 
 std::string describe_missing_operator(const Operation& operation) {

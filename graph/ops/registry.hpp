@@ -10,6 +10,9 @@ inline constexpr int newest_opset = 29;
 /// Null for an operator that we lack.
 const Operator* find_operator(const Operation& operation);
 
+/// The types of all that there are, sorted.
+std::vector<std::string_view> operator_types();
+
 /// Why `find_operator` found nothing, without the node's name.
 std::string describe_missing_operator(const Operation& operation);
 

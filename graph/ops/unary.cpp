@@ -51,8 +51,10 @@ Operators unary_operators() {
       real_operator("Cosh", std::cosh),
       real_operator("Erf", std::erf),
       real_operator("Exp", std::exp),
+      real_operator("Expm1", std::expm1),
       real_operator("Floor", std::floor),
       real_operator("Log", std::log),
+      real_operator("Log1p", std::log1p),
       real_operator(
           "Reciprocal", +[](double value) { return 1 / value; }),
       real_operator("Round", std::nearbyint),

@@ -1,4 +1,6 @@
 #include "graph/inference.hpp"
+#include "graph/ops/registry.hpp"
+#include "graph/passes/bodies.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace stagewise {
@@ -18,24 +20,38 @@ std::int64_t bytes_of(const std::vector<OperandIndex>& operands, const Facts& fa
 }
 
 bool is_worth_keeping(const Operation& operation, const Facts& facts) {
+  if (operation.inputs.empty() || find_operator(operation)->produce) {
+    return true;
+  }
   const std::int64_t bytes = bytes_of(operation.outputs, facts);
-  return operation.inputs.empty() || bytes <= always_folded_bytes ||
+  return bytes <= always_folded_bytes ||
          bytes <= largest_growth * bytes_of(operation.reads(), facts);
+}
+
+/// Adds the operation to the graph, unless its outputs can be constants.
+void add_folded(Graph& graph, Operation operation) {
+  if (std::optional<std::vector<Operation>> branch = inline_decided_branch(graph, operation)) {
+    for (Operation& inner : *branch) {
+      add_folded(graph, std::move(inner));
+    }
+    return;
+  }
+  simplify_bodies(operation, graph.facts);
+  infer_outputs(operation, graph.facts);
+  if (can_evaluate(operation, graph.facts) && is_worth_keeping(operation, graph.facts)) {
+    evaluate_outputs(operation, graph.facts);
+  } else {
+    mark_if_break(operation, graph.facts);
+    graph.operations.add(std::move(operation));
+  }
 }
 
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  Table<OperationIndex, Operation> remaining;
-  for (Operation& operation : graph.operations) {
-    infer_outputs(operation, graph.facts);
-    if (can_evaluate(operation, graph.facts) && is_worth_keeping(operation, graph.facts)) {
-      evaluate_outputs(operation, graph.facts);
-    } else {
-      remaining.add(std::move(operation));
-    }
+  for (Operation& operation : std::exchange(graph.operations, {})) {
+    add_folded(graph, std::move(operation));
   }
-  graph.operations = std::move(remaining);
 }
 
 }  // namespace stagewise

@@ -9,6 +9,7 @@ std::span<const Pass> all_passes() {
       prune,
       fold_constants,
       prune,
+      order_around_breaks,
   });
   return passes;
 }

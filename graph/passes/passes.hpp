@@ -12,6 +12,12 @@ void prune(Graph& graph);
 /// Infers every operand's type and shape, and turns what needs no input into constants.
 void fold_constants(Graph& graph);
 
+/// A step of folding: marks a break operation, or else outputs that follow from shapes.
+void mark_if_break(Operation& operation, Facts& facts);
+
+/// Puts each operation before the breaks that it does not need, so that few regions lie between.
+void order_around_breaks(Graph& graph);
+
 using Pass = void (*)(Graph&);
 
 /// In the order in which they run.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/names.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/plan/balance.hpp"
 #include "graph/plan/typical_shapes.hpp"
@@ -14,11 +15,9 @@ namespace {
 std::vector<OperandIndex> find_cuts(const Graph& graph, const std::vector<std::string>& names) {
   std::vector<OperandIndex> operands;
   for (const std::string& name : names) {
-    const auto found = std::find(graph.names.begin(), graph.names.end(), name);
-    const OperandIndex operand(found - graph.names.begin());
-    if (name.empty() || found == graph.names.end()) {
-      fail("cannot cut at {}: no tensor of that name is computed for the outputs", quote(name));
-    }
+    const OperandIndex operand = with_context(
+        [&] { return fmt::format("cannot cut at {}: among what the outputs need, ", quote(name)); },
+        [&] { return find_operand(graph, name); });
     if (graph.constant(operand) != nullptr) {
       fail("cannot cut at {}: it is a constant", quote(name));
     }
@@ -85,6 +84,7 @@ Row make_row(const Graph& graph, const Links& links, const Placement& placement,
     const bool measures =
         rules != nullptr && rules->data_use == DataUse::ShapeOnly && group.operations.size() == 1 &&
         links.producer[first.inputs[0]] &&
+        !graph.operations[links.producer[first.inputs[0]]].is_break &&
         placement[links.producer[first.inputs[0]]] == placement[group.operations.front()];
     const std::size_t unit =
         measures ? row.unit_of[links.producer[first.inputs[0]]] : row.units.size();
@@ -97,18 +97,24 @@ Row make_row(const Graph& graph, const Links& links, const Placement& placement,
   return row;
 }
 
-/// Forces a cut where the backend changes, and around each operation that must stand alone.
-void separate_backends(const Graph& graph, const Placement& placement, Row& row) {
+/// Adds cuts to `part_of` where the backend changes, and around each operation that stands alone.
+void add_needed_cuts(const Graph& graph, const Placement& placement, const Row& row,
+                     bool keeps_breaks, std::vector<std::size_t>& part_of) {
   std::vector<const Backend*> backends(row.units.size());
   std::vector<bool> is_alone(row.units.size());
   for (const OperationIndex operation : graph.operations.indices()) {
     const std::size_t unit = row.unit_of[operation];
     backends[unit] = placement[operation];
-    is_alone[unit] = is_alone[unit] || backends[unit]->isolates(graph.operations[operation]);
+    const Operation& placed = graph.operations[operation];
+    is_alone[unit] =
+        is_alone[unit] || backends[unit]->isolates(placed) || (placed.is_break && !keeps_breaks);
   }
+  const std::vector<std::size_t> balanced = part_of;
   for (std::size_t unit = 1; unit < row.units.size(); ++unit) {
-    row.units[unit - 1].must_cut_after =
-        backends[unit - 1] != backends[unit] || is_alone[unit - 1] || is_alone[unit];
+    const bool is_cut = balanced[unit - 1] != balanced[unit] ||
+                        backends[unit - 1] != backends[unit] || is_alone[unit - 1] ||
+                        is_alone[unit];
+    part_of[unit] = part_of[unit - 1] + (is_cut ? 1 : 0);
   }
 }
 
@@ -140,14 +146,14 @@ std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutO
   const Facts typical = typical_facts(graph);
   const Links links(graph);
   Row row = make_row(graph, links, placement, ordered_groups(graph, placement, typical, cuts));
-  separate_backends(graph, placement, row);
   count_crossing_bytes(links, typical, row);
   for (const OperandIndex operand : cuts) {
     row.units[row.unit_of[links.producer[operand]]].must_cut_after = true;
   }
 
   // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
-  const std::vector<std::size_t> part_of = balance(row.units, options.stages);
+  std::vector<std::size_t> part_of = balance(row.units, options.stages);
+  add_needed_cuts(graph, placement, row, options.keeps_breaks, part_of);
   std::vector<Part> parts(part_of.empty() ? 0 : part_of.back() + 1);
   for (std::size_t unit = 0; unit < part_of.size(); ++unit) {
     parts[part_of[unit]].estimated_seconds += row.units[unit].cost;

@@ -24,10 +24,8 @@ Placement try_to_place(const Graph& graph, const Backends& backends, Reasons& re
       const std::string reason = backends.back()->decline(graph, operation).value();
       ++reasons.try_emplace(reason, Declined{operation.name}).first->second.count;
     }
-    for (const auto& [name, attribute] : operation.attributes.all()) {
-      if (const auto* const body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        try_to_place(**body, backends, reasons);
-      }
+    for (const auto& [attribute, body] : operation.bodies()) {
+      try_to_place(*body, backends, reasons);
     }
   }
   return placement;

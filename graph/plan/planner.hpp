@@ -10,6 +10,8 @@ struct CutOptions {
   std::size_t stages = 0;
   /// Tensors that must be at a boundary.
   std::vector<std::string> cuts;
+  /// Break operations stay with their neighbours, and the backend runs them in turn.
+  bool keeps_breaks = false;
 };
 
 /// A plan, and the graph of each of its subgraphs, whose inputs and outputs are its ports.

@@ -19,7 +19,8 @@ Shape typical_shape(const std::optional<Shape>& declared) {
 Facts typical_facts(const Graph& graph) {
   std::vector<Fact> inputs;
   for (const OperandIndex input : graph.inputs) {
-    inputs.push_back({graph.facts[input].type, typical_shape(graph.facts[input].shape)});
+    Fact& fact = inputs.emplace_back(graph.facts[input]);
+    fact.shape = fact.is_sequence ? fact.shape : typical_shape(fact.shape);
   }
   Facts facts;
   try {

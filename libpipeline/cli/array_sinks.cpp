@@ -21,7 +21,7 @@ class FolderSink : public Sink {
   void take(const Subject& subject, const Tensors& outputs) override {
     const fs::path path = path_of(subject.job);
     make_folder(path.parent_path());
-    io::write_npz(path, outputs);
+    io::write_npz(path, io::spread_sequences(outputs));
   }
 
  private:
@@ -129,6 +129,9 @@ std::unique_ptr<Sink> make_stack_sink(const fs::path& file, const std::vector<Te
                                       const Originals& originals) {
   if (outputs.size() != 1) {
     fail("an .npy holds one output; choose among {} with --outputs", quote_names(outputs));
+  }
+  if (outputs[0].is_sequence) {
+    fail("output {} is a sequence, which an .npy cannot hold", quote(outputs[0].name));
   }
   const fs::path names = fs::path(file).replace_extension(".rows.txt");
   for (const fs::path& result : {file, names}) {

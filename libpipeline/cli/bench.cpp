@@ -1,60 +1,20 @@
 // `stagewise bench`
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <fstream>
-#include <random>
 
 #include "graph/error.hpp"
-#include "graph/plan/typical_shapes.hpp"
-#include "graph/tensor.hpp"
 #include "libpipeline/cli/jobs.hpp"
 #include "libpipeline/cli/json.hpp"
 #include "libpipeline/cli/progress.hpp"
-#include "libpipeline/signature.hpp"
 
 namespace stagewise::cli {
 namespace {
 
 /// Requests are held in memory, so that no reading is timed.
 constexpr std::size_t most_requests = 256;
-
-/// Integers are 0 or 1, which are valid as indices and masks alike.
-Tensor random_tensor(ElementType type, const Shape& shape, std::mt19937& engine) {
-  Tensor tensor = allocate_tensor(ElementType::Float32, shape);
-  std::normal_distribution<float> normal;
-  for (float& value : tensor.values<float>()) {
-    value =
-        kind_of(type) == NumberKind::Floating ? normal(engine) : static_cast<float>(engine() % 2);
-  }
-  return converted(tensor, type);
-}
-
-Tensors random_request(const Pipeline& pipeline, const Command& command, Tensors request) {
-  std::mt19937 engine(1);
-  for (const std::string& assignment : command.shapes) {
-    const std::size_t sign = assignment.rfind('=');
-    if (sign == std::string::npos) {
-      fail("--shape {} is not NAME=SHAPE", quote(assignment));
-    }
-    // A wrong name is left for the pipeline to refuse, which lists the right ones.
-    const std::string name = assignment.substr(0, sign);
-    const TensorInfo* const input = find_named(pipeline.inputs(), name);
-    request[name] = random_tensor(input != nullptr ? input->type : ElementType::Float32,
-                                  parse_shape(assignment.substr(sign + 1)), engine);
-  }
-  for (const TensorInfo& input : pipeline.inputs()) {
-    if (!request.contains(input.name)) {
-      const Shape shape = typical_shape(input.shape);
-      if (shape != input.shape) {
-        fmt::print(stderr, "input {} has free sizes; using {}, which --shape can change\n",
-                   quote(input.name), to_string(shape));
-      }
-      request[input.name] = random_tensor(input.type, shape, engine);
-    }
-  }
-  return request;
-}
 
 /// Those from files have run once, so that one that fails is named.
 std::vector<Tensors> make_requests(Pipeline& pipeline, const Command& command) {

@@ -6,6 +6,7 @@
 
 #include "graph/error.hpp"
 #include "libpipeline/io/scalars.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -35,6 +36,10 @@ constexpr const char* bench_examples = R"(Examples:
 constexpr const char* plan_examples = R"(Examples:
   stagewise plan resnet50.onnx --stages 4
   stagewise plan resnet50.onnx --cut relu_21 --json)";
+
+constexpr const char* verify_examples = R"(Examples:
+  stagewise verify resnet50.onnx cat.jpg --stages 4
+  stagewise verify encoder.onnx --shape input_ids=1x16 --shape attention_mask=1x16)";
 
 /// Unlike CLI11's own ranges, it refuses NaN, and its message is in words.
 CLI::Validator number_that_is(const std::string& wanted, bool (*test)(double)) {
@@ -83,6 +88,12 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->type_name("N");
   add_repeated(sub, "--cut", options.cuts, "Cut at this tensor; may be repeated")
       ->type_name("TENSOR");
+  add_repeated(sub, "--inputs", options.inputs, "Start at these tensors of the model")
+      ->delimiter(',')
+      ->type_name("A,B");
+  add_repeated(sub, "--outputs", options.outputs, "Compute only these tensors")
+      ->delimiter(',')
+      ->type_name("A,B");
   sub.add_option("--threads", options.threads, "Compute threads (default: one for each core)")
       ->check(positive())
       ->type_name("N");
@@ -149,10 +160,12 @@ void add_input_options(CLI::App& app, Command& command) {
       ->type_name("");
   add_repeated(app, "-i,--input", command.shared_inputs, "An input that all requests share")
       ->type_name("NAME=FILE");
-  add_repeated(app, "--outputs", command.outputs, "Compute only these outputs")
-      ->delimiter(',')
-      ->type_name("A,B");
   add_image_options(app, command.images);
+}
+
+void add_shape_option(CLI::App& app, Command& command) {
+  add_repeated(app, "--shape", command.shapes, "The shape of a random input; may be repeated")
+      ->type_name("NAME=1x3x224x224");
 }
 
 VideoOptions parse_frame_size(const std::string& text) {
@@ -230,8 +243,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   CLI::App& timing =
       add_command(app, "bench", "Measure throughput and latency", bench_examples, command, bench);
   add_input_options(timing, command);
-  add_repeated(timing, "--shape", command.shapes, "The shape of a random input; may be repeated")
-      ->type_name("NAME=1x3x224x224");
+  add_shape_option(timing, command);
   timing.add_option("--seconds", command.seconds, "How long to measure, after a warm-up (5)")
       ->check(positive())
       ->type_name("S");
@@ -239,6 +251,11 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
 
   add_command(app, "plan", "Show how a model is cut", plan_examples, command, plan)
       .add_flag("--json", command.json, "Print JSON");
+
+  CLI::App& checking = add_command(app, "verify", "Check results against the plain evaluation",
+                                   verify_examples, command, verify);
+  add_input_options(checking, command);
+  add_shape_option(checking, command);
 
   try {
     app.parse(count, arguments);
@@ -248,6 +265,9 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   if (command.action == nullptr) {
     fmt::print(stderr, "{}", app.help());
     return usage_status;
+  }
+  if (is_pipeline_file(command.model)) {
+    command.outputs = std::exchange(command.options.outputs, {});
   }
   return command;
 }

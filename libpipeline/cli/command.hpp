@@ -30,7 +30,7 @@ struct Command {
   std::optional<VideoOptions> video;
   bool live = false;
 
-  /// If empty, all.
+  /// Of a pipeline file; if empty, all. For a model they are among the options.
   std::vector<std::string> outputs;
   /// A folder, a .jsonl or .npy file, or "-".
   std::string output;
@@ -52,5 +52,6 @@ Shape parse_shape(std::string_view text);
 int run(const Command& command);
 int bench(const Command& command);
 int plan(const Command& command);
+int verify(const Command& command);
 
 }  // namespace stagewise::cli

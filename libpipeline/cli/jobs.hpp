@@ -26,6 +26,9 @@ std::vector<Job> list_jobs(const std::vector<std::string>& paths,
 /// Those that the command asks for. Throws for a name that is none.
 std::vector<TensorInfo> wanted_outputs(const Pipeline& pipeline, const Command& command);
 
+/// `request`, with seeded random tensors for the inputs that it lacks, in the command's shapes.
+Tensors random_request(const Pipeline& pipeline, const Command& command, Tensors request);
+
 /// A reader for the pipeline's inputs, with the command's shared inputs loaded.
 io::InputReader make_reader(const Pipeline& pipeline, const Command& command);
 

@@ -1,9 +1,9 @@
 // `stagewise plan`
 
 #include "graph/error.hpp"
-#include "graph/shape.hpp"
 #include "libpipeline/cli/command.hpp"
 #include "libpipeline/cli/json.hpp"
+#include "libpipeline/signature.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -46,7 +46,7 @@ void print_ports(std::string_view role, const TensorInfo& info, std::string_view
   for (const StagePort& port : ports) {
     list += fmt::format("{}stage {} port {}", list.empty() ? "" : ", ", port.stage, port.port);
   }
-  fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info.type, info.shape), arrow,
+  fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
              list.empty() ? "unused" : list);
 }
 

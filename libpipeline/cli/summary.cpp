@@ -56,6 +56,11 @@ std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& res
       continue;
     }
     const Tensor& tensor = result.at(output.name);
+    if (tensor.items() != nullptr) {
+      text += fmt::format("  {}: a sequence of {} tensors\n", printable(output.name),
+                          tensor.items()->size());
+      continue;
+    }
     text += fmt::format(
         "  {}: {}{}\n", printable(output.name), describe(tensor.type(), tensor.shape()),
         tensor.size() <= most_values_shown ? list_values(tensor) : describe_range(tensor));

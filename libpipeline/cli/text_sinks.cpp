@@ -48,6 +48,21 @@ void append_nested(std::string& line, Sizes shape, const T*& next) {
   line += ']';
 }
 
+void append_tensor(std::string& line, const Tensor& tensor) {
+  if (tensor.items() == nullptr) {
+    visit_type(tensor.type(), [&]<typename T>() {
+      const T* next = tensor.values<T>().data();
+      append_nested(line, tensor.shape(), next);
+    });
+    return;
+  }
+  line += '[';
+  for (const Tensor& item : *tensor.items()) {
+    append_tensor(line += line.ends_with('[') ? "" : ",", item);
+  }
+  line += ']';
+}
+
 std::string to_line(const Subject& subject, const Result& result) {
   std::string line = subject.frame ? fmt::format(R"({{"frame":{})", *subject.frame)
                      : subject.job.file.empty()
@@ -64,10 +79,7 @@ std::string to_line(const Subject& subject, const Result& result) {
   line += R"(,"outputs":{)";
   for (const auto& output : result.outputs) {
     line += (line.ends_with('{') ? "" : ",") + json_string(output.first) + ':';
-    visit_type(output.second.type(), [&]<typename T>() {
-      const T* next = output.second.values<T>().data();
-      append_nested(line, output.second.shape(), next);
-    });
+    append_tensor(line, output.second);
   }
   return line + "}}";
 }

@@ -13,11 +13,13 @@ namespace {
 
 /// Narrows `known` to what `wanted` allows too. False if no tensor is both.
 bool narrow(TensorInfo& known, const TensorInfo& wanted) {
-  if ((known.type != ElementType::Undefined && known.type != wanted.type) ||
+  if ((known.type != ElementType::Undefined &&
+       (known.type != wanted.type || known.is_sequence != wanted.is_sequence)) ||
       (known.shape && wanted.shape && !compatible(*known.shape, *wanted.shape))) {
     return false;
   }
   known.type = wanted.type;
+  known.is_sequence = wanted.is_sequence;
   if (known.shape && wanted.shape) {
     std::ranges::transform(*known.shape, *wanted.shape, known.shape->begin(), std::ranges::max);
   } else if (wanted.shape) {
@@ -168,8 +170,8 @@ class Resolver {
                    const TensorInfo& wanted) const {
     TensorInfo given = info_of(source);
     if (!narrow(given, wanted)) {
-      fail("{} is {}, but port {} takes {}", quote(link.source), describe(given.type, given.shape),
-           quote(link.target), describe(wanted.type, wanted.shape));
+      fail("{} is {}, but port {} takes {}", quote(link.source), describe(given),
+           quote(link.target), describe(wanted));
     }
     return given;
   }
@@ -306,7 +308,7 @@ Blueprint Blueprint::outline() const {
 Blueprint blueprint_around(const Blueprint::Part& part, const Signature& ports) {
   Blueprint blueprint{.modules = {part}};
   for (const TensorInfo& input : ports.inputs) {
-    blueprint.inputs.push_back({{input.name}});
+    blueprint.inputs.push_back({{.name = input.name, .is_optional = input.is_optional}});
     blueprint.connections.push_back({input.name, part.name + '.' + input.name});
   }
   for (const TensorInfo& output : ports.outputs) {

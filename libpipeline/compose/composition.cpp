@@ -18,10 +18,11 @@ bool same_wiring(const Plan& one, const Plan& other) {
 
 }  // namespace
 
-Composition::Composition(const Blueprint& blueprint) : outline_(blueprint.outline()) {
+Composition::Composition(const Blueprint& blueprint, bool is_plain)
+    : outline_(blueprint.outline()) {
   outline_.values.clear();
   const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
-  Lowered lowered = lower(flat);
+  Lowered lowered = lower(flat, is_plain);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
     const Member& member =

@@ -9,7 +9,8 @@ namespace stagewise {
 /// Modules that run as one plan.
 class Composition : public Workload {
  public:
-  explicit Composition(const Blueprint& blueprint);
+  /// `is_plain` is as in `Demand`.
+  explicit Composition(const Blueprint& blueprint, bool is_plain = false);
 
   void set_params(const std::string& group, const Tensors& weights) override;
   std::unique_ptr<Workload> clone() const override;

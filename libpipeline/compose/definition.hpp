@@ -19,6 +19,8 @@ struct Demand {
   std::vector<std::string> inputs;
   /// Replacements for some of its `weights()`.
   Tensors weights;
+  /// Models are evaluated plainly and uncut, as the measure of the tuned ones.
+  bool is_plain = false;
 };
 
 /// What is behind a `Module`. It is immutable.

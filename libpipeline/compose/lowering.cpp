@@ -183,7 +183,7 @@ CompiledPlan Member::compile() const {
   return compiled;
 }
 
-Lowered lower(Netlist netlist) {
+Lowered lower(Netlist netlist, bool is_plain) {
   for (const Netlist::Loop& loop : netlist.loops) {
     netlist.signature.inputs.push_back(loop.port);
     netlist.signature.outputs.push_back(loop.port);
@@ -192,7 +192,7 @@ Lowered lower(Netlist netlist) {
   separate_outputs(netlist);
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
-    Member member{instance};
+    Member member{instance, {.is_plain = is_plain}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }

@@ -4,6 +4,7 @@
 #include "graph/passes/passes.hpp"
 #include "graph/plan/placement.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/compose/scheduling.hpp"
 #include "libpipeline/options.hpp"
@@ -32,6 +33,7 @@ class ModelDefinition : public Definition {
     if (batching_.size > 1 && (cuts_.stages > 1 || !cuts_.cuts.empty() || !stand_ins_.empty())) {
       fail("a model that is batched runs as one stage, so it cannot be cut or have replacements");
     }
+    cuts_.keeps_breaks = batching_.size > 1;
     // An optional input is a weight, which requests must agree on.
     for (const TensorInfo& input : signature().optional_inputs) {
       batching_.inputs.try_emplace(input.name, BatchInput{.axis = std::nullopt});
@@ -69,11 +71,14 @@ class ModelDefinition : public Definition {
       return !demand.outputs.contains(graph.names[output]);
     });
     simplify(graph);
-    Partition partition = make_plan(std::move(graph), backends_, cuts_);
+    Backends backends = backends_;
+    backends.back() = demand.is_plain ? make_plain_backend() : backends.back();
+    Partition partition = make_plan(std::move(graph), backends,
+                                    demand.is_plain ? CutOptions{.keeps_breaks = true} : cuts_);
     for (const SubgraphIndex stage : partition.graphs.indices()) {
       partition.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs[stage]);
     }
-    return stagewise::compile(std::move(partition), backends_);
+    return stagewise::compile(std::move(partition), backends);
   }
 
  private:

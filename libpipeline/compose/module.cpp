@@ -1,7 +1,7 @@
 #include <stagewise/module.hpp>
 
 #include "graph/error.hpp"
-#include "graph/onnx/reader.hpp"
+#include "graph/onnx/part.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
@@ -10,6 +10,8 @@ namespace stagewise {
 namespace {
 
 Module model_module(Model model, const ModelOptions& options, Recipe::Model recipe) {
+  take_part(model, options.inputs, options.outputs);
+  model.unused_inputs.clear();  // As a module, it has no such ports.
   StandIns stand_ins;
   for (const Blueprint::Part& replaced : replace_nodes(model.graph, options.replace)) {
     stand_ins.push_back(replaced.definition);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/error.hpp"
+#include "graph/plan/placement.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 
 namespace stagewise {
@@ -103,14 +104,12 @@ class Replacer {
   }
 
   void require_none_within(const Operation& outer) {
-    for (const auto& [name, attribute] : outer.attributes.all()) {
-      if (const auto* const body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        for (const Operation& inner : (*body)->operations) {
-          if (find(inner) != nullptr) {
-            fail("{} is inside it, where nothing can be replaced", inner.label());
-          }
-          require_none_within(inner);
+    for (const auto& [attribute, body] : outer.bodies()) {
+      for (const Operation& inner : body->operations) {
+        if (find(inner) != nullptr) {
+          fail("{} is inside it, where nothing can be replaced", inner.label());
         }
+        require_none_within(inner);
       }
     }
   }
@@ -192,11 +191,7 @@ class StandInBackend : public Backend {
 
   std::vector<FusionGroup> fusion_groups(const Graph& graph,
                                          const Facts& /*typical*/) const override {
-    std::vector<FusionGroup> groups;
-    for (const OperationIndex operation : graph.operations.indices()) {
-      groups.push_back({{operation}});
-    }
-    return groups;
+    return unfused_groups(graph);
   }
 
   std::shared_ptr<const Program> compile(Graph graph,

@@ -139,6 +139,15 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
     std::ranges::copy(bytes, copy.bytes().begin());
   } else if (as_text(bytes).starts_with("PK")) {
     arrays = decode_npz(bytes);
+    for (const TensorInfo& input : wanted) {
+      if (input.is_sequence && !arrays.contains(input.name)) {
+        std::vector<Tensor> items = take_sequence(arrays, input.name);
+        for (Tensor& item : items) {
+          item = convert_within_kind(item, input.type);
+        }
+        arrays[input.name] = Tensor::sequence(input.type, std::move(items));
+      }
+    }
     if (arrays.size() == 1 && wanted.size() == 1 &&
         signature_.find_input(arrays.begin()->first) == nullptr) {
       arrays = {{wanted[0].name, arrays.begin()->second}};

@@ -134,6 +134,28 @@ Tensors decode_npz(Bytes bytes) {
   return tensors;
 }
 
+Tensors spread_sequences(const Tensors& tensors) {
+  Tensors arrays = tensors;
+  std::erase_if(arrays, [](const auto& entry) { return entry.second.items() != nullptr; });
+  for (const auto& [name, tensor] : tensors) {
+    for (std::size_t item = 0; tensor.items() != nullptr && item < tensor.items()->size(); ++item) {
+      const std::string key = fmt::format("{}.{}", name, item);
+      if (!arrays.emplace(key, (*tensor.items())[item]).second) {
+        fail("{} names both an output and an item of a sequence", quote(key));
+      }
+    }
+  }
+  return arrays;
+}
+
+std::vector<Tensor> take_sequence(Tensors& arrays, const std::string& name) {
+  std::vector<Tensor> items;
+  while (const auto entry = arrays.extract(fmt::format("{}.{}", name, items.size()))) {
+    items.push_back(entry.mapped());
+  }
+  return items;
+}
+
 void write_npz(const std::filesystem::path& path, const Tensors& tensors) {
   WholeFile file(path);
   with_context([&] { return fmt::format("cannot write {}: ", printable(path.string())); },

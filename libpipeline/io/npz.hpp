@@ -15,4 +15,9 @@ Tensors decode_npz(Bytes bytes);
 /// The file appears whole or not at all. bfloat16, which NumPy lacks, is written as float32.
 void write_npz(const std::filesystem::path& path, const Tensors& tensors);
 
+/// In an archive, the items of a sequence "s" are the arrays "s.0", "s.1" and so on.
+Tensors spread_sequences(const Tensors& tensors);
+/// Takes those arrays out.
+std::vector<Tensor> take_sequence(Tensors& arrays, const std::string& name);
+
 }  // namespace stagewise::io

@@ -139,7 +139,7 @@ Shape read_shape(const Entry& entry) {
 }
 
 TensorInfo read_port(const Entry& entry) {
-  entry.allow({"type", "shape"});
+  entry.allow({"type", "shape", "sequence", "optional"});
   TensorInfo port{entry.key};
   if (const Entry* const type = entry.find("type")) {
     port.type = read_type(*type);
@@ -147,6 +147,8 @@ TensorInfo read_port(const Entry& entry) {
   if (const Entry* const shape = entry.find("shape"); shape && shape->kind != Entry::Kind::Empty) {
     port.shape = read_shape(*shape);
   }
+  port.is_sequence = entry.find("sequence") != nullptr && entry.at("sequence").flag();
+  port.is_optional = entry.find("optional") != nullptr && entry.at("optional").flag();
   return port;
 }
 
@@ -157,6 +159,12 @@ Entry port_entry(const TensorInfo& port) {
   }
   if (port.shape) {
     entry.set("shape", list_entry(*port.shape));
+  }
+  if (port.is_sequence) {
+    entry.set("sequence", value_entry(true));
+  }
+  if (port.is_optional) {
+    entry.set("optional", value_entry(true));
   }
   return entry;
 }
@@ -186,7 +194,9 @@ void write_options(Entry& module, const FunctionOptions& options) {
 }
 
 ModelOptions read_model_options(const Entry& module) {
-  ModelOptions options{.cuts = module["cuts"].texts()};
+  ModelOptions options{.cuts = module["cuts"].texts(),
+                       .inputs = module["from"].texts(),
+                       .outputs = module["to"].texts()};
   read_count(module, "stages", options.stages, limits::stages);
   read_scheduling(module, options);
   return options;
@@ -195,8 +205,12 @@ ModelOptions read_model_options(const Entry& module) {
 void write_options(Entry& module, const ModelOptions& options) {
   write_count(module, "stages", options.stages);
   write_count(module, "concurrency", options.concurrency);
-  if (!options.cuts.empty()) {
-    module.set("cuts", list_entry(options.cuts));
+  for (const auto& [key, names] :
+       {std::pair("cuts", &options.cuts), std::pair("from", &options.inputs),
+        std::pair("to", &options.outputs)}) {
+    if (!names->empty()) {
+      module.set(key, list_entry(*names));
+    }
   }
   if (!options.cores.empty()) {
     module.set("cores", list_entry(options.cores));

@@ -123,6 +123,9 @@ class Writer {
   void add_state(Entry& entry, const Blueprint& blueprint) {
     Entry states;
     for (const Blueprint::Loop& loop : blueprint.loops) {
+      if (loop.initial.items() != nullptr) {
+        fail("the state of {} is a sequence, which has no form in a file", quote(loop.target));
+      }
       const Tensor initial = io::as_numpy_type(loop.initial);
       Entry state;
       state.set("from", Entry::of(loop.source));

@@ -25,21 +25,13 @@ void check_folder(const fs::path& folder, const Options& way) {
 }
 
 TEST_SUITE("shared") {
-  TEST_CASE("each model is right in every way, or lacks an operator that is named") {
+  TEST_CASE("each model is right in every way") {
     const auto root = models_folder();
     if (!root) {
       return;
     }
-    const std::map<std::string, std::string> lacking{{"branch_reads_outer_values", "If"},
-                                                     {"loop_with_zero_trips", "Loop"},
-                                                     {"no_detections", "NonMaxSuppression"},
-                                                     {"silero_vad", "LSTM"}};
     for (const fs::path& group : {*root / "cases", *root / "models"}) {
       for (const std::string& name : names_in(group)) {
-        if (lacking.contains(name)) {
-          CHECK_REFUSED(load(group / name / "model.onnx"), "\n  " + lacking.at(name) + ",");
-          continue;
-        }
         for (const Options& way : all_ways()) {
           check_folder(group / name, way);
         }

@@ -90,6 +90,11 @@ class Tensor {
   static Tensor borrow(ElementType type, Shape shape, void* data,
                        std::shared_ptr<const void> owner = {});
 
+  /// For a model's port that is an ONNX sequence. It has no elements of its own, and shape [0].
+  static Tensor sequence(ElementType type, std::vector<Tensor> items);
+  /// The items of a sequence; null for any other tensor.
+  const std::vector<Tensor>* items() const;
+
   explicit operator bool() const { return head_ != nullptr; }
   ElementType type() const { return type_; }
   const Shape& shape() const { return head_ ? head_->shape : detail::no_shape; }

@@ -1,8 +1,9 @@
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 
 #include "graph/ops/registry.hpp"
+#include "graph/plan/typical_shapes.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/program.hpp"
+#include "libpipeline/backends/cpu/segments.hpp"
 
 namespace stagewise {
 namespace cpu {
@@ -44,7 +45,16 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
     bytes += bytes_of(typical[output]);
   }
   const double multiplies = rules.multiplies ? multiplies_of(rules, head, typical) : 0;
-  return seconds_per_kernel + bytes / bytes_per_second + multiplies / multiplies_per_second;
+  // A loop is counted once, and a branch as if it were always taken.
+  double in_bodies = 0;
+  for (const auto& [attribute, body] : head.bodies()) {
+    const Facts inner = typical_facts(*body);
+    for (const OperationIndex operation : body->operations.indices()) {
+      in_bodies += estimate_seconds(*body, {operation}, inner);
+    }
+  }
+  return seconds_per_kernel + bytes / bytes_per_second + multiplies / multiplies_per_second +
+         in_bodies;
 }
 
 class CpuBackend : public Backend {
@@ -68,6 +78,8 @@ class CpuBackend : public Backend {
     for (const OperationIndex operation : graph.operations.indices()) {
       if (flow.includes(operation)) {
         groups.push_back({{operation}, 0});
+      } else if (graph.operations[operation].is_break) {
+        groups.push_back({{operation}, estimate_seconds(graph, {operation}, typical)});
       }
     }
     return groups;
@@ -75,7 +87,7 @@ class CpuBackend : public Backend {
 
   std::shared_ptr<const Program> compile(Graph graph,
                                          const std::vector<PortUse>& outputs) const override {
-    return compile_program(std::move(graph), outputs, workspaces_);
+    return compile_graph(std::move(graph), outputs, workspaces_);
   }
 
  private:

@@ -32,7 +32,9 @@ bool is_shared(const Tensor& output, const Tensors& arguments, const Tensors& re
   const auto overlaps = [&](const auto& entry) {
     return &entry.second != &output && share_memory(entry.second, output);
   };
-  return std::ranges::any_of(arguments, overlaps) || std::ranges::any_of(returned, overlaps);
+  const auto holds_items = [](const auto& entry) { return entry.second.items() != nullptr; };
+  return output.items() != nullptr || std::ranges::any_of(arguments, holds_items) ||
+         std::ranges::any_of(arguments, overlaps) || std::ranges::any_of(returned, overlaps);
 }
 
 Tensors arguments_of(const std::vector<std::string>& names, const std::vector<Value>& inputs) {

@@ -15,7 +15,7 @@ Tensor stack(const std::vector<Tensor>& items, const TensorInfo& port) {
   Tensor result = allocate_tensor(port.type, shape);
   auto next = result.bytes().begin();
   for (const Tensor& item : items) {
-    if (item.type() != port.type || item.shape() != each ||
+    if (item.items() != nullptr || item.type() != port.type || item.shape() != each ||
         (port.shape && !compatible(each, *port.shape))) {
       fail("port {} gathers {} of one shape, but got {} after {}", quote(port.name),
            describe(port.type, port.shape), describe(item.type(), item.shape()), to_string(each));

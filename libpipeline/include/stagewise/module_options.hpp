@@ -72,9 +72,11 @@ struct FunctionOptions {
 using Replacement = std::function<Module(const Node&)>;
 
 struct ModelOptions {
-  /// How it is cut further; as in `Options`.
+  /// How it is cut further, and which part of it to take; as in `Options`.
   int stages = 0;
   std::vector<std::string> cuts = {};
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
   /// How many requests each of its stages may run at once; 0 for any number.
   int concurrency = 0;
   /// The processors that it runs on, with a thread for each; if empty, the pipeline's threads.

@@ -25,6 +25,10 @@ struct Options {
   int stages = 0;
   /// Names of tensors at which to cut in any case.
   std::vector<std::string> cuts = {};
+  /// Names of any tensors between which to run just a part of the model. Those of the model's own
+  /// inputs that are still needed stay inputs, and the others are accepted and ignored.
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
   /// Compute threads; by default one for each core.
   int threads = 0;
   /// How many requests may be under way before the pipeline is full.

@@ -16,6 +16,10 @@ struct TensorInfo {
   ElementType type = ElementType::Undefined;
   /// Absent if not even the rank is fixed. Single sizes may be `free_size`.
   std::optional<Shape> shape = {};
+  /// It is a `Tensor::sequence` of tensors of that type.
+  bool is_sequence = false;
+  /// An ONNX optional: a request may leave it out, and a result may lack it.
+  bool is_optional = false;
 };
 
 /// An entry in the `inputs` or the `outputs` of a stage.

@@ -37,7 +37,8 @@ void measure_chained_models(const std::vector<std::filesystem::path>& files) {
   for (const std::filesystem::path& file : files) {
     modules.push_back(Module::model(file));
     // A classifier's scores are no input for the next, so this turns them into one.
-    modules.push_back(function_of([&](const Tensor&) { return input; }, {.concurrency = 0}));
+    modules.push_back(
+        function_of([next = &input](const Tensor&) { return *next; }, {.concurrency = 0}));
   }
   modules.pop_back();
   pipelines.push_back(chain(modules).build());

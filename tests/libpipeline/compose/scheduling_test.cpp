@@ -46,6 +46,7 @@ TEST_CASE("a tracker sees each stream in order, past requests that fail or do no
   streams[0].submit(request_of(1));
   pipeline.drain();
   std::vector<std::vector<float>> by_stream;
+  by_stream.reserve(seen.size());
   for (const auto& [stream, numbers] : seen) {
     by_stream.push_back(numbers);
   }

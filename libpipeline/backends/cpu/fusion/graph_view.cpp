@@ -9,7 +9,7 @@ namespace stagewise::cpu {
 GraphView::GraphView(const Graph& graph, const ShapeFlow& flow)
     : graph_(graph), links_(graph), taken_(graph.operations.size()) {
   for (const OperationIndex index : graph.operations.indices()) {
-    taken_[index] = flow.includes(index);
+    taken_[index] = flow.includes(index) || graph.operations[index].is_break;
   }
 }
 

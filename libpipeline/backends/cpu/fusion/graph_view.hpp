@@ -16,7 +16,7 @@ class GraphView {
     return links_.consumers[operand];
   }
 
-  /// Whether no kernel has it yet, and it is not one that only works out shapes.
+  /// Whether no kernel has it yet, and it is no break and not one that only works out shapes.
   bool is_free(OperationIndex index) const { return !taken_[index]; }
   void take(OperationIndex index) { taken_[index] = true; }
 

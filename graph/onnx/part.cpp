@@ -1,0 +1,93 @@
+#include "graph/onnx/part.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/error.hpp"
+#include "graph/names.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/plan/order.hpp"
+
+namespace stagewise {
+namespace {
+
+/// What the operations before `operand` make of it, as far as we have them; or else what the file
+/// says. Nothing that is wrong with those operations matters, since they will not run.
+Fact fact_as_input(const Model& model, OperandIndex operand) {
+  const std::string& name = model.graph.names[operand];
+  Graph before = model.graph;
+  before.outputs = {operand};
+  Fact fact;
+  try {
+    simplify(before);
+    fact = before.facts[before.outputs[0]];
+  } catch (const Error&) {
+    fact = {};
+  }
+  if (fact.type == ElementType::Undefined && model.annotations.contains(name)) {
+    fact = model.annotations.at(name);
+  }
+  if (fact.type == ElementType::Undefined) {
+    fail("tensor {} cannot be an input: the file does not give its type, and it cannot be inferred",
+         quote(name));
+  }
+  return {fact.type, fact.shape, {}, fact.is_sequence, fact.is_optional};
+}
+
+std::vector<OperandIndex> find_all(const Graph& graph, const std::vector<std::string>& names) {
+  std::vector<OperandIndex> operands;
+  for (const std::string& name : names) {
+    const OperandIndex operand = find_operand(graph, name);
+    if (std::ranges::count(operands, operand) == 0) {
+      operands.push_back(operand);
+    }
+  }
+  return operands;
+}
+
+/// Whatever made the operand goes on to make one that nothing reads.
+void detach(Graph& graph, OperandIndex operand) {
+  const OperandIndex unread = graph.add_operand("");
+  for (Operation& operation : graph.operations) {
+    std::ranges::replace(operation.outputs, operand, unread);
+  }
+}
+
+}  // namespace
+
+void take_part(Model& model, const std::vector<std::string>& inputs,
+               const std::vector<std::string>& outputs) {
+  if (inputs.empty() && outputs.empty()) {
+    return;
+  }
+  Graph& graph = model.graph;
+  const std::vector<OperandIndex> named = find_all(graph, inputs);
+  graph.outputs = outputs.empty() ? graph.outputs : find_all(graph, outputs);
+  std::vector<Fact> facts(named.size());
+  std::ranges::transform(named, facts.begin(),
+                         [&](OperandIndex input) { return fact_as_input(model, input); });
+  for (std::size_t input = 0; input < named.size(); ++input) {
+    detach(graph, named[input]);
+    graph.facts[named[input]] = facts[input];
+  }
+
+  std::set<OperandIndex> needed(graph.outputs.begin(), graph.outputs.end());
+  for (const OperationIndex operation : order_operations(graph)) {
+    const std::vector<OperandIndex> reads = graph.operations[operation].reads();
+    needed.insert(reads.begin(), reads.end());
+  }
+  const auto is_named = [&](OperandIndex operand) {
+    return std::ranges::count(named, operand) > 0;
+  };
+  for (const OperandIndex own : std::exchange(graph.inputs, named)) {
+    if (!is_named(own) && needed.contains(own)) {
+      graph.inputs.push_back(own);
+    } else if (!is_named(own)) {
+      model.unused_inputs[graph.names[own]] = graph.facts[own];
+    }
+  }
+  std::erase_if(model.optional_inputs,
+                [&](const OptionalInput& input) { return is_named(input.operand); });
+}
+
+}  // namespace stagewise

@@ -1,0 +1,60 @@
+#include "libpipeline/backends/plain/plain_backend.hpp"
+
+#include "graph/inference.hpp"
+#include "graph/ops/registry.hpp"
+#include "graph/plan/placement.hpp"
+#include "graph/strided.hpp"
+
+namespace stagewise {
+namespace {
+
+class PlainProgram : public Program {
+ public:
+  explicit PlainProgram(Graph graph) : graph_(std::move(graph)) {}
+
+  std::vector<Value> run(const std::vector<Value>& values,
+                         const RunContext& /*context*/) const override {
+    std::vector<Tensor> inputs;
+    inputs.reserve(values.size());
+    for (const Value& value : values) {
+      inputs.push_back(to_row_major(std::get<Tensor>(value)));
+    }
+    std::vector<Value> outputs;
+    for (const Tensor& output : evaluate_graph(graph_, inputs)) {
+      outputs.emplace_back(output.clone());
+    }
+    return outputs;
+  }
+
+ private:
+  Graph graph_;
+};
+
+class PlainBackend : public Backend {
+ public:
+  std::string name() const override { return "plain"; }
+
+  std::optional<std::string> decline(const Graph& /*graph*/,
+                                     const Operation& operation) const override {
+    return find_operator(operation) == nullptr ? std::optional(describe_missing_operator(operation))
+                                               : std::nullopt;
+  }
+
+  std::shared_ptr<const Program> compile(Graph graph,
+                                         const std::vector<PortUse>& /*outputs*/) const override {
+    return std::make_shared<PlainProgram>(std::move(graph));
+  }
+
+  std::vector<FusionGroup> fusion_groups(const Graph& graph,
+                                         const Facts& /*typical*/) const override {
+    return unfused_groups(graph);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> make_plain_backend() {
+  return std::make_shared<PlainBackend>();
+}
+
+}  // namespace stagewise
