@@ -46,6 +46,11 @@ function(stagewise_part target)
   target_link_libraries(${target} PRIVATE fmt::fmt ${part_USES})
 endfunction()
 
+# For files with plain loops that matter. At -O2, GCC vectorises only loops of a known length.
+function(stagewise_vectorise)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
+endfunction()
+
 function(stagewise_program target)
   add_executable(${target})
   stagewise_sources(${target} ${ARGN})

@@ -2,8 +2,7 @@ add_subdirectory(backends/cpu)
 
 stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
-# At -O2, GCC vectorises only loops of a known length.
-set_source_files_properties(io/resize.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_api . backends/function backends/plain builtin compose pipeline_file
   USES yaml-cpp ${CMAKE_DL_LIBS})
 

@@ -62,7 +62,8 @@ Options with_choices(Options options, const Plan& plan) {
     };
     extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), in_handler) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
-    const std::size_t runs = options.threads + std::max(options.threads, options.stages) + extra;
+    const std::size_t runs =
+        options.threads + std::clamp(options.stages, options.threads, 3 * options.threads) + extra;
     options.in_flight =
         static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
   }

@@ -1,5 +1,6 @@
 // Comparisons, Boolean logic and selection.
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/ops/elementwise.hpp"
@@ -19,8 +20,10 @@ Types boolean_type(const Call& call) {
 
 template <typename Test>
 void test_elements(const Call& call, Outputs outputs, const Test& test) {
-  const std::vector<double> values = to_vector<double>(call.value(0));
-  std::transform(values.begin(), values.end(), outputs[0].values<bool>().begin(), test);
+  visit_type(call.type(0), [&]<typename T>() {
+    std::ranges::transform(call.value(0).values<T>(), outputs[0].values<bool>().begin(),
+                           [&](Arithmetic<T> value) { return test(value); });
+  });
 }
 
 void evaluate_not(const Call& call, Outputs outputs) {
@@ -30,7 +33,7 @@ void evaluate_not(const Call& call, Outputs outputs) {
 }
 
 void evaluate_is_nan(const Call& call, Outputs outputs) {
-  test_elements(call, outputs, [](double value) { return std::isnan(value); });
+  test_elements(call, outputs, [](auto value) { return std::isnan(value); });
 }
 
 void evaluate_is_inf(const Call& call, Outputs outputs) {

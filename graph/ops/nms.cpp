@@ -19,23 +19,37 @@ class KeptBoxes {
     float area() const { return (bottom - top) * (right - left); }
   };
 
-  std::int64_t count() const { return std::ssize(boxes_); }
-  void add(const Box& box) { boxes_.push_back(box); }
+  std::int64_t count() const { return count_; }
 
+  void add(const Box& box) {
+    ++count_;
+    if (box.right > box.left) {  // No other overlaps anything.
+      widest_ = std::max(widest_, static_cast<double>(box.right) - box.left);
+      by_left_.insert(std::ranges::upper_bound(by_left_, box.left, {}, &Box::left), box);
+    }
+  }
+
+  /// Only boxes that start near it can overlap it. Exporters move the classes far apart, so that is
+  /// often a small part of them.
   bool suppress(const Box& box, float most_overlap) const {
-    return std::ranges::any_of(boxes_, [&](const Box& kept) {
-      const float width = std::min(box.right, kept.right) - std::max(box.left, kept.left);
-      if (!(width > 0)) {
-        return false;
+    for (auto kept =
+             std::ranges::lower_bound(by_left_, box.left - widest_, {},
+                                      [](const Box& other) -> double { return other.left; });
+         kept != by_left_.end() && kept->left < box.right; ++kept) {
+      const float width = std::min(box.right, kept->right) - std::max(box.left, kept->left);
+      const float height = std::min(box.bottom, kept->bottom) - std::max(box.top, kept->top);
+      const float common = std::max(width, 0.0F) * std::max(height, 0.0F);
+      if (common > 0 && common / (box.area() + kept->area() - common) > most_overlap) {
+        return true;
       }
-      const float height = std::min(box.bottom, kept.bottom) - std::max(box.top, kept.top);
-      const float common = width * height;
-      return height > 0 && common / (box.area() + kept.area() - common) > most_overlap;
-    });
+    }
+    return false;
   }
 
  private:
-  std::vector<Box> boxes_;
+  std::vector<Box> by_left_;
+  double widest_ = 0;
+  std::int64_t count_ = 0;
 };
 
 KeptBoxes::Box read_box(const float* numbers, bool is_centred) {

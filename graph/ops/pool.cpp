@@ -20,7 +20,17 @@ namespace {
 
 Shapes pool_shape(const Call& call) {
   call.require_rank(0, 3);
-  return {windowed_shape(call.shape(0)[0], call.shape(0)[1], pool_window(call))};
+  const Window window = pool_window(call);
+  for (const WindowAxis& axis : window) {
+    // ONNX's own tests divide by all taps here, and ONNX Runtime by those up to the padding's end.
+    if (call.attributes().flag("count_include_pad") && axis.dilation > 1 && axis.output > 0 &&
+        !axis.is_inside_padding(axis.source(axis.output - 1, axis.kernel - 1))) {
+      fail(
+          "count_include_pad is ambiguous for a dilated window that ceil_mode takes past the "
+          "padding");
+    }
+  }
+  return {windowed_shape(call.shape(0)[0], call.shape(0)[1], window)};
 }
 
 /// Sets each element of `output` to `pool(patch, start of its input plane, its own offset)`.

@@ -14,6 +14,9 @@ struct ResizeAxis {
   float end = 1;
 };
 
+/// One for each axis of the input of a `Resize` whose other inputs are known.
+std::vector<ResizeAxis> resize_axes(const Call& call);
+
 /// The input positions that make up one output position. None: it lies outside the input.
 struct Sample {
   Integers positions;

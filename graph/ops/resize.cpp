@@ -59,6 +59,8 @@ void set_sizes(const Call& call, const Integers& sizes, const std::vector<Resize
   }
 }
 
+}  // namespace
+
 std::vector<ResizeAxis> resize_axes(const Call& call) {
   std::vector<ResizeAxis> all;
   for (const std::int64_t size : call.shape(0)) {
@@ -95,6 +97,8 @@ std::vector<ResizeAxis> resize_axes(const Call& call) {
   }
   return all;
 }
+
+namespace {
 
 Shapes resize_shape(const Call& call) {
   if (!call.knows(1) || !call.knows(2) || !call.knows(3)) {

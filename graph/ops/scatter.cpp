@@ -47,6 +47,28 @@ void write_at(const Tensor& updates, const Places& places, std::string_view redu
   });
 }
 
+/// Each element that is updated becomes the mean of itself and its updates, rounded down if whole.
+void average_at(const Tensor& updates, const Places& places, Tensor& output) {
+  visit_type(output.type(), [&]<typename T>() {
+    // Long doubles hold every 64-bit integer.
+    std::map<std::int64_t, std::pair<long double, std::int64_t>> totals;
+    const T* next = updates.values<T>().data();
+    for (const std::int64_t first : places.offsets) {
+      for (std::int64_t offset = first; offset < first + places.length; ++offset) {
+        auto& [sum, count] =
+            totals.try_emplace(offset, Arithmetic<T>{output.values<T>()[offset]}, 1).first->second;
+        sum += Arithmetic<T>{*next++};
+        ++count;
+      }
+    }
+    for (const auto& [offset, total] : totals) {
+      const long double mean = total.first / total.second;
+      output.values<T>()[offset] =
+          convert_number<T>(std::is_integral_v<T> ? std::floor(mean) : mean);
+    }
+  });
+}
+
 void check_element_indices(const Call& call) {
   call.require_rank(1, call.rank(0), call.rank(0));
   for (std::int64_t axis = 0; axis < call.rank(0); ++axis) {
@@ -123,9 +145,13 @@ Operator scatter(std::string_view type, Shapes (*picked)(const Call&),
   };
   const auto evaluate = [places](const Call& call, Outputs outputs) {
     copy_bytes(call.value(0), outputs[0]);
-    write_at(call.value(2), places(call),
-             call.attributes().choice("reduction", {"none", "add", "mul", "max", "min"}),
-             outputs[0]);
+    const std::string_view reduction =
+        call.attributes().choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+    if (reduction == "mean") {
+      average_at(call.value(2), places(call), outputs[0]);
+    } else {
+      write_at(call.value(2), places(call), reduction, outputs[0]);
+    }
   };
   return {
       .type = type, .inputs = {3}, .types = scatter_type, .shapes = shapes, .evaluate = evaluate};

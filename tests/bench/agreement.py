@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def share_of_tolerance(actual: Any, expected: Any) -> float:
     return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
 
 
-def worst_error(program: Path, folder: Path) -> float:
+def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
     """Over every request of the folder and every way of running it, as a share of the tolerance."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -39,7 +40,7 @@ def worst_error(program: Path, folder: Path) -> float:
     }
 
     errors: list[float] = []
-    for way in WAYS:
+    for way in ways:
         with tempfile.TemporaryDirectory() as results:
             command = [program, "run", folder / "model.onnx", folder / "requests", "-o", results]
             subprocess.run([*map(str, command), *way], check=True, capture_output=True)

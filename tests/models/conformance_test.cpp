@@ -12,6 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Its expected values in libonnx-testdata 1.12 are wrong: ONNX has corrected them since.
+constexpr std::string_view corrected_case = "test_maxunpool_export_with_output_shape";
+
 void check_result(const std::string& name, const Tensor& actual, const Tensor& expected) {
   // The distributions of random operators have tests of their own.
   if (name.find("bernoulli") != std::string::npos) {
@@ -47,15 +50,12 @@ bool passes(const fs::path& folder) {
     // Some CastLike cases declare another shape for this input than their data has.
     const bool is_malformed = says("input \"like\" is") && says("[1], but the model expects");
     CHECK_MESSAGE((says("support") || says("is ambiguous") || is_malformed), message);
-    if (has_plain_ports(folder / "model.onnx")) {
-      fmt::print("declined: {}\n", name);
-    }
     return false;
   }
 }
 
 /// The least numbers that must pass: of the cases with plain ports, and of the others.
-void check_all_cases(int least_plain, int least_others) {
+void check_all_cases(int least_plain, int least_others, std::string_view left_out = "") {
   const auto root = models_folder();
   if (!root) {
     return;
@@ -67,7 +67,7 @@ void check_all_cases(int least_plain, int least_others) {
          fs::exists(*root / set) ? names_in(*root / set) : std::vector<std::string>()) {
       const bool is_plain = has_plain_ports(*root / set / name / "model.onnx");
       ++cases[is_plain];
-      passing[is_plain] += passes(*root / set / name) ? 1 : 0;
+      passing[is_plain] += name != left_out && passes(*root / set / name) ? 1 : 0;
     }
   }
   fmt::print("{} of {} cases with plain ports pass, and {} of {} others\n", passing[true],
@@ -77,11 +77,11 @@ void check_all_cases(int least_plain, int least_others) {
 }
 
 TEST_CASE("libonnx-testdata 1.12" * doctest::test_suite("conformance")) {
-  check_all_cases(0, 0);
+  check_all_cases(1008, 24, corrected_case);
 }
 
 TEST_CASE("onnx 1.24" * doctest::test_suite("conformance_current")) {
-  check_all_cases(0, 0);
+  check_all_cases(1964, 29);
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 #define STAGEWISE_RULES(RULE) \
   RULE(depthwise)             \
   RULE(conv)                  \
+  RULE(conv_transpose)        \
+  RULE(recurrent)             \
+  RULE(resize)                \
   RULE(matmul)                \
   RULE(layer_norm)            \
   RULE(softmax)               \

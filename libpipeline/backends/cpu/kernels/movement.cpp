@@ -1,6 +1,9 @@
 // Operations that only move data, of any type. They take their inputs in any layout, and where the
 // elements already lie as the output needs them, they cost nothing.
 
+#include <algorithm>
+
+#include "graph/ops/gather.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/transpose.hpp"
@@ -44,6 +47,38 @@ void schedule_slice(Scheduler& scheduler, OperationIndex index) {
   gather(scheduler, operation.outputs[0], scheduler.layout(operation.inputs[0]), source);
 }
 
+/// Indices that are known and evenly spaced are a slice. Any others are looked up in each run.
+void schedule_gather(Scheduler& scheduler, OperationIndex index) {
+  const Call call = scheduler.call(index);
+  const std::int64_t axis = call.axis(0);
+  Integers indices = call.knows(1) && call.rank(1) <= 1 ? call.integers(1) : Integers();
+  for (std::int64_t& entry : indices) {
+    entry = normalise_index(entry, call.shape(0)[axis]);
+  }
+  const std::int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
+  const auto is_uneven = [=](std::int64_t one, std::int64_t next) { return next - one != step; };
+  if (indices.empty() || std::ranges::adjacent_find(indices, is_uneven) != indices.end()) {
+    schedule_plain(scheduler, index);
+    return;
+  }
+  const OperandIndex input = call.operation().inputs[0];
+  View source = scheduler.view(input);
+  source.offset = indices[0] * std::exchange(source.strides[axis], step * source.strides[axis]);
+  if (call.rank(1) == 0) {
+    source.strides.erase(source.strides.begin() + axis);
+  }
+  gather(scheduler, call.operation().outputs[0],
+         call.rank(1) == 1 ? scheduler.layout(input) : Layout::RowMajor, source);
+}
+
+void schedule_expand(Scheduler& scheduler, OperationIndex index) {
+  const Operation& operation = scheduler.operation(index);
+  View source = scheduler.view(operation.inputs[0]);
+  source.strides = broadcast_strides(scheduler.shape(operation.inputs[0]), source.strides,
+                                     scheduler.shape(operation.outputs[0]).size());
+  gather(scheduler, operation.outputs[0], Layout::RowMajor, source);
+}
+
 void schedule_split(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
   const std::int64_t axis = scheduler.call(index).axis(0);
@@ -74,17 +109,17 @@ void schedule_concat(Scheduler& scheduler, OperationIndex index) {
 
 std::optional<Match> match_movement(const GraphView& view, OperationIndex head) {
   const Operation& operation = view.operation(head);
+  using Schedules = std::map<std::string_view, void (*)(Scheduler&, OperationIndex)>;
+  static const auto* const by_type = new Schedules{
+      {"Concat", schedule_concat}, {"Expand", schedule_expand}, {"Gather", schedule_gather},
+      {"Slice", schedule_slice},   {"Split", schedule_split},   {"Transpose", schedule_transpose},
+  };
   const bool is_view =
       find_operator(operation)->data_use == DataUse::Views && operation.outputs.size() == 1;
-  const auto schedule = is_view                     ? schedule_view
-                        : operation.is("Transpose") ? schedule_transpose
-                        : operation.is("Slice")     ? schedule_slice
-                        : operation.is("Split")     ? schedule_split
-                        : operation.is("Concat")    ? schedule_concat
-                                                    : nullptr;
-  if (schedule == nullptr) {
+  if (!is_view && !by_type->contains(operation.type)) {
     return std::nullopt;
   }
+  const auto schedule = is_view ? schedule_view : by_type->at(operation.type);
   return ready_match({head}, [=](Scheduler& scheduler) { schedule(scheduler, head); });
 }
 

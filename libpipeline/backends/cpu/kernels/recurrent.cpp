@@ -1,0 +1,190 @@
+// LSTM and GRU in their usual forms, with constant weights. The inputs of all steps are one
+// product, and each step then adds the product of its state.
+
+#include "graph/ops/recurrent.hpp"
+
+#include "graph/ops/reals.hpp"
+#include "graph/ops/registry.hpp"
+#include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/product.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+/// The weights of one product, for each direction: panels, and then a bias.
+struct Packed {
+  /// `half` is which of each direction's two biases goes with `weights`.
+  Packed(const Tensor& weights, const Reals& biases, std::int64_t half)
+      : panels{weights.shape()[2], weights.shape()[1]},
+        floats(allocate_tensor(ElementType::Float32, {weights.shape()[0] * stride()})) {
+    for (std::int64_t direction = 0; direction < weights.shape()[0]; ++direction) {
+      float* const target = &floats.values<float>()[direction * stride()];
+      panels.pack(&weights.values<float>()[direction * panels.depth * panels.columns], 1,
+                  panels.depth, nullptr, target);
+      panels.pack_bias(&biases[(2 * direction + half) * panels.columns], target + panels.floats());
+    }
+  }
+
+  std::int64_t stride() const { return panels.floats() + panels.padded_columns(); }
+
+  Product product(std::int64_t rows) const {
+    return {.panels = panels,
+            .row_starts = offsets_of(Shape{rows}, {panels.depth}),
+            .segments = {0},
+            .output_stride = panels.columns};
+  }
+
+  Product::Operands operands(std::int64_t direction, const float* left, float* output) const {
+    const float* const own = &floats.values<float>()[direction * stride()];
+    return {left, own, own + panels.floats(), nullptr, output};
+  }
+
+  Panels panels;
+  Tensor floats;
+};
+
+/// Arithmetic on one item's vectors of `size` floats.
+struct Gates {
+  void apply(Activation::Kind kind, float* values, std::int64_t count) const {
+    routines.activate({kind}, values, values, count * size);
+  }
+  void combine(BinaryKind kind, const float* one, const float* other, float* result,
+               std::int64_t count = 1) const {
+    routines.combine(kind, {one, false}, {other, false}, result, count * size);
+  }
+
+  /// `own` and `fed` hold the two products for input, output, forget and candidate.
+  void lstm(float* own, float* fed, float* hidden, float* memory) const {
+    float* const candidate = own + 3 * size;
+    combine(BinaryKind::Add, own, fed, own, 4);
+    apply(Activation::Kind::Sigmoid, own, 3);
+    apply(Activation::Kind::Tanh, candidate, 1);
+    combine(BinaryKind::Mul, own, candidate, candidate);
+    combine(BinaryKind::Mul, own + 2 * size, memory, memory);
+    combine(BinaryKind::Add, candidate, memory, memory);
+    routines.activate({Activation::Kind::Tanh}, memory, hidden, size);
+    combine(BinaryKind::Mul, own + size, hidden, hidden);
+  }
+
+  /// Likewise for update, reset and candidate.
+  void gru(float* own, float* fed, float* hidden) const {
+    float* const candidate = own + 2 * size;
+    combine(BinaryKind::Add, own, fed, own, 2);
+    apply(Activation::Kind::Sigmoid, own, 2);
+    combine(BinaryKind::Mul, own + size, fed + 2 * size, fed);
+    combine(BinaryKind::Add, fed, candidate, candidate);
+    apply(Activation::Kind::Tanh, candidate, 1);
+    combine(BinaryKind::Sub, hidden, candidate, hidden);
+    combine(BinaryKind::Mul, own, hidden, hidden);
+    combine(BinaryKind::Add, candidate, hidden, hidden);
+  }
+
+  std::int64_t size;
+  PointwiseRoutines routines = pointwise_routines();
+};
+
+struct RecurrentStep {
+  void operator()(const Frame& frame) const {
+    for (std::int64_t direction = 0; direction < sizes.directions; ++direction) {
+      if (sizes.steps > 0) {
+        all_steps.run(weights.operands(direction, frame.floats(input), frame.floats(own)),
+                      frame.context);
+      }
+      for (std::int64_t turn = 0; turn < sizes.steps; ++turn) {
+        advance(frame, direction, sizes.is_backward(direction) ? sizes.steps - 1 - turn : turn);
+      }
+    }
+  }
+
+  void advance(const Frame& frame, std::int64_t direction, std::int64_t step) const {
+    const std::int64_t width = sizes.gates * sizes.hidden;
+    const std::int64_t first = sizes.state_row(direction, 0) * sizes.hidden;
+    one_step.run(feedback.operands(direction, frame.floats(states[0]) + first, frame.floats(fed)),
+                 frame.context);
+    for (std::int64_t item = 0; item < sizes.batch; ++item) {
+      float* const row = frame.floats(own) + sizes.input_row(step, item) * width;
+      const std::int64_t state = first + item * sizes.hidden;
+      float* const hidden = frame.floats(states[0]) + state;
+      if (sizes.gates == 4) {
+        gates.lstm(row, frame.floats(fed) + item * width, hidden, frame.floats(states[1]) + state);
+      } else {
+        gates.gru(row, frame.floats(fed) + item * width, hidden);
+      }
+      std::copy_n(hidden, sizes.hidden,
+                  frame.floats(output) + sizes.output_row(step, direction, item) * sizes.hidden);
+    }
+  }
+
+  Recurrence sizes;
+  Packed weights;
+  Packed feedback;
+  Product all_steps = weights.product(sizes.steps * sizes.batch);
+  Product one_step = feedback.product(sizes.batch);
+  Gates gates{sizes.hidden};
+  Slot input;
+  Slot own;
+  Slot fed;
+  Slot output;
+  /// Hidden and memory.
+  std::array<Slot, 2> states;
+};
+
+void schedule_recurrent(Scheduler& scheduler, OperationIndex head, const Packed& weights,
+                        const Packed& feedback) {
+  constexpr std::size_t first_state = 5;
+  const Operation& operation = scheduler.operation(head);
+  RecurrentStep step{Recurrence(scheduler.call(head)), weights, feedback};
+  const Recurrence& sizes = step.sizes;
+  step.input = scheduler.read(operation.inputs[0], Layout::RowMajor);
+  step.own = scheduler.scratch(sizes.steps * sizes.batch * weights.panels.columns);
+  step.fed = scheduler.scratch(sizes.batch * weights.panels.columns);
+  step.output = scheduler.write(operation.outputs[0], Layout::RowMajor);
+  const Shape shape{sizes.directions * sizes.batch * sizes.hidden};
+  for (std::size_t state = 0; state < step.states.size(); ++state) {
+    const OperandIndex initial = operation.input(first_state + state);
+    const Slot slot = step.states.at(state) =
+        state + 1 < operation.outputs.size()
+            ? scheduler.write(operation.outputs[state + 1], Layout::RowMajor)
+            : scheduler.scratch(shape[0]);
+    const View source = initial ? View{scheduler.read(initial, Layout::RowMajor), {1}}
+                                : View{scheduler.constant(Tensor(ElementType::Float32, {})), {0}};
+    scheduler.add(copy_step(shape, ElementType::Float32, {slot, {1}}, source));
+  }
+  scheduler.add(std::move(step));
+}
+
+/// As PyTorch exports it: no lengths, peepholes, clipping or other activations.
+bool is_usual(const Call& call) {
+  const Operation& operation = call.operation();
+  const Attributes& attributes = operation.attributes;
+  const bool is_gru = operation.is("GRU") && attributes.flag("linear_before_reset");
+  return (is_gru || (operation.is("LSTM") && !attributes.flag("input_forget"))) &&
+         call.type(0) == ElementType::Float32 && call.knows(1) && call.knows(2) && call.knows(3) &&
+         !call.has(4) && !call.has(7) && !attributes.has("activations") &&
+         !attributes.has("clip") && !attributes.flag("layout");
+}
+
+}  // namespace
+
+std::optional<Match> match_recurrent(const GraphView& view, OperationIndex head) {
+  const Call call = view.call(head);
+  if (!is_usual(call) || call.rank(1) != 3 || call.rank(2) != 3 || call.value(1).size() == 0) {
+    return std::nullopt;
+  }
+  // Where the input's rank is not known, nothing has checked the weights yet.
+  const Fact any_input{ElementType::Float32, Shape(3, free_size)};
+  find_operator(call.operation())
+      ->shapes(Call(call.operation(), {&any_input, &call.fact(1), &call.fact(2),
+                                       call.has(3) ? &call.fact(3) : nullptr}));
+  const auto build = [call, head]() -> Kernel {
+    const Reals biases = call.has(3) ? reals_of(call.value(3)) : Reals(4 * call.shape(1)[1]);
+    return [head, weights = Packed(call.value(1), biases, 0),
+            feedback = Packed(call.value(2), biases, 1)](Scheduler& scheduler) {
+      schedule_recurrent(scheduler, head, weights, feedback);
+    };
+  };
+  return Match{{head}, build, call.operation().inputs[1]};
+}
+
+}  // namespace stagewise::cpu
