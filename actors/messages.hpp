@@ -25,6 +25,7 @@ struct Task {
   /// By the thread that will perform them, or by the stage when it takes them back.
   std::atomic_flag is_claimed;
   Runs runs;
+  Clock::duration time{};
 };
 
 /// From the pool to the stage whose task has ended.

@@ -54,6 +54,7 @@ class Stage : public caf::event_based_actor {
         },
         [this](const Computed& computed) {
           tasks_.erase(computed.task);
+          note_time(computed.task->runs[0], computed.task->time);
           flow_.finish(std::move(computed.task->runs));
           proceed();
         },
@@ -97,9 +98,28 @@ class Stage : public caf::event_based_actor {
       if (scheduling_.venue == Venue::Handler) {
         perform(index_, runs, pool_);
         flow_.finish(std::move(runs));
+      } else if (runs[0].input_bytes <= short_up_to_) {
+        const Clock::time_point start = Clock::now();
+        perform(index_, runs, pool_);
+        note_time(runs[0], Clock::now() - start);
+        flow_.finish(std::move(runs));
       } else {
         hand_over(std::move(runs));
       }
+    }
+  }
+
+  /// A model's run that takes less than the trip through the pool is better done here.
+  void note_time(const Run& run, Clock::duration time) {
+    constexpr std::chrono::microseconds trip(15);
+    if (!run.outputs || !scheduling_.cores.empty() || scheduling_.batch.size > 1) {
+      return;
+    }
+    if (time >= trip) {
+      short_up_to_ = std::min(short_up_to_, run.input_bytes - 1);
+    } else if (run.input_bytes > short_up_to_ &&
+               run.errand.job->deployment->programs()[index_]->is_predictable()) {
+      short_up_to_ = run.input_bytes;
     }
   }
 
@@ -110,7 +130,9 @@ class Stage : public caf::event_based_actor {
     tasks_.insert(address->task);
     const auto work = [address, index = index_, &pool = pool_] {
       if (!address->task->is_claimed.test_and_set()) {
+        const Clock::time_point start = Clock::now();
         perform(index, address->task->runs, pool);
+        address->task->time = Clock::now() - start;
         address->is_performed = true;
       }
     };
@@ -142,6 +164,8 @@ class Stage : public caf::event_based_actor {
   Outbox outbox_;
   StageFlow flow_;
   std::set<std::shared_ptr<Task>> tasks_;
+  /// Runs with at most this many bytes of input have been short.
+  std::int64_t short_up_to_ = -1;
   bool is_watching_ = false;
   std::optional<Clock::time_point> alarm_;
 };

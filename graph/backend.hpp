@@ -35,6 +35,9 @@ class Program {
   /// request. Inputs may be in any layout and on any device, and are never written to.
   virtual std::vector<Value> run(const std::vector<Value>& inputs,
                                  const RunContext& context) const = 0;
+
+  /// Whether a run never waits or loops, so that one like an earlier short run is likely short too.
+  virtual bool is_predictable() const { return false; }
 };
 
 /// Operations that a backend runs as one kernel, and which no automatic cut may part.

@@ -20,6 +20,7 @@ endfunction()
 
 stagewise_suite(graph graph graph/onnx graph/ops graph/plan)
 target_link_libraries(graph_tests PRIVATE onnx_proto)
+target_compile_definitions(graph_tests PRIVATE STAGEWISE_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 stagewise_suite(actors actors)
 

@@ -36,6 +36,8 @@ class MemberProgram : public Program {
                         });
   }
 
+  bool is_predictable() const override { return inner_->is_predictable(); }
+
  private:
   std::string module_;
   std::shared_ptr<const Program> inner_;

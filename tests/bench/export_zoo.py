@@ -4,6 +4,7 @@ A PyTorch model gets a folder for each of the two exporters that can write it.
 """
 
 import argparse
+import json
 import shutil
 import sys
 from collections.abc import Callable
@@ -19,7 +20,9 @@ from huggingface_hub import hf_hub_download
 
 Arrays = dict[str, Any]
 Generator = np.random.Generator
-REQUESTS = 2
+# "The quick brown fox jumps." and "Every stage has its turn."
+SENTENCES = ["ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps.", "ˈɛvɹi stˈeɪdʒ hɐz ɪts tˈɜːn."]  # noqa: RUF001
+REQUESTS = len(SENTENCES)
 
 
 @dataclass
@@ -131,15 +134,21 @@ def export(recipe: Recipe, folder: Path, dynamo: bool) -> None:
 
 
 def fetch_piper(folder: Path) -> None:
-    def request(generator: Generator) -> Arrays:
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    model = hf_hub_download("rhasspy/piper-voices", voice)
+    settings = Path(hf_hub_download("rhasspy/piper-voices", f"{voice}.json"))
+    numbers = json.loads(settings.read_text())["phoneme_id_map"]
+    sentences = iter(SENTENCES)
+
+    def request(_: Generator) -> Arrays:
+        # Between a start and an end mark, with a blank after each sound.
+        sounds = [numbers[sound][0] for sound in "_".join(f"^{next(sentences)}$")]
         return {
-            "input": generator.integers(3, 130, (1, 64)),
-            "input_lengths": np.array([64]),
+            "input": np.array([sounds]),
+            "input_lengths": np.array([len(sounds)]),
             "scales": np.array([0, 1, 0], np.float32),  # Noise, length, and noise in lengths.
         }
 
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    model = hf_hub_download("rhasspy/piper-voices", voice)
     make_folder(folder, request, lambda path: shutil.copyfile(model, path))
 
 

@@ -43,6 +43,8 @@ class CpuProgram : public Program {
     return schedule_for(inputs)->run(inputs, *workspaces_, context);
   }
 
+  bool is_predictable() const override { return true; }
+
  private:
   struct Built {
     std::vector<OperationIndex> operations;

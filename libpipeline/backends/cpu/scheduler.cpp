@@ -12,7 +12,16 @@ Scheduler::Scheduler(const Graph& graph, Facts facts, const std::vector<Layout>&
 }
 
 View Scheduler::view(OperandIndex operand) {
+  const Layout made_in = layout(operand);
+  return {read(operand, made_in), strides_of(made_in, shape(operand))};
+}
+
+View Scheduler::elements(OperandIndex operand) {
   Places& places = places_[operand];
+  if (!places.as_made && places.deferred.slot) {
+    touch(places.deferred.slot);
+    return places.deferred;
+  }
   if (!places.as_made) {
     if (!facts_[operand].value) {
       fail("internal error: {} is read before it is made", quote(graph_.names[operand]));
@@ -23,13 +32,33 @@ View Scheduler::view(OperandIndex operand) {
 }
 
 Slot Scheduler::read(OperandIndex operand, Layout layout) {
-  const View source = view(operand);
-  if (same_addresses(shape(operand), source.strides, strides_of(layout, shape(operand)))) {
-    return source.slot;
+  Places& places = places_[operand];
+  const Shape& sizes = shape(operand);
+  const bool is_as_made =
+      same_addresses(sizes, strides_of(places.made_in, sizes), strides_of(layout, sizes));
+  if (is_as_made && !places.deferred.slot) {
+    return elements(operand).slot;
   }
-  Slot& converted = places_[operand].converted;
-  converted = converted ? converted : copy_of(operand, layout);
-  return touch(converted);
+  Slot& copy = is_as_made ? places.as_made : places.converted;
+  copy = copy ? copy : copy_of(operand, layout);
+  return touch(copy);
+}
+
+void Scheduler::defer(OperandIndex operand, const View& elements) {
+  const Shape& sizes = shape(operand);
+  for (const Layout candidate : {Layout::RowMajor, Layout::ChannelsLast}) {
+    if (elements.offset == 0 &&
+        same_addresses(sizes, elements.strides, strides_of(candidate, sizes))) {
+      alias(operand, candidate, elements.slot);
+      return;
+    }
+  }
+  // It counts as made in the layout that is the shorter step from where it lies.
+  const bool channels_are_nearer = sizes.size() > 2 && sizes[1] > 1 && sizes.back() > 1 &&
+                                   elements.strides[1] > 0 &&
+                                   elements.strides[1] < std::abs(elements.strides.back());
+  places_[operand] = {.made_in = channels_are_nearer ? Layout::ChannelsLast : Layout::RowMajor,
+                      .deferred = elements};
 }
 
 Slot Scheduler::write(OperandIndex operand, Layout layout) {
@@ -62,7 +91,7 @@ Slot Scheduler::touch(Slot slot) {
 
 Slot Scheduler::copy_of(OperandIndex operand, Layout layout) {
   const ElementType type = facts_[operand].type;
-  const View source = view(operand);
+  const View source = elements(operand);
   const Slot slot = add_buffer({}, checked_byte_count(type, shape(operand)));
   add(copy_step(shape(operand), type, {slot, strides_of(layout, shape(operand))}, source));
   return slot;

@@ -28,6 +28,12 @@ class Scheduler {
   /// Says that the operand needs no step, since `slot` holds it already.
   void alias(OperandIndex operand, Layout layout, Slot slot);
 
+  /// Says that the operand is those elements of another. They are copied only when it is read, so a
+  /// chain of operations that only move data costs one copy.
+  void defer(OperandIndex operand, const View& elements);
+  /// Where the operand's elements are now, deferred or not.
+  View elements(OperandIndex operand);
+
   /// Memory that lasts for the current kernel.
   Slot scratch(std::int64_t floats);
   Slot constant(Tensor value);
@@ -45,6 +51,8 @@ class Scheduler {
     Slot as_made;
     /// The same elements in the other layout, once something has needed them.
     Slot converted;
+    /// It counts only while there is no `as_made`.
+    View deferred;
   };
 
   Slot add_buffer(Schedule::Buffer buffer, std::size_t bytes);

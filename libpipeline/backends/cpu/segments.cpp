@@ -47,6 +47,8 @@ class BreakProgram : public Program {
     return outputs;
   }
 
+  bool is_predictable() const override { return bodies_.empty(); }
+
  private:
   static std::vector<Tensor> run_body(const Program& body, std::vector<Tensor> tensors,
                                       const RunContext& context) {
@@ -142,6 +144,11 @@ class SegmentedProgram : public Program {
       arguments.emplace_back(output.needs_copy ? to_row_major(value).clone() : value);
     }
     return arguments;
+  }
+
+  bool is_predictable() const override {
+    return std::ranges::all_of(segments_,
+                               [](const Segment& one) { return one.program->is_predictable(); });
   }
 
  private:

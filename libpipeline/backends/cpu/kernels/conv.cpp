@@ -77,7 +77,7 @@ View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window
     corner += along.pad_before * strides[axis];
   }
   scheduler.add(
-      copy_step(shape, ElementType::Float32, {slot, strides, corner}, scheduler.view(input)));
+      copy_step(shape, ElementType::Float32, {slot, strides, corner}, scheduler.elements(input)));
   return {slot, strides};
 }
 

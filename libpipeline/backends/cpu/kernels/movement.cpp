@@ -1,5 +1,5 @@
-// Operations that only move data, of any type. They take their inputs in any layout, and where the
-// elements already lie as the output needs them, they cost nothing.
+// Operations that only move data, of any type. They take their inputs in any layout, and all but
+// Concat only note where the elements lie.
 
 #include <algorithm>
 
@@ -7,44 +7,58 @@
 #include "graph/ops/registry.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/transpose.hpp"
+#include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
-/// Makes `output` from the elements that `source` reaches.
-void gather(Scheduler& scheduler, OperandIndex output, Layout layout, const View& source) {
-  const Shape& shape = scheduler.shape(output);
-  for (const Layout candidate : {Layout::RowMajor, Layout::ChannelsLast}) {
-    if (source.offset == 0 && same_addresses(shape, source.strides, strides_of(candidate, shape))) {
-      scheduler.alias(output, candidate, source.slot);
-      return;
+/// Strides under which the same elements in the same order have another shape, if there are any.
+std::optional<Strides> restrided(const Shape& from, const Strides& strides, const Shape& to) {
+  if (element_count(from) == 0) {
+    return row_major_strides(to);
+  }
+  const StridedWalk<1> walk(from, {strides});
+  std::vector runs = walk.outer_axes();
+  runs.push_back(walk.row());
+  Strides result(to.size());
+  for (std::size_t axis = to.size(); axis-- > 0;) {
+    auto& run = runs.back();
+    if (run.size % to[axis] != 0) {
+      return std::nullopt;
+    }
+    result[axis] = std::exchange(run.strides[0], run.strides[0] * to[axis]);
+    if ((run.size /= to[axis]) == 1 && runs.size() > 1) {
+      runs.pop_back();
     }
   }
-  const View target{scheduler.write(output, layout), strides_of(layout, shape)};
-  scheduler.add(copy_step(shape, scheduler.fact(output).type, target, source));
+  return result;
 }
 
 void schedule_view(Scheduler& scheduler, OperationIndex index) {
   const OperandIndex input = scheduler.operation(index).inputs[0];
   const OperandIndex output = scheduler.operation(index).outputs[0];
-  const bool is_identity = scheduler.shape(input) == scheduler.shape(output);
-  const Layout layout = is_identity ? scheduler.layout(input) : Layout::RowMajor;
-  scheduler.alias(output, layout, scheduler.read(input, layout));
+  const View source = scheduler.elements(input);
+  if (const auto strides =
+          restrided(scheduler.shape(input), source.strides, scheduler.shape(output))) {
+    scheduler.defer(output, {source.slot, *strides, source.offset});
+  } else {
+    scheduler.alias(output, Layout::RowMajor, scheduler.read(input, Layout::RowMajor));
+  }
 }
 
 void schedule_transpose(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
-  View source = scheduler.view(operation.inputs[0]);
+  View source = scheduler.elements(operation.inputs[0]);
   source.strides = permute(source.strides, transpose_order(scheduler.call(index)));
-  gather(scheduler, operation.outputs[0], Layout::RowMajor, source);
+  scheduler.defer(operation.outputs[0], source);
 }
 
 void schedule_slice(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
-  View source = scheduler.view(operation.inputs[0]);
-  source.offset = apply_slices(scheduler.call(index), source.strides);
-  gather(scheduler, operation.outputs[0], scheduler.layout(operation.inputs[0]), source);
+  View source = scheduler.elements(operation.inputs[0]);
+  source.offset += apply_slices(scheduler.call(index), source.strides);
+  scheduler.defer(operation.outputs[0], source);
 }
 
 /// Indices that are known and evenly spaced are a slice. Any others are looked up in each run.
@@ -62,29 +76,28 @@ void schedule_gather(Scheduler& scheduler, OperationIndex index) {
     return;
   }
   const OperandIndex input = call.operation().inputs[0];
-  View source = scheduler.view(input);
-  source.offset = indices[0] * std::exchange(source.strides[axis], step * source.strides[axis]);
+  View source = scheduler.elements(input);
+  source.offset += indices[0] * std::exchange(source.strides[axis], step * source.strides[axis]);
   if (call.rank(1) == 0) {
     source.strides.erase(source.strides.begin() + axis);
   }
-  gather(scheduler, call.operation().outputs[0],
-         call.rank(1) == 1 ? scheduler.layout(input) : Layout::RowMajor, source);
+  scheduler.defer(call.operation().outputs[0], source);
 }
 
 void schedule_expand(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
-  View source = scheduler.view(operation.inputs[0]);
+  View source = scheduler.elements(operation.inputs[0]);
   source.strides = broadcast_strides(scheduler.shape(operation.inputs[0]), source.strides,
                                      scheduler.shape(operation.outputs[0]).size());
-  gather(scheduler, operation.outputs[0], Layout::RowMajor, source);
+  scheduler.defer(operation.outputs[0], source);
 }
 
 void schedule_split(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
   const std::int64_t axis = scheduler.call(index).axis(0);
-  View source = scheduler.view(operation.inputs[0]);
+  View source = scheduler.elements(operation.inputs[0]);
   for (const OperandIndex output : operation.outputs) {
-    gather(scheduler, output, scheduler.layout(operation.inputs[0]), source);
+    scheduler.defer(output, source);
     source.offset += scheduler.shape(output)[axis] * source.strides[axis];
   }
 }
@@ -100,7 +113,7 @@ void schedule_concat(Scheduler& scheduler, OperationIndex index) {
   View target{scheduler.write(output, layout), strides_of(layout, scheduler.shape(output))};
   for (const OperandIndex input : operation.inputs) {
     const Shape& shape = scheduler.shape(input);
-    scheduler.add(copy_step(shape, scheduler.fact(output).type, target, scheduler.view(input)));
+    scheduler.add(copy_step(shape, scheduler.fact(output).type, target, scheduler.elements(input)));
     target.offset += shape[axis] * target.strides[axis];
   }
 }
