@@ -36,6 +36,14 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   }
 }
 
+void MappedFile::evict(std::span<const std::byte> part) const {
+  const std::size_t offset = part.data() - bytes_.data();
+  const std::size_t start = offset - offset % sysconf(_SC_PAGESIZE);
+  if (!part.empty()) {
+    madvise(&bytes_[start], offset + part.size() - start, MADV_DONTNEED);
+  }
+}
+
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) {
     munmap(bytes_.data(), bytes_.size());

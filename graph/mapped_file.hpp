@@ -16,6 +16,9 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
+  /// Takes a part of `bytes()` out of the process's memory. If it is read again, it comes back.
+  void evict(std::span<const std::byte> part) const;
+
  private:
   std::span<std::byte> bytes_;
 };

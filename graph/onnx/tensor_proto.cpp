@@ -59,7 +59,10 @@ Tensor from_external_file(const onnx::TensorProto& proto, ElementType type, cons
     fail("external weights file {} is too short: it has {} bytes, and {} are needed at offset {}",
          quote(location), bytes.size(), length, offset);
   }
-  return from_bytes(type, shape, bytes.subspan(offset, length), file);
+  // A weight that has been packed is let go of, though others keep the file mapped.
+  const std::span<const std::byte> part = bytes.subspan(offset, length);
+  return from_bytes(type, shape, part,
+                    {part.data(), [file, part](const void*) { file->evict(part); }});
 }
 
 template <typename Field>

@@ -232,6 +232,9 @@ void evaluate_recurrent(const Call& call, Outputs outputs) {
       const std::int64_t state = sizes.state_row(direction, item) * sizes.hidden;
       Reals hidden(&results[1][state], &results[1][state] + sizes.hidden);
       Reals memory(&results[2][state], &results[2][state] + sizes.hidden);
+      if (length == 0) {  // The standard is silent on this; ONNX Runtime gives zeros.
+        hidden = memory = Reals(sizes.hidden);
+      }
       for (std::int64_t turn = 0; turn < length; ++turn) {
         const std::int64_t step = sizes.is_backward(direction) ? length - 1 - turn : turn;
         cell.step(input.data() + sizes.input_row(step, item) * sizes.features, hidden, memory);

@@ -117,7 +117,7 @@ std::unique_ptr<Sink> make_folder_sink(const fs::path& folder, const std::vector
   for (const Job& job : jobs) {
     const fs::path result = sink->path_of(job);
     originals.protect_from(result);
-    if (!job.file.empty() && result.stem() != job.file.stem()) {
+    if (!job.file.empty() && result.stem() != fs::path(job.file).stem()) {
       fmt::print(stderr, "{}: another input has the same stem, so its result is {}\n", job.label(),
                  printable(result.string()));
     }

@@ -98,9 +98,12 @@ Feed feed_video(const VideoOptions& video, const io::InputReader& reader,
       }
       return std::nullopt;
     }
-    const Subject subject{{.stem = fmt::format("frame-{:06}", number)}, number, Clock::now()};
-    ++number;
-    return Reading{subject, reader.read_frame(to_rgb(frame, video.pixel_format))};
+    std::optional<Reading> reading(std::in_place);
+    reading->subject.arrival = Clock::now();
+    reading->subject.job.stem = fmt::format("frame-{:06}", number);
+    reading->subject.frame = number++;
+    reading->inputs = reader.read_frame(to_rgb(frame, video.pixel_format));
+    return reading;
   };
 }
 

@@ -75,7 +75,7 @@ void make_stems_unique(std::vector<Job>& jobs) {
 }  // namespace
 
 std::string Job::label() const {
-  return file.empty() ? stem : printable(file.string());
+  return file.empty() ? stem : printable(file);
 }
 
 Tensors Job::read(const io::InputReader& reader) const {

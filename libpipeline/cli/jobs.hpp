@@ -7,8 +7,9 @@ namespace stagewise::cli {
 
 /// One request of the command line.
 struct Job {
-  /// Empty for the request that only the shared inputs make.
-  std::filesystem::path file;
+  /// Empty for the request that only the shared inputs make. A `path` takes several times the
+  /// memory.
+  std::string file;
   /// The stem of its result file, which no other job has. It starts with the file's subfolders.
   std::string stem;
 

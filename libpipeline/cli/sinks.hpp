@@ -26,7 +26,7 @@ class Originals {
   void protect_from(const std::filesystem::path& result) const;
 
  private:
-  std::set<std::filesystem::path> files_;
+  std::set<std::string> files_;
 };
 
 /// An .npz for each request.

@@ -64,10 +64,9 @@ void append_tensor(std::string& line, const Tensor& tensor) {
 }
 
 std::string to_line(const Subject& subject, const Result& result) {
-  std::string line = subject.frame ? fmt::format(R"({{"frame":{})", *subject.frame)
-                     : subject.job.file.empty()
-                         ? R"({"input":null)"
-                         : R"({"input":)" + json_string(subject.job.file.string());
+  std::string line = subject.frame              ? fmt::format(R"({{"frame":{})", *subject.frame)
+                     : subject.job.file.empty() ? R"({"input":null)"
+                                                : R"({"input":)" + json_string(subject.job.file);
   if (result.error) {
     return line + (result.error->kind() == ErrorKind::Dropped
                        ? R"(,"dropped":true})"

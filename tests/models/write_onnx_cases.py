@@ -25,7 +25,10 @@ def write_case(case: Any, folder: Path) -> None:
     for number, data in enumerate(case.data_sets):
         inner = folder / f"test_data_set_{number}"
         inner.mkdir(parents=True, exist_ok=True)
-        for role, values, ports in [("input", data[0], graph.input), ("output", data[1], graph.output)]:
+        for role, values, ports in [
+            ("input", data[0], graph.input),
+            ("output", data[1], graph.output),
+        ]:
             for place, value in enumerate(values):
                 (inner / f"{role}_{place}.pb").write_bytes(encode(value, ports[place]))
     onnx.save(case.model, folder / "model.onnx")

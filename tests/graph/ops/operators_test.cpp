@@ -54,6 +54,14 @@ TEST_CASE("an operator means what it did in the model's opset") {
       Tensor::of<float>({2, 2}, {1, 1, 2, 2}));
 }
 
+TEST_CASE("a sequence of no length ends in a state of zeros") {
+  const Tensor one = Tensor::of<float>({1, 1, 1}, {1});
+  Sketch sketch = single_operation(
+      "RNN", {one, one, one, {}, Tensor::of<std::int32_t>({1}, {0}), one}, {{"hidden_size", 1}});
+  sketch.graph.outputs = {sketch.extra_output()};
+  CHECK_RIGHT(sketch.expected().begin()->second, zeros({1, 1, 1}));
+}
+
 TEST_CASE("slices and pads at their limits") {
   const Tensor values = floats({1, 2, 3, 4});
   CHECK_RIGHT(evaluate_one("Slice",
