@@ -62,7 +62,8 @@ void try_together(SubgraphIndex stage, Runs& runs, const ComputePool& pool) try 
 }  // namespace
 
 void perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool) {
-  if (runs.size() > 1) {
+  const Plan& plan = runs[0].errand.job->deployment->plan();
+  if (runs.size() > 1 && plan.subgraphs[stage].scheduling.batch.size > 1) {
     try_together(stage, runs, pool);
   }
   for (Run& run : runs) {

@@ -15,7 +15,7 @@ struct Run {
   std::optional<std::vector<Value>> outputs;
 };
 
-/// What a stage starts at once: one run, or a batch.
+/// What a stage starts at once: one run, a batch, or a bundle of short runs.
 using Runs = std::vector<Run>;
 
 /// Gives the runs their outputs, on the calling thread, and lets go of their inputs' values. It

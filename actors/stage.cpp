@@ -21,6 +21,16 @@ StageFlow::Limits limits_of(const Scheduling& scheduling, const ComputePool& poo
           .budget = &services.budget};
 }
 
+/// Learns up to how many bytes of input a stage's runs take less than some time.
+struct ShortRuns {
+  void note(std::int64_t bytes, Clock::duration time) {
+    bytes_up_to = time < limit ? std::max(bytes_up_to, bytes) : std::min(bytes_up_to, bytes - 1);
+  }
+
+  Clock::duration limit;
+  std::int64_t bytes_up_to = -1;
+};
+
 /// What a task needs to report back.
 struct ReturnAddress {
   Gate::Pass pass;  // First, so that it is given up last.
@@ -54,7 +64,7 @@ class Stage : public caf::event_based_actor {
         },
         [this](const Computed& computed) {
           tasks_.erase(computed.task);
-          note_time(computed.task->runs[0], computed.task->time);
+          note_time(computed.task->runs, computed.task->time);
           flow_.finish(std::move(computed.task->runs));
           proceed();
         },
@@ -94,14 +104,17 @@ class Stage : public caf::event_based_actor {
   }
 
   void start_ready() {
-    for (Runs runs = flow_.next_runs(); !runs.empty(); runs = flow_.next_runs()) {
+    const auto fits_handler = [this](const Run& run) {
+      return run.input_bytes <= in_handler_.bytes_up_to;
+    };
+    for (Runs runs; !(runs = flow_.next_runs(bundled_.bytes_up_to)).empty();) {
       if (scheduling_.venue == Venue::Handler) {
         perform(index_, runs, pool_);
         flow_.finish(std::move(runs));
-      } else if (runs[0].input_bytes <= short_up_to_) {
+      } else if (std::ranges::all_of(runs, fits_handler)) {
         const Clock::time_point start = Clock::now();
         perform(index_, runs, pool_);
-        note_time(runs[0], Clock::now() - start);
+        note_time(runs, Clock::now() - start);
         flow_.finish(std::move(runs));
       } else {
         hand_over(std::move(runs));
@@ -109,17 +122,14 @@ class Stage : public caf::event_based_actor {
     }
   }
 
-  /// A model's run that takes less than the trip through the pool is better done here.
-  void note_time(const Run& run, Clock::duration time) {
-    constexpr std::chrono::microseconds trip(15);
-    if (!run.outputs || !scheduling_.cores.empty() || scheduling_.batch.size > 1) {
-      return;
-    }
-    if (time >= trip) {
-      short_up_to_ = std::min(short_up_to_, run.input_bytes - 1);
-    } else if (run.input_bytes > short_up_to_ &&
-               run.errand.job->deployment->programs()[index_]->is_predictable()) {
-      short_up_to_ = run.input_bytes;
+  void note_time(const Runs& runs, Clock::duration time) {
+    const bool have_run =
+        std::ranges::all_of(runs, [](const Run& run) { return run.outputs.has_value(); });
+    if (have_run && scheduling_.cores.empty() && scheduling_.batch.size == 1 &&
+        runs[0].errand.job->deployment->programs()[index_]->is_predictable()) {
+      const std::int64_t bytes = std::ranges::min_element(runs, {}, &Run::input_bytes)->input_bytes;
+      in_handler_.note(bytes, time / runs.size());
+      bundled_.note(bytes, time / runs.size());
     }
   }
 
@@ -164,8 +174,10 @@ class Stage : public caf::event_based_actor {
   Outbox outbox_;
   StageFlow flow_;
   std::set<std::shared_ptr<Task>> tasks_;
-  /// Runs with at most this many bytes of input have been short.
-  std::int64_t short_up_to_ = -1;
+  /// A model's run that takes less than the trip through the pool is better done here. Those that
+  /// take a few times as long share a trip.
+  ShortRuns in_handler_{std::chrono::microseconds(15)};
+  ShortRuns bundled_{std::chrono::microseconds(100)};
   bool is_watching_ = false;
   std::optional<Clock::time_point> alarm_;
 };

@@ -8,6 +8,8 @@ namespace {
 /// Fewer bytes than this take less memory than their message, which the bound on requests covers.
 constexpr std::int64_t least_charged = 128;
 
+constexpr std::size_t largest_bundle = 8;
+
 /// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
 std::optional<Value> mark_among(const std::vector<Arrival>& inputs) {
   std::optional<Value> mark;
@@ -86,20 +88,19 @@ void StageFlow::sweep() {
   }
 }
 
-Runs StageFlow::next_runs() {
+Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
   delay_ = {};
   for (auto first = ready_.begin(); first != ready_.end() && running_ < limits_.runs; ++first) {
     if (!has_turn(first->second.run)) {
       continue;
     }
-    if (limits_.budget != nullptr && grows_.value_or(true) &&
-        !limits_.budget->lets_grow(first->first.request)) {
+    if (!may_grow(first->second.run)) {
       delay_.for_bytes = true;
       break;
     }
     Runs runs;
     if (limits_.batch == 1) {
-      runs.push_back(std::move(ready_.extract(first).mapped().run));
+      runs = take_bundle(first, bundled_bytes);
     } else {
       const std::vector<Ready::iterator> members = companions(first);
       const Clock::time_point due = first->second.since + subgraph_.scheduling.batch.delay;
@@ -127,6 +128,23 @@ void StageFlow::finish(Runs runs) {
 bool StageFlow::has_turn(const Run& run) const {
   return !subgraph_.scheduling.in_order ||
          turns_.first(run.errand.job->lane) == run.errand.ticket.request;
+}
+
+bool StageFlow::may_grow(const Run& run) const {
+  return limits_.budget == nullptr || !grows_.value_or(true) ||
+         limits_.budget->lets_grow(run.errand.ticket.request);
+}
+
+Runs StageFlow::take_bundle(Ready::iterator first, std::int64_t bundled_bytes) {
+  const std::size_t share = std::min(ready_.size() / (limits_.runs - running_), largest_bundle);
+  const auto is_small = [&](const Run& run) { return run.input_bytes <= bundled_bytes; };
+  Runs runs;
+  do {
+    runs.push_back(std::move(ready_.extract(first++).mapped().run));
+  } while (runs.size() < share && first != ready_.end() && is_small(runs[0]) &&
+           is_small(first->second.run) && has_turn(first->second.run) &&
+           may_grow(first->second.run));
+  return runs;
 }
 
 std::vector<StageFlow::Ready::iterator> StageFlow::companions(Ready::iterator first) {

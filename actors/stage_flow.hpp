@@ -36,8 +36,9 @@ class StageFlow {
   /// Passes on the waiting runs whose requests have been stopped since.
   void sweep();
 
-  /// The oldest run that may start, with those that join it in a batch; or none.
-  Runs next_runs();
+  /// The oldest run that may start, with those that join it in a batch; or none. Where many wait
+  /// whose inputs have at most `bundled_bytes`, several come at once, to run one after another.
+  Runs next_runs(std::int64_t bundled_bytes = -1);
   /// Why the last call gave none.
   const Delay& delay() const { return delay_; }
   void finish(Runs runs);
@@ -50,6 +51,9 @@ class StageFlow {
   using Ready = std::map<Ticket, Waiting>;
 
   bool has_turn(const Run& run) const;
+  bool may_grow(const Run& run) const;
+  /// `first`, and its share of the small runs behind it.
+  Runs take_bundle(Ready::iterator first, std::int64_t bundled_bytes);
   /// The batch that `first` would lead.
   std::vector<Ready::iterator> companions(Ready::iterator first);
   /// Without outputs, `mark` comes out of every port.

@@ -7,10 +7,23 @@
 namespace stagewise {
 namespace {
 
+/// With strides that are known, the compiler uses vectors.
+template <std::int64_t Size>
+void copy_every_other(std::byte* __restrict target, const std::byte* __restrict source,
+                      std::int64_t count) {
+  for (std::int64_t column = 0; column < count; ++column) {
+    std::memcpy(target + column * Size, source + 2 * column * Size, Size);
+  }
+}
+
 template <std::int64_t Size>
 void copy_row(std::byte* target, const std::byte* source, StridedWalk<2>::Axis row) {
   if (row.strides[0] == 1 && row.strides[1] == 1) {
     std::memcpy(target, source, row.size * Size);
+    return;
+  }
+  if (row.strides[0] == 1 && row.strides[1] == 2) {
+    copy_every_other<Size>(target, source, row.size);
     return;
   }
   for (std::int64_t column = 0; column < row.size; ++column) {

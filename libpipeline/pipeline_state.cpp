@@ -42,6 +42,13 @@ PlanInfo describe(const Plan& plan, const ParameterGroups& parameters) {
   return info;
 }
 
+/// A function has no estimate.
+bool is_short(const Subgraph& subgraph) {
+  constexpr double short_seconds = 250e-6;
+  return subgraph.scheduling.venue == Venue::Handler ||
+         (subgraph.estimated_seconds > 0 && subgraph.estimated_seconds < short_seconds);
+}
+
 Options with_choices(Options options, const Plan& plan) {
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
@@ -57,10 +64,7 @@ Options with_choices(Options options, const Plan& plan) {
       extra += scheduling.venue == Venue::SideThreads ? scheduling.concurrency : 0;
     }
     // Where no stage takes long, many requests must share the cost of waking a thread.
-    const auto in_handler = [](const Subgraph& subgraph) {
-      return subgraph.scheduling.venue == Venue::Handler;
-    };
-    extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), in_handler) ? 64 : 0;
+    extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), is_short) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
     const std::size_t runs =
         options.threads + std::clamp(options.stages, options.threads, 3 * options.threads) + extra;

@@ -232,7 +232,8 @@ void evaluate_recurrent(const Call& call, Outputs outputs) {
       const std::int64_t state = sizes.state_row(direction, item) * sizes.hidden;
       Reals hidden(&results[1][state], &results[1][state] + sizes.hidden);
       Reals memory(&results[2][state], &results[2][state] + sizes.hidden);
-      if (length == 0) {  // The standard is silent on this; ONNX Runtime gives zeros.
+      if (length == 0 &&
+          call.has(Lengths)) {  // The standard is silent on this; ONNX Runtime gives zeros.
         hidden = memory = Reals(sizes.hidden);
       }
       for (std::int64_t turn = 0; turn < length; ++turn) {

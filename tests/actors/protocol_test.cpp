@@ -4,7 +4,7 @@
 
 #include "actors/admission.hpp"
 #include "actors/gate.hpp"
-#include "actors/join.hpp"
+#include "actors/stage_flow.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -82,6 +82,26 @@ TEST_CASE("a spent budget lets only the oldest request grow, and not past unread
   budget.set_oldest(5, true);
   CHECK(budget.lets_grow(5));
   CHECK_EQ(wakes, 1);
+}
+
+TEST_CASE("small runs that wait are bundled, in order and fairly, and a large one goes alone") {
+  Plan plan;
+  const SubgraphIndex stage = plan.subgraphs.add({.inputs = {"x"}});
+  StageFlow flow(plan, stage, {.runs = 3}, [](SubgraphIndex, const Delivery&) {});
+  for (std::uint64_t request = 0; request < 9; ++request) {
+    Delivery delivery;
+    delivery.errand = {{request}, std::make_shared<Job>()};
+    delivery.arrivals.push_back({0, Tensor(ElementType::UInt8, {request == 5 ? 11 : 10})});
+    flow.receive(std::move(delivery));
+  }
+  std::vector<Integers> bundles;
+  for (Runs runs; !(runs = flow.next_runs(10)).empty();) {
+    bundles.emplace_back();
+    for (const Run& run : runs) {
+      bundles.back().push_back(static_cast<std::int64_t>(run.errand.ticket.request));
+    }
+  }
+  CHECK(bundles == std::vector<Integers>{{0, 1, 2}, {3, 4}, {5}});
 }
 
 TEST_CASE("a gate never has more inside than its limit") {

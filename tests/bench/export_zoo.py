@@ -32,7 +32,7 @@ class Recipe:
     request: Callable[[Generator], Arrays]
 
 
-class Fields(torch.nn.Module):
+class Fields(torch.nn.Module):  # type: ignore[misc]
     """Calls a Transformers model with named inputs, and returns some fields of its result."""
 
     def __init__(self, model: Any, inputs: list[str], outputs: list[str]) -> None:

@@ -31,7 +31,7 @@ TEST_CASE("a pipeline describes its ports, its plan and its load") {
   CHECK_EQ(pipeline.inputs()[0].name, "x");
   CHECK(pipeline.inputs()[1].type == ElementType::Int64);
   CHECK(pipeline.outputs().at(0).shape == Shape{free_size, 3});
-  CHECK_EQ(pipeline.options().in_flight, 5);
+  CHECK_EQ(pipeline.options().in_flight, 5 + 64);  // Its stages are all short.
 
   const PlanInfo& plan = pipeline.plan();
   CHECK(plan.inputs.at("x") == std::vector<StagePort>{{0, 0}});

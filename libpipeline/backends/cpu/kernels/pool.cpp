@@ -37,16 +37,18 @@ struct PoolStep {
   }
 
   void pool_row(const std::vector<const float*>& rows, std::int64_t y,
-                std::vector<const float*>& taps, float* target) const {
+                std::vector<const float*>& room, float* target) const {
+    room.resize(rows.size() * std::min(plane.x.kernel, plane.x.input));
     for (std::int64_t x = 0; x < plane.x.output; ++x, target += plane.channels) {
-      taps.clear();
-      for (const float* const row : rows) {
-        for (std::int64_t across = 0; across < plane.x.kernel; ++across) {
-          if (const std::int64_t source = plane.x.source(x, across); plane.x.is_inside(source)) {
-            taps.push_back(row + source * plane.channels);
+      std::size_t inside = 0;
+      for (std::int64_t across = 0; across < plane.x.kernel; ++across) {
+        if (const std::int64_t source = plane.x.source(x, across); plane.x.is_inside(source)) {
+          for (const float* const row : rows) {
+            room[inside++] = row + source * plane.channels;
           }
         }
       }
+      const std::span taps(room.data(), inside);
       const std::int64_t count = counts_padding ? padded_taps(plane.y, y) * padded_taps(plane.x, x)
                                                 : std::max<std::int64_t>(std::ssize(taps), 1);
       const float scale = fold == Fold::Sum ? 1 / static_cast<float>(count) : 1;

@@ -97,8 +97,23 @@ HWY_FLATTEN void fold_across_as(std::span<const float* const> lines, std::int64_
     fold_at(0, count);
     return;
   }
+  // A window of a pool needs no subtotals. Three vectors share each step through its lines.
+  std::int64_t at = 0;
+  for (; !lines.empty() && lines.size() <= 32 && at + 3 * lanes <= count; at += 3 * lanes) {
+    Vector first = load(lines[0] + at);
+    Vector second = load(lines[0] + at + lanes);
+    Vector third = load(lines[0] + at + 2 * lanes);
+    for (const float* const line : lines.subspan(1)) {
+      first = fold<Kind>(first, load(line + at));
+      second = fold<Kind>(second, load(line + at + lanes));
+      third = fold<Kind>(third, load(line + at + 2 * lanes));
+    }
+    store(hn::Mul(first, splat(scale)), output + at);
+    store(hn::Mul(second, splat(scale)), output + at + lanes);
+    store(hn::Mul(third, splat(scale)), output + at + 2 * lanes);
+  }
   // The last vector overlaps the one before it, in place of a partial one.
-  for (std::int64_t at = 0; at < count; at += lanes) {
+  for (; at < count; at += lanes) {
     fold_at(std::min(at, count - lanes), lanes);
   }
 }

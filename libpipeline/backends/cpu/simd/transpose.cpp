@@ -40,7 +40,23 @@ HWY_INLINE void transpose_square(Transposition shape, float* target, const float
 #endif
 }
 
+/// The three planes of a picture into its pixels, which are too narrow for squares.
+void interleave_three(Transposition shape, float* target, const float* source) {
+  std::int64_t row = 0;
+  for (; row + lanes <= shape.rows; row += lanes) {
+    const float* const first = source + row;
+    hn::StoreInterleaved3(load(first), load(first + shape.source_stride),
+                          load(first + 2 * shape.source_stride), floats, target + 3 * row);
+  }
+  shape.rows -= row;
+  transpose_plainly(shape, target + 3 * row, source + row);
+}
+
 void transpose(Transposition shape, float* target, const float* source) {
+  if (shape.columns == 3 && shape.target_stride == 3) {
+    interleave_three(shape, target, source);
+    return;
+  }
   // A band of 16 rows uses up each cache line that it reads from the source.
   constexpr std::int64_t band = 16;
   const auto part = [&](std::int64_t row, std::int64_t column, std::int64_t rows,

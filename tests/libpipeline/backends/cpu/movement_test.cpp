@@ -16,6 +16,7 @@ TEST_CASE("transposes in every order of four axes") {
     }
   } while (std::next_permutation(order.begin(), order.end()));
   check_tuned("Transpose", {random_floats({259, 531}, 1)}, {}, exact);
+  check_tuned("Transpose", {random_floats({3, 531}, 1)}, {}, exact);
 }
 
 TEST_CASE("elements of every width are moved bit for bit") {
@@ -48,6 +49,13 @@ TEST_CASE("joining, splitting and slicing along every axis") {
     }
     check_tuned(model, exact);
   }
+}
+
+TEST_CASE("every other element of a long line, up to its last") {
+  check_tuned(
+      "Slice",
+      {random_floats({3, 67}, 1), integers({0}), integers({67}), integers({1}), integers({2})}, {},
+      exact);
 }
 
 TEST_CASE("an output that is the start of a larger value gets no more than its own elements") {
