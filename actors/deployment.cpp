@@ -18,10 +18,9 @@ Deployment Deployment::with_programs(Programs programs) const {
 }
 
 std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                                   const RunContext& context, std::size_t requests) const {
+                                   const RunContext& context) const {
   const std::size_t ports = plan().subgraphs[stage].outputs.size();
   std::vector<Value> outputs;
-  const auto start = std::chrono::steady_clock::now();
   try {
     outputs = programs_[stage]->run(inputs, context);
     if (outputs.size() != ports) {
@@ -29,20 +28,20 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
     }
   } catch (...) {
     outputs.assign(ports, Failure{stage_context(stage) + current_error_message()});
-    requests = requests == 1 ? 1 : 0;
   }
-  const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
-  (*counters_)[stage].nanoseconds += time.count();
-  (*counters_)[stage].runs += requests;
   return outputs;
 }
 
-std::uint64_t Deployment::runs(SubgraphIndex stage) const {
-  return (*counters_)[stage].runs;
+void Deployment::count(SubgraphIndex stage, const StageCounts& more) const {
+  Counters& counters = (*counters_)[stage];
+  counters.busy += more.busy.count();
+  counters.waited += more.waited.count();
+  counters.requests += more.requests;
 }
 
-std::chrono::nanoseconds Deployment::busy_time(SubgraphIndex stage) const {
-  return std::chrono::nanoseconds((*counters_)[stage].nanoseconds);
+StageCounts Deployment::counts(SubgraphIndex stage) const {
+  const Counters& counters = (*counters_)[stage];
+  return {counters.requests, Clock::duration(counters.busy), Clock::duration(counters.waited)};
 }
 
 }  // namespace stagewise

@@ -7,6 +7,15 @@
 
 namespace stagewise {
 
+using Clock = std::chrono::steady_clock;
+
+struct StageCounts {
+  std::uint64_t requests = 0;
+  Clock::duration busy{};
+  /// From having all inputs to starting, summed over the requests.
+  Clock::duration waited{};
+};
+
 /// A compiled plan in service. Both executors run its stages through this.
 class Deployment {
  public:
@@ -22,18 +31,18 @@ class Deployment {
   /// The same stages with other programs, such as ones with new weights.
   Deployment with_programs(Programs programs) const;
 
-  /// Never throws: a failure comes out of every port. A batch of `requests` is counted only if it
-  /// succeeds, since they then run again singly.
+  /// Never throws: a failure comes out of every port.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                         const RunContext& context, std::size_t requests = 1) const;
+                         const RunContext& context) const;
 
-  std::uint64_t runs(SubgraphIndex stage) const;
-  std::chrono::nanoseconds busy_time(SubgraphIndex stage) const;
+  void count(SubgraphIndex stage, const StageCounts& more) const;
+  StageCounts counts(SubgraphIndex stage) const;
 
  private:
   struct Counters {
-    std::atomic<std::uint64_t> runs = 0;
-    std::atomic<std::int64_t> nanoseconds = 0;
+    std::atomic<std::uint64_t> requests = 0;
+    std::atomic<Clock::rep> busy = 0;
+    std::atomic<Clock::rep> waited = 0;
   };
 
   std::shared_ptr<const Plan> plan_;

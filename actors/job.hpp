@@ -6,7 +6,7 @@
 
 namespace stagewise {
 
-using Clock = std::chrono::steady_clock;
+class Recorder;
 
 /// The part of a plan that a request asks for.
 struct Selection {
@@ -63,6 +63,9 @@ struct Job {
   /// What functions know its stream by, which changes at a reset. 0 outside any stream.
   std::uint64_t stream = 0;
   Progress progress;
+  /// Null unless the request is profiled, under that number.
+  std::shared_ptr<Recorder> recorder;
+  std::uint64_t recorded_as = 0;
 
   bool needs(SubgraphIndex stage) const {
     return !progress.is_stopped() && (!selection || selection->stages[stage]);

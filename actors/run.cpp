@@ -4,13 +4,21 @@
 #include <span>
 
 #include "actors/batch.hpp"
+#include "actors/recorder.hpp"
 
 namespace stagewise {
 namespace {
 
-class Context : public RunContext {
+/// One call of a stage's program, for one request or a batch.
+class ProgramCall : public RunContext {
  public:
-  Context(std::span<Run* const> runs, const ComputePool& pool) : runs_(runs), pool_(pool) {}
+  ProgramCall(SubgraphIndex stage, std::span<Run* const> runs, const ComputePool& pool)
+      : stage_(stage), runs_(runs), pool_(pool), deployment_(*runs[0]->errand.job->deployment) {
+    for (const Run* const run : runs) {
+      recorder_ = recorder_ != nullptr ? recorder_ : run->errand.job->recorder.get();
+    }
+    log_ = recorder_ != nullptr ? recorder_->log_for(deployment_, stage) : nullptr;
+  }
 
   int parallelism() const override { return pool_.parallelism(); }
 
@@ -19,20 +27,56 @@ class Context : public RunContext {
         runs_, [](const Run* run) { return run->errand.job->progress.is_stopped(); });
   }
 
-  std::uint64_t stream() const override { return runs_.size() == 1 ? job().stream : 0; }
+  std::uint64_t stream() const override {
+    return runs_.size() == 1 ? runs_[0]->errand.job->stream : 0;
+  }
 
-  const Job& job() const { return *runs_[0]->errand.job; }
+  NodeLog* log() const override { return log_.get(); }
+
+  std::vector<Value> run(const std::vector<Value>& inputs) const {
+    const Clock::time_point start = Clock::now();
+    std::vector<Value> outputs = deployment_.run(stage_, inputs, *this);
+    const Clock::time_point end = Clock::now();
+
+    StageCounts counts{.busy = end - start};
+    // The requests of a batch that fails are counted when they run again singly.
+    if (runs_.size() == 1 || find_first<Failure>(outputs) == nullptr) {
+      counts.requests = runs_.size();
+      for (const Run* const run : runs_) {
+        counts.waited += start - run->ready;
+      }
+    }
+    deployment_.count(stage_, counts);
+    if (recorder_ != nullptr) {
+      recorder_->add_call(deployment_, spans(start, end), counts, inputs, outputs);
+    }
+    return outputs;
+  }
 
  private:
+  std::vector<Recording::RunSpan> spans(Clock::time_point start, Clock::time_point end) const {
+    std::vector<Recording::RunSpan> all;
+    for (const Run* const run : runs_) {
+      if (const Job& job = *run->errand.job; job.recorder.get() == recorder_) {
+        all.push_back(
+            {job.recorded_as, stage_, std::this_thread::get_id(), run->ready, start, end});
+      }
+    }
+    return all;
+  }
+
+  SubgraphIndex stage_;
   std::span<Run* const> runs_;
   const ComputePool& pool_;
+  const Deployment& deployment_;
+  Recorder* recorder_ = nullptr;
+  std::shared_ptr<NodeLog> log_;
 };
 
 void perform_alone(SubgraphIndex stage, Run& run, const ComputePool& pool) {
   if (run.errand.job->progress.begin()) {
     Run* const only = &run;
-    const Context context({&only, 1}, pool);
-    run.outputs = context.job().deployment->run(stage, take_values(run.inputs), context);
+    run.outputs = ProgramCall(stage, {&only, 1}, pool).run(take_values(run.inputs));
   }
 }
 
@@ -47,10 +91,9 @@ void try_together(SubgraphIndex stage, Runs& runs, const ComputePool& pool) try 
   if (begun.size() < 2) {
     return;
   }
-  const Context context(begun, pool);
-  const Deployment& deployment = *context.job().deployment;
-  const Batch batch(deployment.plan().subgraphs[stage].scheduling.batch, begun);
-  auto shares = batch.split(deployment.run(stage, batch.merge(), context, begun.size()));
+  const Plan& plan = begun[0]->errand.job->deployment->plan();
+  const Batch batch(plan.subgraphs[stage].scheduling.batch, begun);
+  auto shares = batch.split(ProgramCall(stage, begun, pool).run(batch.merge()));
   for (std::size_t member = 0; member < shares.size(); ++member) {
     begun[member]->outputs = std::move(shares[member]);
     take_values(begun[member]->inputs);

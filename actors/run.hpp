@@ -11,6 +11,8 @@ struct Run {
   /// By port.
   std::vector<Arrival> inputs;
   std::int64_t input_bytes = 0;
+  /// When the last of them arrived.
+  Clock::time_point ready;
   /// Absent until it has run, and for good if its request is stopped first.
   std::optional<std::vector<Value>> outputs;
 };

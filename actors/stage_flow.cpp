@@ -75,15 +75,14 @@ void StageFlow::receive(Delivery delivery) {
     run.input_bytes += bytes_in(input.value);
   }
   Ticket ticket = run.errand.ticket;
-  ready_.emplace_hint(
-      ready_.end(), std::move(ticket),
-      Waiting{std::move(run), limits_.batch > 1 ? Clock::now() : Clock::time_point()});
+  run.ready = Clock::now();
+  ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run));
 }
 
 void StageFlow::sweep() {
   for (auto entry = ready_.begin(); entry != ready_.end();) {
-    if (const auto visited = entry++; !visited->second.run.errand.job->needs(stage_)) {
-      pass_on(std::move(ready_.extract(visited).mapped().run));
+    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+      pass_on(std::move(ready_.extract(visited).mapped()));
     }
   }
 }
@@ -91,10 +90,10 @@ void StageFlow::sweep() {
 Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
   delay_ = {};
   for (auto first = ready_.begin(); first != ready_.end() && running_ < limits_.runs; ++first) {
-    if (!has_turn(first->second.run)) {
+    if (!has_turn(first->second)) {
       continue;
     }
-    if (!may_grow(first->second.run)) {
+    if (!may_grow(first->second)) {
       delay_.for_bytes = true;
       break;
     }
@@ -103,13 +102,13 @@ Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
       runs = take_bundle(first, bundled_bytes);
     } else {
       const std::vector<Ready::iterator> members = companions(first);
-      const Clock::time_point due = first->second.since + subgraph_.scheduling.batch.delay;
+      const Clock::time_point due = first->second.ready + subgraph_.scheduling.batch.delay;
       if (members.size() < limits_.batch && Clock::now() < due) {
         delay_.until = std::min(delay_.until.value_or(due), due);
         continue;
       }
       for (const auto& member : members) {
-        runs.push_back(std::move(ready_.extract(member).mapped().run));
+        runs.push_back(std::move(ready_.extract(member).mapped()));
       }
     }
     ++running_;
@@ -140,10 +139,9 @@ Runs StageFlow::take_bundle(Ready::iterator first, std::int64_t bundled_bytes) {
   const auto is_small = [&](const Run& run) { return run.input_bytes <= bundled_bytes; };
   Runs runs;
   do {
-    runs.push_back(std::move(ready_.extract(first++).mapped().run));
+    runs.push_back(std::move(ready_.extract(first++).mapped()));
   } while (runs.size() < share && first != ready_.end() && is_small(runs[0]) &&
-           is_small(first->second.run) && has_turn(first->second.run) &&
-           may_grow(first->second.run));
+           is_small(first->second) && has_turn(first->second) && may_grow(first->second));
   return runs;
 }
 
@@ -151,7 +149,7 @@ std::vector<StageFlow::Ready::iterator> StageFlow::companions(Ready::iterator fi
   std::vector<Ready::iterator> members{first};
   for (auto other = std::next(first); other != ready_.end() && members.size() < limits_.batch;
        ++other) {
-    if (has_turn(other->second.run) && can_merge(stage_, first->second.run, other->second.run)) {
+    if (has_turn(other->second) && can_merge(stage_, first->second, other->second)) {
       members.push_back(other);
     }
   }

@@ -44,11 +44,7 @@ class StageFlow {
   void finish(Runs runs);
 
  private:
-  struct Waiting {
-    Run run;
-    Clock::time_point since;
-  };
-  using Ready = std::map<Ticket, Waiting>;
+  using Ready = std::map<Ticket, Run>;
 
   bool has_turn(const Run& run) const;
   bool may_grow(const Run& run) const;

@@ -17,6 +17,7 @@ find_package(ZLIB REQUIRED)
 # libzip's own CMake package also demands its command-line tools.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
 # CAF 0.17 ships neither a CMake package nor a pkg-config file.

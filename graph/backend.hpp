@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "graph/profile.hpp"
 #include "graph/value.hpp"
 
 namespace stagewise {
@@ -24,6 +24,9 @@ class RunContext {
 
   /// The number of the request's stream; 0 outside any.
   virtual std::uint64_t stream() const { return 0; }
+
+  /// Where to record the nodes of `Program::describe`; null unless the run is profiled.
+  virtual NodeLog* log() const { return nullptr; }
 };
 
 /// A compiled subgraph. It is immutable, and any number of threads may run it at once.
@@ -38,6 +41,9 @@ class Program {
 
   /// Whether a run never waits or loops, so that one like an earlier short run is likely short too.
   virtual bool is_predictable() const { return false; }
+
+  /// Its kernels, for the runtime graph. One that names no ports is shown as a single node.
+  virtual ProgramInfo describe() const { return {}; }
 };
 
 /// Operations that a backend runs as one kernel, and which no automatic cut may part.

@@ -1,5 +1,6 @@
 #include "graph/graph.hpp"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/error.hpp"
@@ -44,6 +45,20 @@ OperandIndex Graph::add_operand(std::string name, Fact fact) {
   return names.add(std::move(name));
 }
 
+void Graph::note_removed(const Operation& operation, RemovedOperation::Reason reason) {
+  removed.push_back({operation.name, operation.type, reason});
+  for (const auto& [attribute, body] : operation.bodies()) {
+    note_removed(*body, reason);
+  }
+}
+
+void Graph::note_removed(const Graph& body, RemovedOperation::Reason reason) {
+  removed.insert(removed.end(), body.removed.begin(), body.removed.end());
+  for (const Operation& operation : body.operations) {
+    note_removed(operation, reason);
+  }
+}
+
 std::vector<std::string> Graph::names_of(const std::vector<OperandIndex>& operands) const {
   std::vector<std::string> result;
   result.reserve(operands.size());
@@ -71,8 +86,21 @@ Links::Links(const Graph& graph)
 
 Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
               const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs) {
+  std::vector<Operation> copies;
+  copies.reserve(operations.size());
+  for (const OperationIndex index : operations) {
+    copies.push_back(graph.operations[index]);
+  }
+  return extract(graph, std::move(copies), inputs, outputs);
+}
+
+Graph extract(const Graph& graph, std::vector<Operation> operations,
+              const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs) {
   Graph part;
-  std::unordered_map<std::size_t, OperandIndex> copies;
+  part.operations.reserve(operations.size());
+  // Its nodes go all at once, which leaves no holes between those of the new graph.
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<std::size_t, OperandIndex> copies(operations.size(), &arena);
   const auto translate = [&](std::vector<OperandIndex> operands) {
     for (OperandIndex& operand : operands) {
       if (operand) {
@@ -85,8 +113,7 @@ Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
   };
 
   part.inputs = translate(inputs);
-  for (const OperationIndex index : operations) {
-    Operation operation = graph.operations[index];
+  for (Operation& operation : operations) {
     operation.inputs = translate(std::move(operation.inputs));
     operation.captures = translate(std::move(operation.captures));
     operation.outputs = translate(std::move(operation.outputs));

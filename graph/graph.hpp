@@ -64,6 +64,24 @@ struct Operation {
   std::string label() const;
 };
 
+/// An operation of the model that does not run.
+struct RemovedOperation {
+  enum class Reason : std::uint8_t {
+    /// No wanted output needs it.
+    Unused,
+    /// It was evaluated when the model was loaded.
+    Constant,
+    /// It is evaluated once for each set of input shapes.
+    ShapeOnly,
+    /// It is a call of a function, whose operations stand in its place.
+    Inlined,
+  };
+
+  std::string name;
+  std::string type;
+  Reason reason = Reason::Unused;
+};
+
 /// A dataflow graph. Once it has been simplified, its operations are in topological order.
 struct Graph {
   Table<OperandIndex, std::string> names;
@@ -72,8 +90,14 @@ struct Graph {
   Table<OperationIndex, Operation> operations;
   std::vector<OperandIndex> inputs;
   std::vector<OperandIndex> outputs;
+  /// What reading and the passes have taken out. Each body that is left has its own list.
+  std::vector<RemovedOperation> removed;
 
   OperandIndex add_operand(std::string name, Fact fact = {});
+
+  /// Adds the operation to `removed`, with all that is inside it.
+  void note_removed(const Operation& operation, RemovedOperation::Reason reason);
+  void note_removed(const Graph& body, RemovedOperation::Reason reason);
 
   /// The operand's value if it is present and constant, or else null.
   const Tensor* constant(OperandIndex operand) const {
@@ -96,6 +120,9 @@ struct Links {
 
 /// A graph of its own with the given operations and ports, and the constants that they read.
 Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
+              const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs);
+/// Likewise, for operations that are not, or no longer, in `graph`.
+Graph extract(const Graph& graph, std::vector<Operation> operations,
               const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs);
 
 }  // namespace stagewise

@@ -59,6 +59,8 @@ class Table {
     return IndexType(rows_.size() - 1);
   }
 
+  void reserve(std::size_t size) { rows_.reserve(size); }
+
   decltype(auto) operator[](IndexType index) { return rows_[index.position()]; }
   decltype(auto) operator[](IndexType index) const { return rows_[index.position()]; }
 

@@ -16,6 +16,9 @@ inline constexpr std::int64_t window_extent = std::int64_t{1} << 24;
 inline constexpr std::int64_t image_pixels = 250'000'000;
 inline constexpr int threads = 1024;
 inline constexpr int stages = 1024;
+/// Hosts that one plan is for.
+inline constexpr int planned_hosts = 256;
+inline constexpr std::int64_t plan_file_bytes = std::int64_t{256} << 20;
 /// Requests in one batch.
 inline constexpr int batch = 65'536;
 inline constexpr std::int64_t pipeline_file_bytes = std::int64_t{4} << 20;

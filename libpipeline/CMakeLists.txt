@@ -3,8 +3,20 @@ add_subdirectory(backends/cpu)
 stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
 stagewise_vectorise(io/resize.cpp)
-stagewise_part(stagewise_api . backends/function backends/plain builtin compose pipeline_file
-  USES yaml-cpp ${CMAKE_DL_LIBS})
+stagewise_part(stagewise_api
+  . backends/function backends/plain builtin compose pipeline_file planning report
+  USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
+
+# The report's page, with its style and its scripts put in, as a constant.
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page)
+foreach(part page.html page.css common.js timeline.js graph.js kernels.js page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page}/${part})
+  file(READ ${page}/${part} ${part})
+endforeach()
+string(CONFIGURE "${page.html}" whole_page @ONLY)
+file(CONFIGURE OUTPUT generated/report_page.hpp @ONLY
+  CONTENT "inline constexpr char report_page[] = R\"page(@whole_page@)page\";\n")
+target_include_directories(stagewise_api SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # It is shared so that a program and the function libraries that it loads have one runtime.
 add_library(stagewise SHARED)

@@ -1,7 +1,7 @@
 // The three ways to a `Pipeline`: from a file, from a module and from a builder.
 
 #include "graph/error.hpp"
-#include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "libpipeline/backends/available.hpp"
 #include "libpipeline/compose/composition.hpp"
 #include "libpipeline/loaded_model.hpp"
 #include "libpipeline/options.hpp"
@@ -11,15 +11,17 @@
 namespace stagewise {
 namespace {
 
-Pipeline compose(const Blueprint& blueprint, const Options& options) {
-  if (options.stages != 0 || !options.cuts.empty()) {
-    fail("a composition is cut module by module; give the stages and cuts to its models");
+Pipeline compose(const Blueprint& blueprint, const Options& options, std::string title = "") {
+  if (options.stages != 0 || !options.cuts.empty() || !options.plan.empty()) {
+    fail(
+        "a composition is cut module by module; give the stages and cuts, or a plan, to its "
+        "models");
   }
   if (!options.inputs.empty() || !options.outputs.empty()) {
     fail("only a model has parts; give the inputs and outputs to that module of the composition");
   }
   check_executor_options(options);
-  return PipelineState::open(std::make_unique<Composition>(blueprint), options);
+  return PipelineState::open(std::make_unique<Composition>(blueprint), options, std::move(title));
 }
 
 /// The caller's options, with the file's where those leave the choice open.
@@ -36,14 +38,9 @@ Options merged(Options options, const Options& written) {
 Pipeline load(const std::filesystem::path& model, const Options& options) {
   if (is_pipeline_file(model)) {
     const PipelineFile file = read_pipeline_file(model);
-    return compose(file.blueprint, merged(options, file.options));
+    return compose(file.blueprint, merged(options, file.options), model.filename());
   }
-  check_executor_options(options);
-  const auto compile = [&] {
-    return std::make_unique<LoadedModel>(model, Backends{make_cpu_backend()}, options);
-  };
-  return PipelineState::open(
-      with_context([&] { return printable(model.string()) + ": "; }, compile), options);
+  return load_model(model, available_backends(), options, cutting_of(model, options));
 }
 
 Pipeline load(const Module& module, const Options& options) {

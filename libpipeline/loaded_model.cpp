@@ -1,9 +1,9 @@
 #include "libpipeline/loaded_model.hpp"
 
-#include "graph/onnx/part.hpp"
 #include "graph/passes/passes.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/options.hpp"
+#include "libpipeline/pipeline_state.hpp"
 
 namespace stagewise {
 namespace {
@@ -18,12 +18,10 @@ std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& bac
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& backends,
-                         const Options& options)
-    : options_{options.stages, options.cuts, options.inputs, options.outputs},
-      overridable_(std::make_shared<Overridable>()) {
-  const CutOptions cuts = cut_options(options.stages, options.cuts);
-  Model model = read_model(file);
-  take_part(model, options.inputs, options.outputs);
+                         const Options& options, const Cutting& cutting)
+    : options_(model_options_of(options)), overridable_(std::make_shared<Overridable>()) {
+  const CutOptions& cuts = cutting.cuts;
+  Model model = read_part(file, cutting);
   for (const auto& [name, fact] : model.unused_inputs) {
     unused_inputs_.push_back(name);
   }
@@ -67,6 +65,15 @@ std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
     shared.deployment = deployed(std::move(graph), shared.backends, shared.cuts);
   }
   return shared.deployment;
+}
+
+Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
+                    const Options& options, const Cutting& cutting) {
+  check_executor_options(options);
+  const auto compile = [&] {
+    return std::make_unique<LoadedModel>(file, backends, options, cutting);
+  };
+  return PipelineState::open(with_context(naming(file), compile), options, file.filename());
 }
 
 }  // namespace stagewise

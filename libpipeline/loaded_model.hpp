@@ -4,6 +4,7 @@
 
 #include "graph/onnx/reader.hpp"
 #include "libpipeline/compose/blueprint.hpp"
+#include "libpipeline/planning/cutting.hpp"
 #include "libpipeline/workload.hpp"
 
 namespace stagewise {
@@ -14,7 +15,8 @@ namespace stagewise {
 /// overrides one has the model compiled a second time, with all of them as real inputs.
 class LoadedModel : public Workload {
  public:
-  LoadedModel(const std::filesystem::path& file, const Backends& backends, const Options& options);
+  LoadedModel(const std::filesystem::path& file, const Backends& backends, const Options& options,
+              const Cutting& cutting);
 
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;
@@ -38,5 +40,9 @@ class LoadedModel : public Workload {
   std::vector<std::string> unused_inputs_;
   std::shared_ptr<Overridable> overridable_;
 };
+
+/// `cutting` stands in place of what the options say of cuts and parts. Errors name the file.
+Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
+                    const Options& options, const Cutting& cutting);
 
 }  // namespace stagewise

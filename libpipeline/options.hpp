@@ -4,7 +4,6 @@
 
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
-#include "graph/plan/planner.hpp"
 #include "graph/shape.hpp"
 
 /// Checks on the options and the ports that users state.
@@ -30,11 +29,6 @@ inline void check_declared(const TensorInfo& port, std::string_view role) {
     fail("{} {} has no element type", role, quote(port.name));
   }
   check_limits(port.type, port.shape.value_or(Shape()));
-}
-
-inline CutOptions cut_options(int stages, const std::vector<std::string>& cuts) {
-  check_option("stages", stages, limits::stages);
-  return {static_cast<std::size_t>(stages), cuts};
 }
 
 }  // namespace stagewise

@@ -3,6 +3,7 @@
 #include "graph/error.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/pipeline_state.hpp"
+#include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {
 
@@ -87,7 +88,7 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
 }
 
 Pipeline Pipeline::clone() const {
-  return {state_->workload->clone(), state_->given};
+  return PipelineState::open(state_->workload->clone(), state_->given, state_->title);
 }
 
 void Pipeline::save(const std::filesystem::path& yaml_file) const {
@@ -118,10 +119,25 @@ std::vector<StageLoad> Pipeline::stage_loads() const {
   const std::shared_ptr<const Deployment> deployment = state_->workload->deployment();
   std::vector<StageLoad> loads;
   for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
-    const std::chrono::duration<double> busy = deployment->busy_time(stage);
-    loads.push_back({deployment->runs(stage), busy.count()});
+    const StageCounts counts = deployment->counts(stage);
+    loads.push_back({counts.requests, seconds_in(counts.busy), seconds_in(counts.waited)});
   }
   return loads;
+}
+
+void Pipeline::start_profiling(ProfileDetail detail) {
+  state_->profiler.start(*state_->workload->deployment(), detail);
+}
+
+void Pipeline::stop_profiling() {
+  state_->profiler.stop();
+}
+
+Report Pipeline::report() const {
+  Report report =
+      assemble_report(state_->profiler.recording(*state_->workload->deployment()), options());
+  report.title = state_->title;
+  return report;
 }
 
 }  // namespace stagewise

@@ -93,8 +93,11 @@ void copy_unowned(Tensors& inputs) {
 
 }  // namespace
 
-Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options) {
-  return {std::move(workload), options};
+Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options,
+                             std::string title) {
+  Pipeline pipeline(std::move(workload), options);
+  pipeline.state_->title = std::move(title);
+  return pipeline;
 }
 
 std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineState>& pipeline) {
@@ -132,6 +135,7 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   request.when_full = asked.when_full;
   request.order = asked.order;
   request.receiver = std::move(receiver);
+  profiler.attach(request);
   entrance.submit(std::move(request), asked.deadline, asked.stop);
 }
 

@@ -2,6 +2,7 @@
 
 #include "actors/entrance.hpp"
 #include "libpipeline/queue_state.hpp"
+#include "libpipeline/report/profiler.hpp"
 #include "libpipeline/workload.hpp"
 
 namespace stagewise {
@@ -17,7 +18,8 @@ struct detail::Lane {
 
 /// What is behind a `Pipeline`, and what its streams and queues refer to.
 struct detail::PipelineState {
-  static Pipeline open(std::unique_ptr<Workload> workload, const Options& options);
+  static Pipeline open(std::unique_ptr<Workload> workload, const Options& options,
+                       std::string title = "");
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
 
@@ -35,6 +37,9 @@ struct detail::PipelineState {
   /// As the user gave them, which is how they are saved.
   Options given;
   Options options;
+  /// For reports.
+  std::string title;
+  Profiler profiler;
   Entrance entrance;
 
  private:

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "graph/error.hpp"
-#include "graph/onnx/part.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/plan/typical_shapes.hpp"
@@ -20,14 +19,14 @@ namespace stagewise {
 namespace {
 
 Pipeline load_plain(const std::filesystem::path& file, const Options& options) {
-  const Options uncut{
-      .inputs = options.inputs, .outputs = options.outputs, .executor = ExecutorKind::Linear};
+  const Options linear{.executor = ExecutorKind::Linear};
   if (is_pipeline_file(file)) {
     return PipelineState::open(
-        std::make_unique<Composition>(read_pipeline_file(file).blueprint, true), uncut);
+        std::make_unique<Composition>(read_pipeline_file(file).blueprint, true), linear);
   }
-  return PipelineState::open(
-      std::make_unique<LoadedModel>(file, Backends{make_plain_backend()}, uncut), uncut);
+  Cutting uncut = cutting_of(file, options);
+  uncut.cuts = {};
+  return load_model(file, {make_plain_backend()}, linear, uncut);
 }
 
 /// The first of `names` that differs, and how.
@@ -49,8 +48,7 @@ std::optional<std::pair<std::string, std::string>> compare(const Tensors& tuned,
 /// for these as outputs leaves the fusion as it is.
 std::vector<std::pair<std::string, std::string>> kernel_outputs(const std::filesystem::path& file,
                                                                 const Options& options) {
-  Model model = read_model(file);
-  take_part(model, options.inputs, options.outputs);
+  Model model = read_part(file, cutting_of(file, options));
   Graph& graph = model.graph;
   // An inlined branch has tensors that the file's model does not.
   const std::set<std::string> known(graph.names.begin(), graph.names.end());

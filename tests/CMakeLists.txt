@@ -15,7 +15,7 @@ target_compile_definitions(stagewise_test_support PUBLIC
 function(stagewise_suite name)
   stagewise_program(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE stagewise_test_support)
-  add_test(NAME ${name} COMMAND ${name}_tests)
+  add_test(NAME ${name} COMMAND ${name}_tests --test-suite-exclude=page)
 endfunction()
 
 stagewise_suite(graph graph graph/onnx graph/ops graph/plan)
@@ -31,7 +31,8 @@ add_library(test_modules MODULE)
 stagewise_sources(test_modules libpipeline/library)
 target_link_libraries(test_modules PRIVATE stagewise)
 
-stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file)
+stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file
+  libpipeline/planning libpipeline/report)
 target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
 add_dependencies(api_tests test_modules)
 
@@ -45,6 +46,10 @@ target_compile_definitions(cli_tests PRIVATE
   STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>"
   STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 add_dependencies(cli_tests stagewise_cli test_modules)
+target_compile_definitions(cli_tests PRIVATE
+  STAGEWISE_PAGE_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/libpipeline/cli/page_visitor.js")
+add_test(NAME page COMMAND cli_tests --test-suite=page)
+set_tests_properties(page PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no" TIMEOUT 300)
 
 # Suites of models from outside the project. Each is skipped where its folder is absent.
 stagewise_program(model_tests models)

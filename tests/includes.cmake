@@ -20,7 +20,7 @@ endfunction()
 file(GLOB_RECURSE sources RELATIVE ${ROOT}
   ${ROOT}/graph/*pp ${ROOT}/actors/*pp ${ROOT}/libpipeline/*pp ${ROOT}/examples/*pp)
 set(none "^$")
-set(top_headers "builder|library|module|pipeline|plan_info|stagewise|streams")
+set(top_headers "builder|library|module|pipeline|plan_info|report|stagewise|streams")
 
 forbid("^graph/" "actors/|libpipeline/|stagewise/(request|${top_headers})" ${none})
 forbid("^actors/" "libpipeline/|stagewise/(${top_headers})" ${none})

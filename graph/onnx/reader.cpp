@@ -181,6 +181,7 @@ class GraphReader {
     const auto context = [&] { return label + ": "; };
     if (const onnx::FunctionProto* const function = source_.functions.find(node)) {
       const std::string prefix = fmt::format("{}#{}/", operation.name, source_.inlined_calls++);
+      graph().note_removed(operation, RemovedOperation::Reason::Inlined);
       const Opsets inner_opsets = with_imports(opsets, *function);
       for (auto& inner :
            with_context(context, [&] { return inline_call(*function, node, prefix); })) {

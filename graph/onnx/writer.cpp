@@ -2,21 +2,46 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <set>
+
 #include "graph/error.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {
 
 constexpr int ir_version = 10;
 
-using Opsets = std::map<std::string, int>;
+/// What the graphs of one model share while they are written.
+struct File {
+  const WriteOptions& options;
+  std::map<std::string, int> opsets;
+  std::size_t external_bytes = 0;
+};
 
-void write_graph(const Graph& graph, onnx::GraphProto& proto, Opsets& opsets);
+void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file);
 
-void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
+void write_tensor(const Tensor& tensor, onnx::TensorProto& proto, File& file) {
   proto.set_data_type(static_cast<int>(tensor.type()));
   proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  proto.set_raw_data(tensor.bytes().data(), tensor.bytes().size());
+  const std::span<const std::byte> bytes = tensor.bytes();
+  if (!file.options.append_weights || bytes.size() < 1024) {
+    proto.set_raw_data(bytes.data(), bytes.size());
+    return;
+  }
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  for (const auto& [key, value] : {std::pair("location", file.options.weights_file),
+                                   std::pair("offset", std::to_string(file.external_bytes)),
+                                   std::pair("length", std::to_string(bytes.size()))}) {
+    onnx::StringStringEntryProto& entry = *proto.add_external_data();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  // Each starts on a page, so that it can be mapped.
+  const std::vector<std::byte> padding(-bytes.size() % 4096);
+  file.options.append_weights(bytes);
+  file.options.append_weights(padding);
+  file.external_bytes += bytes.size() + padding.size();
 }
 
 void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& proto) {
@@ -57,7 +82,7 @@ struct AttributeWriter {
     as(Proto::STRINGS).mutable_strings()->Add(values.begin(), values.end());
   }
   void operator()(const Tensor& value) const {
-    write_tensor(value, *as(Proto::TENSOR).mutable_t());
+    write_tensor(value, *as(Proto::TENSOR).mutable_t(), file);
   }
   void operator()(const std::shared_ptr<const Graph>& body) const {
     // In a file, a body reads what it captures by the outer names.
@@ -66,7 +91,7 @@ struct AttributeWriter {
       open.names[open.inputs.back()] = *name;
       open.inputs.pop_back();
     }
-    write_graph(open, *as(Proto::GRAPH).mutable_g(), opsets);
+    write_graph(open, *as(Proto::GRAPH).mutable_g(), file);
   }
   void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }
 
@@ -76,13 +101,12 @@ struct AttributeWriter {
   }
 
   Proto& proto;
-  Opsets& opsets;
+  File& file;
   std::vector<std::string> captured;
 };
 
-void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node,
-                Opsets& opsets) {
-  if (const int opset = opsets.emplace(operation.domain, operation.opset).first->second;
+void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node, File& file) {
+  if (const int opset = file.opsets.emplace(operation.domain, operation.opset).first->second;
       opset != operation.opset) {
     fail("{} is of opset {}, but other nodes are of opset {}", operation.label(), operation.opset,
          opset);
@@ -98,25 +122,36 @@ void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto&
   }
   for (const auto& [name, attribute] : operation.attributes.all()) {
     onnx::AttributeProto& proto = *node.add_attribute();
-    std::visit(AttributeWriter{proto, opsets, graph.names_of(operation.captures)}, attribute);
+    std::visit(AttributeWriter{proto, file, graph.names_of(operation.captures)}, attribute);
     proto.set_name(name);
   }
 }
 
-void write_graph(const Graph& graph, onnx::GraphProto& proto, Opsets& opsets) {
+void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file) {
   proto.set_name("graph");
   for (const OperandIndex operand : graph.names.indices()) {
     if (const Tensor* const value = graph.constant(operand)) {
       onnx::TensorProto& initializer = *proto.add_initializer();
       initializer.set_name(graph.names[operand]);
-      write_tensor(*value, initializer);
+      write_tensor(*value, initializer, file);
     }
   }
   for (const OperandIndex input : graph.inputs) {
     write_port(graph, input, *proto.add_input());
   }
+  UniqueNames node_names;
+  const std::set<OperandIndex> results(graph.outputs.begin(), graph.outputs.end());
   for (const Operation& operation : graph.operations) {
-    write_node(graph, operation, *proto.add_node(), opsets);
+    onnx::NodeProto& node = *proto.add_node();
+    write_node(graph, operation, node, file);
+    if (file.options.renames_twins) {
+      node.set_name(node_names.take(operation.name));
+    }
+    for (const OperandIndex output : operation.outputs) {
+      if (file.options.annotates && !results.contains(output)) {
+        write_port(graph, output, *proto.add_value_info());
+      }
+    }
   }
   for (const OperandIndex output : graph.outputs) {
     write_port(graph, output, *proto.add_output());
@@ -125,14 +160,15 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, Opsets& opsets) {
 
 }  // namespace
 
-std::string encode_model(const Graph& graph) {
+std::string encode_model(const Graph& graph, const WriteOptions& options) {
   onnx::ModelProto model;
   model.set_ir_version(ir_version);
   model.set_producer_name("stagewise");
-  Opsets opsets;
-  write_graph(graph, *model.mutable_graph(), opsets);
-  opsets.emplace("", 17);  // A model must import the standard domain even if it uses none of it.
-  for (const auto& [domain, version] : opsets) {
+  File file{options};
+  write_graph(graph, *model.mutable_graph(), file);
+  file.opsets.emplace("",
+                      17);  // A model must import the standard domain even if it uses none of it.
+  for (const auto& [domain, version] : file.opsets) {
     onnx::OperatorSetIdProto& entry = *model.add_opset_import();
     entry.set_domain(domain);
     entry.set_version(version);

@@ -95,14 +95,21 @@ std::optional<std::vector<Operation>> inline_decided_branch(Graph& graph,
       graph.constant(operation.input(0)) == nullptr) {
     return std::nullopt;
   }
-  Graph branch =
-      with_context([&] { return operation.label() + ": "; },
-                   [&] { return operation.body(taken_branch(Call(operation, graph.facts))); });
+  const auto context = [&] { return operation.label() + ": "; };
+  const std::string taken(
+      with_context(context, [&] { return taken_branch(Call(operation, graph.facts)); }));
+  Graph branch = with_context(context, [&] { return operation.body(taken); });
   if (branch.inputs.size() != operation.captures.size() ||
       branch.outputs.size() < operation.outputs.size()) {
     return std::nullopt;  // The operator's own rules say what is wrong.
   }
   prune(branch);
+  graph.removed.insert(graph.removed.end(), branch.removed.begin(), branch.removed.end());
+  for (const auto& [attribute, other] : operation.bodies()) {
+    if (attribute != taken) {
+      graph.note_removed(*other, RemovedOperation::Reason::Unused);
+    }
+  }
   Table<OperandIndex, OperandIndex> outer(branch.names.size());
   for (std::size_t input = 0; input < branch.inputs.size(); ++input) {
     outer[branch.inputs[input]] = operation.captures[input];
@@ -115,7 +122,6 @@ std::optional<std::vector<Operation>> inline_decided_branch(Graph& graph,
   }
   std::vector<Operation> operations(branch.operations.begin(), branch.operations.end());
   for (Operation& inner : operations) {
-    inner.name.insert(0, operation.name + '/');
     for (auto* const operands : {&inner.inputs, &inner.captures, &inner.outputs}) {
       for (OperandIndex& operand : *operands) {
         operand = operand ? outer[operand] : operand;
@@ -123,7 +129,7 @@ std::optional<std::vector<Operation>> inline_decided_branch(Graph& graph,
     }
   }
   for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
-    operations.push_back({.name = fmt::format("{}/output_{}", operation.name, output),
+    operations.push_back({.name = operation.name,
                           .type = "Identity",
                           .opset = operation.opset,
                           .inputs = {outer[branch.outputs[output]]},

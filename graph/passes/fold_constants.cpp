@@ -40,6 +40,7 @@ void add_folded(Graph& graph, Operation operation) {
   infer_outputs(operation, graph.facts);
   if (can_evaluate(operation, graph.facts) && is_worth_keeping(operation, graph.facts)) {
     evaluate_outputs(operation, graph.facts);
+    graph.note_removed(operation, RemovedOperation::Reason::Constant);
   } else {
     mark_if_break(operation, graph.facts);
     graph.operations.add(std::move(operation));

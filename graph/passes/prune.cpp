@@ -4,7 +4,21 @@
 namespace stagewise {
 
 void prune(Graph& graph) {
-  graph = extract(graph, order_operations(graph), graph.inputs, graph.outputs);
+  std::vector<Operation> needed;
+  needed.reserve(graph.operations.size());
+  Table<OperationIndex, bool> is_needed(graph.operations.size());
+  for (const OperationIndex index : order_operations(graph)) {
+    needed.push_back(std::move(graph.operations[index]));
+    is_needed[index] = true;
+  }
+  for (const OperationIndex index : graph.operations.indices()) {
+    if (!is_needed[index]) {
+      graph.note_removed(graph.operations[index], RemovedOperation::Reason::Unused);
+    }
+  }
+  Graph pruned = extract(graph, std::move(needed), graph.inputs, graph.outputs);
+  pruned.removed = std::move(graph.removed);
+  graph = std::move(pruned);
 }
 
 }  // namespace stagewise

@@ -1,103 +1,16 @@
 #include "graph/plan/cut.hpp"
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
-#include "graph/names.hpp"
-#include "graph/ops/registry.hpp"
-#include "graph/plan/balance.hpp"
-#include "graph/plan/typical_shapes.hpp"
+#include "graph/error.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {
 
-/// The named tensors that operations compute. An input is at a boundary already.
-std::vector<OperandIndex> find_cuts(const Graph& graph, const std::vector<std::string>& names) {
-  std::vector<OperandIndex> operands;
-  for (const std::string& name : names) {
-    const OperandIndex operand = with_context(
-        [&] { return fmt::format("cannot cut at {}: among what the outputs need, ", quote(name)); },
-        [&] { return find_operand(graph, name); });
-    if (graph.constant(operand) != nullptr) {
-      fail("cannot cut at {}: it is a constant", quote(name));
-    }
-    if (std::ranges::count(graph.inputs, operand) == 0) {
-      operands.push_back(operand);
-    }
-  }
-  return operands;
-}
-
-/// The groups of the operations that are placed on `backend`. It is shown those alone, and sees the
-/// forced cuts and what other backends read as outputs, so that it fuses nothing across them.
-std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
-                                   const Placement& placement, const Facts& typical,
-                                   const std::vector<OperandIndex>& cuts) {
-  Graph own{graph.names, graph.facts, {}, graph.inputs, graph.outputs};
-  own.outputs.insert(own.outputs.end(), cuts.begin(), cuts.end());
-  Table<OperationIndex, OperationIndex> originals;
-  for (const OperationIndex index : graph.operations.indices()) {
-    const Operation& operation = graph.operations[index];
-    if (placement[index] == &backend) {
-      own.operations.add(operation);
-      originals.add(index);
-    } else {
-      std::ranges::copy(operation.reads(), std::back_inserter(own.outputs));
-      std::ranges::copy(operation.outputs, std::back_inserter(own.inputs));
-    }
-  }
-  std::vector<FusionGroup> groups = backend.fusion_groups(own, typical);
-  for (FusionGroup& group : groups) {
-    for (OperationIndex& operation : group.operations) {
-      operation = originals[operation];
-    }
-  }
-  return groups;
-}
-
-/// The groups of all backends, in an order in which they can run.
-std::vector<FusionGroup> ordered_groups(const Graph& graph, const Placement& placement,
-                                        const Facts& typical,
-                                        const std::vector<OperandIndex>& cuts) {
-  std::vector<FusionGroup> groups;
-  for (const Backend* const backend : std::set(placement.begin(), placement.end())) {
-    std::ranges::move(groups_on(*backend, graph, placement, typical, cuts),
-                      std::back_inserter(groups));
-  }
-  std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
-  return groups;
-}
-
-struct Row {
-  std::vector<Unit> units;
-  Table<OperationIndex, std::size_t> unit_of;
-};
-
-/// A unit for each group. An operation that reads only a tensor's shape joins that tensor's
-/// producer, so that no tensor crosses a cut just to be measured.
-Row make_row(const Graph& graph, const Links& links, const Placement& placement,
-             const std::vector<FusionGroup>& groups) {
-  Row row{.unit_of = Table<OperationIndex, std::size_t>(graph.operations.size())};
-  for (const FusionGroup& group : groups) {
-    const Operation& first = graph.operations[group.operations.front()];
-    const Operator* const rules = find_operator(first);
-    const bool measures =
-        rules != nullptr && rules->data_use == DataUse::ShapeOnly && group.operations.size() == 1 &&
-        links.producer[first.inputs[0]] &&
-        !graph.operations[links.producer[first.inputs[0]]].is_break &&
-        placement[links.producer[first.inputs[0]]] == placement[group.operations.front()];
-    const std::size_t unit =
-        measures ? row.unit_of[links.producer[first.inputs[0]]] : row.units.size();
-    row.units.resize(std::max(row.units.size(), unit + 1));
-    row.units[unit].cost += group.estimated_seconds;
-    for (const OperationIndex operation : group.operations) {
-      row.unit_of[operation] = unit;
-    }
-  }
-  return row;
-}
-
-/// Adds cuts to `part_of` where the backend changes, and around each operation that stands alone.
+/// Adds cuts to `part_of` where they are forced, where the backend changes, and around each
+/// operation that stands alone.
 void add_needed_cuts(const Graph& graph, const Placement& placement, const Row& row,
                      bool keeps_breaks, std::vector<std::size_t>& part_of) {
   std::vector<const Backend*> backends(row.units.size());
@@ -109,51 +22,88 @@ void add_needed_cuts(const Graph& graph, const Placement& placement, const Row& 
     is_alone[unit] =
         is_alone[unit] || backends[unit]->isolates(placed) || (placed.is_break && !keeps_breaks);
   }
-  const std::vector<std::size_t> balanced = part_of;
+  const std::vector<std::size_t> balanced =
+      std::exchange(part_of, std::vector<std::size_t>(part_of.size()));
   for (std::size_t unit = 1; unit < row.units.size(); ++unit) {
-    const bool is_cut = balanced[unit - 1] != balanced[unit] ||
-                        backends[unit - 1] != backends[unit] || is_alone[unit - 1] ||
-                        is_alone[unit];
+    const bool is_cut =
+        balanced[unit - 1] != balanced[unit] || row.units[unit - 1].must_cut_after ||
+        backends[unit - 1] != backends[unit] || is_alone[unit - 1] || is_alone[unit];
     part_of[unit] = part_of[unit - 1] + (is_cut ? 1 : 0);
   }
 }
 
-void count_crossing_bytes(const Links& links, const Facts& typical, Row& row) {
-  std::vector<double> change(row.units.size());
-  for (const OperandIndex operand : typical.indices()) {
-    if (const OperationIndex producer = links.producer[operand]) {
-      std::size_t last_use = row.unit_of[producer];
-      for (const OperationIndex consumer : links.consumers[operand]) {
-        last_use = std::max(last_use, row.unit_of[consumer]);
-      }
-      const Fact& fact = typical[operand];
-      const auto bytes = static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
-      change[row.unit_of[producer]] += bytes;
-      change[last_use] -= bytes;
+const Backend* backend_of(const AssignedStage& stage, const Backends& backends) {
+  const auto found = std::ranges::find(backends, stage.backend, &Backend::name);
+  if (found == backends.end()) {
+    fail("the plan needs the backend {}, which is not available", quote(stage.backend));
+  }
+  return found->get();
+}
+
+/// An operation that no stage names, or names too early, goes where its last input is made.
+Table<OperationIndex, std::size_t> stages_of(const Graph& graph,
+                                             const std::vector<AssignedStage>& stages) {
+  std::unordered_map<std::string, std::size_t> named;
+  for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+    for (const std::string& tensor : stages[stage].tensors) {
+      named[tensor] = stage;
     }
   }
-  double alive = 0;
-  for (std::size_t unit = 0; unit < row.units.size(); ++unit) {
-    alive += change[unit];
-    row.units[unit].bytes_after = alive;
+  Table<OperandIndex, std::size_t> made_in(graph.names.size());
+  Table<OperationIndex, std::size_t> stage_of;
+  for (const Operation& operation : graph.operations) {
+    const auto found = named.find(key_of(graph, operation));
+    std::size_t stage = found != named.end() ? found->second : 0;
+    for (const OperandIndex input : operation.reads()) {
+      stage = std::max(stage, made_in[input]);
+    }
+    for (const OperandIndex output : operation.outputs) {
+      made_in[output] = stage;
+    }
+    stage_of.add(stage);
   }
+  return stage_of;
+}
+
+/// Each operation is a unit, and those of a stage share its time.
+std::vector<Part> follow(const Graph& graph, const Backends& backends, Placement placement,
+                         const CutOptions& options) {
+  const auto stage_of = stages_of(graph, options.assigned);
+  std::vector<std::vector<OperationIndex>> members(options.assigned.size());
+  for (const OperationIndex operation : graph.operations.indices()) {
+    members[stage_of[operation]].push_back(operation);
+  }
+  Row row{.unit_of = Table<OperationIndex, std::size_t>(graph.operations.size())};
+  std::vector<std::size_t> part_of;
+  for (std::size_t stage = 0; stage < members.size(); ++stage) {
+    const AssignedStage& assigned = options.assigned[stage];
+    const Backend* const backend = backend_of(assigned, backends);
+    for (const OperationIndex operation : members[stage]) {
+      if (!backend->decline(graph, graph.operations[operation])) {
+        placement[operation] = backend;
+      }
+      row.unit_of[operation] = row.units.size();
+      row.units.push_back({assigned.seconds / static_cast<double>(members[stage].size())});
+      part_of.push_back(stage);
+    }
+  }
+  return divide(graph, placement, row, std::move(part_of), options.keeps_breaks);
 }
 
 }  // namespace
 
-std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutOptions& options) {
-  const std::vector<OperandIndex> cuts = find_cuts(graph, options.cuts);
-  const Facts typical = typical_facts(graph);
-  const Links links(graph);
-  Row row = make_row(graph, links, placement, ordered_groups(graph, placement, typical, cuts));
-  count_crossing_bytes(links, typical, row);
-  for (const OperandIndex operand : cuts) {
-    row.units[row.unit_of[links.producer[operand]]].must_cut_after = true;
+std::string key_of(const Graph& graph, const Operation& operation) {
+  for (const OperandIndex output : operation.outputs) {
+    if (!graph.names[output].empty()) {
+      return legible(graph.names[output]);
+    }
   }
+  return "";
+}
 
-  // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
-  std::vector<std::size_t> part_of = balance(row.units, options.stages);
-  add_needed_cuts(graph, placement, row, options.keeps_breaks, part_of);
+std::vector<Part> divide(const Graph& graph, const Placement& placement, const Row& row,
+                         std::vector<std::size_t> part_of, bool keeps_breaks) {
+  add_needed_cuts(graph, placement, row, keeps_breaks, part_of);
   std::vector<Part> parts(part_of.empty() ? 0 : part_of.back() + 1);
   for (std::size_t unit = 0; unit < part_of.size(); ++unit) {
     parts[part_of[unit]].estimated_seconds += row.units[unit].cost;
@@ -164,6 +114,16 @@ std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutO
     part.operations.push_back(operation);
   }
   return parts;
+}
+
+std::vector<Part> cut(const Graph& graph, const Backends& backends, const CutOptions& options) {
+  const Placement placement = place(graph, backends);
+  if (!options.assigned.empty()) {
+    return follow(graph, backends, placement, options);
+  }
+  const Row row = make_row(graph, placement, options.cuts);
+  // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
+  return divide(graph, placement, row, balance(row.units, options.stages), options.keeps_breaks);
 }
 
 }  // namespace stagewise

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/plan/placement.hpp"
 #include "graph/plan/planner.hpp"
+#include "graph/plan/row.hpp"
 
 namespace stagewise {
 
@@ -13,6 +13,14 @@ struct Part {
 };
 
 /// Divides the operations into parts, each on one backend, none of which reads from a later one.
-std::vector<Part> cut(const Graph& graph, const Placement& placement, const CutOptions& options);
+std::vector<Part> cut(const Graph& graph, const Backends& backends, const CutOptions& options);
+
+/// Likewise, given the part of each unit, to which it adds the cuts that must be made.
+std::vector<Part> divide(const Graph& graph, const Placement& placement, const Row& row,
+                         std::vector<std::size_t> part_of, bool keeps_breaks = false);
+
+/// What an `AssignedStage` knows the operation by: its first named output, since nodes' own names
+/// may repeat.
+std::string key_of(const Graph& graph, const Operation& operation);
 
 }  // namespace stagewise

@@ -6,7 +6,7 @@
 
 #include <stagewise/tensor.hpp>
 
-#include "graph/index.hpp"
+#include "graph/graph.hpp"
 #include "graph/plan/scheduling.hpp"
 
 namespace stagewise {
@@ -66,6 +66,8 @@ struct Plan {
   std::map<std::string, Port> outputs;
   /// Each is read by some subgraph.
   std::vector<State> states;
+  /// The operations that are in no subgraph.
+  std::vector<RemovedOperation> removed;
 
   /// The place of an output in `outputs`.
   std::size_t result_position(const std::string& name) const {

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "graph/plan/cut.hpp"
-#include "graph/plan/placement.hpp"
 #include "graph/plan/wiring.hpp"
 
 namespace stagewise {
 
 Partition make_plan(Graph graph, const Backends& backends, const CutOptions& options) {
-  std::vector<Part> parts = cut(graph, place(graph, backends), options);
+  std::vector<Part> parts = cut(graph, backends, options);
   // Outputs that are constants or inputs pass through the last part.
   const Links links(graph);
   const bool passes_some = std::ranges::any_of(

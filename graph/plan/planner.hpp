@@ -5,6 +5,15 @@
 
 namespace stagewise {
 
+/// A stage that was decided earlier. It holds whatever a later release fuses or folds differently.
+struct AssignedStage {
+  std::string backend;
+  /// The `key_of` each of its operations.
+  std::vector<std::string> tensors;
+  /// For one request on one core.
+  double seconds = 0;
+};
+
 struct CutOptions {
   /// How many balanced parts to make; 0 leaves it to the planner.
   std::size_t stages = 0;
@@ -12,6 +21,8 @@ struct CutOptions {
   std::vector<std::string> cuts;
   /// Break operations stay with their neighbours, and the backend runs them in turn.
   bool keeps_breaks = false;
+  /// If there are any, they stand in place of `stages` and `cuts`.
+  std::vector<AssignedStage> assigned;
 };
 
 /// A plan, and the graph of each of its subgraphs, whose inputs and outputs are its ports.

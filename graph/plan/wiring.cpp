@@ -30,6 +30,7 @@ class Wiring {
 
   Partition partition() const {
     Partition result;
+    result.plan.removed = graph_.removed;
     for (const OperandIndex input : graph_.inputs) {
       result.plan.inputs[graph_.names[input]] = readers_[input];
     }

@@ -30,9 +30,7 @@ class FolderSink : public Sink {
 
 class StackSink : public Sink {
  public:
-  StackSink(const fs::path& array, const fs::path& names) : array_(array), names_(names) {
-    names_.append("");  // So that a folder that cannot be written to is found out at once.
-  }
+  StackSink(const fs::path& array, const fs::path& names) : array_(array), names_(names) {}
 
   void take(const Subject& /*subject*/, const Tensors& outputs) override {
     if (outputs.empty()) {
@@ -84,32 +82,6 @@ class StackSink : public Sink {
 
 }  // namespace
 
-Originals::Originals(const std::vector<Job>& jobs, const std::vector<fs::path>& others) {
-  std::error_code missing;
-  for (const fs::path& file : others) {
-    files_.insert(fs::canonical(file, missing));
-  }
-  for (const Job& job : jobs) {
-    files_.insert(fs::canonical(job.file, missing));
-  }
-}
-
-void Originals::protect_from(const fs::path& result) const {
-  std::error_code missing;
-  if (const fs::path existing = fs::canonical(result, missing);
-      !missing && files_.contains(existing)) {
-    fail("a result would replace the input {}; choose another place with -o",
-         printable(result.string()));
-  }
-}
-
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  if (!folder.empty() && !fs::create_directories(folder, error) && error) {
-    fail("cannot make the folder {}: {}", printable(folder.string()), error.message());
-  }
-}
-
 std::unique_ptr<Sink> make_folder_sink(const fs::path& folder, const std::vector<Job>& jobs,
                                        const Originals& originals) {
   make_folder(folder);
@@ -134,13 +106,8 @@ std::unique_ptr<Sink> make_stack_sink(const fs::path& file, const std::vector<Te
     fail("output {} is a sequence, which an .npy cannot hold", quote(outputs[0].name));
   }
   const fs::path names = fs::path(file).replace_extension(".rows.txt");
-  for (const fs::path& result : {file, names}) {
-    originals.protect_from(result);
-    if (fs::is_directory(result)) {
-      fail("{} is a folder", printable(result.string()));
-    }
-  }
-  make_folder(file.parent_path());
+  originals.prepare_for(file);
+  originals.prepare_for(names);
   return std::make_unique<StackSink>(file, names);
 }
 

@@ -5,38 +5,12 @@
 #include <deque>
 #include <fstream>
 
-#include "graph/error.hpp"
-#include "libpipeline/cli/jobs.hpp"
-#include "libpipeline/cli/json.hpp"
+#include "libpipeline/cli/places.hpp"
 #include "libpipeline/cli/progress.hpp"
+#include "libpipeline/io/json.hpp"
 
 namespace stagewise::cli {
 namespace {
-
-/// Requests are held in memory, so that no reading is timed.
-constexpr std::size_t most_requests = 256;
-
-/// Those from files have run once, so that one that fails is named.
-std::vector<Tensors> make_requests(Pipeline& pipeline, const Command& command) {
-  const io::InputReader reader = make_reader(pipeline, command);
-  if (command.inputs.empty()) {
-    return {random_request(pipeline, command, reader.shared())};
-  }
-  if (!command.shapes.empty()) {
-    fail("--shape is for random inputs, and cannot go with input files");
-  }
-  std::vector<Job> jobs = list_jobs(command.inputs);
-  if (jobs.size() > most_requests) {
-    fmt::print(stderr, "using the first {} of {} inputs\n", most_requests, jobs.size());
-    jobs.resize(most_requests);
-  }
-  std::vector<Tensors> requests;
-  for (const Job& job : jobs) {
-    with_context([&] { return job.label() + ": "; },
-                 [&] { pipeline.run(requests.emplace_back(job.read(reader))); });
-  }
-  return requests;
-}
 
 struct Measurement {
   /// Sorted, in seconds.
@@ -92,30 +66,21 @@ double peak_rss_mb() {
   return kibibytes / 1024;
 }
 
-}  // namespace
+void print_json(const Measurement& measured, const Options& options, double load_ms) {
+  const io::Json json{
+      {"throughput", measured.throughput()},
+      {"latency_ms", {{"p50", measured.latency_ms(0.5)}, {"p99", measured.latency_ms(0.99)}}},
+      {"load_ms", load_ms},
+      {"peak_rss_mb", peak_rss_mb()},
+      {"requests", measured.latencies.size()},
+      {"stages", options.stages},
+      {"threads", options.threads},
+      {"in_flight", options.in_flight}};
+  fmt::print("{}\n", io::to_text(json, 2));
+}
 
-int bench(const Command& command) {
-  const Clock::time_point start = Clock::now();
-  Pipeline pipeline = load(command.model, command.options);
-  const double load_ms = 1000 * seconds_since(start);
-  const std::vector<Tensors> requests = make_requests(pipeline, command);
-  const RequestOptions asked{.outputs = command.outputs};
-  stream(pipeline, requests, asked, std::min(command.seconds / 4, 1.0));
-  const Measurement measured = stream(pipeline, requests, asked, command.seconds);
-
+void print_text(const Measurement& measured, const Pipeline& pipeline, double load_ms) {
   const Options& options = pipeline.options();
-  if (command.json) {
-    print_json(
-        {{"throughput", measured.throughput()},
-         {"latency_ms", {{"p50", measured.latency_ms(0.5)}, {"p99", measured.latency_ms(0.99)}}},
-         {"load_ms", load_ms},
-         {"peak_rss_mb", peak_rss_mb()},
-         {"requests", measured.latencies.size()},
-         {"stages", options.stages},
-         {"threads", options.threads},
-         {"in_flight", options.in_flight}});
-    return 0;
-  }
   fmt::print("stages {}, threads {}, in flight {}\n", options.stages, options.threads,
              options.in_flight);
   fmt::print("throughput   {:.1f} requests/s ({} in {:.2f} s)\n", measured.throughput(),
@@ -123,6 +88,33 @@ int bench(const Command& command) {
   fmt::print("latency      p50 {:.3f} ms, p99 {:.3f} ms\n", measured.latency_ms(0.5),
              measured.latency_ms(0.99));
   fmt::print("load         {:.0f} ms\npeak memory  {:.0f} MiB\n", load_ms, peak_rss_mb());
+  fmt::print("\n{}", pipeline.report().summary());
+}
+
+}  // namespace
+
+int bench(const Command& command) {
+  const Clock::time_point start = Clock::now();
+  Pipeline pipeline = load(command.model, command.options);
+  const double load_ms = 1000 * seconds_since(start);
+  const std::vector<Job> jobs = list_jobs(command.inputs);
+  const io::InputReader reader = make_reader(pipeline, command);
+  prepare_reports(command, Originals(command, jobs, reader));
+  const std::vector<Tensors> requests = sample_requests(pipeline, command, jobs, reader);
+  const auto measure = [&](double seconds) {
+    if (!command.reports.empty() || !command.json) {
+      pipeline.start_profiling(command.reports.empty() ? ProfileDetail::Stages
+                                                       : ProfileDetail::Kernels);
+    }
+    return stream(pipeline, requests, {.outputs = command.outputs}, seconds);
+  };
+  measure(std::min(command.seconds / 4, 1.0));
+  const Measurement measured = measure(command.seconds);
+  command.json ? print_json(measured, pipeline.options(), load_ms)
+               : print_text(measured, pipeline, load_ms);
+  if (!command.reports.empty()) {
+    save_reports(command, pipeline.report());
+  }
   return 0;
 }
 

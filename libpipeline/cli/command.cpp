@@ -31,11 +31,15 @@ constexpr const char* run_examples = R"(Examples:
 constexpr const char* bench_examples = R"(Examples:
   stagewise bench resnet50.onnx --stages 4 --seconds 10
   stagewise bench resnet50.onnx --in-flight 1
+  stagewise bench resnet50.onnx --stages 4 --report report.html
   stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json)";
 
 constexpr const char* plan_examples = R"(Examples:
   stagewise plan resnet50.onnx --stages 4
-  stagewise plan resnet50.onnx --cut relu_21 --json)";
+  stagewise plan resnet50.onnx --cut relu_21 --json
+  stagewise plan resnet50.onnx --measure --stages 4 -o plan.json
+  stagewise plan resnet50.onnx --measure --hosts 8 --memory 64MiB
+  stagewise plan resnet50.onnx --plan plan.json --export parts/)";
 
 constexpr const char* verify_examples = R"(Examples:
   stagewise verify resnet50.onnx cat.jpg --stages 4
@@ -54,6 +58,11 @@ CLI::Validator number_that_is(const std::string& wanted, bool (*test)(double)) {
 
 CLI::Validator positive() {
   return number_that_is("a number above 0", [](double value) { return value > 0; });
+}
+
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); },
+          ""};
 }
 
 /// Makes an error of `parse` one of the command line.
@@ -88,6 +97,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->type_name("N");
   add_repeated(sub, "--cut", options.cuts, "Cut at this tensor; may be repeated")
       ->type_name("TENSOR");
+  sub.add_option("--plan", options.plan, "Cut as this file from `stagewise plan -o` says")
+      ->check(not_empty())
+      ->type_name("FILE");
   add_repeated(sub, "--inputs", options.inputs, "Start at these tensors of the model")
       ->delimiter(',')
       ->type_name("A,B");
@@ -168,6 +180,57 @@ void add_shape_option(CLI::App& app, Command& command) {
       ->type_name("NAME=1x3x224x224");
 }
 
+void add_report_option(CLI::App& app, Command& command) {
+  add_repeated(app, "--report", command.reports,
+               "Save the runtime graph as .html, .json, .trace.json, .dot, .svg or .onnx; may be "
+               "repeated")
+      ->type_name("FILE");
+}
+
+void add_plan_options(CLI::App& app, Command& command) {
+  app.add_flag("--json", command.json, "Print JSON");
+  app.add_option("-o,--output", command.output, "Save the plan, for --plan")
+      ->check(not_empty())
+      ->type_name("FILE");
+  app.add_option("--export", command.export_folder,
+                 "Write each stage as an ONNX file, and the YAML that joins them")
+      ->check(not_empty())
+      ->type_name("DIR");
+
+  app.option_defaults()->group("Measuring");
+  CLI::Option* const measure =
+      app.add_flag("--measure", command.measures, "Time each kernel, and cut by those times")
+          ->excludes("--plan");
+  app.add_option("--seconds", command.seconds, "How long to measure each backend (5)")
+      ->check(positive())
+      ->type_name("S");
+  app.add_option("--hosts", command.hosts,
+                 "Plan for the machines in this YAML file, or for N like this one")
+      ->check(not_empty())
+      ->type_name("FILE|N");
+  const auto set_memory = [&command](const std::string& text) {
+    command.memory = parsed("--memory", text, io::parse_bytes);
+    if (command.memory == 0) {
+      throw CLI::ValidationError("--memory", "it must be above 0");
+    }
+  };
+  app.add_option_function<std::string>("--memory", set_memory, "The most that each host may use")
+      ->type_name("SIZE");
+  const auto set_goal = [&command](const std::string& goal) {
+    command.wants_latency = goal == "latency";
+  };
+  app.add_option_function<std::string>(
+         "--goal", set_goal, "The highest rate (the default), or the fastest lone request")
+      ->check(CLI::IsMember({"throughput", "latency"}).description(""))
+      ->type_name("throughput|latency");
+  add_shape_option(app, command);
+  add_input_options(app, command);
+  for (const char* const name :
+       {"--seconds", "--hosts", "--memory", "--goal", "--shape", "--input", "INPUT"}) {
+    app.get_option(name)->needs(measure);
+  }
+}
+
 VideoOptions parse_frame_size(const std::string& text) {
   const Shape sides = parse_shape(text);
   if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) {
@@ -226,6 +289,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   CLI::App& running = add_command(app, "run", "Run a model on files", run_examples, command, run);
   add_input_options(running, command);
   add_video_options(running, command);
+  add_report_option(running, command);
   running
       .add_option(
           "-o,--output", command.output,
@@ -244,13 +308,15 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
       add_command(app, "bench", "Measure throughput and latency", bench_examples, command, bench);
   add_input_options(timing, command);
   add_shape_option(timing, command);
+  add_report_option(timing, command);
   timing.add_option("--seconds", command.seconds, "How long to measure, after a warm-up (5)")
       ->check(positive())
       ->type_name("S");
   timing.add_flag("--json", command.json, "Print JSON");
 
-  add_command(app, "plan", "Show how a model is cut", plan_examples, command, plan)
-      .add_flag("--json", command.json, "Print JSON");
+  add_plan_options(add_command(app, "plan", "Show, measure, save or export the cuts", plan_examples,
+                               command, plan),
+                   command);
 
   CLI::App& checking = add_command(app, "verify", "Check results against the plain evaluation",
                                    verify_examples, command, verify);

@@ -32,7 +32,7 @@ struct Command {
 
   /// Of a pipeline file; if empty, all. For a model they are among the options.
   std::vector<std::string> outputs;
-  /// A folder, a .jsonl or .npy file, or "-".
+  /// A folder, a .jsonl or .npy file, or "-"; for `plan`, the file to save.
   std::string output;
   std::string labels;
   int top = 5;
@@ -41,6 +41,15 @@ struct Command {
   std::vector<std::string> shapes;
   double seconds = 5;
   bool json = false;
+  std::vector<std::string> reports;
+
+  bool measures = false;
+  /// A file, or a number.
+  std::string hosts;
+  /// Of each host; 0 for no limit.
+  std::int64_t memory = 0;
+  bool wants_latency = false;
+  std::string export_folder;
 };
 
 /// The command, or the exit status where the line was wrong or only asked for help.

@@ -30,6 +30,11 @@ std::vector<TensorInfo> wanted_outputs(const Pipeline& pipeline, const Command& 
 /// `request`, with seeded random tensors for the inputs that it lacks, in the command's shapes.
 Tensors random_request(const Pipeline& pipeline, const Command& command, Tensors request);
 
+/// Requests to time, held in memory so that no reading is: those of the first jobs, each of which
+/// has run once so that one that fails is named; or with no input files, a random one.
+std::vector<Tensors> sample_requests(Pipeline& pipeline, const Command& command,
+                                     std::span<const Job> jobs, const io::InputReader& reader);
+
 /// A reader for the pipeline's inputs, with the command's shared inputs loaded.
 io::InputReader make_reader(const Pipeline& pipeline, const Command& command);
 

@@ -1,83 +1,121 @@
 // `stagewise plan`
 
-#include "graph/error.hpp"
-#include "libpipeline/cli/command.hpp"
-#include "libpipeline/cli/json.hpp"
-#include "libpipeline/signature.hpp"
+#include <algorithm>
+
+#include "libpipeline/backends/available.hpp"
+#include "libpipeline/cli/places.hpp"
+#include "libpipeline/cli/plan_text.hpp"
+#include "libpipeline/io/scalars.hpp"
+#include "libpipeline/loaded_model.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/planning/planning.hpp"
 
 namespace stagewise::cli {
 namespace {
 
-Json to_json(const StagePort& port) {
-  return {{"stage", port.stage}, {"port", port.port}};
+Target target_of(const Command& command, const Backends& backends, int threads) {
+  Target target{.machine = usual_host(threads, backends.size()),
+                .goal = command.wants_latency ? Goal::Latency : Goal::Throughput};
+  if (command.memory > 0) {
+    target.machine.memory = static_cast<double>(command.memory);
+  }
+  if (command.hosts.empty()) {
+    return target;
+  }
+  std::vector<std::string> names(backends.size());
+  std::ranges::transform(backends, names.begin(), &Backend::name);
+  const bool is_count = command.hosts.find_first_not_of("0123456789") == std::string::npos;
+  target.cluster = is_count ? equal_hosts(io::parse_integer(command.hosts), target.machine)
+                            : read_hosts(command.hosts, target.machine, names);
+  return target;
 }
 
-Json to_json(const PlanInfo& plan) {
-  Json json{{"stages", Json::array()}, {"inputs", Json::object()}, {"outputs", Json::object()}};
-  for (const StageInfo& stage : plan.stages) {
-    json["stages"].push_back({{"backend", stage.backend},
-                              {"nodes", stage.nodes},
-                              {"inputs", stage.inputs},
-                              {"outputs", stage.outputs},
-                              {"estimated_share", stage.estimated_share}});
-  }
-  for (const auto& [name, ports] : plan.inputs) {
-    Json& entries = json["inputs"][name] = Json::array();
-    for (const StagePort& port : ports) {
-      entries.push_back(to_json(port));
+/// Plans one model.
+class Planner {
+ public:
+  explicit Planner(const Command& command)
+      : command_(command),
+        cutting_(cutting_of(command.model, command.options)),
+        jobs_(list_jobs(command.inputs)),
+        pipeline_(open()),
+        reader_(make_reader(*pipeline_, command)),
+        originals_(command, jobs_, reader_) {}
+
+  void run() {
+    if (!command_.output.empty()) {
+      originals_.prepare_for(command_.output);
+    }
+    make_folder(command_.export_folder);
+    const std::optional<SavedPlan> saved = decide();
+    if (!command_.output.empty()) {
+      write_plan(command_.output, *saved);
+    }
+    const SavedPlan* const followed = saved ? &*saved : nullptr;
+    command_.json ? print_plan_as_json(pipeline_->plan(), followed)
+                  : print_plan(*pipeline_, followed);
+    pipeline_.reset();
+    if (!command_.export_folder.empty()) {
+      export_stages(command_.model, cutting_, backends_, command_.export_folder,
+                    [this](const auto& file) { originals_.prepare_for(file); });
     }
   }
-  for (const auto& [name, port] : plan.outputs) {
-    json["outputs"][name] = to_json(port);
+
+ private:
+  Pipeline open() const {
+    return load_model(command_.model, backends_, command_.options, cutting_);
   }
-  json["parameters"] = Json::object();
-  for (const auto& [name, group] : plan.parameters) {
-    Json& entry = json["parameters"][name] = {{"stages", group.stages}, {"weights", Json::array()}};
-    for (const TensorInfo& weight : group.weights) {
-      entry["weights"].push_back(weight.name);
+
+  std::optional<SavedPlan> decide() {
+    if (command_.measures) {
+      return measure_and_choose();
     }
+    if (!command_.options.plan.empty()) {
+      SavedPlan read = read_plan(command_.options.plan, command_.model);
+      if (read.inputs == cutting_.inputs && read.outputs == cutting_.outputs) {
+        return read;
+      }
+    }
+    return command_.output.empty()
+               ? std::nullopt
+               : std::optional(estimated_plan(command_.model, cutting_, backends_));
   }
-  return json;
-}
 
-void print_ports(std::string_view role, const TensorInfo& info, std::string_view arrow,
-                 const std::vector<StagePort>& ports) {
-  std::string list;
-  for (const StagePort& port : ports) {
-    list += fmt::format("{}stage {} port {}", list.empty() ? "" : ", ", port.stage, port.port);
+  SavedPlan measure_and_choose() {
+    const int threads = pipeline_->options().threads;
+    const Target target = target_of(command_, backends_, threads);
+    const std::vector<Tensors> requests = sample_requests(*pipeline_, command_, jobs_, reader_);
+    pipeline_.reset();  // So that the weights are in memory only once.
+    const Measurements measured =
+        measure(command_.model, cutting_, backends_, threads, requests, command_.seconds);
+    SavedPlan chosen = measured_plan(command_.model, cutting_, backends_, measured, target);
+    cutting_ = chosen.cutting();
+    pipeline_ = open();
+    return chosen;
   }
-  fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
-             list.empty() ? "unused" : list);
-}
 
-void print_plan(const Pipeline& pipeline) {
-  const PlanInfo& plan = pipeline.plan();
-  for (const TensorInfo& input : pipeline.inputs()) {
-    print_ports("input", input, "->", plan.inputs.at(input.name));
-  }
-  for (std::size_t index = 0; index < plan.stages.size(); ++index) {
-    const StageInfo& stage = plan.stages[index];
-    fmt::print("stage {} on {}: {} node{}, {:.0f}% of the estimated cost\n", index, stage.backend,
-               stage.nodes.size(), stage.nodes.size() == 1 ? "" : "s", 100 * stage.estimated_share);
-    fmt::print("  reads {}\n  gives {}\n", quote_all(stage.inputs), quote_all(stage.outputs));
-  }
-  for (const TensorInfo& output : pipeline.outputs()) {
-    print_ports("output", output, "<-", {plan.outputs.at(output.name)});
-  }
-  for (const auto& [name, group] : plan.parameters) {
-    fmt::print("parameter group {}: {} weights\n", quote(name), group.weights.size());
-  }
-}
+  const Command& command_;
+  Backends backends_ = available_backends();
+  Cutting cutting_;
+  std::vector<Job> jobs_;
+  std::optional<Pipeline> pipeline_;
+  io::InputReader reader_;
+  Originals originals_;
+};
 
 }  // namespace
 
 int plan(const Command& command) {
-  const Pipeline pipeline = load(command.model, command.options);
-  if (command.json) {
-    print_json(to_json(pipeline.plan()));
-  } else {
-    print_plan(pipeline);
+  if (!is_pipeline_file(command.model)) {
+    Planner(command).run();
+    return 0;
   }
+  if (command.measures || !command.output.empty() || !command.export_folder.empty()) {
+    fail(
+        "--measure, -o and --export are for one model. Plan each of a pipeline's models, and name "
+        "the file in that module's \"plan\"");
+  }
+  const Pipeline pipeline = load(command.model, command.options);
+  command.json ? print_plan_as_json(pipeline.plan(), nullptr) : print_plan(pipeline, nullptr);
   return 0;
 }
 

@@ -27,7 +27,9 @@ void catch_signals() {
 
 std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipeline& pipeline,
                                               const std::vector<Job>& jobs,
-                                              std::vector<fs::path> other_inputs) {
+                                              const io::InputReader& reader) {
+  const Originals originals(command, jobs, reader);
+  prepare_reports(command, originals);
   const std::vector<TensorInfo> outputs = wanted_outputs(pipeline, command);
   std::vector<std::unique_ptr<Sink>> sinks;
   if (command.output.empty() || !command.labels.empty()) {
@@ -36,8 +38,6 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
   if (command.output.empty()) {
     return sinks;
   }
-  other_inputs.insert(other_inputs.end(), {command.model, command.labels});
-  const Originals originals(jobs, other_inputs);
   const std::string ending = io::lower_case(fs::path(command.output).extension().string());
   if (command.output == "-" && !sinks.empty()) {
     fail("--labels and `-o -` cannot share standard output");
@@ -59,11 +59,14 @@ class Runner {
         jobs_(command.video ? std::vector<Job>() : list_jobs(command.inputs, command.output)),
         pipeline_(load(command.model, command.options)),
         reader_(make_reader(pipeline_, command)),
-        sinks_(make_sinks(command, pipeline_, jobs_, reader_.shared_files())) {}
+        sinks_(make_sinks(command, pipeline_, jobs_, reader_)) {}
 
   int run() {
     const Clock::time_point start = Clock::now();
     catch_signals();
+    if (!command_.reports.empty()) {
+      pipeline_.start_profiling();
+    }
     std::future<void> feeding = std::async(std::launch::async, [this] { feed(); });
     try {
       report_all();
@@ -76,6 +79,9 @@ class Runner {
     }
     if (tally_.all() > 1) {
       fmt::print(stderr, "{}", tally_.describe(seconds_since(start)));
+    }
+    if (!command_.reports.empty()) {
+      save_reports(command_, pipeline_.report());
     }
     feeding.get();
     constexpr int signal_status = 128;

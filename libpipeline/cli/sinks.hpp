@@ -1,8 +1,7 @@
 #pragma once
 
-#include <set>
-
 #include "libpipeline/cli/feed.hpp"
+#include "libpipeline/cli/places.hpp"
 
 /// Where the results of `stagewise run` go.
 namespace stagewise::cli {
@@ -16,17 +15,6 @@ class Sink {
   /// Then sees every request, however it ended. What it throws ends the run.
   virtual void record(const Subject& /*subject*/, const Result& /*result*/) {}
   virtual void finish() {}
-};
-
-/// The files that a run reads, none of which a result may replace.
-class Originals {
- public:
-  Originals(const std::vector<Job>& jobs, const std::vector<std::filesystem::path>& others);
-
-  void protect_from(const std::filesystem::path& result) const;
-
- private:
-  std::set<std::string> files_;
 };
 
 /// An .npz for each request.
@@ -44,8 +32,5 @@ std::unique_ptr<Sink> make_json_lines_sink(const std::filesystem::path& file,
 
 /// Text for people, on standard output: the top classes if the command has labels, or a summary.
 std::unique_ptr<Sink> make_text_sink(const Command& command, std::vector<TensorInfo> outputs);
-
-/// Makes it, and those above it, if need be. An empty path is the current folder.
-void make_folder(const std::filesystem::path& folder);
 
 }  // namespace stagewise::cli

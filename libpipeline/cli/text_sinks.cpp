@@ -4,9 +4,9 @@
 
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
-#include "libpipeline/cli/json.hpp"
 #include "libpipeline/cli/sinks.hpp"
 #include "libpipeline/cli/summary.hpp"
+#include "libpipeline/io/json.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -66,18 +66,18 @@ void append_tensor(std::string& line, const Tensor& tensor) {
 std::string to_line(const Subject& subject, const Result& result) {
   std::string line = subject.frame              ? fmt::format(R"({{"frame":{})", *subject.frame)
                      : subject.job.file.empty() ? R"({"input":null)"
-                                                : R"({"input":)" + json_string(subject.job.file);
+                                                : R"({"input":)" + io::to_text(subject.job.file);
   if (result.error) {
     return line + (result.error->kind() == ErrorKind::Dropped
                        ? R"(,"dropped":true})"
-                       : R"(,"error":)" + json_string(result.error->what()) + '}');
+                       : R"(,"error":)" + io::to_text(result.error->what()) + '}');
   }
   if (subject.frame) {
     line += fmt::format(R"(,"age_ms":{:.1f})", 1000 * seconds_since(subject.arrival));
   }
   line += R"(,"outputs":{)";
   for (const auto& output : result.outputs) {
-    line += (line.ends_with('{') ? "" : ",") + json_string(output.first) + ':';
+    line += (line.ends_with('{') ? "" : ",") + io::to_text(output.first) + ':';
     append_tensor(line, output.second);
   }
   return line + "}}";

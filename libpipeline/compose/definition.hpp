@@ -60,7 +60,7 @@ struct Model;
 using StandIns = std::vector<std::shared_ptr<const Definition>>;
 
 std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
-                                               const StandIns& stand_ins);
+                                               CutOptions cuts, const StandIns& stand_ins);
 
 std::shared_ptr<const Definition> define_function(Signature signature, Function function,
                                                   const FunctionOptions& options);

@@ -38,6 +38,20 @@ class MemberProgram : public Program {
 
   bool is_predictable() const override { return inner_->is_predictable(); }
 
+  ProgramInfo describe() const override {
+    ProgramInfo info = inner_->describe();
+    const std::string prefix = module_ + '.';
+    for (NodeInfo& node : info.nodes) {
+      for (std::string& name : node.names) {
+        name.insert(0, prefix);
+      }
+    }
+    for (RemovedOperation& operation : info.removed) {
+      operation.name.insert(0, prefix);
+    }
+    return info;
+  }
+
  private:
   std::string module_;
   std::shared_ptr<const Program> inner_;
@@ -119,6 +133,12 @@ OutputPort& output_of(Plan& plan, const Member& member, const std::string& name)
 /// Adds the member's subgraphs to the plan, and joins them to their sources, which are there.
 void splice(Plan& plan, Member& member, const Table<ModuleIndex, Member>& members) {
   member.first_stage = plan.subgraphs.size();
+  if (member.demand.outputs.empty()) {
+    plan.removed.push_back({member.instance.name, "module"});
+  }
+  for (const RemovedOperation& operation : member.plan.removed) {
+    plan.removed.emplace_back(operation).name.insert(0, member.instance.name + '.');
+  }
   for (Subgraph subgraph : member.plan.subgraphs) {
     for (std::string& node : subgraph.nodes) {
       node.insert(0, member.instance.name + '.');

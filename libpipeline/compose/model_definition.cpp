@@ -1,13 +1,13 @@
 #include <algorithm>
 
+#include "graph/error.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/plan/placement.hpp"
-#include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "libpipeline/backends/available.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/compose/scheduling.hpp"
-#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
@@ -20,17 +20,19 @@ Signature signature_of(Model copy, const Backends& backends) {
 
 class ModelDefinition : public Definition {
  public:
-  ModelDefinition(Model model, const ModelOptions& options, StandIns stand_ins, Backends backends)
+  ModelDefinition(Model model, const ModelOptions& options, CutOptions cuts, StandIns stand_ins,
+                  Backends backends)
       : Definition(signature_of(model, backends)),
         model_(std::move(model)),
         stand_ins_(std::move(stand_ins)),
         backends_(std::move(backends)),
-        cuts_(cut_options(options.stages, options.cuts)),
+        cuts_(std::move(cuts)),
         batching_(options.batching),
         scheduling_(scheduling_of(
             {.concurrency = options.concurrency, .cores = options.cores, .batching = batching_},
             signature())) {
-    if (batching_.size > 1 && (cuts_.stages > 1 || !cuts_.cuts.empty() || !stand_ins_.empty())) {
+    const bool is_cut = cuts_.stages > 1 || !cuts_.cuts.empty() || cuts_.assigned.size() > 1;
+    if (batching_.size > 1 && (is_cut || !stand_ins_.empty())) {
       fail("a model that is batched runs as one stage, so it cannot be cut or have replacements");
     }
     cuts_.keeps_breaks = batching_.size > 1;
@@ -103,12 +105,13 @@ class ModelDefinition : public Definition {
 }  // namespace
 
 std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
-                                               const StandIns& stand_ins) {
-  Backends backends{make_cpu_backend()};
+                                               CutOptions cuts, const StandIns& stand_ins) {
+  Backends backends = available_backends();
   if (!stand_ins.empty()) {
     backends.insert(backends.begin(), make_stand_in_backend(stand_ins));
   }
-  return std::make_shared<ModelDefinition>(std::move(model), options, stand_ins, backends);
+  return std::make_shared<ModelDefinition>(std::move(model), options, std::move(cuts), stand_ins,
+                                           backends);
 }
 
 }  // namespace stagewise

@@ -5,12 +5,14 @@
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/planning/cutting.hpp"
 
 namespace stagewise {
 namespace {
 
 Module model_module(Model model, const ModelOptions& options, Recipe::Model recipe) {
-  take_part(model, options.inputs, options.outputs);
+  const Cutting cutting = cutting_of(recipe.file, options);
+  take_part(model, cutting.inputs, cutting.outputs);
   model.unused_inputs.clear();  // As a module, it has no such ports.
   StandIns stand_ins;
   for (const Blueprint::Part& replaced : replace_nodes(model.graph, options.replace)) {
@@ -19,7 +21,8 @@ Module model_module(Model model, const ModelOptions& options, Recipe::Model reci
   }
   recipe.options = options;
   recipe.options.replace.clear();
-  return ModuleAccess::make(define_model(std::move(model), options, stand_ins),
+  recipe.options.plan = absolute_or_empty(options.plan);
+  return ModuleAccess::make(define_model(std::move(model), options, cutting.cuts, stand_ins),
                             {std::move(recipe)});
 }
 

@@ -197,6 +197,9 @@ ModelOptions read_model_options(const Entry& module) {
   ModelOptions options{.cuts = module["cuts"].texts(),
                        .inputs = module["from"].texts(),
                        .outputs = module["to"].texts()};
+  if (const Entry* const plan = module.find("plan")) {
+    options.plan = plan->path();
+  }
   read_count(module, "stages", options.stages, limits::stages);
   read_scheduling(module, options);
   return options;

@@ -83,6 +83,9 @@ class Writer {
     entry.set("model", model.graph ? side_file(encode_model(*model.graph), ".onnx")
                                    : path_entry(model.file));
     write_options(entry, model.options);
+    if (!model.options.plan.empty()) {
+      entry.set("plan", path_entry(model.options.plan));
+    }
     Entry replaced;
     for (const auto& [node, recipe] : model.replaced) {
       replaced.set(node, module_entry(*recipe));

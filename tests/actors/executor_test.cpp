@@ -196,7 +196,7 @@ TEST_CASE("a failed request names its stage, runs no further and fails alone") {
     CHECK_REFUSED(results[1].get(), "stage 1, it broke");
     CHECK_REFUSED(results[2].get(), "refused");
     CHECK_EQ(answer(std::move(results[3])), 3);
-    CHECK_EQ(rig.deployment->runs(SubgraphIndex(2)), 2);
+    CHECK_EQ(rig.deployment->counts(SubgraphIndex(2)).requests, 2);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <stagewise/stagewise.hpp>
 
 #include "tests/support/checks.hpp"
+#include "tests/support/control_flow.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/ways.hpp"
 
@@ -12,38 +13,6 @@ namespace stagewise::test {
 namespace {
 
 using Cases = std::vector<std::pair<Tensors, Tensors>>;
-
-/// A body reads the outer graph's tensors by name. Its own get names that those do not have.
-struct Body : Sketch {
-  explicit Body(std::string own_prefix) : prefix(std::move(own_prefix)) {}
-
-  OperandIndex outer(const std::string& name) {
-    outer_names.push_back(name);
-    return graph.add_operand(name);
-  }
-  OperandIndex formal() {
-    return graph.inputs.emplace_back(graph.add_operand(std::to_string(graph.names.size())));
-  }
-
-  std::shared_ptr<const Graph> giving(const std::vector<OperandIndex>& outputs) {
-    graph.outputs = outputs;
-    for (std::string& name : graph.names) {
-      name = std::ranges::count(outer_names, name) > 0 ? name : prefix + name;
-    }
-    return std::make_shared<const Graph>(graph);
-  }
-
-  std::string prefix;
-  std::vector<std::string> outer_names;
-};
-
-Tensor flag(bool value) {
-  return Tensor::of<bool>({}, {value});
-}
-
-Tensor count(std::int64_t value) {
-  return Tensor::of<std::int64_t>({}, {value});
-}
 
 void check_cases(const Sketch& model, const Cases& cases) {
   const Folder folder;
@@ -65,33 +34,6 @@ std::vector<std::vector<std::string>> stages_of(const Sketch& model) {
     stages.push_back(stage.nodes);
   }
   return stages;
-}
-
-/// It starts with x, and for n trips appends the outer "doubled" if the trip is even and the outer
-/// weight if not. It also stacks the trips' numbers.
-Sketch growing_loop() {
-  Sketch model;
-  const auto x = model.input("x", floats({1}), Shape{free_size});
-  model.graph.add_operand("weight", Fact::of(floats({7})));
-  model.named("doubled", "Add", {x, x});
-  Body even("even.");
-  Body odd("odd.");
-  Body body("body.");
-  const auto trip = body.formal();
-  const auto goes_on = body.formal();
-  const auto so_far = body.formal();
-  const auto is_even = body.add(
-      "Equal", {body.add("Mod", {trip, body.constant(count(2))}), body.constant(count(0))});
-  const auto next = body.add("If", {is_even},
-                             {{"then_branch", even.giving({even.outer("doubled")})},
-                              {"else_branch", odd.giving({odd.outer("weight")})}});
-  const auto longer = body.add("Concat", {so_far, next}, {{"axis", std::int64_t{0}}});
-  const auto all = model.named("all", "Loop", {model.input("n", count(0)), {}, x},
-                               {{"body", body.giving({goes_on, longer, trip})}});
-  const auto trips = model.extra_output();
-  model.output(model.named("y", "Neg", {all}));
-  model.output(model.named("trips", "Identity", {trips}));
-  return model;
 }
 
 TEST_CASE(
@@ -146,7 +88,7 @@ TEST_CASE("a branch that does not suit its inputs fails only if it is taken") {
 
   const Sketch decided = risky_branch([](Sketch& model) { return model.constant(flag(true)); });
   check_cases(decided, {{decided.request, {{"y", y}}}});
-  CHECK(stages_of(decided) == std::vector<std::vector<std::string>>{{"y/output_0"}});
+  CHECK(stages_of(decided) == std::vector<std::vector<std::string>>{{"y"}});
 }
 
 TEST_CASE("branches of different types are refused") {

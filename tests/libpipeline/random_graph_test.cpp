@@ -2,7 +2,13 @@
 
 #include <random>
 
+#include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "libpipeline/planning/measured_row.hpp"
+#include "libpipeline/planning/planning.hpp"
+#include "tests/libpipeline/report/layers.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/exhaustive.hpp"
+#include "tests/support/folder.hpp"
 #include "tests/support/ways.hpp"
 
 namespace stagewise::test {
@@ -105,6 +111,59 @@ TEST_CASE("random graphs give the plain evaluation's results in every way") {
   for (unsigned seed = 0; seed < 400; ++seed) {
     INFO("seed ", seed);
     check_all_ways(RandomModel(seed).model());
+  }
+}
+
+TEST_CASE("every layer of a random graph is in exactly one node, or listed as optimised out") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    const Sketch model = RandomModel(seed).model();
+    const Folder folder;
+    Pipeline pipeline = load(model.save(folder / "model.onnx"), {.stages = 3});
+    pipeline.start_profiling();
+    CHECK_RIGHT(pipeline.run(model.request), model.expected());
+    std::multiset<std::string> layers;
+    for (const Operation& operation : model.graph.operations) {
+      layers.insert(operation.name);
+    }
+    CHECK(accounted_layers(pipeline.report()) == layers);
+  }
+}
+
+TEST_CASE("for a random graph the planner finds the best plan, and that runs and exports right") {
+  const Backends backends{make_cpu_backend()};
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    INFO("seed ", seed);
+    const Sketch model = RandomModel(seed).model();
+    const Graph graph = model.simplified();
+    std::mt19937 engine(seed);
+    Measurements measured;
+    measured.seconds.resize(1);
+    for (const std::string& name : graph.names) {
+      measured.seconds[0][name] = 1e-4 * static_cast<double>(engine() % 20);
+      measured.bytes[name] = 1e4 * static_cast<double>(engine() % 20);
+    }
+    const MeasuredRow row =
+        measured_row(graph, make_row(graph, place(graph, backends), {}), backends, measured);
+    Cluster cluster = equal_hosts(3, usual_host(1, 1));
+    cluster.hosts[1].speeds = {2};
+    cluster.hosts[2].bandwidth *= 10;
+    cluster.caller_bandwidth = unlimited;
+    const std::size_t stages = std::min<std::size_t>(seed % 4, row.units.size());
+
+    const Folder folder;
+    const auto file = model.save(folder / "model.onnx");
+    const SavedPlan plan =
+        measured_plan(file, {.cuts = {stages}}, backends, measured, {.cluster = cluster});
+    CHECK_EQ(1 / plan.prediction->throughput,
+             exactly(best_by_trying_all(row, cluster.hosts, {.stages = stages}).period));
+
+    write_plan(folder / "plan.json", plan);
+    Pipeline planned = load(file, {.plan = folder / "plan.json"});
+    CHECK_EQ(planned.plan().stages.size(), plan.stages.size());
+    CHECK_RIGHT(planned.run(model.request), model.expected());
+    export_stages(file, plan.cutting(), backends, folder.path(), [](const auto&) {});
+    CHECK_RIGHT(load(folder / "pipeline.yaml").run(model.request), model.expected());
   }
 }
 

@@ -1,6 +1,9 @@
 // Models with results from ONNX Runtime: FOLDER/{cases,models}/NAME/{model.onnx,requests,expected},
 // and models that must be refused: FOLDER/refusals/NAME.onnx.
 
+#include "libpipeline/backends/available.hpp"
+#include "libpipeline/planning/planning.hpp"
+#include "tests/libpipeline/report/layers.hpp"
 #include "tests/models/models_folder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
@@ -11,9 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void check_folder(const fs::path& folder, const Options& way) {
-  INFO(folder.filename().string(), ": ", describe(way));
-  Pipeline pipeline = load(folder / "model.onnx", way);
+void check_requests(const fs::path& folder, Pipeline& pipeline) {
   std::map<std::string, std::future<Tensors>> results;
   for (const std::string& name : names_in(folder / "requests")) {
     results[name] = pipeline.submit(read_npz(folder / "requests" / name));
@@ -21,6 +22,38 @@ void check_folder(const fs::path& folder, const Options& way) {
   REQUIRE_FALSE(results.empty());
   for (auto& result : results) {
     CHECK_RIGHT(result.second.get(), read_npz(folder / "expected" / result.first));
+  }
+}
+
+void check_folder(const fs::path& folder) {
+  INFO(folder.filename().string());
+  const fs::path model = folder / "model.onnx";
+  for (const Options& way : all_ways()) {
+    INFO(describe(way));
+    Pipeline pipeline = load(model, way);
+    check_requests(folder, pipeline);
+  }
+
+  INFO("under a saved plan, profiled, and exported");
+  const Folder scratch;
+  const Cutting cutting{.cuts = {3}};
+  write_plan(scratch / "plan.json", estimated_plan(model, cutting, available_backends()));
+  Pipeline planned = load(model, {.plan = scratch / "plan.json"});
+  planned.start_profiling();
+  check_requests(folder, planned);
+  const Report report = planned.report();
+  const std::multiset<std::string> accounted = accounted_layers(report);
+  for (const Operation& operation : read_model(model).graph.operations) {
+    CHECK_MESSAGE(accounted.contains(operation.name), operation.label());
+  }
+  for (const char* const name : {"r.html", "r.trace.json", "r.dot", "r.onnx"}) {
+    report.save(scratch / name);
+  }
+  // An export has its initializers' defaults for good.
+  if (folder.filename() != "initializer_listed_as_input") {
+    export_stages(model, cutting, available_backends(), scratch.path(), [](const auto&) {});
+    Pipeline exported = load(scratch / "pipeline.yaml");
+    check_requests(folder, exported);
   }
 }
 
@@ -32,9 +65,7 @@ TEST_SUITE("shared") {
     }
     for (const fs::path& group : {*root / "cases", *root / "models"}) {
       for (const std::string& name : names_in(group)) {
-        for (const Options& way : all_ways()) {
-          check_folder(group / name, way);
-        }
+        check_folder(group / name);
       }
     }
   }

@@ -87,7 +87,8 @@ class CpuBackend : public Backend {
 
   std::shared_ptr<const Program> compile(Graph graph,
                                          const std::vector<PortUse>& outputs) const override {
-    return compile_graph(std::move(graph), outputs, workspaces_);
+    Compilation compilation{workspaces_};
+    return compile_graph(std::move(graph), outputs, compilation);
   }
 
  private:

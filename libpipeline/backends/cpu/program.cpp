@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 
@@ -11,19 +12,51 @@ namespace {
 
 constexpr std::size_t cached_schedules = 64;
 
+/// Of the kernel that has just been scheduled.
+NodeWork work_of(const Scheduler& scheduler, const std::vector<OperationIndex>& group) {
+  NodeWork work{scheduler.is_plain() ? "plain" : ""};
+  for (const OperandIndex output : scheduler.operation(group.back()).outputs) {
+    const ElementType type = scheduler.fact(output).type;
+    const Shape& shape = scheduler.shape(output);
+    work.outputs.push_back(
+        {type, shape, scheduler.layout(output), checked_byte_count(type, shape)});
+  }
+  const Operation& head = scheduler.operation(group.front());
+  if (const auto& multiplies = find_operator(head)->multiplies) {
+    work.flops = 2 * static_cast<double>(multiplies(scheduler.call(group.front()))) *
+                 static_cast<double>(element_count(scheduler.shape(head.outputs[0])));
+  }
+  return work;
+}
+
+/// A kernel without steps has only told its readers where to look.
+void name_views(std::vector<NodeWork>& work, const Schedule& schedule) {
+  std::vector<bool> has_steps(work.size() + 1);
+  for (const Schedule::OwnedStep& step : schedule.steps) {
+    has_steps[std::min(step.kernel, work.size())] = true;
+  }
+  for (std::size_t kernel = 0; kernel < work.size(); ++kernel) {
+    if (!has_steps[kernel]) {
+      work[kernel].implementation = "view";
+    }
+  }
+}
+
 class CpuProgram : public Program {
  public:
-  CpuProgram(Graph graph, std::vector<PortUse> uses, std::shared_ptr<Workspaces> workspaces)
+  CpuProgram(Graph graph, std::vector<PortUse> uses, Compilation& compilation)
       : graph_(std::move(graph)),
         flow_(graph_),
         uses_(std::move(uses)),
-        workspaces_(std::move(workspaces)) {
+        workspaces_(compilation.workspaces),
+        first_node_(compilation.nodes),
+        weight_bytes_(weight_bytes_of(graph_)) {
     const Links links(graph_);
     Table<OperandIndex, std::size_t> times_packed(graph_.names.size());
     for (const Match& match : match_kernels(graph_, flow_)) {
       const Operation& head = graph_.operations[match.operations.front()];
       const auto context = [&] { return head.label() + ": "; };
-      kernels_.push_back({match.operations, with_context(context, match.build)});
+      kernels_.push_back({match.operations, match.rule, with_context(context, match.build)});
       // Its shape stays, which is all that the shape rules need.
       const OperandIndex weights = match.packed;
       if (weights && ++times_packed[weights] == links.consumers[weights].size() &&
@@ -31,6 +64,7 @@ class CpuProgram : public Program {
         graph_.facts[weights].value = {};
       }
     }
+    compilation.nodes += kernels_.size();
   }
 
   std::vector<Value> run(const std::vector<Value>& values,
@@ -40,7 +74,32 @@ class CpuProgram : public Program {
     for (const Value& value : values) {
       inputs.push_back(to_host(std::get<Tensor>(value)));
     }
-    return schedule_for(inputs)->run(inputs, *workspaces_, context);
+    NodeLog* const log = context.log();
+    const std::shared_ptr<const Schedule> schedule = schedule_for(inputs, log != nullptr);
+    if (log == nullptr) {
+      return schedule->run(inputs, *workspaces_, context);
+    }
+    std::vector<std::chrono::nanoseconds> times(kernels_.size());
+    std::vector<Value> outputs = schedule->run(inputs, *workspaces_, context, times);
+    log->record(first_node_, times, schedule->work,
+                static_cast<std::int64_t>(schedule->workspace_bytes));
+    return outputs;
+  }
+
+  ProgramInfo describe() const override {
+    ProgramInfo info{.weight_bytes = weight_bytes_};
+    info.inputs = graph_.names_of(graph_.inputs);
+    info.outputs = graph_.names_of(graph_.outputs);
+    for (const Built& built : kernels_) {
+      info.nodes.push_back(NodeInfo::of(graph_, built.operations, built.rule));
+    }
+    for (const OperationIndex index : graph_.operations.indices()) {
+      if (const Operation& operation = graph_.operations[index]; flow_.includes(index)) {
+        info.removed.push_back(
+            {operation.name, operation.type, RemovedOperation::Reason::ShapeOnly});
+      }
+    }
+    return info;
   }
 
   bool is_predictable() const override { return true; }
@@ -48,6 +107,7 @@ class CpuProgram : public Program {
  private:
   struct Built {
     std::vector<OperationIndex> operations;
+    std::string_view rule;
     Kernel kernel;
   };
 
@@ -74,8 +134,10 @@ class CpuProgram : public Program {
     return key;
   }
 
-  std::shared_ptr<const Schedule> schedule_for(const std::vector<Tensor>& inputs) const {
+  std::shared_ptr<const Schedule> schedule_for(const std::vector<Tensor>& inputs,
+                                               bool is_profiled) const {
     std::string key = key_of(inputs);
+    key += static_cast<char>(is_profiled);
     {
       const std::lock_guard lock(mutex_);
       if (const auto found = std::ranges::find(cache_, key, &Cached::key); found != cache_.end()) {
@@ -83,14 +145,14 @@ class CpuProgram : public Program {
         return found->schedule;
       }
     }
-    auto schedule = std::make_shared<const Schedule>(specialise(inputs));
+    auto schedule = std::make_shared<const Schedule>(specialise(inputs, is_profiled));
     const std::lock_guard lock(mutex_);
     cache_.push_front({std::move(key), schedule});
     cache_.resize(std::min(cache_.size(), cached_schedules));
     return schedule;
   }
 
-  Schedule specialise(const std::vector<Tensor>& inputs) const {
+  Schedule specialise(const std::vector<Tensor>& inputs, bool is_profiled) const {
     std::vector<Fact> facts;
     std::vector<Layout> layouts;
     for (std::size_t port = 0; port < inputs.size(); ++port) {
@@ -100,12 +162,21 @@ class CpuProgram : public Program {
       layouts.push_back(storage_of(input).layout);
     }
     Scheduler scheduler(graph_, flow_.resolve(graph_, std::move(facts)), layouts);
+    std::vector<NodeWork> work;
     for (const Built& built : kernels_) {
       with_context([&] { return graph_.operations[built.operations.front()].label() + ": "; },
                    [&] { schedule_kernel(scheduler, built); });
+      if (is_profiled) {
+        work.push_back(work_of(scheduler, built.operations));
+      }
       scheduler.next_kernel();
     }
-    return std::move(scheduler).finish(uses_);
+    Schedule schedule = std::move(scheduler).finish(uses_);
+    if (is_profiled) {
+      name_views(work, schedule);
+      schedule.work = std::make_shared<const std::vector<NodeWork>>(std::move(work));
+    }
+    return schedule;
   }
 
   /// No kernel is asked for results that are all empty.
@@ -127,6 +198,8 @@ class CpuProgram : public Program {
   ShapeFlow flow_;
   std::vector<PortUse> uses_;
   std::shared_ptr<Workspaces> workspaces_;
+  std::size_t first_node_;
+  std::int64_t weight_bytes_;
   std::vector<Built> kernels_;
   mutable std::mutex mutex_;
   /// The most recently used first.
@@ -136,8 +209,8 @@ class CpuProgram : public Program {
 }  // namespace
 
 std::shared_ptr<const Program> compile_program(Graph graph, std::vector<PortUse> outputs,
-                                               std::shared_ptr<Workspaces> workspaces) {
-  return std::make_shared<CpuProgram>(std::move(graph), std::move(outputs), std::move(workspaces));
+                                               Compilation& compilation) {
+  return std::make_shared<CpuProgram>(std::move(graph), std::move(outputs), compilation);
 }
 
 }  // namespace stagewise::cpu

@@ -5,9 +5,16 @@
 
 namespace stagewise::cpu {
 
+/// What the programs of one subgraph share while they are compiled.
+struct Compilation {
+  std::shared_ptr<Workspaces> workspaces;
+  /// How many nodes they have so far, as `Program::describe` lists them.
+  std::size_t nodes = 0;
+};
+
 /// Fuses the graph into kernels and packs their weights. The program makes a schedule for each set
 /// of input shapes that it meets, and keeps the ones that were used last.
 std::shared_ptr<const Program> compile_program(Graph graph, std::vector<PortUse> outputs,
-                                               std::shared_ptr<Workspaces> workspaces);
+                                               Compilation& compilation);
 
 }  // namespace stagewise::cpu

@@ -6,7 +6,8 @@
 namespace stagewise::cpu {
 
 std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
-                                 const RunContext& context) const {
+                                 const RunContext& context,
+                                 std::span<std::chrono::nanoseconds> times) const {
   std::vector<Tensor> results;
   results.reserve(outputs.size());
   for (const Output& output : outputs) {
@@ -28,11 +29,17 @@ std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs, Workspaces& 
     }
   }
 
-  for (const Step& step : steps) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last = times.empty() ? Clock::time_point() : Clock::now();
+  for (const auto& [step, kernel] : steps) {
     if (context.is_stopped()) {
       fail("the run was stopped");
     }
     step(frame);
+    if (kernel < times.size()) {
+      const Clock::time_point now = Clock::now();
+      times[kernel] += now - std::exchange(last, now);
+    }
   }
   return {std::make_move_iterator(results.begin()), std::make_move_iterator(results.end())};
 }

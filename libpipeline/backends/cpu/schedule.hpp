@@ -43,13 +43,23 @@ struct Schedule {
     Layout layout;
   };
 
+  struct OwnedStep {
+    Step step;
+    /// The kernel whose time it counts as; past the last for the copy of an input to an output.
+    std::size_t kernel;
+  };
+
+  /// With `times`, it adds each step's to its kernel's, or drops it if there is no such entry.
   std::vector<Value> run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
-                         const RunContext& context) const;
+                         const RunContext& context,
+                         std::span<std::chrono::nanoseconds> times = {}) const;
 
   Table<Slot, Buffer> buffers;
-  std::vector<Step> steps;
+  std::vector<OwnedStep> steps;
   std::vector<Output> outputs;
   std::size_t workspace_bytes = 0;
+  /// For each kernel; null unless the schedule is for profiled runs.
+  std::shared_ptr<const std::vector<NodeWork>> work;
 };
 
 }  // namespace stagewise::cpu

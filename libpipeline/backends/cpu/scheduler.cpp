@@ -7,7 +7,7 @@ using Home = Schedule::Buffer::Home;
 Scheduler::Scheduler(const Graph& graph, Facts facts, const std::vector<Layout>& input_layouts)
     : graph_(graph), facts_(std::move(facts)), places_(facts_.size()) {
   for (std::size_t port = 0; port < graph.inputs.size(); ++port) {
-    alias(graph.inputs[port], input_layouts[port], add_buffer({Home::Input, port}, 0));
+    places_[graph.inputs[port]] = {input_layouts[port], add_buffer({Home::Input, port}, 0)};
   }
 }
 
@@ -40,7 +40,9 @@ Slot Scheduler::read(OperandIndex operand, Layout layout) {
     return elements(operand).slot;
   }
   Slot& copy = is_as_made ? places.as_made : places.converted;
-  copy = copy ? copy : copy_of(operand, layout);
+  // A deferred copy is the work of the operation that it stands for, and a conversion the reader's.
+  const bool is_deferred = places.deferred.slot && !places.as_made;
+  copy = copy ? copy : copy_of(operand, layout, is_deferred ? places.maker : kernel_);
   return touch(copy);
 }
 
@@ -58,7 +60,8 @@ void Scheduler::defer(OperandIndex operand, const View& elements) {
                                    elements.strides[1] > 0 &&
                                    elements.strides[1] < std::abs(elements.strides.back());
   places_[operand] = {.made_in = channels_are_nearer ? Layout::ChannelsLast : Layout::RowMajor,
-                      .deferred = elements};
+                      .deferred = elements,
+                      .maker = kernel_};
 }
 
 Slot Scheduler::write(OperandIndex operand, Layout layout) {
@@ -68,7 +71,7 @@ Slot Scheduler::write(OperandIndex operand, Layout layout) {
 }
 
 void Scheduler::alias(OperandIndex operand, Layout layout, Slot slot) {
-  places_[operand] = {layout, slot};
+  places_[operand] = {.made_in = layout, .as_made = slot, .maker = kernel_};
 }
 
 Slot Scheduler::scratch(std::int64_t floats) {
@@ -89,11 +92,12 @@ Slot Scheduler::touch(Slot slot) {
   return slot;
 }
 
-Slot Scheduler::copy_of(OperandIndex operand, Layout layout) {
+Slot Scheduler::copy_of(OperandIndex operand, Layout layout, std::size_t kernel) {
   const ElementType type = facts_[operand].type;
   const View source = elements(operand);
   const Slot slot = add_buffer({}, checked_byte_count(type, shape(operand)));
-  add(copy_step(shape(operand), type, {slot, strides_of(layout, shape(operand))}, source));
+  const View target{slot, strides_of(layout, shape(operand))};
+  schedule_.steps.push_back({copy_step(shape(operand), type, target, source), kernel});
   return slot;
 }
 
@@ -103,10 +107,14 @@ Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
     const Layout wanted = uses[port] == PortUse::Result ? Layout::RowMajor : layout(operand);
     // The producer writes straight into the output, unless that memory is already someone else's,
     // or the output is only the start of it.
+    const std::size_t first_step = schedule_.steps.size();
     Slot slot = read(operand, wanted);
     const std::size_t bytes = checked_byte_count(facts_[operand].type, shape(operand));
     if (schedule_.buffers[slot].home != Home::Workspace || lifetimes_[slot].bytes != bytes) {
-      slot = copy_of(operand, wanted);
+      slot = copy_of(operand, wanted, kernel_);
+    }
+    for (std::size_t step = first_step; step < schedule_.steps.size(); ++step) {
+      schedule_.steps[step].kernel = places_[operand].maker;
     }
     schedule_.buffers[slot] = {Home::Output, port};
     schedule_.outputs.push_back({facts_[operand].type, shape(operand), wanted});

@@ -38,7 +38,11 @@ class Scheduler {
   Slot scratch(std::int64_t floats);
   Slot constant(Tensor value);
 
-  void add(Step step) { schedule_.steps.push_back(std::move(step)); }
+  void add(Step step) { schedule_.steps.push_back({std::move(step), kernel_}); }
+
+  /// Says that the current kernel has fallen back on the plain evaluation.
+  void note_plain() { last_plain_ = kernel_; }
+  bool is_plain() const { return last_plain_ == kernel_; }
 
   /// Ends the current kernel. All slots that one kernel asks for are distinct memory.
   void next_kernel() { ++kernel_; }
@@ -46,6 +50,8 @@ class Scheduler {
   Schedule finish(const std::vector<PortUse>& uses) &&;
 
  private:
+  static constexpr std::size_t no_kernel = SIZE_MAX;
+
   struct Places {
     Layout made_in = Layout::RowMajor;
     Slot as_made;
@@ -53,17 +59,20 @@ class Scheduler {
     Slot converted;
     /// It counts only while there is no `as_made`.
     View deferred;
+    /// The kernel that made it.
+    std::size_t maker = no_kernel;
   };
 
   Slot add_buffer(Schedule::Buffer buffer, std::size_t bytes);
   Slot touch(Slot slot);
-  Slot copy_of(OperandIndex operand, Layout layout);
+  Slot copy_of(OperandIndex operand, Layout layout, std::size_t kernel);
 
   const Graph& graph_;
   Facts facts_;
   Table<OperandIndex, Places> places_;
   Table<Slot, Lifetime> lifetimes_;
   std::size_t kernel_ = 0;
+  std::size_t last_plain_ = no_kernel;
   Schedule schedule_;
 };
 

@@ -1,75 +1,16 @@
 #include "libpipeline/backends/cpu/segments.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
-#include "graph/inference.hpp"
-#include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/break_program.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
 using SharedProgram = std::shared_ptr<const Program>;
-
-/// A graph of one break operation, which is evaluated plainly but for its bodies.
-class BreakProgram : public Program {
- public:
-  BreakProgram(Graph graph, const std::shared_ptr<Workspaces>& workspaces)
-      : graph_(std::move(graph)),
-        operation_(graph_.operations[OperationIndex(0)]),
-        checks_shapes_(!find_operator(operation_)->facts) {
-    for (const auto& entry : operation_.bodies()) {
-      const Graph& body = *entry.second;
-      const std::vector uses(body.outputs.size(), PortUse::Internal);
-      bodies_[entry.first] = with_context([&] { return operation_.label() + ": "; },
-                                          [&] { return compile_graph(body, uses, workspaces); });
-    }
-  }
-
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    Facts facts = graph_.facts;
-    for (std::size_t port = 0; port < inputs.size(); ++port) {
-      facts[graph_.inputs[port]] = Fact::of(to_row_major(std::get<Tensor>(inputs[port])));
-    }
-    if (checks_shapes_) {
-      infer_outputs(operation_, facts);
-    }
-    evaluate_outputs(operation_, facts, [&](std::string_view body, std::vector<Tensor> tensors) {
-      return run_body(*bodies_.find(body)->second, std::move(tensors), context);
-    });
-    std::vector<Value> outputs;
-    outputs.reserve(graph_.outputs.size());
-    for (const OperandIndex output : graph_.outputs) {
-      outputs.emplace_back(std::move(facts[output].value));
-    }
-    return outputs;
-  }
-
-  bool is_predictable() const override { return bodies_.empty(); }
-
- private:
-  static std::vector<Tensor> run_body(const Program& body, std::vector<Tensor> tensors,
-                                      const RunContext& context) {
-    if (context.is_stopped()) {
-      fail("the run was stopped");
-    }
-    const std::vector<Value> outputs =
-        body.run({std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())},
-                 context);
-    tensors.clear();
-    for (const Value& output : outputs) {
-      tensors.push_back(to_row_major(std::get<Tensor>(output)));
-    }
-    return tensors;
-  }
-
-  Graph graph_;
-  const Operation& operation_;
-  bool checks_shapes_;
-  std::map<std::string, SharedProgram, std::less<>> bodies_;
-};
 
 /// Each break operation alone, and the runs of others between them.
 std::vector<std::vector<OperationIndex>> split_at_breaks(const Graph& graph) {
@@ -88,24 +29,29 @@ std::vector<std::vector<OperationIndex>> split_at_breaks(const Graph& graph) {
 /// Runs programs in turn, and holds each value between them for as long as it is needed.
 class SegmentedProgram : public Program {
  public:
-  SegmentedProgram(const Graph& graph, const std::vector<PortUse>& uses,
-                   const std::shared_ptr<Workspaces>& workspaces)
-      : inputs_(graph.inputs), operands_(graph.names.size()) {
+  SegmentedProgram(const Graph& graph, const std::vector<PortUse>& uses, Compilation& compilation)
+      : inputs_(graph.inputs),
+        input_names_(graph.names_of(graph.inputs)),
+        output_names_(graph.names_of(graph.outputs)),
+        operands_(graph.names.size()) {
     const auto parts = split_at_breaks(graph);
     segments_.resize(parts.size());
     const Table<OperandIndex, bool> is_result = results_of(graph, uses);
     // From the last to the first, so that each part knows what is read after it.
     Table<OperandIndex, bool> is_read_later = Links(graph).is_output;
     for (std::size_t part = parts.size(); part-- > 0;) {
-      Segment& segment = segments_[part] = ports_of(graph, parts[part], is_read_later);
+      segments_[part] = ports_of(graph, parts[part], is_read_later);
+    }
+    for (std::size_t part = 0; part < parts.size(); ++part) {
+      Segment& segment = segments_[part];
       Graph own = extract(graph, parts[part], segment.inputs, segment.outputs);
       std::vector<PortUse> own_uses;
       for (const OperandIndex output : segment.outputs) {
         own_uses.push_back(is_result[output] ? PortUse::Result : PortUse::Internal);
       }
       segment.program = graph.operations[parts[part][0]].is_break
-                            ? std::make_shared<BreakProgram>(std::move(own), workspaces)
-                            : compile_program(std::move(own), own_uses, workspaces);
+                            ? compile_break(std::move(own), compilation)
+                            : compile_program(std::move(own), own_uses, compilation);
     }
     const Links links(graph);
     for (std::size_t port = 0; port < uses.size(); ++port) {
@@ -149,6 +95,14 @@ class SegmentedProgram : public Program {
   bool is_predictable() const override {
     return std::ranges::all_of(segments_,
                                [](const Segment& one) { return one.program->is_predictable(); });
+  }
+
+  ProgramInfo describe() const override {
+    ProgramInfo info{.inputs = input_names_, .outputs = output_names_};
+    for (const Segment& segment : segments_) {
+      info.append(segment.program->describe());
+    }
+    return info;
   }
 
  private:
@@ -199,6 +153,8 @@ class SegmentedProgram : public Program {
   }
 
   std::vector<OperandIndex> inputs_;
+  std::vector<std::string> input_names_;
+  std::vector<std::string> output_names_;
   std::size_t operands_;
   std::vector<Segment> segments_;
   std::vector<Output> outputs_;
@@ -207,7 +163,7 @@ class SegmentedProgram : public Program {
 }  // namespace
 
 SharedProgram compile_graph(Graph graph, const std::vector<PortUse>& outputs,
-                            const std::shared_ptr<Workspaces>& workspaces) {
+                            Compilation& compilation) {
   // A body's inputs may be constants, containers or its outputs, none of which a schedule needs to
   // see.
   const Links links(graph);
@@ -217,9 +173,9 @@ SharedProgram compile_graph(Graph graph, const std::vector<PortUse>& outputs,
   if (std::any_of(graph.operations.begin(), graph.operations.end(),
                   std::mem_fn(&Operation::is_break)) ||
       std::ranges::any_of(graph.inputs, is_special)) {
-    return std::make_shared<SegmentedProgram>(graph, outputs, workspaces);
+    return std::make_shared<SegmentedProgram>(graph, outputs, compilation);
   }
-  return compile_program(std::move(graph), outputs, workspaces);
+  return compile_program(std::move(graph), outputs, compilation);
 }
 
 }  // namespace stagewise::cpu

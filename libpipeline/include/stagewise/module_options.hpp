@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <variant>
@@ -75,6 +76,7 @@ struct ModelOptions {
   /// How it is cut further, and which part of it to take; as in `Options`.
   int stages = 0;
   std::vector<std::string> cuts = {};
+  std::filesystem::path plan = {};
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
   /// How many requests each of its stages may run at once; 0 for any number.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <stagewise/plan_info.hpp>
+#include <stagewise/report.hpp>
 #include <stagewise/streams.hpp>
 
 namespace stagewise {
@@ -25,6 +26,9 @@ struct Options {
   int stages = 0;
   /// Names of tensors at which to cut in any case.
   std::vector<std::string> cuts = {};
+  /// A file from `stagewise plan -o`, in place of those two. It also gives `inputs` and `outputs`
+  /// where they are empty.
+  std::filesystem::path plan = {};
   /// Names of any tensors between which to run just a part of the model. Those of the model's own
   /// inputs that are still needed stay inputs, and the others are accepted and ignored.
   std::vector<std::string> inputs = {};
@@ -44,6 +48,8 @@ struct StageLoad {
   std::uint64_t requests = 0;
   /// Summed over its runs, several of which may be under way at once.
   double busy_seconds = 0;
+  /// From having all their inputs to starting, summed over the requests.
+  double waiting_seconds = 0;
 };
 
 class Module;
@@ -115,6 +121,14 @@ class Pipeline {
   const PlanInfo& plan() const;
   /// One for each stage of `plan()`.
   std::vector<StageLoad> stage_loads() const;
+
+  /// Records the requests that are submitted from now on, and forgets any before.
+  void start_profiling(ProfileDetail detail = ProfileDetail::Kernels);
+  /// Later requests are not recorded. The report stays.
+  void stop_profiling();
+  /// What has been recorded so far, which any thread may ask while requests run. Without any
+  /// profiling, it is the graph with nothing run.
+  Report report() const;
 
  private:
   friend struct detail::PipelineState;

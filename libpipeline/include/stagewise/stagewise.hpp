@@ -5,4 +5,5 @@
 #include <stagewise/library.hpp>
 #include <stagewise/pipeline.hpp>
 #include <stagewise/plan_info.hpp>
+#include <stagewise/report.hpp>
 #include <stagewise/tensor.hpp>

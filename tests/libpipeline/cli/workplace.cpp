@@ -13,10 +13,10 @@
 namespace stagewise::test {
 
 Process::Process(const std::filesystem::path& folder, std::vector<std::string> words,
-                 const std::string& error_path) {
+                 const std::string& error_path, const std::string& program) {
   const std::string output = write_file(logs_ / "output", "");
   const std::string errors = write_file(logs_ / "errors", "");
-  words.insert(words.begin(), STAGEWISE_PROGRAM);
+  words.insert(words.begin(), program);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   std::array<int, 2> ends{};

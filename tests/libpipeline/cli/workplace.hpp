@@ -19,7 +19,7 @@ class Process {
  public:
   /// `error_path` is where standard error goes in place of being returned.
   Process(const std::filesystem::path& folder, std::vector<std::string> words,
-          const std::string& error_path = "");
+          const std::string& error_path = "", const std::string& program = STAGEWISE_PROGRAM);
 
   void write(std::string_view bytes) const;
   /// Waits until it has printed that many lines.

@@ -28,14 +28,14 @@ STAGEWISE_RULES(STAGEWISE_DECLARE)
 namespace {
 
 Match first_match(const GraphView& view, OperationIndex head) {
-#define STAGEWISE_LIST(name) match_##name,
-  std::optional<Match> match;
-  for (const auto rule : {STAGEWISE_RULES(STAGEWISE_LIST)}) {
-    if (!match) {
-      match = rule(view, head);
+#define STAGEWISE_LIST(name) std::pair(std::string_view(#name), &match_##name),
+  for (const auto& [name, rule] : {STAGEWISE_RULES(STAGEWISE_LIST)}) {
+    if (std::optional<Match> match = rule(view, head)) {
+      match->rule = name;
+      return std::move(*match);
     }
   }
-  return std::move(match).value();
+  fail("internal error: no kernel takes it");
 }
 
 }  // namespace

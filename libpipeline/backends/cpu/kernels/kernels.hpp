@@ -17,6 +17,8 @@ struct Match {
   std::function<Kernel()> build;
   /// A constant input that the built kernel has its own copy of.
   OperandIndex packed;
+  /// The name of the rule that matched.
+  std::string_view rule;
 };
 
 /// A match for a kernel that has nothing to prepare.

@@ -20,6 +20,13 @@ constexpr std::int64_t tile_vectors = 4;
 #endif
 constexpr std::int64_t panel_width = tile_vectors * lanes;
 
+/// A sum of more terms than the first is made of subtotals of the second. At a depth of 1,000 that
+/// more than halves its rounding error, which a vocoder amplifies a hundredfold, and costs about
+/// 1%.
+constexpr std::int64_t deepest_plain_sum = 512;
+constexpr std::int64_t subtotal_depth = 128;
+constexpr std::array<float, panel_width> no_bias{};
+
 template <std::size_t Rows, std::size_t Vectors>
 struct Sums {
   HWY_INLINE void start(const float* bias) {
@@ -59,6 +66,16 @@ struct Sums {
     }
   }
 
+  HWY_INLINE void set_aside(float* total) const {
+    STAGEWISE_UNROLLED
+    for (std::size_t r = 0; r < Rows; ++r) {
+      STAGEWISE_UNROLLED
+      for (std::size_t v = 0; v < Vectors; ++v) {
+        store(sums[r][v], total + (r * Vectors + v) * lanes);
+      }
+    }
+  }
+
   HWY_INLINE void finish(Bounds bounds, float* output, std::int64_t stride) const {
     const Vector low = splat(bounds.low);
     const Vector high = splat(bounds.high);
@@ -88,23 +105,12 @@ HWY_NOINLINE void finish_ragged(const Tile& tile, std::int64_t column, const flo
   }
 }
 
+/// One tile's way down a panel.
 template <std::size_t Rows, std::size_t Vectors>
-HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
-  constexpr std::int64_t width = Vectors * lanes;
-  const std::int64_t length = tile.segment_length;
-  const float* weights = tile.panels + column * length * std::ssize(tile.segments);
-  const std::byte* prefetch = tile.prefetch;
-  std::array<const float*, Rows> rows;
-  STAGEWISE_UNROLLED
-  for (std::size_t r = 0; r < Rows; ++r) {
-    rows[r] = tile.rows[r];
-  }
+struct Descent {
+  static constexpr std::int64_t width = Vectors * lanes;
 
-  Sums<Rows, Vectors> sums;
-  sums.start(tile.bias + column);
-  for (const std::int64_t segment : tile.segments) {
-    const std::int64_t end = segment + length;
-    std::int64_t at = segment;
+  HWY_INLINE void add_terms(std::int64_t at, std::int64_t end) {
     for (; at + prefetch_period <= end; at += prefetch_period) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += tile.prefetch_step;
@@ -117,7 +123,68 @@ HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
       sums.add(rows, at, weights);
     }
   }
-  tile.prefetch = prefetch;
+
+  HWY_INLINE void sum_plainly(const float* bias) {
+    const std::int64_t length = tile.segment_length;
+    sums.start(bias);
+    for (const std::int64_t segment : tile.segments) {
+      add_terms(segment, segment + length);
+    }
+  }
+
+  /// A subtotal is a piece of one segment, or as many whole ones as fit.
+  HWY_INLINE void sum_in_subtotals(const float* bias) {
+    HWY_ALIGN std::array<float, Rows * width> total;
+    const std::int64_t length = tile.segment_length;
+    auto segment = tile.segments.begin();
+    const auto end = tile.segments.end();
+    std::int64_t done = 0;  // Of the segment.
+    for (bool is_first = true;; is_first = false) {
+      sums.start(is_first ? bias : no_bias.data());
+      std::int64_t room = subtotal_depth;
+      do {
+        const std::int64_t count = std::min(length - done, subtotal_depth);
+        add_terms(*segment + done, *segment + done + count);
+        room -= count;
+        done = done + count < length ? done + count : 0;
+        segment += done == 0 ? 1 : 0;
+      } while (segment != end && room >= length);
+      if (!is_first) {
+        sums.add_residual(total.data(), width);
+      }
+      if (segment == end) {
+        return;
+      }
+      sums.set_aside(total.data());
+    }
+  }
+
+  const Tile& tile;
+  const std::array<const float*, Rows>& rows;
+  Sums<Rows, Vectors>& sums;
+  const float* weights;
+  const std::byte* prefetch;
+};
+
+template <std::size_t Rows, std::size_t Vectors, bool IsDeep>
+HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
+  constexpr std::int64_t width = Vectors * lanes;
+  std::array<const float*, Rows> rows;
+  STAGEWISE_UNROLLED
+  for (std::size_t r = 0; r < Rows; ++r) {
+    rows[r] = tile.rows[r];
+  }
+
+  Sums<Rows, Vectors> sums;
+  const float* const weights =
+      tile.panels + column * tile.segment_length * std::ssize(tile.segments);
+  Descent<Rows, Vectors> descent{tile, rows, sums, weights, tile.prefetch};
+  if constexpr (IsDeep) {
+    descent.sum_in_subtotals(tile.bias + column);
+  } else {
+    descent.sum_plainly(tile.bias + column);
+  }
+  tile.prefetch = descent.prefetch;
 
   if (HWY_LIKELY(column + width <= tile.columns)) {
     if (tile.residual != nullptr) {
@@ -131,14 +198,17 @@ HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
   }
 }
 
-template <std::size_t... Shape>
+template <bool IsDeep, std::size_t... Shape>
 constexpr auto panel_table(std::index_sequence<Shape...> /*shapes*/) {
-  return std::array{multiply_panel<Shape / tile_vectors + 1, Shape % tile_vectors + 1>...};
+  return std::array{multiply_panel<Shape / tile_vectors + 1, Shape % tile_vectors + 1, IsDeep>...};
 }
 
 void multiply(Tile& tile) {
-  static constexpr auto by_shape =
-      panel_table(std::make_index_sequence<tile_rows * tile_vectors>());
+  static constexpr auto shapes = std::make_index_sequence<tile_rows * tile_vectors>();
+  static constexpr auto shallow = panel_table<false>(shapes);
+  static constexpr auto deep = panel_table<true>(shapes);
+  const auto& by_shape =
+      tile.segment_length * std::ssize(tile.segments) > deepest_plain_sum ? deep : shallow;
   for (std::int64_t column = 0; column < tile.columns; column += panel_width) {
     const std::int64_t vectors =
         std::min((tile.columns - column + lanes - 1) / lanes, tile_vectors);

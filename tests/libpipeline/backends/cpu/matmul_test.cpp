@@ -76,5 +76,10 @@ TEST_CASE("bias, residual and activation are one kernel with the product") {
   check_tuned(model);
 }
 
+TEST_CASE("a deep sum does not drift") {
+  const Tensor row = Tensor::of({1, 4000}, std::vector(4000, 0.1F));
+  check_tuned("MatMul", {row, Tensor::of({4000, 3}, std::vector(12000, 1.0F))}, {}, {2e-6, 0, 0});
+}
+
 }  // namespace
 }  // namespace stagewise::test

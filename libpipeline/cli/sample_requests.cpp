@@ -49,4 +49,25 @@ Tensors random_request(const Pipeline& pipeline, const Command& command, Tensors
   return request;
 }
 
+std::vector<Tensors> sample_requests(Pipeline& pipeline, const Command& command,
+                                     std::span<const Job> jobs, const io::InputReader& reader) {
+  if (command.inputs.empty()) {
+    return {random_request(pipeline, command, reader.shared())};
+  }
+  if (!command.shapes.empty()) {
+    fail("--shape is for random inputs, and cannot go with input files");
+  }
+  constexpr std::size_t most_requests = 256;
+  if (jobs.size() > most_requests) {
+    fmt::print(stderr, "using the first {} of {} inputs\n", most_requests, jobs.size());
+    jobs = jobs.first(most_requests);
+  }
+  std::vector<Tensors> requests;
+  for (const Job& job : jobs) {
+    with_context([&] { return job.label() + ": "; },
+                 [&] { pipeline.run(requests.emplace_back(job.read(reader))); });
+  }
+  return requests;
+}
+
 }  // namespace stagewise::cli

@@ -1,0 +1,122 @@
+#include "libpipeline/cli/plan_text.hpp"
+
+#include "libpipeline/io/json.hpp"
+#include "libpipeline/report/words.hpp"
+#include "libpipeline/signature.hpp"
+
+namespace stagewise::cli {
+namespace {
+
+using io::Json;
+
+Json to_json(const StagePort& port) {
+  return {{"stage", port.stage}, {"port", port.port}};
+}
+
+Json to_json(const PlanInfo& plan) {
+  Json json{{"stages", Json::array()}, {"inputs", Json::object()}, {"outputs", Json::object()}};
+  for (const StageInfo& stage : plan.stages) {
+    json["stages"].push_back({{"backend", stage.backend},
+                              {"nodes", stage.nodes},
+                              {"inputs", stage.inputs},
+                              {"outputs", stage.outputs},
+                              {"estimated_share", stage.estimated_share}});
+  }
+  for (const auto& [name, ports] : plan.inputs) {
+    Json& entries = json["inputs"][name] = Json::array();
+    for (const StagePort& port : ports) {
+      entries.push_back(to_json(port));
+    }
+  }
+  for (const auto& [name, port] : plan.outputs) {
+    json["outputs"][name] = to_json(port);
+  }
+  json["parameters"] = Json::object();
+  for (const auto& [name, group] : plan.parameters) {
+    Json& entry = json["parameters"][name] = {{"stages", group.stages}, {"weights", Json::array()}};
+    for (const TensorInfo& weight : group.weights) {
+      entry["weights"].push_back(weight.name);
+    }
+  }
+  return json;
+}
+
+void print_ports(std::string_view role, const TensorInfo& info, std::string_view arrow,
+                 const std::vector<StagePort>& ports) {
+  std::string list;
+  for (const StagePort& port : ports) {
+    list += fmt::format("{}stage {} port {}", list.empty() ? "" : ", ", port.stage, port.port);
+  }
+  fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
+             list.empty() ? "unused" : list);
+}
+
+void print_prediction(const SavedPlan::Stage& stage) {
+  fmt::print("  takes {} of a core, and needs {}\n", say_seconds(stage.seconds),
+             say_bytes(stage.memory_bytes));
+  if (!stage.hosts.empty()) {
+    fmt::print("  runs on {}\n", quote_all(stage.hosts));
+  }
+}
+
+/// The entry of a measured plan for that stage, or null. Its stages are the pipeline's unless
+/// another part of the model was asked for.
+const SavedPlan::Stage* measured_stage(const PlanInfo& plan, const SavedPlan* saved,
+                                       std::size_t index) {
+  return saved != nullptr && saved->prediction && saved->stages.size() == plan.stages.size()
+             ? &saved->stages[index]
+             : nullptr;
+}
+
+}  // namespace
+
+void print_plan_as_json(const PlanInfo& plan, const SavedPlan* saved) {
+  Json json = to_json(plan);
+  for (std::size_t index = 0; index < plan.stages.size(); ++index) {
+    if (const SavedPlan::Stage* const stage = measured_stage(plan, saved, index)) {
+      json["stages"][index].update({{"predicted_ms", 1e3 * stage->seconds},
+                                    {"memory_bytes", stage->memory_bytes},
+                                    {"hosts", stage->hosts}});
+    }
+  }
+  if (measured_stage(plan, saved, 0) != nullptr) {
+    json["prediction"] = {{"throughput", saved->prediction->throughput},
+                          {"latency_ms", 1e3 * saved->prediction->latency},
+                          {"notes", saved->prediction->notes}};
+  }
+  fmt::print("{}\n", io::to_text(json, 2));
+}
+
+void print_plan(const Pipeline& pipeline, const SavedPlan* saved) {
+  const PlanInfo& plan = pipeline.plan();
+  for (const TensorInfo& input : pipeline.inputs()) {
+    print_ports("input", input, "->", plan.inputs.at(input.name));
+  }
+  for (std::size_t index = 0; index < plan.stages.size(); ++index) {
+    const StageInfo& stage = plan.stages[index];
+    const SavedPlan::Stage* const measured = measured_stage(plan, saved, index);
+    fmt::print("stage {} on {}: {}, {:.0f}% of the {} cost\n", index, stage.backend,
+               say_count(stage.nodes.size(), "node"), 100 * stage.estimated_share,
+               measured != nullptr ? "measured" : "estimated");
+    if (measured != nullptr) {
+      print_prediction(*measured);
+    }
+    fmt::print("  reads {}\n  gives {}\n", quote_all(stage.inputs), quote_all(stage.outputs));
+  }
+  for (const TensorInfo& output : pipeline.outputs()) {
+    print_ports("output", output, "<-", {plan.outputs.at(output.name)});
+  }
+  for (const auto& [name, group] : plan.parameters) {
+    fmt::print("parameter group {}: {} weights\n", quote(name), group.weights.size());
+  }
+  if (measured_stage(plan, saved, 0) != nullptr) {
+    const Prediction& prediction = *saved->prediction;
+    fmt::print("\npredicted: {:.1f} requests/s, and {} for a lone one\n", prediction.throughput,
+               say_seconds(prediction.latency));
+    for (const std::string& note : prediction.notes) {
+      fmt::print("{}\n", printable(note));
+    }
+  }
+}
+
+}  // namespace stagewise::cli

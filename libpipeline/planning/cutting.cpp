@@ -1,0 +1,39 @@
+#include "libpipeline/planning/cutting.hpp"
+
+#include "graph/onnx/part.hpp"
+#include "libpipeline/options.hpp"
+#include "libpipeline/planning/saved_plan.hpp"
+
+namespace stagewise {
+
+Cutting cutting_of(const std::filesystem::path& model, const ModelOptions& options) {
+  check_option("stages", options.stages, limits::stages);
+  if (options.plan.empty()) {
+    return {
+        options.inputs, options.outputs, {static_cast<std::size_t>(options.stages), options.cuts}};
+  }
+  if (options.stages != 0 || !options.cuts.empty()) {
+    fail("a plan gives the cuts, so it cannot go with stages or cuts");
+  }
+  if (model.empty()) {
+    fail("a plan is for a model's file, and this graph has none");
+  }
+  Cutting cutting = read_plan(options.plan, model).cutting();
+  cutting.inputs = options.inputs.empty() ? cutting.inputs : options.inputs;
+  cutting.outputs = options.outputs.empty() ? cutting.outputs : options.outputs;
+  return cutting;
+}
+
+Cutting cutting_of(const std::filesystem::path& model, const Options& options) {
+  ModelOptions own = model_options_of(options);
+  own.plan = options.plan;  // Errors name it as the user did.
+  return cutting_of(model, own);
+}
+
+Model read_part(const std::filesystem::path& model, const Cutting& cutting) {
+  Model whole = read_model(model);
+  take_part(whole, cutting.inputs, cutting.outputs);
+  return whole;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,107 @@
+// A plan's subgraphs as ONNX files, and the pipeline file that joins them.
+
+#include "graph/onnx/writer.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/profile.hpp"
+#include "libpipeline/compose/recipe.hpp"
+#include "libpipeline/io/whole_file.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/planning/planning.hpp"
+
+namespace stagewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Well below the 2 GiB that an ONNX file can hold.
+constexpr std::int64_t most_inline_weight_bytes = std::int64_t{1} << 30;
+
+/// The numbers are equally long, so that the files sort in their order.
+std::string name_of(const Plan& plan, SubgraphIndex stage) {
+  const std::size_t digits = std::to_string(plan.subgraphs.size() - 1).size();
+  return fmt::format("stage_{:0{}}", stage.position(), digits);
+}
+
+fs::path weights_beside(const fs::path& file) {
+  return fs::path(file).replace_extension(".weights");
+}
+
+std::int64_t all_weight_bytes(const Graph& graph) {
+  std::int64_t bytes = weight_bytes_of(graph);
+  for (const Operation& operation : graph.operations) {
+    for (const auto& [attribute, body] : operation.bodies()) {
+      bytes += all_weight_bytes(*body);
+    }
+  }
+  return bytes;
+}
+
+void write_stage(const Graph& graph, const fs::path& file) {
+  WriteOptions options{.renames_twins = true};
+  std::optional<io::WholeFile> weights;
+  if (all_weight_bytes(graph) > most_inline_weight_bytes) {
+    weights.emplace(weights_beside(file));
+    options.weights_file = weights_beside(file).filename();
+    options.append_weights = [&](io::Bytes bytes) { weights->append(bytes); };
+  }
+  const std::string contents = encode_model(graph, options);
+  if (weights) {
+    weights->commit();
+  }
+  io::write_whole(file, contents);
+}
+
+Blueprint joining(const Plan& plan, const Signature& signature, const fs::path& folder) {
+  Blueprint blueprint;
+  const auto port_name = [&](const Port& port) {
+    return name_of(plan, port.subgraph) + '.' + plan.subgraphs[port.subgraph].inputs[port.index];
+  };
+  for (const TensorInfo& input : signature.inputs) {
+    blueprint.inputs.push_back({input});
+    for (const Port& port : plan.inputs.at(input.name)) {
+      blueprint.connections.push_back({input.name, port_name(port)});
+    }
+  }
+  for (const SubgraphIndex stage : plan.subgraphs.indices()) {
+    const std::string name = name_of(plan, stage);
+    const Recipe::Model model{fs::absolute(folder) / (name + ".onnx")};
+    blueprint.modules.push_back({name, nullptr, std::make_shared<Recipe>(Recipe{model})});
+    for (const OutputPort& output : plan.subgraphs[stage].outputs) {
+      for (const Port& port : output.consumers) {
+        blueprint.connections.push_back({name + '.' + output.name, port_name(port)});
+      }
+    }
+  }
+  for (const TensorInfo& output : signature.outputs) {
+    blueprint.outputs.push_back(
+        {name_of(plan, plan.outputs.at(output.name).subgraph) + '.' + output.name, output.name});
+  }
+  return blueprint;
+}
+
+}  // namespace
+
+void export_stages(const fs::path& model, const Cutting& cutting, const Backends& backends,
+                   const fs::path& folder, const std::function<void(const fs::path&)>& check) {
+  Signature signature;
+  const Partition partition = with_context(naming(model), [&] {
+    Model part = read_part(model, cutting);
+    signature = simplify_for_signature(part);
+    return make_plan(std::move(part.graph), backends, cutting.cuts);
+  });
+  const Blueprint blueprint = joining(partition.plan, signature, folder);
+  const auto file_of = [&](SubgraphIndex stage) {
+    return folder / (name_of(partition.plan, stage) + ".onnx");
+  };
+  check(folder / "pipeline.yaml");
+  for (const SubgraphIndex stage : partition.graphs.indices()) {
+    check(file_of(stage));
+    check(weights_beside(file_of(stage)));
+  }
+  for (const SubgraphIndex stage : partition.graphs.indices()) {
+    write_stage(partition.graphs[stage], file_of(stage));
+  }
+  write_pipeline_file(folder / "pipeline.yaml", {blueprint});
+}
+
+}  // namespace stagewise

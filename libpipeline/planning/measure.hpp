@@ -1,0 +1,26 @@
+#pragma once
+
+#include "libpipeline/planning/cutting.hpp"
+
+namespace stagewise {
+
+/// A model's costs on this machine, by the names of the tensors that its kernels make.
+struct Measurements {
+  using ByTensor = std::map<std::string, double>;
+
+  /// For each backend, what a request spends on one thread while all threads are busy. A kernel's
+  /// time is under its first named output.
+  std::vector<ByTensor> seconds;
+  /// The mean size of each tensor, and of the inputs.
+  ByTensor bytes;
+  /// As in `MeasuredRow`.
+  double serial_share = 0;
+};
+
+/// Streams the requests through the model for about `seconds` on each backend, where the last also
+/// runs what the others decline.
+Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
+                     const Backends& backends, int threads, const std::vector<Tensors>& requests,
+                     double seconds);
+
+}  // namespace stagewise

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "graph/plan/search.hpp"
+#include "libpipeline/planning/hosts.hpp"
+#include "libpipeline/planning/measure.hpp"
+#include "libpipeline/planning/saved_plan.hpp"
+
+/// Plans to keep. Errors name the model's file.
+namespace stagewise {
+
+/// The cuts that loading the model makes, by the backends' estimates.
+SavedPlan estimated_plan(const std::filesystem::path& model, const Cutting& cutting,
+                         const Backends& backends);
+
+/// What to plan for.
+struct Target {
+  /// The one that measured.
+  Host machine;
+  /// Without one, the plan is for `machine`.
+  std::optional<Cluster> cluster;
+  Goal goal = Goal::Throughput;
+};
+
+SavedPlan measured_plan(const std::filesystem::path& model, const Cutting& cutting,
+                        const Backends& backends, const Measurements& measured,
+                        const Target& target);
+
+/// Writes stage_N.onnx for each subgraph, and pipeline.yaml, which joins them. `check` sees the
+/// path of each file before any is written.
+void export_stages(const std::filesystem::path& model, const Cutting& cutting,
+                   const Backends& backends, const std::filesystem::path& folder,
+                   const std::function<void(const std::filesystem::path&)>& check);
+
+}  // namespace stagewise

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <stagewise/pipeline.hpp>
+
+#include "actors/recorder.hpp"
+
+namespace stagewise {
+
+/// `options` are those in force.
+Report assemble_report(const Recording& recording, const Options& options);
+
+/// Gives the report its nodes, edges, transfers and the layers that were optimised out.
+void add_runtime_graph(const Recording::PlanRecord& record, Report& report);
+
+/// Gives a report that is otherwise complete its bottleneck, finding and advice.
+void judge(const Plan& plan, const Options& options, Report& report);
+
+inline double seconds_in(Clock::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+}  // namespace stagewise

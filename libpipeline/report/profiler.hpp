@@ -1,0 +1,30 @@
+#pragma once
+
+#include <stagewise/report.hpp>
+
+#include "actors/admission.hpp"
+#include "actors/recorder.hpp"
+
+namespace stagewise {
+
+/// Decides which of a pipeline's requests are recorded. Any thread may use it.
+class Profiler {
+ public:
+  void start(const Deployment& deployment, ProfileDetail detail);
+  void stop() { is_on_ = false; }
+
+  /// For a request that has its receiver. While profiling is off, it costs one load.
+  void attach(Request& request);
+
+  /// An empty one of `deployment` if profiling has never been on.
+  Recording recording(const Deployment& deployment) const;
+
+ private:
+  std::shared_ptr<Recorder> recorder() const;
+
+  std::atomic<bool> is_on_ = false;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Recorder> recorder_;
+};
+
+}  // namespace stagewise

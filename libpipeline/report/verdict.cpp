@@ -1,0 +1,158 @@
+// What limits a pipeline's rate, and what to try.
+
+#include <algorithm>
+
+#include "actors/compute_pool.hpp"
+#include "graph/error.hpp"
+#include "graph/text.hpp"
+#include "libpipeline/report/assemble.hpp"
+#include "libpipeline/report/words.hpp"
+
+namespace stagewise {
+namespace {
+
+/// From this share of the time on, something counts as fully used.
+constexpr double saturated = 0.8;
+/// Below this, a run takes little longer than the messages around it.
+constexpr double short_run_seconds = 50e-6;
+
+std::string percent(double share) {
+  return fmt::format("{:.0f}%", 100 * share);
+}
+
+std::string named(const std::string& name) {
+  return quote(abridged(name, 60));
+}
+
+class Judge {
+ public:
+  Judge(const Plan& plan, const Options& options, Report& report)
+      : plan_(plan), options_(options), report_(report), verdict_(report.verdict) {
+    for (const SubgraphIndex index : plan.subgraphs.indices()) {
+      const Report::Stage& stage = report.stages[index.position()];
+      busy_ += stage.busy_seconds;
+      runs_ += static_cast<double>(stage.requests);
+      pool_busy_ += shares_pool(plan.subgraphs[index].scheduling) ? stage.busy_seconds : 0;
+    }
+  }
+
+  void decide() {
+    if (runs_ == 0 || verdict_.seconds == 0) {
+      verdict_.finding = "No request has run.";
+      return;
+    }
+    const auto top = std::ranges::max_element(report_.stages, {}, &Report::Stage::busy_share);
+    const std::size_t index = top - report_.stages.begin();
+    const Scheduling& scheduling = plan_.subgraphs[SubgraphIndex(index)].scheduling;
+    const double pool_share = std::min(pool_busy_ / (verdict_.seconds * options_.threads), 1.0);
+    const bool has_own_limit =
+        !shares_pool(scheduling) ||
+        (scheduling.concurrency > 0 && std::cmp_less(scheduling.concurrency, options_.threads));
+
+    verdict_.bottleneck = index;
+    const std::string label = fmt::format("Stage {} ({})", index, named(top->name));
+    verdict_.finding =
+        fmt::format("{} takes {} of the stages' time", label, percent(top->busy_seconds / busy_));
+    if (verdict_.mean_in_flight < 1.2 && options_.threads > 1) {
+      no_overlap();
+    } else if (has_own_limit && top->busy_share >= saturated) {
+      verdict_.finding = fmt::format("{} is busy {} of the time, with {} at once.", label,
+                                     percent(top->busy_share), say_count(top->capacity, "run"));
+      advise(scheduling.batch.size > 1
+                 ? "Raise its concurrency, its cores or its batch size."
+                 : "Raise its concurrency or its cores if that is safe, or let it take batches.");
+    } else if (pool_share >= saturated) {
+      cores_are_busy(pool_share);
+    } else {
+      cores_are_idle(pool_share);
+    }
+    advise_on_kernels();
+  }
+
+ private:
+  static bool shares_pool(const Scheduling& scheduling) {
+    return scheduling.venue == Venue::ComputePool && scheduling.cores.empty();
+  }
+
+  void advise(std::string advice) { verdict_.advice.push_back(std::move(advice)); }
+
+  void no_overlap() {
+    verdict_.finding += ". Requests did not overlap.";
+    advise(options_.executor == ExecutorKind::Linear
+               ? "For a higher rate, use the dataflow executor."
+           : options_.in_flight == 1
+               ? "For a higher rate, allow more requests in flight."
+               : "For a higher rate, submit more requests before waiting for a result.");
+  }
+
+  void cores_are_busy(double share) {
+    verdict_.finding +=
+        fmt::format(", and the compute threads are busy {} of the time.", percent(share));
+    if (const int cores = ComputePool::available_cores(); options_.threads < cores) {
+      advise(fmt::format("Use more threads: this machine has {} cores.", cores));
+    } else {
+      advise(
+          "Other cuts will not help on this machine, whose cores are all in use. "
+          "\"stagewise plan --measure --hosts\" predicts the rate on more or faster ones.");
+    }
+  }
+
+  void cores_are_idle(double share) {
+    verdict_.finding +=
+        fmt::format(", but the compute threads are busy only {} of the time.", percent(share));
+    if (busy_ / runs_ < short_run_seconds) {
+      advise(
+          fmt::format("A run takes {}, little more than the messages around it. Use fewer "
+                      "stages, or put more work in each request.",
+                      say_seconds(busy_ / runs_)));
+    } else if (verdict_.mean_in_flight < saturated * options_.in_flight) {
+      advise(
+          fmt::format("The pipeline waits for its caller: {:.1f} requests were in flight, of {} "
+                      "allowed. Speed up what reads the inputs or takes the results.",
+                      verdict_.mean_in_flight, options_.in_flight));
+    } else if (!plan_.states.empty()) {
+      advise("A stream's requests wait for each other's state. Run more streams side by side.");
+    } else {
+      advise("The pipeline is full while cores are idle. Allow more requests or bytes in flight.");
+    }
+  }
+
+  void advise_on_kernels() {
+    std::map<std::string, double> plain;
+    for (const Report::Node& node : report_.nodes) {
+      if (node.implementation == "plain" && !node.original_types.empty()) {
+        plain[node.original_types[0]] += node.seconds;
+      }
+    }
+    for (const auto& [type, seconds] : plain) {
+      if (seconds > 0.1 * busy_) {
+        advise(
+            fmt::format("{} has no tuned kernel for these inputs, and takes {} of the time. "
+                        "Export the model in float32, or replace it with a function.",
+                        named(type), percent(seconds / busy_)));
+      }
+    }
+    const auto slowest = std::ranges::max_element(report_.nodes, {}, &Report::Node::seconds);
+    if (report_.nodes.size() > 1 && slowest->seconds > 0.25 * busy_) {
+      advise(fmt::format("One node, {}, takes {} of the time.", named(slowest->name),
+                         percent(slowest->seconds / busy_)));
+    }
+  }
+
+  const Plan& plan_;
+  const Options& options_;
+  const Report& report_;
+  Report::Verdict& verdict_;
+  double busy_ = 0;
+  /// Of that, on the pipeline's compute threads.
+  double pool_busy_ = 0;
+  double runs_ = 0;
+};
+
+}  // namespace
+
+void judge(const Plan& plan, const Options& options, Report& report) {
+  Judge(plan, options, report).decide();
+}
+
+}  // namespace stagewise
