@@ -7,10 +7,12 @@ namespace stagewise {
 void Replicas::add(const Host& host, std::size_t backend, double serial_share) {
   const double speed = host.speeds[backend] * host.threads;
   speed_ += speed;
-  bandwidth_per_speed_ = std::min(bandwidth_per_speed_, host.bandwidth / speed);
-  lone_speed_ = std::min(lone_speed_,
-                         host.speeds[backend] / (serial_share + (1 - serial_share) / host.threads));
-  bandwidth_ = std::min(bandwidth_, host.bandwidth);
+  speed_per_bandwidth_ = std::max(speed_per_bandwidth_, speed / host.bandwidth);
+  period_per_second_ = 1 / speed_;
+  period_per_byte_ = speed_per_bandwidth_ / speed_;
+  const double lone_share = serial_share + (1 - serial_share) / host.threads;
+  latency_per_second_ = std::max(latency_per_second_, lone_share / host.speeds[backend]);
+  latency_per_byte_ = std::max(latency_per_byte_, 1 / host.bandwidth);
   delay_ = std::max(delay_, host.delay);
 }
 

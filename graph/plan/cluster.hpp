@@ -62,18 +62,25 @@ class Replicas {
   void add(const Host& host, std::size_t backend, double serial_share);
 
   /// Seconds between requests, for a run of that many seconds or a transfer of that many bytes.
-  double period_of_work(double seconds) const { return (seconds + hop_seconds) / speed_; }
-  double period_of_transfer(double bytes) const { return bytes / (speed_ * bandwidth_per_speed_); }
+  double period_of_work(double seconds) const {
+    return (seconds + hop_seconds) * period_per_second_;
+  }
+  double period_of_transfer(double bytes) const { return bytes * period_per_byte_; }
 
   /// What they add to a lone request, on the slowest of the hosts.
-  double latency_of_work(double seconds) const { return (seconds + hop_seconds) / lone_speed_; }
-  double latency_of_transfer(double bytes) const { return bytes / bandwidth_ + delay_; }
+  double latency_of_work(double seconds) const {
+    return (seconds + hop_seconds) * latency_per_second_;
+  }
+  double latency_of_transfer(double bytes) const { return bytes * latency_per_byte_ + delay_; }
 
  private:
   double speed_ = 0;
-  double bandwidth_per_speed_ = unlimited;
-  double lone_speed_ = unlimited;
-  double bandwidth_ = unlimited;
+  /// The most of any host, whose link is then the first to fill.
+  double speed_per_bandwidth_ = 0;
+  double period_per_second_ = 0;
+  double period_per_byte_ = 0;
+  double latency_per_second_ = 0;
+  double latency_per_byte_ = 0;
   double delay_ = 0;
 };
 

@@ -74,6 +74,13 @@ struct Cell {
 /// By end; empty if none can be reached.
 using Line = std::vector<Cell>;
 
+/// From the first cell that is reached to the last.
+std::span<const Cell> reached_part(std::span<const Cell> line) {
+  const auto is_reached = [](const Cell& cell) { return cell.value < unlimited; };
+  const auto end = std::find_if(line.rbegin(), line.rend(), is_reached).base();
+  return {std::find_if(line.begin(), end, is_reached), end};
+}
+
 }  // namespace
 
 template <typename Measure>
@@ -145,6 +152,10 @@ class OrderedSearch::Table {
   /// Tries each stage whose hosts start at `first_host`.
   void extend(std::size_t layer, std::size_t first_host, std::size_t most_hosts) {
     const std::size_t next_layer = search_.stages_ == 0 ? 0 : layer + 1;
+    const std::span<const Cell> whole = lines_[layer][first_host];
+    const auto before =
+        reached_part(whole.subspan(search_.least_done(order_.subspan(first_host), measure_.bound)));
+    const std::uint32_t first = before.data() - whole.data();
     for (std::size_t backend = 0; backend < search_.backend_starts_.size(); ++backend) {
       Replicas replicas;
       Starts starts = search_.backend_starts_[backend];
@@ -160,24 +171,28 @@ class OrderedSearch::Table {
         std::ranges::transform(search_.host_starts_[order_[place]], starts, starts.begin(),
                                [](auto one, auto other) { return std::max(one, other); });
         stage.end_host = place + 1;
-        sweep(lines_[layer][first_host], replicas, starts, stage, line(next_layer, place + 1));
+        sweep(before, first, replicas, starts, stage, line(next_layer, place + 1));
       }
     }
   }
 
   /// The candidates are in order, with rising keys. One that a later one matches never wins again,
-  /// since the work after both grows alike.
-  void sweep(const Line& before, const Replicas& hosts, const Starts& starts, Cell stage,
-             Line& after) {
+  /// since the work after both grows alike. `before` starts at the end `first`.
+  void sweep(std::span<const Cell> before, std::uint32_t first, const Replicas& hosts,
+             const Starts& starts, Cell stage, Line& after) {
     const std::vector<double>& seconds = search_.seconds_before_[stage.backend];
     const double extra = measure_.seconds_per_host * (stage.end_host - stage.first_host);
     candidates_.clear();
     std::size_t front = 0;
-    for (std::uint32_t end = 1; end < before.size(); ++end) {
-      if (const std::uint32_t start = end - 1;
-          before[start].value < unlimited && may_cut(hosts, start)) {
-        push(front, {start, Measure::key(hosts, before[start].value, row_.bytes_before(start),
-                                         seconds[start])});
+    for (std::uint32_t end = first + 1; end < after.size(); ++end) {
+      const std::uint32_t start = end - 1;
+      const bool has_passed = start - first >= before.size();
+      if (has_passed && front == candidates_.size()) {
+        return;
+      }
+      if (!has_passed && before[start - first].value < unlimited && may_cut(hosts, start)) {
+        push(front, {start, Measure::key(hosts, before[start - first].value,
+                                         row_.bytes_before(start), seconds[start])});
       }
       const auto value_of = [&](const Candidate& one) {
         return Measure::with_work(hosts, one.key, seconds[one.start], seconds[end]);
@@ -237,9 +252,26 @@ OrderedSearch::OrderedSearch(const MeasuredRow& row, const std::vector<Host>& ho
       start = is_declined || unit.must_cut_after ? end : start;
     }
   }
+  least_after_.resize(row.units.size() + 1);
+  for (std::size_t unit = row.units.size(); unit-- > 0;) {
+    least_after_[unit] = least_after_[unit + 1] + std::ranges::min(row.units[unit].seconds);
+  }
   for (const Host& host : hosts) {
     host_starts_.push_back(host.memory < unlimited ? starts_within_memory(row, host) : Starts());
   }
+}
+
+double OrderedSearch::speed_of(std::span<const std::size_t> hosts) const {
+  double speed = 0;
+  for (const std::size_t host : hosts) {
+    speed += hosts_[host].threads * std::ranges::max(hosts_[host].speeds);
+  }
+  return speed;
+}
+
+std::size_t OrderedSearch::least_done(std::span<const std::size_t> hosts, double bound) const {
+  return std::ranges::lower_bound(least_after_, bound * speed_of(hosts), std::greater<>()) -
+         least_after_.begin();
 }
 
 double OrderedSearch::steps() const {
@@ -250,7 +282,13 @@ double OrderedSearch::steps() const {
 }
 
 double OrderedSearch::least_period(std::span<const std::size_t> order) const {
-  return Table<Period>(*this, order, {}).best();
+  // Under a tight bound only a narrow band of the table is reached, so tight ones are tried first.
+  const double ideal = (least_after_[0] + hop_seconds) / speed_of(order);
+  double period = unlimited;
+  for (const double slack : {1.1, 2.0, unlimited}) {
+    period = period < unlimited ? period : Table<Period>(*this, order, {slack * ideal}).best();
+  }
+  return period;
 }
 
 std::pair<double, std::vector<HostedStage>> OrderedSearch::least_latency(

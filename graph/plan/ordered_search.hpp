@@ -34,11 +34,18 @@ class OrderedSearch {
   template <typename Measure>
   class Table;
 
+  /// Each on its best backend.
+  double speed_of(std::span<const std::size_t> hosts) const;
+  /// How many units must be done before those hosts, if they are to do the rest within `bound`.
+  std::size_t least_done(std::span<const std::size_t> hosts, double bound) const;
+
   const MeasuredRow& row_;
   const std::vector<Host>& hosts_;
   std::size_t stages_;
   /// By backend: the seconds of the units before each.
   std::vector<std::vector<double>> seconds_before_;
+  /// The seconds from each unit on, each on its best backend.
+  std::vector<double> least_after_;
   std::vector<Starts> backend_starts_;
   /// By host; empty where its memory is unlimited.
   std::vector<Starts> host_starts_;

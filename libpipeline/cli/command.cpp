@@ -225,8 +225,7 @@ void add_plan_options(CLI::App& app, Command& command) {
       ->type_name("throughput|latency");
   add_shape_option(app, command);
   add_input_options(app, command);
-  for (const char* const name :
-       {"--seconds", "--hosts", "--memory", "--goal", "--shape", "--input", "INPUT"}) {
+  for (const char* const name : {"--seconds", "--hosts", "--memory", "--goal"}) {
     app.get_option(name)->needs(measure);
   }
 }

@@ -55,8 +55,7 @@ class Planner {
                   : print_plan(*pipeline_, followed);
     pipeline_.reset();
     if (!command_.export_folder.empty()) {
-      export_stages(command_.model, cutting_, backends_, command_.export_folder,
-                    [this](const auto& file) { originals_.prepare_for(file); });
+      write_stages();
     }
   }
 
@@ -93,6 +92,28 @@ class Planner {
     return chosen;
   }
 
+  void write_stages() const {
+    const auto observe = [this] {
+      Pipeline pipeline = open();
+      pipeline.start_profiling();
+      // Random inputs may fail, or never end a loop. The ranks that were seen until then count.
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+      pipeline
+          .submit(sample_requests(pipeline, command_, jobs_, reader_)[0], {.deadline = deadline})
+          .wait();
+      return pipeline.report();
+    };
+    const std::vector<std::string> unranked =
+        export_stages(command_.model, cutting_, backends_, command_.export_folder,
+                      {[this](const auto& file) { originals_.prepare_for(file); }, observe});
+    if (!unranked.empty()) {
+      fmt::print(stderr,
+                 "the rank of {} is not known, which ONNX's checker will object to; give an INPUT "
+                 "that the model can run\n",
+                 quote_all(unranked));
+    }
+  }
+
   const Command& command_;
   Backends backends_ = available_backends();
   Cutting cutting_;
@@ -105,6 +126,9 @@ class Planner {
 }  // namespace
 
 int plan(const Command& command) {
+  if (!command.inputs.empty() && !command.measures && command.export_folder.empty()) {
+    fail("`plan` takes inputs only with --measure or --export");
+  }
   if (!is_pipeline_file(command.model)) {
     Planner(command).run();
     return 0;

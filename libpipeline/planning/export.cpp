@@ -7,6 +7,7 @@
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/planning/planning.hpp"
+#include "libpipeline/planning/ranks.hpp"
 
 namespace stagewise {
 namespace {
@@ -81,27 +82,29 @@ Blueprint joining(const Plan& plan, const Signature& signature, const fs::path& 
 
 }  // namespace
 
-void export_stages(const fs::path& model, const Cutting& cutting, const Backends& backends,
-                   const fs::path& folder, const std::function<void(const fs::path&)>& check) {
-  Signature signature;
-  const Partition partition = with_context(naming(model), [&] {
-    Model part = read_part(model, cutting);
-    signature = simplify_for_signature(part);
-    return make_plan(std::move(part.graph), backends, cutting.cuts);
-  });
+std::vector<std::string> export_stages(const fs::path& model, const Cutting& cutting,
+                                       const Backends& backends, const fs::path& folder,
+                                       const ExportOptions& options) {
+  Model part = with_context(naming(model), [&] { return read_part(model, cutting); });
+  const Signature signature = simplify_for_signature(part);
+  Partition partition = make_plan(std::move(part.graph), backends, cutting.cuts);
+  std::vector<std::string> unranked = fill_in_ranks(partition, part.annotations, options.observe);
   const Blueprint blueprint = joining(partition.plan, signature, folder);
   const auto file_of = [&](SubgraphIndex stage) {
     return folder / (name_of(partition.plan, stage) + ".onnx");
   };
-  check(folder / "pipeline.yaml");
-  for (const SubgraphIndex stage : partition.graphs.indices()) {
-    check(file_of(stage));
-    check(weights_beside(file_of(stage)));
+  if (options.check) {
+    options.check(folder / "pipeline.yaml");
+    for (const SubgraphIndex stage : partition.graphs.indices()) {
+      options.check(file_of(stage));
+      options.check(weights_beside(file_of(stage)));
+    }
   }
   for (const SubgraphIndex stage : partition.graphs.indices()) {
     write_stage(partition.graphs[stage], file_of(stage));
   }
   write_pipeline_file(folder / "pipeline.yaml", {blueprint});
+  return unranked;
 }
 
 }  // namespace stagewise

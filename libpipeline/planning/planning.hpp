@@ -25,10 +25,18 @@ SavedPlan measured_plan(const std::filesystem::path& model, const Cutting& cutti
                         const Backends& backends, const Measurements& measured,
                         const Target& target);
 
-/// Writes stage_N.onnx for each subgraph, and pipeline.yaml, which joins them. `check` sees the
-/// path of each file before any is written.
-void export_stages(const std::filesystem::path& model, const Cutting& cutting,
-                   const Backends& backends, const std::filesystem::path& folder,
-                   const std::function<void(const std::filesystem::path&)>& check);
+struct ExportOptions {
+  /// Sees the path of each file before any is written.
+  std::function<void(const std::filesystem::path&)> check;
+  /// As for `fill_in_ranks`.
+  std::function<Report()> observe;
+};
+
+/// Writes stage_N.onnx for each subgraph, and pipeline.yaml, which joins them. It returns the ports
+/// that it had to write without a rank.
+std::vector<std::string> export_stages(const std::filesystem::path& model, const Cutting& cutting,
+                                       const Backends& backends,
+                                       const std::filesystem::path& folder,
+                                       const ExportOptions& options = {});
 
 }  // namespace stagewise

@@ -27,12 +27,16 @@ def share_of_tolerance(actual: Any, expected: Any) -> float:
     return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
 
 
-def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
-    """Over every request of the folder and every way of running it, as a share of the tolerance."""
+def plain_session(model: Path) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
+    """Over every request of the folder and every way of running it, as a share of the tolerance."""
+    session = plain_session(folder / "model.onnx")
     names = [output.name for output in session.get_outputs()]
     expected = {
         request.name: session.run(names, dict(np.load(request)))

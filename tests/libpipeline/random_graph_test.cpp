@@ -162,7 +162,7 @@ TEST_CASE("for a random graph the planner finds the best plan, and that runs and
     Pipeline planned = load(file, {.plan = folder / "plan.json"});
     CHECK_EQ(planned.plan().stages.size(), plan.stages.size());
     CHECK_RIGHT(planned.run(model.request), model.expected());
-    export_stages(file, plan.cutting(), backends, folder.path(), [](const auto&) {});
+    export_stages(file, plan.cutting(), backends, folder.path());
     CHECK_RIGHT(load(folder / "pipeline.yaml").run(model.request), model.expected());
   }
 }

@@ -51,7 +51,7 @@ void check_folder(const fs::path& folder) {
   }
   // An export has its initializers' defaults for good.
   if (folder.filename() != "initializer_listed_as_input") {
-    export_stages(model, cutting, available_backends(), scratch.path(), [](const auto&) {});
+    export_stages(model, cutting, available_backends(), scratch.path());
     Pipeline exported = load(scratch / "pipeline.yaml");
     check_requests(folder, exported);
   }

@@ -95,7 +95,7 @@ class Timeline {
       const width = Timeline.margin + Math.min(block.to - from, span) * scale - left;
       pen.fillStyle = block.colour;
       pen.fillRect(left, block.top, Math.max(width - 1, 1), block.height);
-      if (block.text && block.height > 12 && width > 8 * block.text.length) {
+      if (block.text && block.height > 12 && width > 6 + pen.measureText(block.text).width) {
         pen.fillStyle = "#fff";
         pen.fillText(block.text, left + 3, block.top + block.height / 2 + 1);
       }

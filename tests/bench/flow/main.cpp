@@ -1,4 +1,5 @@
-// flow_bench [MODEL...]: the models, which must take inputs of one shape, are run in a chain.
+// flow_bench [MODEL...]: the models, which must take inputs of one shape, are run in a chain, and
+// the last is profiled.
 
 #include "tests/bench/flow/flow.hpp"
 
@@ -38,6 +39,7 @@ int main(int count, char** arguments) try {
   measure_idling();
   if (count > 1) {
     measure_chained_models({arguments + 1, arguments + count});
+    measure_profiling(arguments[count - 1]);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "flow_bench: %s\n", error.what());

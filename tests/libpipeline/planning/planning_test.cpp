@@ -2,8 +2,10 @@
 
 #include <stagewise/stagewise.hpp>
 
+#include "graph/onnx/writer.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
+#include "libpipeline/io/bytes.hpp"
 #include "libpipeline/loaded_model.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
@@ -133,6 +135,34 @@ TEST_CASE("measuring gives a loop the time of its body, and tensors their real s
   CHECK_EQ(measured.bytes.at("all"), 32);
   CHECK(tensors_of(measured_plan(file, {}, backends, measured, {usual_host(2, 1)})) ==
         Stages{{"doubled"}, {"all"}, {"y", "trips"}});
+}
+
+TEST_CASE("an export takes the ranks that inference cannot tell from a run") {
+  const Folder folder;
+  const auto file = growing_loop().save(folder / "model.onnx");
+  const Tensors request{{"x", floats({1, 2})}, {"n", count(3)}};
+  Pipeline whole = load(file);
+  whole.start_profiling();
+  const Tensors expected = whole.run(request);
+  const Backends backends{make_cpu_backend()};
+  CHECK(export_stages(file, {}, backends, folder.path()) == Names{"all", "y"});
+  CHECK(
+      export_stages(file, {}, backends, folder.path(), {.observe = [&] { return whole.report(); }})
+          .empty());
+  CHECK(load(folder / "stage_2.onnx").inputs().at(0).shape == Shape{free_size});
+  CHECK_RIGHT(load(folder / "pipeline.yaml").run(request), expected);
+}
+
+TEST_CASE("weights can be written beside a model, as an export's are when they are large") {
+  const FourLayers layers;
+  std::string weights;
+  const auto append = [&](io::Bytes bytes) { weights += io::as_text(bytes); };
+  const std::string model =
+      encode_model(layers.model.graph, {.append_weights = append, .weights_file = "beside"});
+  CHECK_LT(model.size(), 1024);
+  write_file(layers / "beside", weights);
+  CHECK_RIGHT(load(write_file(layers / "small.onnx", model)).run(layers.model.request),
+              layers.model.expected());
 }
 
 TEST_CASE("a file of hosts reads rates as people write them, and its errors give the line") {
