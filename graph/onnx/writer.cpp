@@ -87,10 +87,11 @@ struct AttributeWriter {
   void operator()(const std::shared_ptr<const Graph>& body) const {
     // In a file, a body reads what it captures by the outer names.
     Graph open = *body;
-    for (auto name = captured.rbegin(); name != captured.rend(); ++name) {
-      open.names[open.inputs.back()] = *name;
-      open.inputs.pop_back();
+    const std::size_t own = open.inputs.size() - captured.size();
+    for (std::size_t capture = 0; capture < captured.size(); ++capture) {
+      open.names[open.inputs[own + capture]] = captured[capture];
     }
+    open.inputs.resize(own);
     write_graph(open, *as(Proto::GRAPH).mutable_g(), file);
   }
   void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }

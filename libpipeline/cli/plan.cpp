@@ -93,7 +93,9 @@ class Planner {
   }
 
   void write_stages() const {
-    const auto observe = [this] {
+    ExportOptions options;
+    options.check = [this](const std::filesystem::path& file) { originals_.prepare_for(file); };
+    options.observe = [this] {
       Pipeline pipeline = open();
       pipeline.start_profiling();
       // Random inputs may fail, or never end a loop. The ranks that were seen until then count.
@@ -104,8 +106,7 @@ class Planner {
       return pipeline.report();
     };
     const std::vector<std::string> unranked =
-        export_stages(command_.model, cutting_, backends_, command_.export_folder,
-                      {[this](const auto& file) { originals_.prepare_for(file); }, observe});
+        export_stages(command_.model, cutting_, backends_, command_.export_folder, options);
     if (!unranked.empty()) {
       fmt::print(stderr,
                  "the rank of {} is not known, which ONNX's checker will object to; give an INPUT "

@@ -50,6 +50,20 @@ void check_fit(const Tensor& tensor, ElementType type) {
   });
 }
 
+/// Joins "name.0", "name.1" and so on, for each input that is a sequence.
+Tensors with_sequences(Tensors arrays, const std::vector<TensorInfo>& wanted) {
+  for (const TensorInfo& input : wanted) {
+    if (input.is_sequence && !arrays.contains(input.name)) {
+      std::vector<Tensor> items = take_sequence(arrays, input.name);
+      for (Tensor& item : items) {
+        item = convert_within_kind(item, input.type);
+      }
+      arrays[input.name] = Tensor::sequence(input.type, std::move(items));
+    }
+  }
+  return arrays;
+}
+
 }  // namespace
 
 Tensor convert_within_kind(const Tensor& tensor, ElementType type) {
@@ -138,16 +152,7 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
         allocate_tensor(ElementType::UInt8, {std::ssize(bytes)});
     std::ranges::copy(bytes, copy.bytes().begin());
   } else if (as_text(bytes).starts_with("PK")) {
-    arrays = decode_npz(bytes);
-    for (const TensorInfo& input : wanted) {
-      if (input.is_sequence && !arrays.contains(input.name)) {
-        std::vector<Tensor> items = take_sequence(arrays, input.name);
-        for (Tensor& item : items) {
-          item = convert_within_kind(item, input.type);
-        }
-        arrays[input.name] = Tensor::sequence(input.type, std::move(items));
-      }
-    }
+    arrays = with_sequences(decode_npz(bytes), wanted);
     if (arrays.size() == 1 && wanted.size() == 1 &&
         signature_.find_input(arrays.begin()->first) == nullptr) {
       arrays = {{wanted[0].name, arrays.begin()->second}};

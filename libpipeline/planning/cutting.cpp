@@ -8,6 +8,9 @@ namespace stagewise {
 
 Cutting cutting_of(const std::filesystem::path& model, const ModelOptions& options) {
   check_option("stages", options.stages, limits::stages);
+  if (std::ssize(options.cuts) >= limits::stages) {
+    fail("there are {} cuts, but the limit is {} stages", options.cuts.size(), limits::stages);
+  }
   if (options.plan.empty()) {
     return {
         options.inputs, options.outputs, {static_cast<std::size_t>(options.stages), options.cuts}};

@@ -128,7 +128,7 @@ class Judge {
       if (seconds > 0.1 * busy_) {
         advise(
             fmt::format("{} has no tuned kernel for these inputs, and takes {} of the time. "
-                        "Export the model in float32, or replace it with a function.",
+                        "Only float32 is tuned, and a function can replace the operator.",
                         named(type), percent(seconds / busy_)));
       }
     }

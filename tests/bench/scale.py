@@ -60,14 +60,15 @@ def many_sizes(program: Path, folder: Path) -> list[list[str]]:
     weights = [numpy_helper.from_array(np.ones((8, 1, 3, 3), np.float32), "w")]
     nodes = chain(["Conv", "ReduceSum"], [["w"], []])
     model = save(folder / "conv.onnx", nodes, [1, 1, "height", "width"], weights)
-    for number, place in enumerate(np.random.default_rng(0).permutation(10_000)):
-        path = folder / "sizes" / str(number // 1000) / f"{number}.npy"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(path, np.ones((1, 1, 3 + place // 100, 3 + place % 100), np.float32))
     rows = []
-    for count, inputs in ((1_000, folder / "sizes" / "0"), (10_000, folder / "sizes")):
-        peak = peak_mebibytes([program, "run", model, inputs, "-o", folder / "sums.npy"])
-        rows.append([f"A convolution on {count:,} different sizes", f"{peak:.0f} MiB at most"])
+    # Both have as many files, whose list takes memory too.
+    for label, sizes in (("one size", [9_999] * 10_000), ("different sizes", range(10_000))):
+        (folder / label).mkdir()
+        for number, size in enumerate(np.random.default_rng(0).permutation(sizes)):
+            image = np.ones((1, 1, 3 + size // 100, 3 + size % 100), np.float32)
+            np.save(folder / label / f"{number}.npy", image)
+        peak = peak_mebibytes([program, "run", model, folder / label, "-o", folder / "sums.npy"])
+        rows.append([f"A convolution on 10,000 inputs of {label}", f"{peak:.0f} MiB at most"])
     return rows
 
 

@@ -21,7 +21,7 @@ struct Body : Sketch {
   std::shared_ptr<const Graph> giving(const std::vector<OperandIndex>& outputs) {
     graph.outputs = outputs;
     for (std::string& name : graph.names) {
-      name = std::ranges::count(outer_names, name) > 0 ? name : prefix + name;
+      name.insert(0, std::ranges::count(outer_names, name) > 0 ? "" : prefix);
     }
     return std::make_shared<const Graph>(graph);
   }
