@@ -1,1 +1,2 @@
-stagewise_part(stagewise_actors . USES CAF::core TBB::tbb Threads::Threads)
+stagewise_part(stagewise_actors . cluster worker
+  USES CAF::core CAF::io CAF::openssl OpenSSL::SSL PkgConfig::xxhash TBB::tbb Threads::Threads)

@@ -96,8 +96,8 @@ class Coordinator : public caf::event_based_actor {
       for (const SubgraphIndex stage : plan.subgraphs.indices()) {
         surroundings_.pools.push_back(
             ComputePool::of(plan.subgraphs[stage].scheduling, surroundings_.services.pool));
-        directory->pools.add(surroundings_.pools.back().get());
-        directory->stages.add(spawn_stage(system(), surroundings_, plan, stage, directory));
+        directory->stages.add(spawn_stage(system(), surroundings_, plan, stage,
+                                          *surroundings_.pools.back(), directory));
       }
     }
     return entry->second.flow;

@@ -44,4 +44,10 @@ StageCounts Deployment::counts(SubgraphIndex stage) const {
   return {counters.requests, Clock::duration(counters.busy), Clock::duration(counters.waited)};
 }
 
+StageCounts Deployment::take_counts(SubgraphIndex stage) const {
+  Counters& counters = (*counters_)[stage];
+  return {counters.requests.exchange(0), Clock::duration(counters.busy.exchange(0)),
+          Clock::duration(counters.waited.exchange(0))};
+}
+
 }  // namespace stagewise

@@ -10,6 +10,12 @@ namespace stagewise {
 using Clock = std::chrono::steady_clock;
 
 struct StageCounts {
+  void operator+=(const StageCounts& more) {
+    requests += more.requests;
+    busy += more.busy;
+    waited += more.waited;
+  }
+
   std::uint64_t requests = 0;
   Clock::duration busy{};
   /// From having all inputs to starting, summed over the requests.
@@ -37,6 +43,8 @@ class Deployment {
 
   void count(SubgraphIndex stage, const StageCounts& more) const;
   StageCounts counts(SubgraphIndex stage) const;
+  /// The counts so far, after which they start again.
+  StageCounts take_counts(SubgraphIndex stage) const;
 
  private:
   struct Counters {

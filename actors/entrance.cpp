@@ -75,7 +75,7 @@ void Entrance::update(const Change& change) {
   changed_.notify_all();
 }
 
-Entrance::Entrance(MakeExecutor make_executor, std::shared_ptr<ComputePool> pool,
+Entrance::Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
                    const Bounds& bounds)
     : budget_(std::make_shared<Budget>(bounds.bytes)),
       admission_(bounds.requests, *budget_),

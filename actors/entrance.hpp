@@ -18,7 +18,8 @@ class Entrance {
     std::int64_t bytes;
   };
 
-  Entrance(MakeExecutor make_executor, std::shared_ptr<ComputePool> pool, const Bounds& bounds);
+  Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
+           const Bounds& bounds);
   Entrance(const Entrance&) = delete;
   Entrance& operator=(const Entrance&) = delete;
   ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.

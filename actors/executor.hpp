@@ -30,7 +30,7 @@ class Executor {
   virtual void sweep() {}
 };
 
-using MakeExecutor = std::unique_ptr<Executor> (*)(Executor::Services);
+using MakeExecutor = std::function<std::unique_ptr<Executor>(Executor::Services)>;
 
 /// A coordinator, and an actor for each stage.
 std::unique_ptr<Executor> make_dataflow_executor(Executor::Services services);

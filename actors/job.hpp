@@ -52,6 +52,13 @@ class Progress {
   std::atomic<Phase> phase_ = Phase::Waiting;
 };
 
+/// Which machines a request passes, where there are workers.
+struct Itinerary {
+  std::uint32_t setup = 0;
+  /// For each group of that setup's stages, the place of its host among the replicas.
+  std::vector<std::uint16_t> replicas;
+};
+
 /// What every stage may know of a request.
 struct Job {
   /// The request pins what it runs on.
@@ -66,6 +73,7 @@ struct Job {
   /// Null unless the request is profiled, under that number.
   std::shared_ptr<Recorder> recorder;
   std::uint64_t recorded_as = 0;
+  Itinerary itinerary;
 
   bool needs(SubgraphIndex stage) const {
     return !progress.is_stopped() && (!selection || selection->stages[stage]);

@@ -42,6 +42,13 @@ struct Wake {
 struct Sweep {};
 struct Stop {};
 
+/// To an actor that keeps plain objects: something to do with them.
+struct Chore {
+  std::function<void()> work;
+};
+/// From such an actor to itself, at a steady pace.
+struct Tick {};
+
 /// What all actors of one executor share. It outlives them.
 struct Surroundings {
   Executor::Services services;
@@ -68,3 +75,5 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Computed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Wake)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Sweep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Stop)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Chore)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::Tick)

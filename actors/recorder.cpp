@@ -37,10 +37,22 @@ void tally_ports(std::vector<Recording::PortTally>& ports, const std::vector<Val
   }
 }
 
+void add_ports(std::vector<Recording::PortTally>& ports,
+               const std::vector<Recording::PortTally>& more) {
+  for (std::size_t port = 0; port < std::min(ports.size(), more.size()); ++port) {
+    if (more[port].count > 0) {
+      ports[port] = {more[port].last, ports[port].count + more[port].count,
+                     ports[port].bytes + more[port].bytes};
+    }
+  }
+}
+
+std::atomic<std::uint64_t> last_serial = 0;
+
 }  // namespace
 
 Recorder::Recorder(const Deployment& deployment, bool records_nodes)
-    : records_nodes_(records_nodes) {
+    : serial_(++last_serial), records_nodes_(records_nodes) {
   watch(deployment);
 }
 
@@ -64,7 +76,7 @@ Recorder::Watched& Recorder::watch(const Deployment& deployment) {
 void Recorder::follow_program(Watched& watched, const Deployment& deployment,
                               SubgraphIndex stage) const {
   const std::shared_ptr<const Program>& program = deployment.programs()[stage];
-  if (!records_nodes_ || watched.programs[stage].lock() == program) {
+  if (!records_nodes_ || !program || watched.programs[stage].lock() == program) {
     return;
   }
   watched.programs[stage] = program;
@@ -98,9 +110,7 @@ void Recorder::add_call(const Deployment& deployment, std::span<const Recording:
   record.all_runs += spans.size();
   Recording::StageRecord& stage = record.stages[spans[0].stage];
   ++stage.calls;
-  stage.counts.requests += counts.requests;
-  stage.counts.busy += counts.busy;
-  stage.counts.waited += counts.waited;
+  stage.counts += counts;
   if (records_nodes_) {
     tally_ports(stage.inputs, inputs);
     tally_ports(stage.outputs, outputs);
@@ -117,6 +127,51 @@ void Recorder::add_request(const Recording::RequestSpan& span) {
   recording_.in_flight += span.ended - span.submitted;
   ++(span.has_failed ? recording_.failed
                      : recording_.latencies[static_cast<int>(std::lround(step))]);
+}
+
+Recording::Excerpt Recorder::take_excerpt(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  const auto found = plans_.find(&plan);
+  if (found == plans_.end()) {
+    return {};
+  }
+  Recording::PlanRecord& record = found->second.record;
+  Recording::Excerpt excerpt{{}, std::exchange(record.runs, {}), std::exchange(record.all_runs, 0)};
+  for (const SubgraphIndex index : record.stages.indices()) {
+    if (Recording::StageRecord& stage = record.stages[index]; stage.calls > 0) {
+      using Ports = std::vector<Recording::PortTally>;
+      excerpt.stages.push_back({index, std::exchange(stage.counts, {}),
+                                std::exchange(stage.calls, 0),
+                                std::exchange(stage.inputs, Ports(stage.inputs.size())),
+                                std::exchange(stage.outputs, Ports(stage.outputs.size())),
+                                stage.log ? stage.log->take() : NodeLog::Totals()});
+    }
+  }
+  return excerpt;
+}
+
+void Recorder::add_excerpt(const Deployment& deployment, const Recording::Excerpt& excerpt,
+                           std::uint32_t host, Clock::duration lead) {
+  const std::lock_guard lock(mutex_);
+  Watched& watched = watch(deployment);
+  for (const Recording::RunSpan& span : excerpt.runs) {
+    keep_latest(watched.record.runs, {span.request, span.stage, span.thread, span.ready - lead,
+                                      span.start - lead, span.end - lead, host});
+    cover(span.ready - lead, span.end - lead);
+  }
+  watched.record.all_runs += excerpt.all_runs;
+  for (const Recording::Excerpt::Stage& more : excerpt.stages) {
+    follow_program(watched, deployment, more.index);
+    Recording::StageRecord& stage = watched.record.stages[more.index];
+    stage.counts += more.counts;
+    stage.calls += more.calls;
+    stage.busy_elsewhere[host] += more.counts.busy;
+    add_ports(stage.inputs, more.inputs);
+    add_ports(stage.outputs, more.outputs);
+    if (stage.log) {
+      stage.log->add(more.nodes);
+    }
+  }
 }
 
 void Recorder::cover(Clock::time_point from, Clock::time_point to) {

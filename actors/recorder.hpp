@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <thread>
 
 #include "actors/deployment.hpp"
 #include "graph/profile.hpp"
@@ -18,11 +17,14 @@ struct Recording {
   struct RunSpan {
     std::uint64_t request;
     SubgraphIndex stage;
-    std::thread::id thread;
+    /// Unique on its host.
+    std::uint64_t thread;
     /// When it had all its inputs.
     Clock::time_point ready;
     Clock::time_point start;
     Clock::time_point end;
+    /// 0 for this machine, and then the workers.
+    std::uint32_t host = 0;
   };
   struct RequestSpan {
     std::uint64_t request;
@@ -44,10 +46,27 @@ struct Recording {
     /// The program that ran last. Null unless nodes are recorded.
     std::shared_ptr<const ProgramInfo> program;
     std::shared_ptr<NodeLog> log;
+    /// The workers' shares of `counts.busy`, by host.
+    std::map<std::uint32_t, Clock::duration> busy_elsewhere;
   };
   struct PlanRecord {
     std::shared_ptr<const Plan> plan;
     Table<SubgraphIndex, StageRecord> stages;
+    std::deque<RunSpan> runs;
+    std::uint64_t all_runs = 0;
+  };
+  /// What the stages of one plan have done on a worker since its last excerpt.
+  struct Excerpt {
+    struct Stage {
+      SubgraphIndex index;
+      StageCounts counts;
+      std::uint64_t calls = 0;
+      std::vector<PortTally> inputs;
+      std::vector<PortTally> outputs;
+      NodeLog::Totals nodes;
+    };
+
+    std::vector<Stage> stages;
     std::deque<RunSpan> runs;
     std::uint64_t all_runs = 0;
   };
@@ -71,6 +90,10 @@ class Recorder {
  public:
   Recorder(const Deployment& deployment, bool records_nodes);
 
+  /// Higher for each that is made.
+  std::uint64_t serial() const { return serial_; }
+  bool records_nodes() const { return records_nodes_; }
+
   std::uint64_t number_request() { return next_request_++; }
 
   /// Where the stage's program is to record its nodes; null if they are not wanted.
@@ -81,6 +104,12 @@ class Recorder {
                 const StageCounts& counts, const std::vector<Value>& inputs,
                 const std::vector<Value>& outputs);
   void add_request(const Recording::RequestSpan& span);
+
+  /// On a worker: takes what there is of the plan.
+  Recording::Excerpt take_excerpt(const Plan& plan);
+  /// Adds that of a worker, whose clock is `lead` ahead.
+  void add_excerpt(const Deployment& deployment, const Recording::Excerpt& excerpt,
+                   std::uint32_t host, Clock::duration lead);
 
   Recording recording() const;
 
@@ -95,6 +124,7 @@ class Recorder {
   void follow_program(Watched& watched, const Deployment& deployment, SubgraphIndex stage) const;
   void cover(Clock::time_point from, Clock::time_point to);
 
+  std::uint64_t serial_;
   bool records_nodes_;
   std::atomic<std::uint64_t> next_request_ = 0;
   mutable std::mutex mutex_;

@@ -20,13 +20,15 @@ struct Delivery {
     Values,
     /// To a fan-out, from a gather at which one item has arrived.
     Credit,
-    /// To a stage that keeps streams in order, before any values: this request is to come.
+    /// To a stage that keeps streams in order: this request is to come.
     Notice,
   };
 
   Errand errand;
   std::vector<Arrival> arrivals;
   Kind kind = Kind::Values;
+  /// The stage that it was sent to, for a receiver that only passes it on.
+  SubgraphIndex to;
 };
 
 /// Sends to a stage; or, if that is absent, to whoever collects the results.

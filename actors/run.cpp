@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <thread>
 
 #include "actors/batch.hpp"
 #include "actors/recorder.hpp"
@@ -55,11 +56,11 @@ class ProgramCall : public RunContext {
 
  private:
   std::vector<Recording::RunSpan> spans(Clock::time_point start, Clock::time_point end) const {
+    const std::uint64_t thread = std::hash<std::thread::id>()(std::this_thread::get_id());
     std::vector<Recording::RunSpan> all;
     for (const Run* const run : runs_) {
       if (const Job& job = *run->errand.job; job.recorder.get() == recorder_) {
-        all.push_back(
-            {job.recorded_as, stage_, std::this_thread::get_id(), run->ready, start, end});
+        all.push_back({job.recorded_as, stage_, thread, run->ready, start, end});
       }
     }
     return all;

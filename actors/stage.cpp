@@ -42,13 +42,14 @@ struct ReturnAddress {
 class Stage : public caf::event_based_actor {
  public:
   Stage(caf::actor_config& config, Surroundings* surroundings, const Plan* plan,
-        SubgraphIndex index, std::shared_ptr<const Directory> directory)
+        SubgraphIndex index, ComputePool* pool, std::shared_ptr<const Directory> directory)
       : event_based_actor(config),
         surroundings_(*surroundings),
         index_(index),
         scheduling_(plan->subgraphs[index].scheduling),
         directory_(std::move(directory)),
-        pool_(*directory_->pools[index]),
+        pool_(*pool),
+        outbox_(directory_->is_routed),
         flow_(*plan, index, limits_of(scheduling_, pool_, surroundings->services),
               outbox_.sender()) {}
 
@@ -185,8 +186,9 @@ class Stage : public caf::event_based_actor {
 }  // namespace
 
 caf::actor spawn_stage(caf::actor_system& system, Surroundings& surroundings, const Plan& plan,
-                       SubgraphIndex stage, std::shared_ptr<const Directory> directory) {
-  return system.spawn<Stage>(&surroundings, &plan, stage, std::move(directory));
+                       SubgraphIndex stage, ComputePool& pool,
+                       std::shared_ptr<const Directory> directory) {
+  return system.spawn<Stage>(&surroundings, &plan, stage, &pool, std::move(directory));
 }
 
 }  // namespace stagewise

@@ -58,7 +58,9 @@ void StageFlow::receive(Delivery delivery) {
     return;
   }
   if (delivery.kind == Delivery::Kind::Notice) {
-    turns_.add(errand.job->lane, errand.ticket.request);
+    if (passed_early_.erase(errand.ticket.request) == 0) {
+      turns_.add(errand.job->lane, errand.ticket.request);
+    }
     return;
   }
   auto inputs = gather_ ? gather_->add(errand, std::move(delivery.arrivals), send_)
@@ -166,7 +168,10 @@ void StageFlow::pass_on(Run&& run, const Value& mark) {
     charge = bytes >= least_charged ? limits_.budget->charge(bytes) : nullptr;
   }
   run.inputs.clear();
-  turns_.remove(run.errand.job->lane, run.errand.ticket.request);
+  if (const std::uint64_t request = run.errand.ticket.request;
+      subgraph_.scheduling.in_order && !turns_.remove(run.errand.job->lane, request)) {
+    passed_early_.insert(request);
+  }
   if (fan_out_) {
     fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);
   } else {

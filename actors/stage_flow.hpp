@@ -64,6 +64,8 @@ class StageFlow {
   std::optional<ItemWindow> fan_out_;
   std::optional<ItemCollector> gather_;
   Turns turns_;
+  /// Requests that were passed on before their notice came, which across machines may be late.
+  std::set<std::uint64_t> passed_early_;
   Ready ready_;
   std::size_t running_ = 0;
   /// Whether any run has given more bytes than it took; unknown before the first.

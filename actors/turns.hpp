@@ -10,7 +10,10 @@ namespace stagewise {
 class Turns {
  public:
   void add(std::uint64_t lane, std::uint64_t request) { waiting_.emplace(lane, request); }
-  void remove(std::uint64_t lane, std::uint64_t request) { waiting_.erase({lane, request}); }
+  /// False if it was not waiting.
+  bool remove(std::uint64_t lane, std::uint64_t request) {
+    return waiting_.erase({lane, request}) > 0;
+  }
 
   std::optional<std::uint64_t> first(std::uint64_t lane) const {
     const auto found = waiting_.lower_bound({lane, 0});

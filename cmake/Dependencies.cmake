@@ -6,6 +6,7 @@ find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
@@ -22,8 +23,10 @@ pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
 # CAF 0.17 ships neither a CMake package nor a pkg-config file.
 find_path(CAF_INCLUDE_DIR caf/all.hpp REQUIRED)
-find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
-add_library(CAF::core UNKNOWN IMPORTED)
-set_target_properties(CAF::core PROPERTIES
-  IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
-  INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
+foreach(part core io openssl)
+  find_library(CAF_${part}_LIBRARY caf_${part} REQUIRED)
+  add_library(CAF::${part} UNKNOWN IMPORTED)
+  set_target_properties(CAF::${part} PROPERTIES
+    IMPORTED_LOCATION ${CAF_${part}_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
+endforeach()

@@ -1,7 +1,7 @@
 stagewise_program(fashion_mnist fashion_mnist)
 target_link_libraries(fashion_mnist PRIVATE stagewise::stagewise fmt::fmt ZLIB::ZLIB)
 
-foreach(example fan_out first_program streams three_modules)
+foreach(example failover fan_out first_program streams three_modules)
   stagewise_program(${example} ${example})
   target_link_libraries(${example} PRIVATE stagewise::stagewise)
 endforeach()

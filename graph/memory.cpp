@@ -1,5 +1,6 @@
 #include "graph/memory.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -70,15 +71,24 @@ class SpareBlocks {
     const std::lock_guard lock(mutex_);
     blocks_.push_front(block);
     held_ += block.bytes;
-    while (held_ > capacity) {
+    shrink_to(capacity);
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
+ private:
+  static constexpr std::size_t capacity = std::size_t{64} << 20;
+
+  void shrink_to(std::size_t bytes) {
+    while (held_ > bytes) {
       munmap(blocks_.back().data, blocks_.back().bytes);
       held_ -= blocks_.back().bytes;
       blocks_.pop_back();
     }
   }
-
- private:
-  static constexpr std::size_t capacity = std::size_t{64} << 20;
 
   std::mutex mutex_;
   std::deque<Block> blocks_;  // newest first
@@ -104,6 +114,11 @@ std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) {
     fail_to_allocate(bytes);
   }
   return {static_cast<std::byte*>(data), std::free};
+}
+
+void release_spare_memory() {
+  spare_blocks().clear();
+  malloc_trim(0);
 }
 
 }  // namespace stagewise

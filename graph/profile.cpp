@@ -80,4 +80,29 @@ NodeLog::Totals NodeLog::totals() const {
   return totals_;
 }
 
+NodeLog::Totals NodeLog::take() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(totals_, {std::vector<Tally>(totals_.nodes.size())});
+}
+
+void NodeLog::add(const Totals& more) {
+  const std::lock_guard lock(mutex_);
+  if (more.nodes.size() != totals_.nodes.size()) {
+    return;
+  }
+  totals_.scratch_bytes = std::max(totals_.scratch_bytes, more.scratch_bytes);
+  for (std::size_t node = 0; node < more.nodes.size(); ++node) {
+    const Tally& other = more.nodes[node];
+    Tally& tally = totals_.nodes[node];
+    tally.calls += other.calls;
+    tally.time += other.time;
+    tally.flops += other.flops;
+    tally.bytes.resize(std::max(tally.bytes.size(), other.bytes.size()));
+    for (std::size_t output = 0; output < other.bytes.size(); ++output) {
+      tally.bytes[output] += other.bytes[output];
+    }
+    tally.last = other.last ? other.last : tally.last;
+  }
+}
+
 }  // namespace stagewise

@@ -97,6 +97,10 @@ class NodeLog {
               std::int64_t scratch_bytes = 0);
 
   Totals totals() const;
+  /// The totals so far, after which it starts again.
+  Totals take();
+  /// Adds the totals of the same program elsewhere. Those of other nodes are ignored.
+  void add(const Totals& more);
 
  private:
   mutable std::mutex mutex_;

@@ -4,7 +4,7 @@ stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
 stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_api
-  . backends/function backends/plain builtin compose pipeline_file planning report
+  . backends/function backends/plain builtin compose pipeline_file planning remote report
   USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
 
 # The report's page, with its style and its scripts put in, as a constant.

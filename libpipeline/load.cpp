@@ -7,6 +7,7 @@
 #include "libpipeline/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/pipeline_state.hpp"
+#include "libpipeline/remote/workers.hpp"
 
 namespace stagewise {
 namespace {
@@ -21,7 +22,10 @@ Pipeline compose(const Blueprint& blueprint, const Options& options, std::string
     fail("only a model has parts; give the inputs and outputs to that module of the composition");
   }
   check_executor_options(options);
-  return PipelineState::open(std::make_unique<Composition>(blueprint), options, std::move(title));
+  auto composition = std::make_unique<Composition>(
+      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers);
+  return PipelineState::open(std::move(composition), options, open_fleet(options),
+                             std::move(title));
 }
 
 /// The caller's options, with the file's where those leave the choice open.

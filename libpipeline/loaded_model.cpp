@@ -4,6 +4,8 @@
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/options.hpp"
 #include "libpipeline/pipeline_state.hpp"
+#include "libpipeline/remote/shipping.hpp"
+#include "libpipeline/remote/workers.hpp"
 
 namespace stagewise {
 namespace {
@@ -18,16 +20,15 @@ std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& bac
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& backends,
-                         const Options& options, const Cutting& cutting)
+                         const Options& options, const Cutting& cutting,
+                         const cluster::Fleet* fleet)
     : options_(model_options_of(options)), overridable_(std::make_shared<Overridable>()) {
-  const CutOptions& cuts = cutting.cuts;
   Model model = read_part(file, cutting);
   for (const auto& [name, fact] : model.unused_inputs) {
     unused_inputs_.push_back(name);
   }
   file_ = std::filesystem::absolute(file);
   overridable_->backends = backends;
-  overridable_->cuts = cuts;
   Graph& graph = model.graph;
   if (!model.optional_inputs.empty()) {
     overridable_->graph = graph;
@@ -37,7 +38,9 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
     input.make_required(overridable_->graph);
   }
   signature_ = simplify_for_signature(model);
-  deploy(deployed(std::move(graph), backends, cuts));
+  overridable_->cuts =
+      fleet != nullptr ? cut_for(*fleet, graph, backends, cutting.cuts) : cutting.cuts;
+  deploy(deployed(std::move(graph), backends, overridable_->cuts));
 }
 
 std::unique_ptr<Workload> LoadedModel::clone() const {
@@ -70,10 +73,12 @@ std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
 Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
                     const Options& options, const Cutting& cutting) {
   check_executor_options(options);
-  const auto compile = [&] {
-    return std::make_unique<LoadedModel>(file, backends, options, cutting);
-  };
-  return PipelineState::open(with_context(naming(file), compile), options, file.filename());
+  std::unique_ptr<cluster::Fleet> fleet = open_fleet(options);
+  return with_context(naming(file), [&] {
+    auto model = std::make_unique<LoadedModel>(file, fleet ? portable(backends) : backends, options,
+                                               cutting, fleet.get());
+    return PipelineState::open(std::move(model), options, std::move(fleet), file.filename());
+  });
 }
 
 }  // namespace stagewise

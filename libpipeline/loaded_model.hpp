@@ -9,14 +9,19 @@
 
 namespace stagewise {
 
+namespace cluster {
+class Fleet;
+}
+
 /// One model on its own.
 ///
 /// Optional inputs are compiled in as constants, so they cost nothing. The first request that
 /// overrides one has the model compiled a second time, with all of them as real inputs.
 class LoadedModel : public Workload {
  public:
+  /// It is cut to suit the fleet, if there is one.
   LoadedModel(const std::filesystem::path& file, const Backends& backends, const Options& options,
-              const Cutting& cutting);
+              const Cutting& cutting, const cluster::Fleet* fleet);
 
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;

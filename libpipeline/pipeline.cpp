@@ -3,12 +3,12 @@
 #include "graph/error.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/pipeline_state.hpp"
+#include "libpipeline/remote/workers.hpp"
 #include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {
 
-Pipeline::Pipeline(std::unique_ptr<Workload> workload, const Options& options)
-    : state_(std::make_shared<PipelineState>(std::move(workload), options)) {}
+Pipeline::Pipeline(std::shared_ptr<PipelineState> state) : state_(std::move(state)) {}
 
 Pipeline::Pipeline(Pipeline&& other) noexcept = default;
 
@@ -83,12 +83,14 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
     fail("there is no parameter group {}; the groups are {}", quote(group),
          quote_keys(plan().parameters));
   }
+  const auto prepare = [this](const auto& deployment) { state_->prepare(deployment); };
   with_context([&] { return fmt::format("parameter group {}: ", quote(group)); },
-               [&] { state_->workload->set_params(group, weights); });
+               [&] { state_->workload->set_params(group, weights, prepare); });
 }
 
 Pipeline Pipeline::clone() const {
-  return PipelineState::open(state_->workload->clone(), state_->given, state_->title);
+  return PipelineState::open(state_->workload->clone(), state_->given, open_fleet(state_->given),
+                             state_->title);
 }
 
 void Pipeline::save(const std::filesystem::path& yaml_file) const {
@@ -116,6 +118,7 @@ const PlanInfo& Pipeline::plan() const {
 }
 
 std::vector<StageLoad> Pipeline::stage_loads() const {
+  state_->audit();
   const std::shared_ptr<const Deployment> deployment = state_->workload->deployment();
   std::vector<StageLoad> loads;
   for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
@@ -123,6 +126,10 @@ std::vector<StageLoad> Pipeline::stage_loads() const {
     loads.push_back({counts.requests, seconds_in(counts.busy), seconds_in(counts.waited)});
   }
   return loads;
+}
+
+std::vector<HostInfo> Pipeline::hosts() const {
+  return state_->hosts();
 }
 
 void Pipeline::start_profiling(ProfileDetail detail) {
@@ -134,8 +141,9 @@ void Pipeline::stop_profiling() {
 }
 
 Report Pipeline::report() const {
-  Report report =
-      assemble_report(state_->profiler.recording(*state_->workload->deployment()), options());
+  state_->audit();
+  Report report = assemble_report(state_->profiler.recording(*state_->workload->deployment()),
+                                  options(), hosts());
   report.title = state_->title;
   return report;
 }

@@ -4,6 +4,7 @@
 
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
+#include "libpipeline/remote/workers.hpp"
 
 namespace stagewise {
 namespace {
@@ -49,7 +50,7 @@ bool is_short(const Subgraph& subgraph) {
          (subgraph.estimated_seconds > 0 && subgraph.estimated_seconds < short_seconds);
 }
 
-Options with_choices(Options options, const Plan& plan) {
+Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fleet) {
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes;
@@ -66,8 +67,8 @@ Options with_choices(Options options, const Plan& plan) {
     // Where no stage takes long, many requests must share the cost of waking a thread.
     extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), is_short) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
-    const std::size_t runs =
-        options.threads + std::clamp(options.stages, options.threads, 3 * options.threads) + extra;
+    const int threads = fleet != nullptr ? threads_of(*fleet) : options.threads;
+    const std::size_t runs = threads + std::clamp(options.stages, threads, 3 * threads) + extra;
     options.in_flight =
         static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
   }
@@ -75,14 +76,19 @@ Options with_choices(Options options, const Plan& plan) {
 }
 
 /// Under the linear executor the callers' threads are the bound on requests.
-Entrance make_entrance(const Options& options) {
+Entrance make_entrance(const Options& options, cluster::Fleet* fleet) {
   const bool is_linear = options.executor == ExecutorKind::Linear;
-  return {is_linear ? make_linear_executor : make_dataflow_executor,
+  const auto make_executor = [&](Executor::Services services) {
+    return fleet != nullptr ? fleet->make_executor(std::move(services))
+           : is_linear      ? make_linear_executor(std::move(services))
+                            : make_dataflow_executor(std::move(services));
+  };
+  return {make_executor,
           ComputePool::shared(options.threads),
           {is_linear ? SIZE_MAX : options.in_flight, options.in_flight_bytes}};
 }
 
-/// A request that is stopped is answered while a stage may still be reading its inputs.
+/// A request that is stopped, or run again, is answered while something may still read its inputs.
 void copy_unowned(Tensors& inputs) {
   for (auto& [name, tensor] : inputs) {
     if (tensor && !storage_of(tensor).owner) {  // Which a sequence never has.
@@ -94,10 +100,11 @@ void copy_unowned(Tensors& inputs) {
 }  // namespace
 
 Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options,
-                             std::string title) {
-  Pipeline pipeline(std::move(workload), options);
-  pipeline.state_->title = std::move(title);
-  return pipeline;
+                             std::shared_ptr<cluster::Fleet> fleet, std::string title) {
+  auto state = std::make_shared<PipelineState>(std::move(workload), options, std::move(fleet));
+  state->title = std::move(title);
+  state->prepare(state->workload->deployment());
+  return Pipeline(std::move(state));
 }
 
 std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineState>& pipeline) {
@@ -108,12 +115,30 @@ std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineS
   return state;
 }
 
-PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted)
+PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
+                             std::shared_ptr<cluster::Fleet> workers)
     : workload(std::move(compiled)),
+      fleet(std::move(workers)),
       plan(describe(workload->deployment()->plan(), workload->parameters())),
       given(wanted),
-      options(with_choices(wanted, workload->deployment()->plan())),
-      entrance(make_entrance(options)) {}
+      options(with_choices(wanted, workload->deployment()->plan(), fleet.get())),
+      entrance(make_entrance(options, fleet.get())) {}
+
+void PipelineState::prepare(const std::shared_ptr<const Deployment>& deployment) const {
+  if (fleet) {
+    fleet->prepare(deployment);
+  }
+}
+
+void PipelineState::audit() const {
+  if (fleet) {
+    fleet->audit();
+  }
+}
+
+std::vector<HostInfo> PipelineState::hosts() const {
+  return fleet ? describe_hosts(*fleet, workload->deployment()->plan()) : std::vector<HostInfo>();
+}
 
 void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver) {
   const Stream* const stream = asked.stream;
@@ -123,7 +148,8 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   if (stream != nullptr && stream->pipeline_.lock().get() != this) {
     fail("the stream belongs to another pipeline");
   }
-  if (asked.deadline || asked.stop.stop_possible() || asked.when_full == WhenFull::DropOldest) {
+  if (fleet || asked.deadline || asked.stop.stop_possible() ||
+      asked.when_full == WhenFull::DropOldest) {
     copy_unowned(inputs);
   }
   Request request = workload->make_request(std::move(inputs), asked.outputs, stream != nullptr);

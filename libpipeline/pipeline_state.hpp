@@ -7,6 +7,10 @@
 
 namespace stagewise {
 
+namespace cluster {
+class Fleet;
+}
+
 /// A stream from its opening or its last reset on. Requests in flight keep the one that they were
 /// submitted with, so a reset needs no message.
 struct detail::Lane {
@@ -18,12 +22,20 @@ struct detail::Lane {
 
 /// What is behind a `Pipeline`, and what its streams and queues refer to.
 struct detail::PipelineState {
+  /// There is a fleet if the options have workers, and then the workload's programs are portable.
   static Pipeline open(std::unique_ptr<Workload> workload, const Options& options,
-                       std::string title = "");
+                       std::shared_ptr<cluster::Fleet> fleet, std::string title = "");
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
 
-  PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted);
+  PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
+                std::shared_ptr<cluster::Fleet> workers);
+
+  /// Waits until it is ready on the workers, if there are any.
+  void prepare(const std::shared_ptr<const Deployment>& deployment) const;
+  /// Waits until the counts and the recording include the workers'.
+  void audit() const;
+  std::vector<HostInfo> hosts() const;
 
   void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver);
   std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked);
@@ -33,6 +45,8 @@ struct detail::PipelineState {
   void close();
 
   std::unique_ptr<Workload> workload;
+  /// Null without workers.
+  std::shared_ptr<cluster::Fleet> fleet;
   PlanInfo plan;
   /// As the user gave them, which is how they are saved.
   Options given;

@@ -22,7 +22,8 @@ Pipeline load_plain(const std::filesystem::path& file, const Options& options) {
   const Options linear{.executor = ExecutorKind::Linear};
   if (is_pipeline_file(file)) {
     return PipelineState::open(
-        std::make_unique<Composition>(read_pipeline_file(file).blueprint, true), linear);
+        std::make_unique<Composition>(read_pipeline_file(file).blueprint, Purpose::Plain), linear,
+        nullptr);
   }
   Cutting uncut = cutting_of(file, options);
   uncut.cuts = {};

@@ -16,7 +16,7 @@ struct Blueprint;
 using ParameterGroups = std::map<std::string, ParameterGroup>;
 
 /// What a pipeline runs: all of it but the executor. Any thread may use it.
-class detail::Workload {
+class Workload {
  public:
   Workload& operator=(const Workload&) = delete;
   virtual ~Workload() = default;
@@ -30,11 +30,15 @@ class detail::Workload {
   /// wrong, and nothing is thrown.
   Request make_request(Tensors inputs, const std::vector<std::string>& outputs, bool keeps_state);
 
+  /// Sees a deployment before any request does, and throws to refuse it.
+  using Prepare = std::function<void(const std::shared_ptr<const Deployment>&)>;
+
   /// Called only for one of `parameters()`.
-  virtual void set_params(const std::string& /*group*/, const Tensors& /*weights*/) {}
+  virtual void set_params(const std::string& /*group*/, const Tensors& /*weights*/,
+                          const Prepare& /*prepare*/) {}
   virtual std::unique_ptr<Workload> clone() const = 0;
   /// What it takes to build it again as it is now. The modules have recipes, and no definitions.
-  virtual Blueprint outline() const = 0;
+  virtual detail::Blueprint outline() const = 0;
 
  protected:
   Workload() = default;
@@ -53,6 +57,5 @@ class detail::Workload {
   mutable std::mutex mutex_;
   std::shared_ptr<const Deployment> deployment_;
 };
-using detail::Workload;
 
 }  // namespace stagewise

@@ -3,6 +3,10 @@ find_package(rapidcheck REQUIRED)
 find_path(ONNX_TEST_DATA node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data REQUIRED)
 find_path(FASHION_MNIST t10k-images-idx3-ubyte.gz PATHS /usr/share/datasets/fashion-mnist REQUIRED)
 
+add_library(test_modules MODULE)
+stagewise_sources(test_modules libpipeline/library)
+target_link_libraries(test_modules PRIVATE stagewise)
+
 add_library(stagewise_test_support STATIC)
 stagewise_sources(stagewise_test_support support)
 target_link_libraries(stagewise_test_support
@@ -10,31 +14,35 @@ target_link_libraries(stagewise_test_support
   PRIVATE JPEG::JPEG PNG::PNG)
 target_compile_definitions(stagewise_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
+target_compile_definitions(stagewise_test_support PRIVATE
+  STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>"
+  STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
+add_dependencies(stagewise_test_support stagewise_cli test_modules)
 
 # One program for the tests in the listed folders.
 function(stagewise_suite name)
   stagewise_program(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE stagewise_test_support)
-  add_test(NAME ${name} COMMAND ${name}_tests --test-suite-exclude=page)
+  add_test(NAME ${name} COMMAND ${name}_tests --test-suite-exclude=page,partitions)
 endfunction()
 
 stagewise_suite(graph graph graph/onnx graph/ops graph/plan)
 target_link_libraries(graph_tests PRIVATE onnx_proto)
 target_compile_definitions(graph_tests PRIVATE STAGEWISE_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
-stagewise_suite(actors actors)
+stagewise_suite(actors actors actors/cluster)
 
 stagewise_suite(cpu libpipeline/backends/cpu)
 target_link_libraries(cpu_tests PRIVATE stagewise_highway)
 
-add_library(test_modules MODULE)
-stagewise_sources(test_modules libpipeline/library)
-target_link_libraries(test_modules PRIVATE stagewise)
-
 stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file
   libpipeline/planning libpipeline/report)
 target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
-add_dependencies(api_tests test_modules)
+
+stagewise_suite(remote libpipeline/remote)
+add_test(NAME partitions
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:remote_tests> --test-suite=partitions)
+set_tests_properties(remote partitions PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 stagewise_suite(io libpipeline/io)
 target_link_libraries(io_tests PRIVATE PkgConfig::zip)
@@ -42,10 +50,8 @@ target_link_libraries(io_tests PRIVATE PkgConfig::zip)
 stagewise_suite(cli libpipeline/cli)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests PRIVATE
-  STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>"
   STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>"
   STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
-add_dependencies(cli_tests stagewise_cli test_modules)
 target_compile_definitions(cli_tests PRIVATE
   STAGEWISE_PAGE_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/libpipeline/cli/page_visitor.js")
 add_test(NAME page COMMAND cli_tests --test-suite=page)
@@ -88,6 +94,11 @@ if(STAGEWISE_EXAMPLES)
 
   add_test(NAME fan_out COMMAND fan_out)
   set_tests_properties(fan_out PROPERTIES PASS_REGULAR_EXPRESSION "^2 hits: 30 50\n0 hits:\n$")
+
+  add_test(NAME failover
+    COMMAND ${PROJECT_SOURCE_DIR}/examples/failover/run $<TARGET_FILE_DIR:failover>)
+  set_tests_properties(failover PROPERTIES
+    PASS_REGULAR_EXPRESSION "is lost.*\n2000 results came for 2000 requests, and 2000 were right")
 
   add_test(NAME streams COMMAND streams)
   set_tests_properties(streams PROPERTIES PASS_REGULAR_EXPRESSION "^1 100 3 300 5 \n$")

@@ -101,6 +101,14 @@ std::string key_of(const Graph& graph, const Operation& operation) {
   return "";
 }
 
+AssignedStage assigned_stage(const Graph& graph, const Part& part) {
+  AssignedStage stage{part.backend, {}, part.estimated_seconds};
+  for (const OperationIndex operation : part.operations) {
+    stage.tensors.push_back(key_of(graph, graph.operations[operation]));
+  }
+  return stage;
+}
+
 std::vector<Part> divide(const Graph& graph, const Placement& placement, const Row& row,
                          std::vector<std::size_t> part_of, bool keeps_breaks) {
   add_needed_cuts(graph, placement, row, keeps_breaks, part_of);

@@ -19,6 +19,8 @@ std::vector<Part> cut(const Graph& graph, const Backends& backends, const CutOpt
 std::vector<Part> divide(const Graph& graph, const Placement& placement, const Row& row,
                          std::vector<std::size_t> part_of, bool keeps_breaks = false);
 
+AssignedStage assigned_stage(const Graph& graph, const Part& part);
+
 /// What an `AssignedStage` knows the operation by: its first named output, since nodes' own names
 /// may repeat.
 std::string key_of(const Graph& graph, const Operation& operation);

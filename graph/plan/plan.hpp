@@ -55,6 +55,8 @@ struct Subgraph {
   double estimated_seconds = 0;
   Scheduling scheduling;
   Role role = Role::Compute;
+  /// As in the `CutOptions` of its model.
+  std::size_t spread = 0;
 };
 
 /// Plain data: the subgraphs, the edges between them and the maps of global names.

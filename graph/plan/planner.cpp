@@ -16,7 +16,11 @@ Partition make_plan(Graph graph, const Backends& backends, const CutOptions& opt
   if (parts.empty() || (passes_some && parts.back().backend != backends.back()->name())) {
     parts.push_back({backends.back()->name()});
   }
-  return wire(graph, parts);
+  Partition partition = wire(graph, parts);
+  for (Subgraph& subgraph : partition.plan.subgraphs) {
+    subgraph.spread = options.spread;
+  }
+  return partition;
 }
 
 }  // namespace stagewise

@@ -23,6 +23,8 @@ struct CutOptions {
   bool keeps_breaks = false;
   /// If there are any, they stand in place of `stages` and `cuts`.
   std::vector<AssignedStage> assigned;
+  /// How many of the parts should be on different workers; 0 leaves that to the placement.
+  std::size_t spread = 0;
 };
 
 /// A plan, and the graph of each of its subgraphs, whose inputs and outputs are its ports.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 /// When and where the runs of a subgraph take place.
@@ -48,6 +49,8 @@ struct Scheduling {
   /// The processors to which its threads are bound; empty for any.
   std::vector<int> cores;
   BatchRule batch;
+  /// The workers that it is meant for, as the user named them; empty for any.
+  std::vector<std::string> hosts;
 };
 
 }  // namespace stagewise

@@ -17,6 +17,7 @@ constexpr const char* overview = R"(Examples:
   stagewise run resnet50.onnx photos/ -o out/ --stages 4
   stagewise bench resnet50.onnx --stages 4
   stagewise plan resnet50.onnx --stages 4
+  stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
 
 `stagewise COMMAND --help` has each command's options and more examples.)";
 
@@ -44,6 +45,10 @@ constexpr const char* plan_examples = R"(Examples:
 constexpr const char* verify_examples = R"(Examples:
   stagewise verify resnet50.onnx cat.jpg --stages 4
   stagewise verify encoder.onnx --shape input_ids=1x16 --shape attention_mask=1x16)";
+
+constexpr const char* worker_examples = R"(Examples:
+  stagewise worker --listen 127.0.0.1:7001 --threads 2
+  stagewise worker --listen 0.0.0.0:7000 --keys keys/ --load libmine.so)";
 
 /// Unlike CLI11's own ranges, it refuses NaN, and its message is in words.
 CLI::Validator number_that_is(const std::string& wanted, bool (*test)(double)) {
@@ -82,6 +87,91 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<Va
   return app.add_option(name, values, help)->allow_extra_args(false);
 }
 
+void add_size(CLI::App& app, const std::string& name, std::int64_t& bytes, const std::string& help,
+              bool may_be_zero = true) {
+  const auto set = [&bytes, name, may_be_zero](const std::string& text) {
+    bytes = parsed(name, text, io::parse_bytes);
+    if (bytes == 0 && !may_be_zero) {
+      throw CLI::ValidationError(name, "it must be above 0");
+    }
+  };
+  app.add_option_function<std::string>(name, set, help)->type_name("SIZE");
+}
+
+void add_seconds(CLI::App& app, const std::string& name, std::chrono::milliseconds& time,
+                 const std::string& help) {
+  const auto set = [&time](double seconds) {
+    time = std::chrono::milliseconds(std::llround(1000 * seconds));
+  };
+  app.add_option_function<double>(name, set, help)
+      ->check(number_that_is("from 0 to a day",
+                             [](double value) { return value >= 0 && value <= 86'400; }))
+      ->needs("--workers")
+      ->type_name("S");
+}
+
+void add_threads(CLI::App& app, Options& options) {
+  app.add_option("--threads", options.threads, "Compute threads (default: one for each core)")
+      ->check(positive())
+      ->type_name("N");
+}
+
+CLI::Option* add_keys(CLI::App& app, Options& options) {
+  return app.add_option("--keys", options.keys, "From `stagewise keys`; needed beyond loopback")
+      ->check(not_empty())
+      ->type_name("DIR");
+}
+
+void add_cluster_options(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Workers");
+  Failover& failover = options.failover;
+  failover.on_event = [](const std::string& event) {
+    fmt::print(stderr, "stagewise: {}\n", event);
+  };
+  add_repeated(app, "--workers", options.workers, "Run the stages on these `stagewise worker`s")
+      ->delimiter(',')
+      ->type_name("HOST:PORT,...");
+  add_keys(app, options)->needs("--workers");
+  app.add_flag("--local-fallback", failover.local_fallback, "Run here what no worker can take")
+      ->needs("--workers");
+  app.add_option("--tries", failover.tries, "Fail a request that so many workers were lost on (3)")
+      ->check(positive())
+      ->needs("--workers")
+      ->type_name("N");
+  add_seconds(app, "--silence", failover.silence, "Give up a worker that is silent so long (3)");
+  add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)");
+}
+
+void add_worker_commands(CLI::App& app, Command& command) {
+  CLI::App& sub = *app.add_subcommand("worker", "Run stages for other machines' pipelines");
+  sub.footer(worker_examples)->callback([&command] { command.action = worker; });
+  WorkerFlags& flags = command.worker;
+  sub.add_option("--listen", flags.listen, "Port 0 is any that is free (127.0.0.1:7000)")
+      ->type_name("HOST:PORT");
+  sub.add_option("--advertise", flags.advertise, "Where other workers reach it, if that differs")
+      ->type_name("HOST:PORT");
+  add_keys(sub, command.options);
+  add_threads(sub, command.options);
+  add_repeated(sub, "--load", flags.libraries, "Offer this library's functions; may be repeated")
+      ->check(not_empty())
+      ->type_name("LIBRARY");
+  add_size(sub, "--memory", command.memory, "The most to offer a pipeline (what is free)", false);
+  sub.add_option("--cache", flags.cache, "Where to keep weights (~/.cache/stagewise/weights)")
+      ->check(not_empty())
+      ->type_name("DIR");
+  add_size(sub, "--cache-size", flags.cache_bytes, "The most to keep there; 0 for none (8GiB)");
+  sub.add_option("--drain", flags.drain_seconds, "How long to finish requests after SIGTERM (60)")
+      ->check(positive())
+      ->type_name("S");
+
+  app.add_subcommand("keys", "Make the keys that one cluster's machines know each other by")
+      ->callback([&command] { command.action = keys; })
+      ->add_option("DIR", command.options.keys, "The folder to write them to")
+      ->required()
+      ->check(not_empty())
+      ->type_name("");
+}
+
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
                       const char* examples, Command& command, int (*action)(const Command&)) {
   CLI::App& sub = *app.add_subcommand(name, help);
@@ -106,17 +196,11 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add_repeated(sub, "--outputs", options.outputs, "Compute only these tensors")
       ->delimiter(',')
       ->type_name("A,B");
-  sub.add_option("--threads", options.threads, "Compute threads (default: one for each core)")
-      ->check(positive())
-      ->type_name("N");
+  add_threads(sub, options);
   sub.add_option("--in-flight", options.in_flight, "Requests that may be under way at once")
       ->check(positive())
       ->type_name("N");
-  const auto set_bytes = [&options](const std::string& text) {
-    options.in_flight_bytes = parsed("--in-flight-bytes", text, io::parse_bytes);
-  };
-  sub.add_option_function<std::string>("--in-flight-bytes", set_bytes, "Likewise in bytes (1GiB)")
-      ->type_name("SIZE");
+  add_size(sub, "--in-flight-bytes", options.in_flight_bytes, "Likewise in bytes (1GiB)");
   const auto set_executor = [&options](const std::string& kind) {
     options.executor = kind == "linear" ? ExecutorKind::Linear : ExecutorKind::Dataflow;
   };
@@ -124,6 +208,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                                        "Actors (the default), or stage after stage on one thread")
       ->check(CLI::IsMember({"dataflow", "linear"}).description(""))
       ->type_name("dataflow|linear");
+  add_cluster_options(sub, options);
   sub.option_defaults()->group("Options");
   return sub;
 }
@@ -206,16 +291,10 @@ void add_plan_options(CLI::App& app, Command& command) {
       ->type_name("S");
   app.add_option("--hosts", command.hosts,
                  "Plan for the machines in this YAML file, or for N like this one")
+      ->excludes("--workers")
       ->check(not_empty())
       ->type_name("FILE|N");
-  const auto set_memory = [&command](const std::string& text) {
-    command.memory = parsed("--memory", text, io::parse_bytes);
-    if (command.memory == 0) {
-      throw CLI::ValidationError("--memory", "it must be above 0");
-    }
-  };
-  app.add_option_function<std::string>("--memory", set_memory, "The most that each host may use")
-      ->type_name("SIZE");
+  add_size(app, "--memory", command.memory, "The most that each host may use", false);
   const auto set_goal = [&command](const std::string& goal) {
     command.wants_latency = goal == "latency";
   };
@@ -321,6 +400,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
                                    verify_examples, command, verify);
   add_input_options(checking, command);
   add_shape_option(checking, command);
+  add_worker_commands(app, command);
 
   try {
     app.parse(count, arguments);

@@ -15,6 +15,15 @@ struct VideoOptions {
   std::string pixel_format;
 };
 
+struct WorkerFlags {
+  std::string listen = "127.0.0.1:7000";
+  std::string advertise;
+  std::vector<std::filesystem::path> libraries;
+  std::filesystem::path cache;
+  std::int64_t cache_bytes = std::int64_t{8} << 30;
+  double drain_seconds = 60;
+};
+
 /// All that a command line says. Each command reads the parts that it has flags for.
 struct Command {
   /// Returns the exit status.
@@ -50,6 +59,8 @@ struct Command {
   std::int64_t memory = 0;
   bool wants_latency = false;
   std::string export_folder;
+
+  WorkerFlags worker;
 };
 
 /// The command, or the exit status where the line was wrong or only asked for help.
@@ -62,5 +73,7 @@ int run(const Command& command);
 int bench(const Command& command);
 int plan(const Command& command);
 int verify(const Command& command);
+int worker(const Command& command);
+int keys(const Command& command);
 
 }  // namespace stagewise::cli

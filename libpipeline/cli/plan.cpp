@@ -9,17 +9,37 @@
 #include "libpipeline/loaded_model.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/planning/planning.hpp"
+#include "libpipeline/remote/machine.hpp"
 
 namespace stagewise::cli {
 namespace {
 
-Target target_of(const Command& command, const Backends& backends, int threads) {
-  Target target{.machine = usual_host(threads, backends.size()),
+/// The workers that are up, as they were measured.
+std::optional<Cluster> cluster_of(const std::vector<HostInfo>& hosts, const Host& usual) {
+  Cluster cluster;
+  const double own_gflops = hosts.empty() ? 0 : measure_gflops();
+  for (const HostInfo& worker : hosts) {
+    if (worker.is_up && worker.gflops > 0) {
+      Host& host = cluster.hosts.emplace_back(usual);
+      host.threads = worker.threads;
+      std::ranges::fill(host.speeds, worker.gflops / own_gflops);
+      host.memory = std::min(host.memory, static_cast<double>(worker.memory_bytes));
+      host.bandwidth =
+          worker.link_bytes_per_second > 0 ? worker.link_bytes_per_second : host.bandwidth;
+      cluster.names.push_back(worker.name);
+    }
+  }
+  return cluster.hosts.empty() ? std::nullopt : std::optional(cluster);
+}
+
+Target target_of(const Command& command, const Backends& backends, const Pipeline& pipeline) {
+  Target target{.machine = usual_host(pipeline.options().threads, backends.size()),
                 .goal = command.wants_latency ? Goal::Latency : Goal::Throughput};
   if (command.memory > 0) {
     target.machine.memory = static_cast<double>(command.memory);
   }
   if (command.hosts.empty()) {
+    target.cluster = cluster_of(pipeline.hosts(), target.machine);
     return target;
   }
   std::vector<std::string> names(backends.size());
@@ -51,8 +71,7 @@ class Planner {
       write_plan(command_.output, *saved);
     }
     const SavedPlan* const followed = saved ? &*saved : nullptr;
-    command_.json ? print_plan_as_json(pipeline_->plan(), followed)
-                  : print_plan(*pipeline_, followed);
+    command_.json ? print_plan_as_json(*pipeline_, followed) : print_plan(*pipeline_, followed);
     pipeline_.reset();
     if (!command_.export_folder.empty()) {
       write_stages();
@@ -81,7 +100,7 @@ class Planner {
 
   SavedPlan measure_and_choose() {
     const int threads = pipeline_->options().threads;
-    const Target target = target_of(command_, backends_, threads);
+    const Target target = target_of(command_, backends_, *pipeline_);
     const std::vector<Tensors> requests = sample_requests(*pipeline_, command_, jobs_, reader_);
     pipeline_.reset();  // So that the weights are in memory only once.
     const Measurements measured =
@@ -99,10 +118,9 @@ class Planner {
       Pipeline pipeline = open();
       pipeline.start_profiling();
       // Random inputs may fail, or never end a loop. The ranks that were seen until then count.
-      const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
-      pipeline
-          .submit(sample_requests(pipeline, command_, jobs_, reader_)[0], {.deadline = deadline})
-          .wait();
+      const RequestOptions bounded{.deadline =
+                                       std::chrono::steady_clock::now() + std::chrono::seconds(20)};
+      pipeline.submit(sample_requests(pipeline, command_, jobs_, reader_)[0], bounded).wait();
       return pipeline.report();
     };
     const std::vector<std::string> unranked =
@@ -140,7 +158,7 @@ int plan(const Command& command) {
         "the file in that module's \"plan\"");
   }
   const Pipeline pipeline = load(command.model, command.options);
-  command.json ? print_plan_as_json(pipeline.plan(), nullptr) : print_plan(pipeline, nullptr);
+  command.json ? print_plan_as_json(pipeline, nullptr) : print_plan(pipeline, nullptr);
   return 0;
 }
 

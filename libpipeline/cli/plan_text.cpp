@@ -1,5 +1,7 @@
 #include "libpipeline/cli/plan_text.hpp"
 
+#include <algorithm>
+
 #include "libpipeline/io/json.hpp"
 #include "libpipeline/report/words.hpp"
 #include "libpipeline/signature.hpp"
@@ -54,9 +56,6 @@ void print_ports(std::string_view role, const TensorInfo& info, std::string_view
 void print_prediction(const SavedPlan::Stage& stage) {
   fmt::print("  takes {} of a core, and needs {}\n", say_seconds(stage.seconds),
              say_bytes(stage.memory_bytes));
-  if (!stage.hosts.empty()) {
-    fmt::print("  runs on {}\n", quote_all(stage.hosts));
-  }
 }
 
 /// The entry of a measured plan for that stage, or null. Its stages are the pipeline's unless
@@ -68,15 +67,57 @@ const SavedPlan::Stage* measured_stage(const PlanInfo& plan, const SavedPlan* sa
              : nullptr;
 }
 
+std::vector<std::string> hosts_of(std::size_t stage, const std::vector<HostInfo>& hosts) {
+  std::vector<std::string> names;
+  for (const HostInfo& host : hosts) {
+    if (std::ranges::count(host.stages, stage) > 0) {
+      names.push_back(host.name);
+    }
+  }
+  return names;
+}
+
+Json to_json(const HostInfo& host) {
+  return {{"name", host.name},
+          {"is_up", host.is_up},
+          {"problem", host.problem},
+          {"stages", host.stages},
+          {"threads", host.threads},
+          {"gflops", host.gflops},
+          {"memory_bytes", host.memory_bytes},
+          {"link_bytes_per_second", host.link_bytes_per_second},
+          {"weight_bytes_sent", host.weight_bytes_sent}};
+}
+
+void print_worker(const HostInfo& host) {
+  if (!host.is_up) {
+    fmt::print("worker {}: {}\n", host.name, host.problem);
+    return;
+  }
+  const auto link = static_cast<std::int64_t>(host.link_bytes_per_second);
+  fmt::print("worker {}: {} of {:.0f} GFLOP/s, {} free{}; it was sent {}\n", host.name,
+             say_count(host.threads, "thread"), host.gflops, say_bytes(host.memory_bytes),
+             link > 0 ? fmt::format(", a link of {}/s", say_bytes(link)) : "",
+             say_bytes(host.weight_bytes_sent));
+}
+
 }  // namespace
 
-void print_plan_as_json(const PlanInfo& plan, const SavedPlan* saved) {
+void print_plan_as_json(const Pipeline& pipeline, const SavedPlan* saved) {
+  const PlanInfo& plan = pipeline.plan();
+  const std::vector<HostInfo> hosts = pipeline.hosts();
   Json json = to_json(plan);
+  for (const HostInfo& host : hosts) {
+    json["hosts"].push_back(to_json(host));
+  }
   for (std::size_t index = 0; index < plan.stages.size(); ++index) {
     if (const SavedPlan::Stage* const stage = measured_stage(plan, saved, index)) {
       json["stages"][index].update({{"predicted_ms", 1e3 * stage->seconds},
                                     {"memory_bytes", stage->memory_bytes},
                                     {"hosts", stage->hosts}});
+    }
+    if (!hosts.empty()) {
+      json["stages"][index]["hosts"] = hosts_of(index, hosts);
     }
   }
   if (measured_stage(plan, saved, 0) != nullptr) {
@@ -89,6 +130,10 @@ void print_plan_as_json(const PlanInfo& plan, const SavedPlan* saved) {
 
 void print_plan(const Pipeline& pipeline, const SavedPlan* saved) {
   const PlanInfo& plan = pipeline.plan();
+  const std::vector<HostInfo> hosts = pipeline.hosts();
+  for (std::size_t worker = 1; worker < hosts.size(); ++worker) {
+    print_worker(hosts[worker]);
+  }
   for (const TensorInfo& input : pipeline.inputs()) {
     print_ports("input", input, "->", plan.inputs.at(input.name));
   }
@@ -100,6 +145,11 @@ void print_plan(const Pipeline& pipeline, const SavedPlan* saved) {
                measured != nullptr ? "measured" : "estimated");
     if (measured != nullptr) {
       print_prediction(*measured);
+    }
+    if (const auto names =
+            hosts.empty() && measured != nullptr ? measured->hosts : hosts_of(index, hosts);
+        !names.empty()) {
+      fmt::print("  runs on {}\n", quote_all(names));
     }
     fmt::print("  reads {}\n  gives {}\n", quote_all(stage.inputs), quote_all(stage.outputs));
   }

@@ -6,6 +6,6 @@
 namespace stagewise::cli {
 
 void print_plan(const Pipeline& pipeline, const SavedPlan* saved);
-void print_plan_as_json(const PlanInfo& plan, const SavedPlan* saved);
+void print_plan_as_json(const Pipeline& pipeline, const SavedPlan* saved);
 
 }  // namespace stagewise::cli

@@ -63,6 +63,9 @@ Netlist resolve(const Blueprint& blueprint);
 /// One module, with its ports as the global names.
 Blueprint blueprint_around(const Blueprint::Part& part, const Signature& ports);
 
+/// Loads the library, which runs its code.
+std::vector<std::string> modules_of_library(const std::filesystem::path& library);
+
 /// The inside of `Module`.
 struct detail::ModuleAccess {
   /// Where a built-in or a library's module is asked for.
@@ -75,6 +78,8 @@ struct detail::ModuleAccess {
     std::filesystem::path folder;
     /// Settings that it may read, but need not.
     Settings inherited;
+    /// Then it may read no path.
+    bool is_from_peer = false;
   };
 
   static Module make(std::shared_ptr<const Definition> definition, Recipe recipe);

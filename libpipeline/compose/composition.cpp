@@ -18,11 +18,11 @@ bool same_wiring(const Plan& one, const Plan& other) {
 
 }  // namespace
 
-Composition::Composition(const Blueprint& blueprint, bool is_plain)
+Composition::Composition(const Blueprint& blueprint, Purpose purpose)
     : outline_(blueprint.outline()) {
   outline_.values.clear();
   const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
-  Lowered lowered = lower(flat, is_plain);
+  Lowered lowered = lower(flat, purpose);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
     const Member& member =
@@ -58,7 +58,8 @@ Blueprint Composition::outline() const {
   return blueprint;
 }
 
-void Composition::set_params(const std::string& group, const Tensors& weights) {
+void Composition::set_params(const std::string& group, const Tensors& weights,
+                             const Prepare& prepare) {
   const std::lock_guard lock(updating_);
   Member& current = members_.at(owners_.at(group));
   Member updated = current;
@@ -80,7 +81,9 @@ void Composition::set_params(const std::string& group, const Tensors& weights) {
   for (const SubgraphIndex stage : compiled.programs.indices()) {
     programs[SubgraphIndex(current.first_stage + stage.position())] = compiled.programs[stage];
   }
-  deploy(std::make_shared<const Deployment>(before->with_programs(std::move(programs))));
+  auto after = std::make_shared<const Deployment>(before->with_programs(std::move(programs)));
+  prepare(after);
+  deploy(std::move(after));
   current = std::move(updated);
 }
 

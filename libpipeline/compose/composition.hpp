@@ -9,10 +9,10 @@ namespace stagewise {
 /// Modules that run as one plan.
 class Composition : public Workload {
  public:
-  /// `is_plain` is as in `Demand`.
-  explicit Composition(const Blueprint& blueprint, bool is_plain = false);
+  Composition(const Blueprint& blueprint, Purpose purpose);
 
-  void set_params(const std::string& group, const Tensors& weights) override;
+  void set_params(const std::string& group, const Tensors& weights,
+                  const Prepare& prepare) override;
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;
 

@@ -11,6 +11,25 @@ namespace stagewise {
 /// that carry values into a fan-out start with it.
 inline constexpr std::string_view count_name = "#";
 
+enum class Purpose : std::uint8_t {
+  Here,
+  /// Models are evaluated plainly and uncut, as the measure of the tuned ones.
+  Plain,
+  /// Programs that can be sent to workers are, and models are compiled only where they run.
+  Workers,
+};
+
+/// How a worker makes a built-in or a library's function for itself.
+struct FunctionName {
+  /// The file's name without its folder; empty for a built-in one.
+  std::string library;
+  std::string name;
+  Settings settings;
+  Settings inherited;
+  int concurrency = 0;
+  Signature ports;
+};
+
 /// What a composition needs of one of its modules.
 struct Demand {
   /// The outputs that are read, and how.
@@ -19,8 +38,7 @@ struct Demand {
   std::vector<std::string> inputs;
   /// Replacements for some of its `weights()`.
   Tensors weights;
-  /// Models are evaluated plainly and uncut, as the measure of the tuned ones.
-  bool is_plain = false;
+  Purpose purpose = Purpose::Here;
 };
 
 /// What is behind a `Module`. It is immutable.
@@ -39,11 +57,16 @@ class detail::Definition {
   /// Whether some stage of it sees each stream in order.
   virtual bool keeps_order() const { return false; }
 
-  /// Null but for functions and fan-outs, which alone have `with`.
+  /// Null but for functions and fan-outs, which alone have `with` and `named`.
   virtual const FunctionOptions* function_options() const { return nullptr; }
   virtual std::shared_ptr<const Definition> with(const FunctionOptions& /*options*/) const {
     return nullptr;
   }
+
+  virtual std::shared_ptr<const Definition> named(const FunctionName& /*name*/) const {
+    return nullptr;
+  }
+  virtual std::optional<FunctionName> name() const { return std::nullopt; }
 
   /// A plan of its own, whose global names are the module's ports.
   virtual CompiledPlan compile(const Demand& demand) const = 0;

@@ -70,8 +70,20 @@ class CallableDefinition : public Definition {
   const FunctionOptions* function_options() const override { return &options_; }
 
   std::shared_ptr<const Definition> with(const FunctionOptions& options) const override {
-    return std::make_shared<CallableDefinition>(signature(), role(), function_, options);
+    const auto other =
+        std::make_shared<CallableDefinition>(signature(), role(), function_, options);
+    return name_ ? other->named(*name_) : other;
   }
+
+  std::shared_ptr<const Definition> named(const FunctionName& name) const override {
+    const auto other = std::make_shared<CallableDefinition>(*this);
+    other->name_ = name;
+    other->name_->concurrency = options_.concurrency;
+    other->name_->ports = signature();
+    return other;
+  }
+
+  std::optional<FunctionName> name() const override { return name_; }
 
   CompiledPlan compile(const Demand& demand) const override;
 
@@ -87,6 +99,7 @@ class CallableDefinition : public Definition {
   FunctionOptions options_;
   Scheduling scheduling_;
   std::shared_ptr<Gate> gate_;
+  std::optional<FunctionName> name_;
 };
 
 CompiledPlan single_stage(Subgraph subgraph, const std::vector<std::string>& outputs,

@@ -4,61 +4,10 @@
 #include <set>
 
 #include "graph/error.hpp"
+#include "libpipeline/remote/shipping.hpp"
 
 namespace stagewise {
 namespace {
-
-/// A source's shape may be known only when it arrives, and a model was compiled on trust of its
-/// own.
-class MemberProgram : public Program {
- public:
-  /// The module's port that each of these input ports is.
-  using Expectations = std::vector<std::pair<std::size_t, TensorInfo>>;
-
-  MemberProgram(std::string module, std::shared_ptr<const Program> inner, std::size_t own_inputs,
-                Expectations expected)
-      : module_(std::move(module)),
-        inner_(std::move(inner)),
-        own_inputs_(static_cast<std::ptrdiff_t>(own_inputs)),
-        expected_(std::move(expected)) {}
-
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    return with_context([&] { return fmt::format("module {}: ", quote(module_)); },
-                        [&] {
-                          for (const auto& [port, info] : expected_) {
-                            require_fit(std::get<Tensor>(inputs[port]), info, "input");
-                          }
-                          return own_inputs_ == std::ssize(inputs)
-                                     ? inner_->run(inputs, context)
-                                     : inner_->run({inputs.begin(), inputs.begin() + own_inputs_},
-                                                   context);
-                        });
-  }
-
-  bool is_predictable() const override { return inner_->is_predictable(); }
-
-  ProgramInfo describe() const override {
-    ProgramInfo info = inner_->describe();
-    const std::string prefix = module_ + '.';
-    for (NodeInfo& node : info.nodes) {
-      for (std::string& name : node.names) {
-        name.insert(0, prefix);
-      }
-    }
-    for (RemovedOperation& operation : info.removed) {
-      operation.name.insert(0, prefix);
-    }
-    return info;
-  }
-
- private:
-  std::string module_;
-  std::shared_ptr<const Program> inner_;
-  /// The ports after these are only waited for.
-  std::ptrdiff_t own_inputs_;
-  Expectations expected_;
-};
 
 /// Makes the stages at a module's two ends wait for all that it reads from other modules. Then,
 /// however it is cut, a skip reaches all its outputs and every stage runs once for each item.
@@ -186,7 +135,7 @@ CompiledPlan Member::compile() const {
   CompiledPlan compiled = with_context(
       [&] { return fmt::format("{}module {}: ", instance.origin, quote(instance.name)); },
       [&] { return instance.definition->compile(demand); });
-  Table<SubgraphIndex, MemberProgram::Expectations> expected(compiled.programs.size());
+  Table<SubgraphIndex, decltype(Membership::expected)> expected(compiled.programs.size());
   for (const auto& [name, ports] : compiled.plan.inputs) {
     // A gather checks its items itself, and a fan-out has not declared what it only carries.
     const TensorInfo* const declared = instance.definition->signature().find_input(name);
@@ -197,15 +146,18 @@ CompiledPlan Member::compile() const {
     }
   }
   for (const SubgraphIndex stage : expected.indices()) {
-    compiled.programs[stage] = std::make_shared<MemberProgram>(
-        instance.name, compiled.programs[stage], compiled.plan.subgraphs[stage].inputs.size(),
-        expected[stage]);
+    std::shared_ptr<const Program>& program = compiled.programs[stage];
+    if (demand.purpose == Purpose::Workers) {
+      program = portable(program, *instance.definition, demand);
+    }
+    program = make_portable_member(
+        {instance.name, compiled.plan.subgraphs[stage].inputs.size(), expected[stage]}, program);
   }
   add_guards(compiled.plan, instance);
   return compiled;
 }
 
-Lowered lower(Netlist netlist, bool is_plain) {
+Lowered lower(Netlist netlist, Purpose purpose) {
   for (const Netlist::Loop& loop : netlist.loops) {
     netlist.signature.inputs.push_back(loop.port);
     netlist.signature.outputs.push_back(loop.port);
@@ -214,7 +166,7 @@ Lowered lower(Netlist netlist, bool is_plain) {
   separate_outputs(netlist);
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
-    Member member{instance, {.is_plain = is_plain}};
+    Member member{instance, {.purpose = purpose}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }

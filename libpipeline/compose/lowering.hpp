@@ -24,6 +24,6 @@ struct Lowered {
   Table<ModuleIndex, Member> members;
 };
 
-Lowered lower(Netlist netlist, bool is_plain);
+Lowered lower(Netlist netlist, Purpose purpose);
 
 }  // namespace stagewise

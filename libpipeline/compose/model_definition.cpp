@@ -8,6 +8,7 @@
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/compose/scheduling.hpp"
+#include "libpipeline/remote/shipping.hpp"
 
 namespace stagewise {
 namespace {
@@ -28,9 +29,11 @@ class ModelDefinition : public Definition {
         backends_(std::move(backends)),
         cuts_(std::move(cuts)),
         batching_(options.batching),
-        scheduling_(scheduling_of(
-            {.concurrency = options.concurrency, .cores = options.cores, .batching = batching_},
-            signature())) {
+        scheduling_(scheduling_of({.concurrency = options.concurrency,
+                                   .cores = options.cores,
+                                   .batching = batching_,
+                                   .workers = options.workers},
+                                  signature())) {
     const bool is_cut = cuts_.stages > 1 || !cuts_.cuts.empty() || cuts_.assigned.size() > 1;
     if (batching_.size > 1 && (is_cut || !stand_ins_.empty())) {
       fail("a model that is batched runs as one stage, so it cannot be cut or have replacements");
@@ -73,10 +76,12 @@ class ModelDefinition : public Definition {
       return !demand.outputs.contains(graph.names[output]);
     });
     simplify(graph);
-    Backends backends = backends_;
-    backends.back() = demand.is_plain ? make_plain_backend() : backends.back();
-    Partition partition = make_plan(std::move(graph), backends,
-                                    demand.is_plain ? CutOptions{.keeps_breaks = true} : cuts_);
+    const bool is_plain = demand.purpose == Purpose::Plain;
+    Backends backends =
+        demand.purpose == Purpose::Workers ? portable(backends_, stand_ins_) : backends_;
+    backends.back() = is_plain ? make_plain_backend() : backends.back();
+    Partition partition =
+        make_plan(std::move(graph), backends, is_plain ? CutOptions{.keeps_breaks = true} : cuts_);
     for (const SubgraphIndex stage : partition.graphs.indices()) {
       partition.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs[stage]);
     }

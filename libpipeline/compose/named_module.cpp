@@ -44,6 +44,7 @@ Module ModuleAccess::make(const Wish& wish) {
   reader.given_ = wish.settings;
   reader.inherited_ = wish.inherited;
   reader.folder_ = wish.folder;
+  reader.refuses_paths_ = wish.is_from_peer;
   const Module module = with_context([&] { return printable(wish.name) + ": "; },
                                      [&] { return factories.at(wish.name)(reader); });
   for (const auto& [name, value] : wish.settings) {
@@ -55,7 +56,21 @@ Module ModuleAccess::make(const Wish& wish) {
       recipe.paths[name] = fs::absolute(wish.folder / value);
     }
   }
-  return make(module.definition_, {std::move(recipe)});
+  const Definition& made = *module.definition_;
+  const bool gets_name =
+      made.function_options() != nullptr && !made.name() && reader.paths_.empty();
+  return make(gets_name
+                  ? made.named({wish.library.filename(), wish.name, wish.settings, wish.inherited})
+                  : module.definition_,
+              {std::move(recipe)});
+}
+
+std::vector<std::string> modules_of_library(const fs::path& library) {
+  std::vector<std::string> names;
+  for (const auto& [name, factory] : load_factories(library)) {
+    names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace stagewise

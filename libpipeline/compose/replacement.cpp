@@ -197,7 +197,7 @@ class StandInBackend : public Backend {
   std::shared_ptr<const Program> compile(Graph graph,
                                          const std::vector<PortUse>& outputs) const override {
     const Definition& function = *stand_in_of(graph, stand_ins_);
-    return std::make_shared<StandInProgram>(std::move(graph), function, outputs);
+    return make_stand_in_program(std::move(graph), function, outputs);
   }
 
  private:
@@ -214,6 +214,11 @@ std::vector<Blueprint::Part> replace_nodes(Graph& graph,
 
 std::shared_ptr<const Backend> make_stand_in_backend(StandIns stand_ins) {
   return std::make_shared<StandInBackend>(std::move(stand_ins));
+}
+
+std::shared_ptr<const Program> make_stand_in_program(Graph subgraph, const Definition& function,
+                                                     const std::vector<PortUse>& outputs) {
+  return std::make_shared<StandInProgram>(std::move(subgraph), function, outputs);
 }
 
 const Definition* stand_in_of(const Graph& subgraph, const StandIns& stand_ins) {

@@ -13,6 +13,9 @@ std::vector<Blueprint::Part> replace_nodes(Graph& graph,
 /// Runs each of those operations as a subgraph of its own.
 std::shared_ptr<const Backend> make_stand_in_backend(StandIns stand_ins);
 
+std::shared_ptr<const Program> make_stand_in_program(Graph subgraph, const Definition& function,
+                                                     const std::vector<PortUse>& outputs);
+
 /// The function of such a subgraph's graph; null for any other.
 const Definition* stand_in_of(const Graph& subgraph, const StandIns& stand_ins);
 

@@ -105,7 +105,8 @@ Scheduling scheduling_of(const FunctionOptions& options, const Signature& ports)
                    : options.runs_on == RunsOn::BlockingThread ? Venue::SideThreads
                                                                : Venue::ComputePool,
           .cores = options.cores,
-          .batch = {static_cast<std::size_t>(batching.size), batching.delay}};
+          .batch = {static_cast<std::size_t>(batching.size), batching.delay},
+          .hosts = options.workers};
 }
 
 void set_batch_ports(BatchRule& rule, const Batching& batching,

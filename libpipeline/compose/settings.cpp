@@ -68,6 +68,9 @@ std::vector<double> SettingsReader::numbers(const std::string& name) {
 }
 
 std::filesystem::path SettingsReader::path(const std::string& name) {
+  if (refuses_paths_) {
+    fail("setting {} is a path, and a worker opens none that it is sent", quote(name));
+  }
   paths_.insert(name);
   return folder_ / text(name);
 }

@@ -113,6 +113,9 @@ void read_scheduling(const Entry& module, ModuleOptions& options) {
       options.cores.push_back(static_cast<int>(core.integer()));
     }
   }
+  if (const Entry* const workers = module.find("workers")) {
+    options.workers = workers->texts();
+  }
   if (const Entry* const batch = module.find("batch")) {
     options.batching = read_batching(*batch);
   }
@@ -171,8 +174,9 @@ Entry port_entry(const TensorInfo& port) {
 
 std::optional<FunctionOptions> read_function_options(const Entry& module, FunctionOptions options) {
   const auto is_given = [&](const char* key) { return module.find(key) != nullptr; };
-  if (std::ranges::none_of(std::array{"concurrency", "cores", "batch", "in_order", "runs_on"},
-                           is_given)) {
+  if (std::ranges::none_of(
+          std::array{"concurrency", "cores", "batch", "in_order", "runs_on", "workers"},
+          is_given)) {
     return std::nullopt;
   }
   read_scheduling(module, options);
@@ -191,6 +195,7 @@ void write_options(Entry& module, const FunctionOptions& options) {
   module.set("runs_on", Entry::of(venue_names()[static_cast<std::size_t>(options.runs_on)]));
   module.set("cores", list_entry(options.cores));
   module.set("batch", batching_entry(options.batching));
+  module.set("workers", list_entry(options.workers));
 }
 
 ModelOptions read_model_options(const Entry& module) {
@@ -210,7 +215,7 @@ void write_options(Entry& module, const ModelOptions& options) {
   write_count(module, "concurrency", options.concurrency);
   for (const auto& [key, names] :
        {std::pair("cuts", &options.cuts), std::pair("from", &options.inputs),
-        std::pair("to", &options.outputs)}) {
+        std::pair("to", &options.outputs), std::pair("workers", &options.workers)}) {
     if (!names->empty()) {
       module.set(key, list_entry(*names));
     }

@@ -51,8 +51,8 @@ Settings settings_of(const Node& node) {
 }
 
 Module read_named(const Entry& entry, const Settings& inherited = {}) {
-  entry.allow(
-      {"use", "library", "with", "inputs", "concurrency", "in_order", "runs_on", "cores", "batch"});
+  entry.allow({"use", "library", "with", "inputs", "concurrency", "in_order", "runs_on", "cores",
+               "batch", "workers"});
   const Entry* const library = entry.find("library");
   ModuleAccess::Wish wish{library != nullptr ? "." / library->path() : fs::path(),
                           entry.at("use").text(),
@@ -83,7 +83,7 @@ Module read_named(const Entry& entry, const Settings& inherited = {}) {
 
 Module read_model_module(const Entry& entry) {
   entry.allow({"model", "inputs", "stages", "cuts", "plan", "from", "to", "concurrency", "cores",
-               "batch", "replace"});
+               "batch", "replace", "workers"});
   ModelOptions options = read_model_options(entry);
   for (const Entry& target : entry["replace"].map()) {
     if (const Entry* const inputs = target.find("inputs")) {

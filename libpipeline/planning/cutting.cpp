@@ -12,8 +12,11 @@ Cutting cutting_of(const std::filesystem::path& model, const ModelOptions& optio
     fail("there are {} cuts, but the limit is {} stages", options.cuts.size(), limits::stages);
   }
   if (options.plan.empty()) {
-    return {
-        options.inputs, options.outputs, {static_cast<std::size_t>(options.stages), options.cuts}};
+    const auto stages = static_cast<std::size_t>(options.stages);
+    const std::size_t spread = std::max(stages, options.cuts.empty() ? 0 : options.cuts.size() + 1);
+    return {options.inputs,
+            options.outputs,
+            {.stages = stages, .cuts = options.cuts, .spread = spread}};
   }
   if (options.stages != 0 || !options.cuts.empty()) {
     fail("a plan gives the cuts, so it cannot go with stages or cuts");

@@ -24,12 +24,7 @@ SavedPlan plan_of(const std::filesystem::path& model, const Cutting& cutting, co
   plan.inputs = cutting.inputs;
   plan.outputs = cutting.outputs;
   for (const Part& part : parts) {
-    SavedPlan::Stage& stage = plan.stages.emplace_back();
-    stage.backend = part.backend;
-    stage.seconds = part.estimated_seconds;
-    for (const OperationIndex operation : part.operations) {
-      stage.tensors.push_back(key_of(graph, graph.operations[operation]));
-    }
+    plan.stages.push_back({assigned_stage(graph, part)});
   }
   if (parts.empty()) {
     plan.stages.emplace_back().backend = backends.back()->name();

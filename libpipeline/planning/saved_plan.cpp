@@ -103,6 +103,11 @@ SavedPlan from_json(const Json& json) {
 Cutting SavedPlan::cutting() const {
   Cutting result{inputs, outputs};
   result.cuts.assigned.assign(stages.begin(), stages.end());
+  // Break operations divide a planned stage, on the same hosts.
+  for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+    const std::vector<std::string>& hosts = stages[stage].hosts;
+    result.cuts.spread += stage == 0 || hosts.empty() || hosts != stages[stage - 1].hosts ? 1 : 0;
+  }
   return result;
 }
 

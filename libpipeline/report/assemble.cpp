@@ -28,13 +28,13 @@ Report::Verdict figures_of(const Recording& recording) {
   return verdict;
 }
 
-std::size_t capacity_of(const Scheduling& scheduling, const Options& options) {
-  std::size_t runs = scheduling.cores.empty() ? options.threads : scheduling.cores.size();
+/// On one host.
+std::size_t capacity_of(const Scheduling& scheduling, int threads) {
+  std::size_t runs = scheduling.cores.empty() ? threads : scheduling.cores.size();
   if (scheduling.venue != Venue::ComputePool) {
-    runs = scheduling.venue == Venue::Handler ? 1 : SIZE_MAX;
+    runs = scheduling.venue == Venue::Handler ? 1 : std::numeric_limits<int>::max();
   }
-  runs = scheduling.concurrency > 0 ? std::min(runs, scheduling.concurrency) : runs;
-  return std::min<std::size_t>(runs, options.in_flight);
+  return scheduling.concurrency > 0 ? std::min(runs, scheduling.concurrency) : runs;
 }
 
 std::string name_of(const Subgraph& subgraph) {
@@ -44,14 +44,45 @@ std::string name_of(const Subgraph& subgraph) {
                              : nodes.front() + " to " + nodes.back();
 }
 
-Report::Stage stage_of(const Subgraph& subgraph, const Recording::StageRecord& record,
-                       const Options& options, double seconds) {
+Clock::duration busy_on(std::size_t host, const Recording::StageRecord& record) {
+  Clock::duration here = record.counts.busy;
+  for (const auto& [worker, busy] : record.busy_elsewhere) {
+    if (worker == host) {
+      return busy;
+    }
+    here -= busy;
+  }
+  return host == 0 ? here : Clock::duration();
+}
+
+Report::Host host_of(const HostInfo& info, std::size_t index, const Recording::PlanRecord& record,
+                     double seconds) {
+  double busy = 0;
+  for (const SubgraphIndex stage : record.stages.indices()) {
+    const bool computes = record.plan->subgraphs[stage].scheduling.venue == Venue::ComputePool;
+    busy += computes ? seconds_in(busy_on(index, record.stages[stage])) : 0;
+  }
+  return {info.name, info.threads, busy > 0 ? std::min(busy / (seconds * info.threads), 1.0) : 0};
+}
+
+Report::Stage stage_of(SubgraphIndex index, const Recording::PlanRecord& whole,
+                       const Options& options, const std::vector<HostInfo>& hosts, double seconds) {
+  const Subgraph& subgraph = whole.plan->subgraphs[index];
+  const Recording::StageRecord& record = whole.stages[index];
   Report::Stage stage{.name = name_of(subgraph),
                       .backend = subgraph.backend,
                       .requests = record.counts.requests,
                       .busy_seconds = seconds_in(record.counts.busy),
-                      .capacity = capacity_of(subgraph.scheduling, options),
                       .waiting_seconds = seconds_in(record.counts.waited)};
+  std::size_t capacity = hosts.empty() ? capacity_of(subgraph.scheduling, options.threads) : 0;
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    const bool has_it = std::ranges::count(hosts[host].stages, index.position()) > 0;
+    capacity += has_it ? capacity_of(subgraph.scheduling, hosts[host].threads) : 0;
+    if (has_it || busy_on(host, record).count() > 0) {
+      stage.hosts.push_back(host);
+    }
+  }
+  stage.capacity = std::clamp<std::size_t>(capacity, 1, options.in_flight);
   if (seconds > 0) {
     stage.busy_share =
         std::min(stage.busy_seconds / (seconds * static_cast<double>(stage.capacity)), 1.0);
@@ -65,11 +96,18 @@ Report::Stage stage_of(const Subgraph& subgraph, const Recording::StageRecord& r
 
 void add_timeline(const Recording& recording, Report& report) {
   const auto moment = [&](Clock::time_point time) { return seconds_in(time - recording.first); };
-  std::map<std::thread::id, std::size_t> threads;
+  // Those of one host are numbered together.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> threads;
+  for (const Recording::RunSpan& span : recording.main.runs) {
+    threads.try_emplace({span.host, span.thread});
+  }
+  for (std::size_t number = 0; auto& entry : threads) {
+    entry.second = number++;
+  }
   for (const Recording::RunSpan& span : recording.main.runs) {
     report.runs.push_back({span.request, span.stage.position(),
-                           threads.try_emplace(span.thread, threads.size()).first->second,
-                           moment(span.ready), moment(span.start), moment(span.end)});
+                           threads.at({span.host, span.thread}), moment(span.ready),
+                           moment(span.start), moment(span.end), span.host});
   }
   std::ranges::stable_sort(report.runs, {}, &Report::Run::start);
   const bool has_lost_runs = recording.main.all_runs > report.runs.size();
@@ -84,12 +122,16 @@ void add_timeline(const Recording& recording, Report& report) {
 
 }  // namespace
 
-Report assemble_report(const Recording& recording, const Options& options) {
+Report assemble_report(const Recording& recording, const Options& options,
+                       const std::vector<HostInfo>& hosts) {
   Report report{.verdict = figures_of(recording)};
   const Plan& plan = *recording.main.plan;
   for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-    report.stages.push_back(stage_of(plan.subgraphs[stage], recording.main.stages[stage], options,
-                                     report.verdict.seconds));
+    report.stages.push_back(
+        stage_of(stage, recording.main, options, hosts, report.verdict.seconds));
+  }
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    report.hosts.push_back(host_of(hosts[host], host, recording.main, report.verdict.seconds));
   }
   if (recording.main.stages.begin()->program) {
     add_runtime_graph(recording.main, report);

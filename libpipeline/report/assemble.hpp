@@ -6,8 +6,9 @@
 
 namespace stagewise {
 
-/// `options` are those in force.
-Report assemble_report(const Recording& recording, const Options& options);
+/// `options` are those in force, and `hosts` is empty without workers.
+Report assemble_report(const Recording& recording, const Options& options,
+                       const std::vector<HostInfo>& hosts);
 
 /// Gives the report its nodes, edges, transfers and the layers that were optimised out.
 void add_runtime_graph(const Recording::PlanRecord& record, Report& report);

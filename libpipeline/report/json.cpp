@@ -3,6 +3,7 @@
 #include "libpipeline/io/json.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "libpipeline/report/forms.hpp"
 
@@ -29,6 +30,10 @@ Json to_json(const Report::Verdict& verdict) {
           {"advice", verdict.advice}};
 }
 
+Json to_json(const Report::Host& host) {
+  return {{"name", host.name}, {"threads", host.threads}, {"busy_share", host.busy_share}};
+}
+
 Json to_json(const Report::Stage& stage) {
   return {{"name", stage.name},
           {"backend", stage.backend},
@@ -38,7 +43,8 @@ Json to_json(const Report::Stage& stage) {
           {"capacity", stage.capacity},
           {"busy_share", stage.busy_share},
           {"weight_bytes", stage.weight_bytes},
-          {"scratch_bytes", stage.scratch_bytes}};
+          {"scratch_bytes", stage.scratch_bytes},
+          {"hosts", stage.hosts}};
 }
 
 Json to_json(const Report::Node& node) {
@@ -100,6 +106,7 @@ Json to_json(const Report::Request& request) {
 Json to_json(const Report::Run& run) {
   return {{"request", run.request},
           {"stage", run.stage},
+          {"host", run.host},
           {"thread", run.thread},
           {"ready_us", microseconds(run.ready)},
           {"start_us", microseconds(run.start)},
@@ -148,11 +155,13 @@ void add_name(Lines& events, const char* what, int process, std::size_t thread,
 /// A slice for each run, and a flow through those of each request.
 void add_runs(Lines& events, const Report& report) {
   std::map<std::uint64_t, std::pair<const Report::Run*, const Report::Run*>> ends;
-  std::size_t threads = 0;
+  std::set<std::size_t> threads;
   for (const Report::Run& run : report.runs) {
     ends.try_emplace(run.request, &run, &run).first->second.second = &run;
-    for (; threads <= run.thread; ++threads) {
-      add_name(events, "thread_name", threads_process, threads, fmt::format("thread {}", threads));
+    if (threads.insert(run.thread).second) {
+      add_name(events, "thread_name", threads_process, run.thread,
+               fmt::format("thread {}{}", run.thread,
+                           report.hosts.empty() ? "" : " on " + report.hosts.at(run.host).name));
     }
   }
   for (const Report::Run& run : report.runs) {
@@ -184,6 +193,7 @@ std::string report_as_json(const Report& report) {
   };
   add("title", io::to_text(report.title));
   add("verdict", io::to_text(to_json(report.verdict)));
+  add("hosts", list_of(report.hosts));
   add("stages", list_of(report.stages));
   add("nodes", list_of(report.nodes));
   add("edges", list_of(report.edges));

@@ -76,6 +76,18 @@ std::string Report::summary() const {
                         say_seconds(per_request(stage, stage.waiting_seconds)),
                         abridged(stage.name, 46));
   }
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    std::string own;
+    for (std::size_t index = 0; index < stages.size(); ++index) {
+      if (std::ranges::count(stages[index].hosts, host) > 0) {
+        own += fmt::format("{}{}", own.empty() ? "" : ", ", index);
+      }
+    }
+    if (!own.empty()) {
+      text += fmt::format("host         {} has stage {}, and is busy {:.0f}% of the time\n",
+                          hosts[host].name, abridged(own, 40), 100 * hosts[host].busy_share);
+    }
+  }
   text += fmt::format("bottleneck   {}\n", verdict.finding);
   for (const std::string& advice : verdict.advice) {
     text += fmt::format("to try       {}\n", advice);

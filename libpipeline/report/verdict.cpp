@@ -53,7 +53,7 @@ class Judge {
     const std::string label = fmt::format("Stage {} ({})", index, named(top->name));
     verdict_.finding =
         fmt::format("{} takes {} of the stages' time", label, percent(top->busy_seconds / busy_));
-    if (verdict_.mean_in_flight < 1.2 && options_.threads > 1) {
+    if (verdict_.mean_in_flight < 1.2 && (options_.threads > 1 || !report_.hosts.empty())) {
       no_overlap();
     } else if (has_own_limit && top->busy_share >= saturated) {
       verdict_.finding = fmt::format("{} is busy {} of the time, with {} at once.", label,
@@ -61,6 +61,8 @@ class Judge {
       advise(scheduling.batch.size > 1
                  ? "Raise its concurrency, its cores or its batch size."
                  : "Raise its concurrency or its cores if that is safe, or let it take batches.");
+    } else if (!report_.hosts.empty()) {
+      judge_hosts();
     } else if (pool_share >= saturated) {
       cores_are_busy(pool_share);
     } else {
@@ -97,9 +99,35 @@ class Judge {
     }
   }
 
+  void judge_hosts() {
+    const Report::Host& top =
+        *std::ranges::max_element(report_.hosts, {}, &Report::Host::busy_share);
+    if (top.busy_share < saturated) {
+      verdict_.finding += fmt::format(", but no machine is busy more than {} of the time.",
+                                      percent(top.busy_share));
+      advise_on_waiting();
+      advise("If the links are full, cut into fewer stages, or where fewer bytes cross.");
+      return;
+    }
+    verdict_.finding +=
+        fmt::format(", and {} is busy {} of the time.", named(top.name), percent(top.busy_share));
+    const bool has_slack =
+        std::any_of(report_.hosts.begin() + 1, report_.hosts.end(), [&](const Report::Host& host) {
+          return host.threads > 0 && host.busy_share < saturated * top.busy_share;
+        });
+    advise(has_slack
+               ? "Other workers have time to spare. Leave the cuts and the placement open, or "
+                 "use \"stagewise plan --measure --workers\"."
+               : "All workers are in use. Add more, or faster ones.");
+  }
+
   void cores_are_idle(double share) {
     verdict_.finding +=
         fmt::format(", but the compute threads are busy only {} of the time.", percent(share));
+    advise_on_waiting();
+  }
+
+  void advise_on_waiting() {
     if (busy_ / runs_ < short_run_seconds) {
       advise(
           fmt::format("A run takes {}, little more than the messages around it. Use fewer "

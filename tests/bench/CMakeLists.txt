@@ -3,3 +3,7 @@ target_link_libraries(fma_limit PRIVATE stagewise stagewise_highway fmt::fmt Thr
 
 stagewise_program(flow_bench flow)
 target_link_libraries(flow_bench PRIVATE stagewise fmt::fmt TBB::tbb)
+
+stagewise_program(cluster_bench cluster)
+target_sources(cluster_bench PRIVATE flow/chain.cpp)
+target_link_libraries(cluster_bench PRIVATE stagewise_test_support)

@@ -6,7 +6,7 @@
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/models/models_folder.hpp"
 #include "tests/support/checks.hpp"
-#include "tests/support/folder.hpp"
+#include "tests/support/farm.hpp"
 #include "tests/support/ways.hpp"
 
 namespace stagewise::test {
@@ -25,10 +25,13 @@ void check_requests(const fs::path& folder, Pipeline& pipeline) {
   }
 }
 
-void check_folder(const fs::path& folder) {
+void check_folder(const fs::path& folder, const Farm& farm) {
   INFO(folder.filename().string());
   const fs::path model = folder / "model.onnx";
-  for (const Options& way : all_ways()) {
+  std::vector<Options> ways = all_ways();
+  ways.insert(ways.end(),
+              {farm.options(), farm.options({.stages = 2}), farm.options({.stages = 200})});
+  for (const Options& way : ways) {
     INFO(describe(way));
     Pipeline pipeline = load(model, way);
     check_requests(folder, pipeline);
@@ -63,9 +66,10 @@ TEST_SUITE("shared") {
     if (!root) {
       return;
     }
+    const Farm farm(2);
     for (const fs::path& group : {*root / "cases", *root / "models"}) {
       for (const std::string& name : names_in(group)) {
-        check_folder(group / name);
+        check_folder(group / name, farm);
       }
     }
   }
@@ -90,8 +94,12 @@ TEST_SUITE("shared") {
         {"weights_outside_folder", "outside the model's folder"},
     };
     const fs::path folder = *root / "refusals";
+    const Farm farm(2);
     for (const auto& cause : causes) {
       CHECK_REFUSED(load(folder / (cause.first + ".onnx")).run(read_npz(folder / "request.npz")),
+                    cause.second);
+      CHECK_REFUSED(load(folder / (cause.first + ".onnx"), farm.options())
+                        .run(read_npz(folder / "request.npz")),
                     cause.second);
     }
   }

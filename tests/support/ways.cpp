@@ -13,7 +13,8 @@ std::vector<Options> all_ways() {
 }
 
 std::string describe(const Options& way) {
-  return fmt::format("{} stages, {} threads, {}", way.stages, way.threads,
+  return fmt::format("{} stages, {} threads, {} workers, {}", way.stages, way.threads,
+                     way.workers.size(),
                      way.executor == ExecutorKind::Linear ? "linear" : "dataflow");
 }
 

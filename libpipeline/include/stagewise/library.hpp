@@ -20,7 +20,8 @@ class SettingsReader {
   double number(const std::string& name, std::optional<double> fallback = {});
   /// A list, or one number; empty if the setting is missing.
   std::vector<double> numbers(const std::string& name);
-  /// In a pipeline file, it is relative to that file.
+  /// In a pipeline file, it is relative to that file. A module that asks for one never runs on a
+  /// worker.
   std::filesystem::path path(const std::string& name);
 
  private:
@@ -36,6 +37,7 @@ class SettingsReader {
   std::filesystem::path folder_;
   std::set<std::string> asked_;
   std::set<std::string> paths_;
+  bool refuses_paths_ = false;
 };
 
 using ModuleFactories = std::map<std::string, std::function<Module(SettingsReader&)>>;

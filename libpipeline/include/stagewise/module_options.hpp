@@ -66,6 +66,9 @@ struct FunctionOptions {
   /// The processors that it runs on; if empty, any.
   std::vector<int> cores = {};
   Batching batching = {};
+  /// Where it runs if the pipeline has workers: their addresses, their places in `Options::workers`
+  /// from "0", or "local". Only a built-in or a library's function can run on a worker.
+  std::vector<std::string> workers = {};
 };
 
 /// Gives the function module that stands in for a node of a model. Its ports are, in order, the
@@ -86,6 +89,8 @@ struct ModelOptions {
   Batching batching = {};
   /// By the name of a node, or else by operator type, such as "Relu" or "com.example.MyOp".
   std::map<std::string, Replacement> replace = {};
+  /// As in `FunctionOptions`. The stages that it is cut into are spread over them.
+  std::vector<std::string> workers = {};
 };
 
 }  // namespace stagewise

@@ -20,6 +20,21 @@ enum class ExecutorKind : std::uint8_t {
   Linear,
 };
 
+/// What a pipeline does about workers that die, freeze or are cut off.
+struct Failover {
+  /// Whether stages that no worker can take may run on this machine.
+  bool local_fallback = false;
+  /// A request fails when so many workers have been lost while it was on them.
+  int tries = 3;
+  /// A worker counts as lost when nothing has come from it for this long.
+  std::chrono::milliseconds silence{3000};
+  /// How long requests wait for a lost worker, where a stage has no other place, before they fail.
+  std::chrono::milliseconds patience{10'000};
+  /// Gets a sentence when a worker is lost, joins or is left out. All requests wait while it runs,
+  /// so it must not call the pipeline.
+  std::function<void(const std::string&)> on_event = {};
+};
+
 /// A 0 leaves the choice to Stagewise.
 struct Options {
   /// How many stages of about equal cost to cut the model into.
@@ -33,7 +48,7 @@ struct Options {
   /// inputs that are still needed stay inputs, and the others are accepted and ignored.
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
-  /// Compute threads; by default one for each core.
+  /// Compute threads on this machine; by default one for each core.
   int threads = 0;
   /// How many requests may be under way before the pipeline is full.
   int in_flight = 0;
@@ -41,6 +56,11 @@ struct Options {
   /// default 1 GiB. A larger request runs alone.
   std::int64_t in_flight_bytes = 0;
   ExecutorKind executor = ExecutorKind::Dataflow;
+  /// HOST:PORT of each `stagewise worker` that is to run the stages.
+  std::vector<std::string> workers = {};
+  /// A folder from `stagewise keys`. Workers at any but loopback addresses need one.
+  std::filesystem::path keys = {};
+  Failover failover = {};
 };
 
 /// What a stage has done since the pipeline was loaded.
@@ -53,10 +73,6 @@ struct StageLoad {
 };
 
 class Module;
-
-namespace detail {
-class Workload;
-}
 
 /// A loaded model or a built composition, ready for requests from any number of threads. Destroying
 /// it waits for the requests in flight; their futures stay valid.
@@ -121,6 +137,8 @@ class Pipeline {
   const PlanInfo& plan() const;
   /// One for each stage of `plan()`.
   std::vector<StageLoad> stage_loads() const;
+  /// This machine and then the workers, as they are now; empty without workers.
+  std::vector<HostInfo> hosts() const;
 
   /// Records the requests that are submitted from now on, and forgets any before.
   void start_profiling(ProfileDetail detail = ProfileDetail::Kernels);
@@ -133,7 +151,7 @@ class Pipeline {
  private:
   friend struct detail::PipelineState;
 
-  Pipeline(std::unique_ptr<detail::Workload> workload, const Options& options);
+  explicit Pipeline(std::shared_ptr<detail::PipelineState> state);
 
   std::shared_ptr<detail::PipelineState> state_;
 };

@@ -48,6 +48,25 @@ struct ParameterGroup {
   std::vector<std::size_t> stages;
 };
 
+/// A machine that a pipeline with workers may use.
+struct HostInfo {
+  /// A worker's address, or "local".
+  std::string name;
+  bool is_up = false;
+  /// Why it is not up.
+  std::string problem;
+  /// Those that it runs, or last ran.
+  std::vector<std::size_t> stages = {};
+  int threads = 0;
+  /// A worker's figures, as measured when it joined; 0 where they were not. The rate is one
+  /// thread's.
+  double gflops = 0;
+  std::int64_t memory_bytes = 0;
+  double link_bytes_per_second = 0;
+  /// What its cache has lacked.
+  std::int64_t weight_bytes_sent = 0;
+};
+
 /// How a pipeline was cut and wired.
 struct PlanInfo {
   std::vector<StageInfo> stages;

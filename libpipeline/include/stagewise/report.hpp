@@ -35,6 +35,15 @@ struct Report {
     std::vector<std::string> advice;
   };
 
+  /// A machine, where the pipeline has workers.
+  struct Host {
+    /// A worker's address, or "local".
+    std::string name;
+    int threads = 0;
+    /// Of those threads' time, from 0 to 1.
+    double busy_share = 0;
+  };
+
   struct Stage {
     /// Its first and last layers.
     std::string name;
@@ -52,6 +61,8 @@ struct Report {
     std::int64_t weight_bytes = 0;
     /// The most scratch memory that one run has needed.
     std::int64_t scratch_bytes = 0;
+    /// Among `hosts`: those that have it now, or have run it.
+    std::vector<std::size_t> hosts = {};
   };
 
   struct Value {
@@ -122,6 +133,8 @@ struct Report {
     double ready = 0;
     double start = 0;
     double end = 0;
+    /// Among `hosts`, if there are any.
+    std::size_t host = 0;
   };
 
   /// In the form that the name ends in: .json, .trace.json, .html, .dot, .svg or .onnx.
@@ -133,6 +146,7 @@ struct Report {
   /// The name of the model's file, if there is one.
   std::string title;
   Verdict verdict;
+  std::vector<Host> hosts;
   std::vector<Stage> stages;
   /// In the order of execution, where a body's nodes come before their owner.
   std::vector<Node> nodes;

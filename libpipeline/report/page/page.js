@@ -31,6 +31,7 @@ function showStages() {
     number("Stage", (stage) => String(stage.index)),
     { title: "Layers", show: (stage) => stage.name },
     { title: "Backend", show: (stage) => stage.backend },
+    ...(report.hosts.length > 0 ? [{ title: "Hosts", show: (stage) => abridged(stage.hosts.map((host) => report.hosts[host].name).join(", "), 70) }] : []),
     { title: "Busy", show: showLoad },
     number("Requests", (stage) => sayNumber(stage.requests)),
     number("Time", (stage) => sayTime(stage.time_us)),

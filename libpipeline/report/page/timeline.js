@@ -49,7 +49,7 @@ class Timeline {
     for (const run of report.runs) {
       const block = {
         from: run.start_us, to: run.end_us, colour: colourOf(run.stage), text: `#${run.request}`,
-        tip: () => `Request ${run.request}, stage ${run.stage}, thread ${run.thread}\n` +
+        tip: () => `Request ${run.request}, stage ${run.stage}, thread ${run.thread}${report.hosts.length > 0 ? ` on ${report.hosts[run.host].name}` : ""}\n` +
           `waited ${sayTime(run.start_us - run.ready_us)}, ran ${sayTime(run.end_us - run.start_us)}`,
       };
       if (lanes.has(run.request)) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <csignal>
+
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/text_file.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
@@ -146,7 +148,7 @@ TEST_CASE_FIXTURE(Workplace, "Ctrl-C ends a video that is still open, and what w
                                  "labels.txt", "--top", "1"});
   process.write("\1\2\3\4\5\6");
   process.wait_for_lines(4);
-  process.interrupt();
+  process.signal(SIGINT);
   CHECK_EQ(process.finish(false).status, 130);
   CHECK_RIGHT(read_array(*this / "all.npy"),
               Tensor::of<std::uint8_t>({2, 1, 1, 3}, {1, 2, 3, 4, 5, 6}));

@@ -1,38 +1,10 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include "tests/support/checks.hpp"
-#include "tests/support/folder.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
-
-struct Finished {
-  int status;
-  std::string output;
-  std::string errors;
-};
-
-/// The program, running in a folder. Its standard input is a pipe.
-class Process {
- public:
-  /// `error_path` is where standard error goes in place of being returned.
-  Process(const std::filesystem::path& folder, std::vector<std::string> words,
-          const std::string& error_path = "", const std::string& program = STAGEWISE_PROGRAM);
-
-  void write(std::string_view bytes) const;
-  /// Waits until it has printed that many lines.
-  void wait_for_lines(int count) const;
-  void interrupt() const;
-  /// Ends its input, unless it is to end by itself, and waits for it.
-  Finished finish(bool ends_input = true) const;
-
- private:
-  Folder logs_;
-  pid_t child_ = 0;
-  int input_ = -1;
-};
 
 /// A folder with model.onnx, in which "y" is -(-x) + x, and in which the program runs.
 class Workplace : public Folder {

@@ -214,7 +214,7 @@ Report::Verdict verdict_of(double first, double second, std::size_t concurrency,
   for (const double busy : {first, second}) {
     recording.main.stages.add({{100, duration(busy)}});
   }
-  return assemble_report(recording, {.threads = 4, .in_flight = 8}).verdict;
+  return assemble_report(recording, {.threads = 4, .in_flight = 8}, {}).verdict;
 }
 
 TEST_CASE("the verdict names what limits the rate") {

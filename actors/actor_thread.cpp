@@ -1,0 +1,57 @@
+#include "actors/actor_thread.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+
+namespace stagewise {
+namespace {
+
+/// Actors only pass messages here, which one thread does best; CAF's default spins on four.
+void configure_scheduler(caf::actor_system_config& config) {
+  config.set("scheduler.policy", caf::atom("sharing"));
+  config.set("scheduler.max-threads", 1);
+  // Otherwise a busy actor keeps the thread until its mailbox is empty.
+  config.set("scheduler.max-throughput", 16);
+}
+
+}  // namespace
+
+ActorThread::ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start,
+                         std::function<void()> finish) {
+  std::promise<void> started;
+  std::future<void> is_up = started.get_future();
+  std::packaged_task<void()> host([&start, configure = std::move(configure),
+                                   finish = std::move(finish), started = std::move(started),
+                                   stop = stop_.get_future()]() mutable {
+    caf::actor_system_config config;
+    configure_scheduler(config);
+    if (configure) {
+      configure(config);
+    }
+    caf::actor_system system(config);
+    start(system);
+    started.set_value();
+
+    stop.wait();
+    system.await_all_actors_done();
+    if (finish) {
+      finish();
+    }
+  });
+  has_ended_ = host.get_future();
+  thread_ = std::thread(std::move(host));
+  while (is_up.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (has_ended_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+      thread_.join();
+      has_ended_.get();  // It can only have thrown.
+    }
+  }
+}
+
+ActorThread::~ActorThread() {
+  stop_.set_value();
+  const bool is_stuck = patience_ && has_ended_.wait_for(*patience_) != std::future_status::ready;
+  is_stuck ? thread_.detach() : thread_.join();
+}
+
+}  // namespace stagewise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <optional>
+#include <thread>
+
+namespace caf {
+class actor_system;
+class actor_system_config;
+}  // namespace caf
+
+namespace stagewise {
+
+/// An actor system on a thread of its own. It hangs in its destructor unless the thread that made
+/// it, and that alone, spawns on it and destroys it. Other threads only ever call `anon_send`.
+class ActorThread {
+ public:
+  using Configure = std::function<void(caf::actor_system_config&)>;
+
+  /// All three are called on that thread, and the first and last may be empty. `configure` is kept
+  /// for as long as the system. This waits for `start`, which must not throw once it has spawned.
+  /// `finish` comes after the last actor has ended.
+  ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start,
+              std::function<void()> finish = {});
+  ActorThread(const ActorThread&) = delete;
+  ActorThread& operator=(const ActorThread&) = delete;
+  /// Waits for the actors, which must have been told to end, and whose handles must be gone.
+  ~ActorThread();
+
+  /// Makes the destructor wait only that long, and then leave the thread to end by itself.
+  void abandon_after(std::chrono::milliseconds patience) { patience_ = patience; }
+
+ private:
+  std::promise<void> stop_;
+  std::future<void> has_ended_;
+  std::optional<std::chrono::milliseconds> patience_;
+  std::thread thread_;
+};
+
+}  // namespace stagewise

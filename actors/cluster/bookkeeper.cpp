@@ -1,0 +1,75 @@
+#include "actors/cluster/bookkeeper.hpp"
+
+#include <algorithm>
+
+namespace stagewise::cluster {
+namespace {
+
+bool fits(const Account::OfPlan& account, const Plan& plan) {
+  const auto exists = [&](SubgraphIndex stage) { return stage.position() < plan.subgraphs.size(); };
+  return std::ranges::all_of(account.counts,
+                             [&](const auto& entry) { return exists(entry.first); }) &&
+         std::ranges::all_of(account.excerpt.stages, exists, &Recording::Excerpt::Stage::index) &&
+         std::ranges::all_of(account.excerpt.runs, exists, &Recording::RunSpan::stage);
+}
+
+}  // namespace
+
+Bookkeeper::Bookkeeper(Roster& roster, const Staging& staging)
+    : roster_(roster), staging_(staging), owed_(roster.workers().size()) {}
+
+void Bookkeeper::follow(const std::shared_ptr<Recorder>& recorder) {
+  if (recorder && (!recorder_ || recorder->serial() > recorder_->serial())) {
+    recorder_ = recorder;
+  }
+}
+
+void Bookkeeper::audit(std::function<void()> done) {
+  const Share share = done ? Share(nullptr, [call = std::move(done)](void*) { call(); }) : nullptr;
+  asked_at_ = Clock::now();
+  for (const HostIndex host : owed_.indices()) {
+    if (roster_.workers()[host].is_connected()) {
+      roster_.send(host, Audit(), Urgency::Urgent);
+      owed_[host].push_back(share);
+    }
+  }
+}
+
+void Bookkeeper::tick() {
+  if (Clock::now() - asked_at_ >= std::chrono::seconds(1)) {
+    audit();
+  }
+}
+
+void Bookkeeper::receive(HostIndex host, const Account& account) {
+  for (const auto& [number, done] : account.plans) {
+    const Deployment* const deployment = staging_.kept(number);
+    if (deployment == nullptr || !fits(done, deployment->plan())) {
+      continue;
+    }
+    for (const auto& [stage, counts] : done.counts) {
+      deployment->count(stage, counts);
+    }
+    if (recorder_ && recorder_->serial() == account.recorder && done.excerpt.all_runs > 0) {
+      recorder_->add_excerpt(*deployment, done.excerpt, host.position(),
+                             roster_.workers()[host].lead);
+    }
+  }
+  if (!owed_[host].empty()) {
+    owed_[host].pop_front();
+  }
+}
+
+bool Bookkeeper::has_settled(HostIndex host) {
+  if (settling_.insert(host).second) {
+    audit();
+  }
+  return owed_[host].empty();
+}
+
+void Bookkeeper::forget(HostIndex host) {
+  settling_.erase(host);
+  owed_[host].clear();
+}
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "actors/cluster/staging.hpp"
+
+namespace stagewise::cluster {
+
+/// Fetches what the workers have counted and recorded, and adds it to the coordinator's own. All
+/// calls are on the site's actor.
+class Bookkeeper {
+ public:
+  /// Both must outlive it.
+  Bookkeeper(Roster& roster, const Staging& staging);
+
+  /// A request has come with that recorder. Only the latest gets the workers' excerpts.
+  void follow(const std::shared_ptr<Recorder>& recorder);
+  /// Asks all workers. `done` is called when each has answered or is gone.
+  void audit(std::function<void()> done = {});
+  /// Asks every second, so that little is lost with a worker.
+  void tick();
+
+  void receive(HostIndex host, const Account& account);
+  /// For a host that has done its last run: asks it once more. True when it has answered that.
+  bool has_settled(HostIndex host);
+  /// It will not answer.
+  void forget(HostIndex host);
+
+ private:
+  /// Each worker that owes an answer has a share of it, and the last to go makes the call.
+  using Share = std::shared_ptr<void>;
+
+  Roster& roster_;
+  const Staging& staging_;
+  std::shared_ptr<Recorder> recorder_;
+  Table<HostIndex, std::deque<Share>> owed_;
+  std::set<HostIndex> settling_;
+  Clock::time_point asked_at_ = Clock::now();
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+
+#include "actors/cluster/bookkeeper.hpp"
+#include "actors/cluster/courier.hpp"
+#include "actors/cluster/fleet.hpp"
+
+namespace stagewise::cluster {
+
+/// The coordinator of a pipeline on workers. It starts each request on a setup that is ready,
+/// routes what comes to this machine, and starts all again when a host or a link is lost.
+class Dispatcher {
+ public:
+  /// Called once, with an error or without.
+  using Done = std::function<void(std::optional<std::string>)>;
+
+  explicit Dispatcher(FleetOptions options);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  ~Dispatcher() { stop(); }
+
+  void post(std::function<void()> chore) const { site_.poster()(std::move(chore)); }
+  void stop();
+
+  // The rest is for chores. `Fleet` describes most.
+
+  void connect(Done done);
+  void prepare(std::shared_ptr<const Deployment> deployment, Done done);
+  void audit(Done done);
+  Table<HostIndex, HostState> hosts(const Plan* plan) const;
+  void equip(const Executor::Services& services);
+  void add(Start request);
+  void sweep();
+
+ private:
+  struct Preparation {
+    std::shared_ptr<const Deployment> deployment;
+    Done done;
+  };
+
+  void settle();
+  void finish_connecting();
+  void start_waiting();
+  void tick();
+  void break_down(const std::string& fault);
+
+  void route(Delivery delivery);
+  void on_message(HostIndex host, Message message);
+  void on_values(Values values);
+  void on_cutoff(HostIndex host, const Cutoff& cutoff);
+  void on_change(HostIndex host);
+  void on_loss(HostIndex host);
+  void restart();
+  void announce_attempt(HostIndex host);
+  std::string name_of(HostIndex host) const { return roster_.workers()[host].address.text(); }
+
+  FleetOptions options_;
+  Network network_;
+  Site site_;
+  Roster roster_;
+  Staging staging_;
+  Bookkeeper bookkeeper_;
+  Courier courier_;
+  Ledger ledger_;
+  std::optional<Executor::Services> services_;
+  /// Until the first contact with all workers is over.
+  Done connecting_;
+  Clock::time_point began_at_ = Clock::now();
+  std::list<Preparation> preparations_;
+};
+
+}  // namespace stagewise::cluster

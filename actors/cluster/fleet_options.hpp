@@ -1,0 +1,21 @@
+#pragma once
+
+#include "actors/cluster/network.hpp"
+
+namespace stagewise::cluster {
+
+/// The last five are as in the public `Failover`.
+struct FleetOptions {
+  std::vector<Address> workers;
+  std::optional<Keys> keys;
+  /// For the stages on this machine.
+  int threads = 1;
+
+  bool may_fall_back = false;
+  int tries = 1;
+  Network::Duration silence{};
+  Network::Duration patience{};
+  std::function<void(const std::string&)> notify;
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "actors/cluster/assignment.hpp"
+#include "actors/request_flow.hpp"
+
+namespace stagewise::cluster {
+
+/// A deployment on certain hosts. A request pins one for the length of an attempt.
+struct Setup {
+  std::uint32_t number = 0;
+  std::shared_ptr<const Deployment> deployment;
+  Assignment assignment;
+};
+
+/// The open requests of a pipeline on workers, without threads. It keeps the inputs of each until
+/// it has ended, so that all can start again. Tickets carry the number of that attempt, and those
+/// of an earlier one are ignored, which is why a result counts once.
+///
+/// A request that was on a host when that was lost runs alone afterwards. So one that kills its
+/// hosts uses up its own tries and nobody else's.
+class Ledger {
+ public:
+  struct Entry {
+    Start request;
+    /// While it runs. Stages get a job of their own for each attempt, which a restart can stop.
+    std::shared_ptr<const Setup> setup;
+    std::shared_ptr<Job> job;
+    /// The hosts of its last attempt, until the loss of one has been counted.
+    std::vector<HostIndex> hosts;
+    int losses = 0;
+  };
+
+  /// `send` gets deliveries that name their stage.
+  Ledger(int tries, std::function<void(Delivery)> send);
+
+  std::uint32_t attempt() const { return attempt_; }
+  /// Null unless the request is running, in that attempt.
+  const Entry* find(std::uint64_t request, std::uint32_t attempt) const;
+  bool is_open_on(const Deployment& deployment) const;
+  bool is_running_on(HostIndex host) const;
+  /// No request before it is running.
+  std::uint64_t oldest() const { return running_.empty() ? 0 : running_.begin()->first; }
+
+  void add(Start request);
+  /// The oldest that waits, if it may start now; or null.
+  const Entry* next() const;
+  /// False if it has to wait for requests of another setup, because a stage that keeps order moves.
+  bool start_next(const std::shared_ptr<const Setup>& setup);
+  void fail_next(const Failure& failure);
+  /// Takes results.
+  void collect(Delivery delivery);
+
+  /// Ends the stopped requests that wait, and returns those that run and have not been returned.
+  std::vector<std::uint64_t> sweep();
+  /// Begins a new attempt, for which all that run wait.
+  void restart();
+  /// After a restart: counts the loss against the requests that were there.
+  void blame(HostIndex host, const std::string& name);
+
+  /// Forgets those that wait, without an ending.
+  void drop_waiting() { waiting_.clear(); }
+
+  std::vector<Ending> take_endings() { return std::exchange(endings_, {}); }
+
+ private:
+  using Entries = std::map<std::uint64_t, Entry>;
+  struct Use {
+    std::size_t requests = 0;
+    /// The latest that chose it.
+    std::uint64_t last = 0;
+  };
+
+  void choose_hosts(Entry& entry);
+  Entries::iterator fail(Entries::iterator waiting, const Failure& failure);
+  RequestFlow& flow_of(const Deployment& deployment);
+
+  int tries_;
+  std::function<void(Delivery)> send_;
+  std::uint32_t attempt_ = 0;
+  /// Each of `running_` is older than all of `waiting_`.
+  Entries running_;
+  Entries waiting_;
+  std::map<const Plan*, RequestFlow> flows_;
+  std::map<HostIndex, Use> uses_;
+  std::uint64_t choices_ = 0;
+  std::vector<Ending> endings_;
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace stagewise::cluster {
+
+/// Bytes that nobody changes, and what keeps them alive.
+struct Block {
+  static Block of(std::string text) {
+    const auto held = std::make_shared<const std::string>(std::move(text));
+    return {held, std::as_bytes(std::span(*held))};
+  }
+
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
+};
+
+/// A value as bytes. The first block describes it, and the others are the elements of its larger
+/// tensors, which are not copied.
+using Parcel = std::vector<Block>;
+
+}  // namespace stagewise::cluster

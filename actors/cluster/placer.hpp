@@ -1,0 +1,67 @@
+#pragma once
+
+#include "actors/cluster/assignment.hpp"
+#include "actors/cluster/portable_program.hpp"
+#include "graph/plan/cluster.hpp"
+
+namespace stagewise::cluster {
+
+struct HostProfile {
+  std::string name;
+  /// Whether it has ever answered, so that the rest is filled in.
+  bool is_known = false;
+  /// Whether it may be given stages now.
+  bool is_usable = false;
+  /// With one speed, relative to the core that the backends' estimates are for.
+  Host figures;
+  std::set<std::string> modules;
+};
+using Hosts = Table<HostIndex, HostProfile>;
+
+/// Chooses the hosts of one deployment's stages.
+class Placer {
+ public:
+  /// Both must outlive it.
+  Placer(const Deployment& deployment, const Hosts& hosts);
+
+  /// Throws for a stage that is meant for a host that is not listed, or that could not run it.
+  void check_wishes() const;
+
+  /// For the highest rate if all known hosts were usable. What fits nowhere has no hosts.
+  Assignment ideal() const;
+
+  /// `ideal` without the hosts that are not usable. Only the stages that are left without a host
+  /// move. Those that keep order stay where they were `before` if they can, since they are likely
+  /// to have state. Throws if a stage has nowhere to go.
+  Assignment mended(Assignment ideal, const Assignment* before, bool may_fall_back) const;
+
+ private:
+  using Stages = std::vector<SubgraphIndex>;
+
+  std::vector<HostIndex> wished_for(SubgraphIndex stage) const;
+  bool can_run(HostIndex host, SubgraphIndex stage) const;
+  std::vector<HostIndex> candidates_for(SubgraphIndex stage) const;
+  double seconds_of(SubgraphIndex stage) const;
+  double weights_on(HostIndex host, const Assignment& assignment) const;
+  MeasuredRow row_of(const Stages& stages) const;
+  void spread(const Stages& stages, const std::vector<HostIndex>& candidates,
+              Assignment& assignment) const;
+  void pin_unreplicable(Assignment& assignment) const;
+  /// The usable worker that would be done soonest with these stages added; absent if none can.
+  HostIndex least_loaded(const Stages& stages, const Assignment& assignment) const;
+  void rehouse(const Stages& stages, bool may_fall_back, Assignment& assignment) const;
+  Stages members(const Assignment& assignment, std::size_t group) const;
+  /// Drops the groups without stages, and fills in the periods.
+  Assignment finished(const Assignment& assignment) const;
+
+  const Deployment& deployment_;
+  const Plan& plan_;
+  const Hosts& hosts_;
+  Table<SubgraphIndex, Needs> needs_;
+};
+
+/// Makes hosts equal in memory where each has ample for that many bytes of weights. Otherwise
+/// noise would decide their order, and with it which weights each must be sent.
+void level_memory(std::vector<Host>& hosts, double weight_bytes);
+
+}  // namespace stagewise::cluster

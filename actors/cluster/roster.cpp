@@ -1,0 +1,192 @@
+#include "actors/cluster/roster.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/error.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Of the core that the backends' estimates are for.
+constexpr double usual_gflops = 90;
+constexpr std::int64_t ballast_bytes = 256 << 10;
+constexpr int most_probes = 4;
+
+/// Within a factor of `tolerance` of the best, a figure is the best. That is a power of `step`.
+double rounded(double figure, double best, double tolerance, double step) {
+  const double kept = figure * tolerance >= best ? best : figure;
+  return std::pow(step, std::round(std::log(kept) / std::log(step)));
+}
+
+}  // namespace
+
+Roster::Roster(Network& network, Site::Post post, const std::vector<Address>& addresses,
+               Network::Duration silence, Events events)
+    : network_(network),
+      post_(std::move(post)),
+      silence_(silence),
+      events_(std::move(events)),
+      workers_(1) {
+  for (const Address& address : addresses) {
+    workers_.add({address});
+  }
+}
+
+Hosts Roster::hosts(int own_threads) const {
+  // A short probe cannot tell links apart that are faster than this.
+  constexpr double fastest_link = 1 << 29;
+  double best_gflops = 0;
+  double best_bandwidth = 0;
+  for (const Worker& worker : workers_) {
+    if (worker.is_known) {
+      best_gflops = std::max(best_gflops, worker.welcome.gflops);
+      best_bandwidth = std::max(best_bandwidth, std::min(worker.bandwidth, fastest_link));
+    }
+  }
+  Hosts hosts;
+  hosts.add({std::string(coordinator_name), true, true, {own_threads, {1}}});
+  for (std::size_t position = 1; position < workers_.size(); ++position) {
+    const Worker& worker = workers_[HostIndex(position)];
+    HostProfile host{worker.address.text(), worker.is_known, worker.state == State::Up, {1, {1}}};
+    if (worker.is_known) {
+      const Welcome& welcome = worker.welcome;
+      host.figures = {welcome.threads,
+                      {rounded(welcome.gflops, best_gflops, 1.4, 1.1) / usual_gflops},
+                      static_cast<double>(welcome.memory_bytes),
+                      rounded(worker.bandwidth, best_bandwidth, 4, 2)};
+      host.figures.bandwidth = std::min(host.figures.bandwidth, fastest_link);
+      host.figures.delay = worker.delay < 5e-3 ? 0 : rounded(worker.delay, unlimited, 1, 2);
+      host.modules = welcome.modules;
+    }
+    hosts.add(std::move(host));
+  }
+  return hosts;
+}
+
+std::string Roster::problems() const {
+  std::string text;
+  for (const Worker& worker : workers_) {
+    if (worker.state != State::Up && !worker.problem.empty()) {
+      text += fmt::format("; {}: {}", worker.address.text(), worker.problem);
+    }
+  }
+  return text;
+}
+
+void Roster::tick() {
+  const Clock::time_point now = Clock::now();
+  for (std::size_t position = 1; position < workers_.size(); ++position) {
+    const HostIndex host(position);
+    if (workers_[host].state == State::Down && workers_[host].retry_at <= now) {
+      dial(host);
+    }
+  }
+}
+
+void Roster::send(HostIndex host, const Message& message, Urgency urgency) {
+  if (workers_[host].is_connected()) {
+    network_.send(workers_[host].link, encode(message), urgency);
+  }
+}
+
+void Roster::dial(HostIndex host) {
+  // A chore may come after its link has been given up.
+  const auto later = [this, host, post = post_](LinkId link, std::function<void()> work) {
+    post([this, host, link, work = std::move(work)] {
+      if (workers_[host].link == link) {
+        work();
+      }
+    });
+  };
+  LinkHandlers handlers;
+  handlers.receive = [=, this](LinkId link, const Parcel& parcel) {
+    later(link, [this, host, message = decode(parcel)]() mutable {
+      on_message(host, std::move(message));
+    });
+  };
+  handlers.close = [=, this](LinkId link, const std::string& reason) {
+    later(link, [=, this] { on_close(host, reason); });
+  };
+  Worker& worker = workers_[host];
+  worker.state = State::Greeting;
+  worker.probes = 0;
+  worker.link = network_.dial(worker.address, silence_, std::move(handlers));
+  network_.send(worker.link, encode(Hello{silence_}));
+}
+
+void Roster::dismiss(HostIndex host, std::string reason) {
+  Worker& worker = workers_[host];
+  network_.close(std::exchange(worker.link, 0));
+  worker.state = State::Down;
+  worker.problem = std::move(reason);
+  worker.pause = std::clamp<Clock::duration>(2 * worker.pause, 100ms, 2s);
+  worker.retry_at = Clock::now() + worker.pause;
+}
+
+void Roster::on_close(HostIndex host, std::string reason) {
+  const bool was_connected = workers_[host].is_connected();
+  dismiss(host, std::move(reason));
+  was_connected ? events_.loss(host) : events_.change(host);
+}
+
+void Roster::on_message(HostIndex host, Message message) {
+  constexpr const char* leaving = "it is shutting down";
+  Worker& worker = workers_[host];
+  if (!std::holds_alternative<Leaving>(message)) {
+    worker.is_connected() ? events_.message(host, std::move(message))
+                          : greet(host, std::move(message));
+  } else if (worker.is_connected()) {
+    worker.state = State::Leaving;
+    worker.problem = leaving;
+    events_.change(host);
+  } else {
+    on_close(host, leaving);
+  }
+}
+
+void Roster::greet(HostIndex host, Message message) {
+  Worker& worker = workers_[host];
+  if (auto* const welcome = std::get_if<Welcome>(&message)) {
+    if (welcome->threads > 0 && welcome->gflops > 0 && std::isfinite(welcome->gflops)) {
+      worker.welcome = std::move(*welcome);
+      probe(worker, 0);
+      return;
+    }
+  }
+  const auto* const echo = std::get_if<Echo>(&message);
+  if (echo == nullptr || worker.probes == 0) {
+    on_close(host, "it answered out of turn");
+    return;
+  }
+  const Clock::duration trip = Clock::now() - worker.probed_at;
+  const double seconds = std::chrono::duration<double>(trip).count();
+  if (worker.probes == 1) {
+    worker.lead = echo->now - (worker.probed_at + trip / 2);
+    worker.delay = seconds / 2;
+  } else {
+    const double rate = ballast_bytes / std::max(seconds - 2 * worker.delay, seconds / 4);
+    worker.bandwidth = worker.probes == 2 ? rate : std::max(worker.bandwidth, rate);
+  }
+  // With one worker there is nothing to choose.
+  const bool is_slow = worker.probes > 1 && trip > 200ms;
+  if (workers_.size() > 2 && !worker.is_known && worker.probes < most_probes && !is_slow) {
+    probe(worker, ballast_bytes);
+    return;
+  }
+  worker.state = State::Up;
+  worker.is_known = true;
+  worker.pause = {};
+  events_.change(host);
+}
+
+void Roster::probe(Worker& worker, std::int64_t bytes) {
+  const Parcel parcel = encode(Probe{Tensor(ElementType::UInt8, {bytes})});
+  ++worker.probes;
+  worker.probed_at = Clock::now();
+  network_.send(worker.link, parcel);
+}
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "actors/cluster/network.hpp"
+#include "actors/cluster/placer.hpp"
+#include "actors/cluster/site.hpp"
+#include "actors/cluster/wire.hpp"
+
+namespace stagewise::cluster {
+
+/// A coordinator's links to its workers. It dials each until it answers, measures it, and dials
+/// again when it is lost. All calls and events are on the site's actor.
+class Roster {
+ public:
+  enum class State : std::uint8_t { Down, Greeting, Up, Leaving };
+
+  struct Worker {
+    bool is_connected() const { return state == State::Up || state == State::Leaving; }
+
+    Address address;
+    State state = State::Down;
+    LinkId link = 0;
+    Welcome welcome;
+    /// Why it was last found down; empty before that.
+    std::string problem;
+    bool is_known = false;
+    /// Bytes a second, and the seconds of one way.
+    double bandwidth = unlimited;
+    double delay = 0;
+    /// How far its clock is ahead.
+    Clock::duration lead{};
+
+    int probes = 0;
+    Clock::time_point probed_at;
+    Clock::time_point retry_at;
+    Clock::duration pause{};
+  };
+
+  struct Events {
+    /// It is up, it is leaving, or it is down without having been up.
+    std::function<void(HostIndex)> change;
+    std::function<void(HostIndex)> loss;
+    std::function<void(HostIndex, Message)> message;
+  };
+
+  Roster(Network& network, Site::Post post, const std::vector<Address>& addresses,
+         Network::Duration silence, Events events);
+
+  /// The entry for the coordinator's host is empty.
+  const Table<HostIndex, Worker>& workers() const { return workers_; }
+  /// With rounded figures, so that noise does not move stages between runs.
+  Hosts hosts(int own_threads) const;
+  /// Why each that is not up is not, as "; a:7000: the reason".
+  std::string problems() const;
+
+  /// Dials those whose time has come.
+  void tick();
+  /// Does nothing unless it is connected.
+  void send(HostIndex host, const Message& message, Urgency urgency = Urgency::Usual);
+  /// Closes the link without an event.
+  void dismiss(HostIndex host, std::string reason);
+
+ private:
+  void dial(HostIndex host);
+  void on_close(HostIndex host, std::string reason);
+  void on_message(HostIndex host, Message message);
+  void greet(HostIndex host, Message message);
+  void probe(Worker& worker, std::int64_t bytes);
+
+  Network& network_;
+  Site::Post post_;
+  Network::Duration silence_;
+  Events events_;
+  Table<HostIndex, Worker> workers_;
+};
+
+}  // namespace stagewise::cluster

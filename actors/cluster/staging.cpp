@@ -1,0 +1,281 @@
+#include "actors/cluster/staging.hpp"
+
+#include <algorithm>
+
+#include "graph/error.hpp"
+#include "graph/tensor.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+/// Stages that kill each worker that compiles them would otherwise be sent round for ever.
+constexpr std::size_t most_broken_off = 12;
+
+void add_blocks(const Deployment& deployment, std::map<BlockKey, Block>& blocks) {
+  for (const auto& program : deployment.programs()) {
+    if (const PortableProgram* const portable = PortableProgram::of(*program)) {
+      const Cargo& cargo = portable->cargo();
+      for (std::size_t block = 0; block < cargo.keys.size(); ++block) {
+        blocks.emplace(cargo.keys[block], cargo.parcel[block]);
+      }
+    }
+  }
+}
+
+/// Without the names of layers, which are most of it and which only reports need.
+Plan for_workers(Plan plan) {
+  plan.removed.clear();
+  plan.states.clear();
+  for (Subgraph& subgraph : plan.subgraphs) {
+    subgraph.nodes.clear();
+  }
+  return plan;
+}
+
+}  // namespace
+
+Staging::Staging(const FleetOptions& options, Roster& roster, Site::Post post)
+    : options_(options),
+      roster_(roster),
+      post_(std::move(post)),
+      bytes_sent_(roster.workers().size()) {}
+
+Staging::Offer Staging::offer(const std::shared_ptr<const Deployment>& deployment) {
+  const auto [entry, is_new] = versions_.try_emplace(deployment.get(), Version{deployment});
+  Version& version = entry->second;
+  if (is_new) {
+    const auto number = static_cast<std::uint32_t>(plans_.size());
+    plans_.try_emplace(&deployment->plan(), PlanRecord{number, deployment});
+    place(version);
+  }
+  if (version.is_hopeless()) {
+    return {nullptr, *version.obstacle + roster_.problems()};
+  }
+  return {version.current};
+}
+
+void Staging::keep(const std::shared_ptr<const Deployment>& deployment) {
+  plans_.at(&deployment->plan()).kept = deployment;
+}
+
+void Staging::tidy(const std::function<bool(const Deployment&)>& is_needed) {
+  std::erase_if(versions_, [&](const auto& entry) {
+    const Deployment& deployment = *entry.first;
+    return plans_.at(&deployment.plan()).kept.get() != &deployment && !is_needed(deployment);
+  });
+  // A host keeps a program while any setup has it, so the old ones stay until the new are ready.
+  for (const auto& [plan, record] : plans_) {
+    if (const Version& version = versions_.at(record.kept.get());
+        !version.current && !version.is_hopeless()) {
+      return;
+    }
+  }
+  const auto released = std::erase_if(setups_, [this](const std::shared_ptr<const Setup>& setup) {
+    if (setup.use_count() > 1) {
+      return false;
+    }
+    for (const HostIndex host : setup->assignment.all_hosts()) {
+      roster_.send(host, Release{setup->number});
+    }
+    return true;
+  });
+  if (released > 0) {
+    blocks_.clear();
+    for (const auto& setup : setups_) {
+      add_blocks(*setup->deployment, blocks_);
+    }
+  }
+}
+
+void Staging::review(HostIndex host) {
+  for (auto& [deployment, version] : versions_) {
+    version.refusals.erase(host);
+    place(version);
+  }
+}
+
+void Staging::restart() {
+  for (auto& [deployment, version] : versions_) {
+    version.broken_off += version.next && !version.current ? 1 : 0;
+    version.current.reset();
+    version.next.reset();
+  }
+}
+
+void Staging::place(Version& version) {
+  Hosts hosts = roster_.hosts(options_.threads);
+  for (const auto& [host, reason] : version.refusals) {
+    hosts[host].is_usable = false;
+  }
+  const std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
+  Assignment wanted;
+  try {
+    const Placer placer(*version.deployment, hosts);
+    wanted = placer.mended(placer.ideal(), latest ? &*latest : nullptr, options_.may_fall_back);
+  } catch (const Error& error) {
+    obstruct(version, error.what());
+    return;
+  }
+  version.obstacle.reset();
+  if (version.broken_off > most_broken_off + hosts.size()) {
+    version.obstacle = "workers keep being lost while they set the stages up";
+    version.hopeless_at = Clock::now();
+  }
+  if (version.current && version.current->assignment == wanted) {
+    version.next.reset();
+  } else if (!version.next || version.next->assignment != wanted) {
+    prepare(version, std::move(wanted));
+  }
+}
+
+void Staging::obstruct(Version& version, const std::string& reason) {
+  const Table<HostIndex, Roster::Worker>& workers = roster_.workers();
+  const auto is_missed = [](const Roster::Worker& worker) {
+    return worker.is_known && worker.state != Roster::State::Up;
+  };
+  const auto is_up = [](const Roster::Worker& worker) { return worker.state == Roster::State::Up; };
+  const bool may_pass = std::any_of(workers.begin(), workers.end(), is_missed);
+  if (!version.obstacle || !may_pass) {
+    version.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
+  }
+  version.obstacle =
+      std::any_of(workers.begin(), workers.end(), is_up) ? reason : "no worker is left";
+  // The cause comes first. A fault of the model is the same on every host, and is said once.
+  std::map<std::string, HostIndex> causes;
+  for (const auto& [host, refusal] : version.refusals) {
+    causes.emplace(refusal, host);
+  }
+  std::string refused;
+  for (const auto& [refusal, host] : causes) {
+    refused +=
+        fmt::format("{}{} (on {})", refused.empty() ? "" : "; ", refusal,
+                    host == coordinator_host ? "this machine" : workers[host].address.text());
+  }
+  version.obstacle = refused.empty() ? version.obstacle : refused;
+  version.current.reset();
+  version.next.reset();
+}
+
+void Staging::prepare(Version& version, Assignment assignment) {
+  const Deployment& deployment = *version.deployment;
+  version.next =
+      std::make_shared<Setup>(Setup{++last_setup_, version.deployment, std::move(assignment)});
+  version.awaited = version.next->assignment.all_hosts();
+  setups_.push_back(version.next);
+  add_blocks(deployment, blocks_);
+
+  Prepare message{last_setup_, plans_.at(&deployment.plan()).number, for_workers(deployment.plan()),
+                  version.next->assignment};
+  for (const HostIndex host : version.awaited) {
+    const Roster::Worker& worker = roster_.workers()[host];
+    if (host != coordinator_host) {
+      const Welcome& welcome = worker.welcome;
+      message.peers[host] = {
+          welcome.advertised.empty() ? worker.address.text() : welcome.advertised, welcome.token};
+    }
+  }
+  for (const HostIndex host : version.awaited) {
+    if (host == coordinator_host) {
+      compile_here(version.next);
+      continue;
+    }
+    message.self = host;
+    message.manifests.clear();
+    for (const SubgraphIndex stage : deployment.programs().indices()) {
+      if (message.assignment.is_at(stage, host)) {
+        message.manifests[stage] = PortableProgram::of(*deployment.programs()[stage])->cargo().keys;
+      }
+    }
+    roster_.send(host, message);
+  }
+}
+
+void Staging::compile_here(const std::shared_ptr<const Setup>& setup) {
+  compiler_.post([this, setup] {
+    Ready ready{setup->number};
+    const Programs& programs = setup->deployment->programs();
+    for (const SubgraphIndex stage : programs.indices()) {
+      const PortableProgram* const portable = PortableProgram::of(*programs[stage]);
+      try {
+        if (portable != nullptr && !ready.refusal &&
+            setup->assignment.is_at(stage, coordinator_host)) {
+          portable->here();
+        }
+      } catch (...) {
+        ready.refusal = stage_context(stage) + current_error_message();
+      }
+    }
+    post_([this, ready] { receive(coordinator_host, ready); });
+  });
+}
+
+void Staging::receive(HostIndex host, Ready ready) {
+  const auto found = std::ranges::find_if(versions_, [&](const auto& entry) {
+    return entry.second.next && entry.second.next->number == ready.setup;
+  });
+  if (found == versions_.end()) {
+    return;
+  }
+  Version& version = found->second;
+  if (ready.refusal) {
+    version.refusals[host] = printable(*ready.refusal);
+    version.next.reset();
+    place(version);
+    return;
+  }
+  const Programs& programs = version.deployment->programs();
+  for (const SubgraphIndex stage : programs.indices()) {
+    const PortableProgram* const portable = PortableProgram::of(*programs[stage]);
+    if (auto info = ready.programs.extract(stage); info && portable != nullptr) {
+      portable->learn(std::move(info.mapped()));
+    }
+  }
+  version.awaited.erase(host);
+  if (version.awaited.empty()) {
+    version.current = std::exchange(version.next, nullptr);
+    version.obstacle.reset();
+    version.broken_off = 0;
+    plans_.at(&version.deployment->plan()).latest = version.current->assignment;
+    for (const auto& [refuser, refusal] : version.refusals) {
+      options_.notify(fmt::format("worker {} is left out: {}",
+                                  roster_.workers()[refuser].address.text(), refusal));
+    }
+  }
+}
+
+void Staging::serve(HostIndex host, const Want& want) {
+  Slice slice;
+  const auto found = blocks_.find(want.block);
+  if (found != blocks_.end() && want.offset <= want.block.size &&
+      want.size <= want.block.size - want.offset) {
+    const auto size = static_cast<std::int64_t>(want.size);
+    const Block& block = found->second;
+    slice.bytes =
+        Tensor::borrow(ElementType::UInt8, {size},
+                       const_cast<std::byte*>(block.bytes.data()) + want.offset, block.owner);
+    bytes_sent_[host] += size;
+  }
+  roster_.send(host, slice);
+}
+
+bool Staging::is_offering(HostIndex host) const {
+  const auto is_there = [&](const std::shared_ptr<const Setup>& setup) {
+    return setup && setup->assignment.all_hosts().contains(host);
+  };
+  return std::ranges::any_of(versions_, [&](const auto& entry) {
+    return is_there(entry.second.current) || is_there(entry.second.next);
+  });
+}
+
+const Deployment* Staging::kept(std::uint32_t plan_number) const {
+  const auto found = std::ranges::find_if(
+      plans_, [&](const auto& entry) { return entry.second.number == plan_number; });
+  return found != plans_.end() ? found->second.kept.get() : nullptr;
+}
+
+const Assignment* Staging::assignment_of(const Plan& plan) const {
+  const auto found = plans_.find(&plan);
+  return found != plans_.end() && found->second.latest ? &*found->second.latest : nullptr;
+}
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "actors/cluster/fleet_options.hpp"
+#include "actors/cluster/ledger.hpp"
+#include "actors/cluster/roster.hpp"
+#include "actors/side_threads.hpp"
+
+namespace stagewise::cluster {
+
+/// Keeps each deployment that is in use set up on the hosts that there are. It chooses them, has
+/// them compile their stages, and serves their weights. All calls are on the site's actor.
+class Staging {
+ public:
+  /// A setup that requests may start on; or why there is none; or neither, while one may come.
+  struct Offer {
+    std::shared_ptr<const Setup> setup;
+    std::optional<std::string> failure;
+  };
+
+  /// All must outlive it.
+  Staging(const FleetOptions& options, Roster& roster, Site::Post post);
+
+  /// Begins to set it up, if it is new.
+  Offer offer(const std::shared_ptr<const Deployment>& deployment);
+  /// Keeps it set up though no request is open on it, in place of the last one of its plan.
+  void keep(const std::shared_ptr<const Deployment>& deployment);
+  /// Frees the other deployments unless `is_needed`, and the setups that nothing pins.
+  void tidy(const std::function<bool(const Deployment&)>& is_needed);
+
+  /// That host has come, or is leaving or gone.
+  void review(HostIndex host);
+  /// No setup counts until its hosts have confirmed it again. So hosts that have died together
+  /// cost a request one try.
+  void restart();
+
+  void receive(HostIndex host, Ready ready);
+  void serve(HostIndex host, const Want& want);
+
+  /// Whether a setup that is ready or being prepared has stages there.
+  bool is_offering(HostIndex host) const;
+  /// The one that is kept for the plan of that number; or null.
+  const Deployment* kept(std::uint32_t plan_number) const;
+  /// Where its stages were last set up; null if nowhere yet.
+  const Assignment* assignment_of(const Plan& plan) const;
+  std::int64_t bytes_sent(HostIndex host) const { return bytes_sent_[host]; }
+
+ private:
+  struct Version {
+    bool is_hopeless() const { return obstacle && Clock::now() >= hopeless_at; }
+
+    std::shared_ptr<const Deployment> deployment;
+    std::shared_ptr<const Setup> current;
+    /// The one that is being prepared, and the hosts that have not yet answered.
+    std::shared_ptr<const Setup> next;
+    std::set<HostIndex> awaited;
+    std::map<HostIndex, std::string> refusals;
+    /// Why its stages have no place, and from when on that is an error.
+    std::optional<std::string> obstacle;
+    Clock::time_point hopeless_at;
+    /// Since it was last ready.
+    std::size_t broken_off = 0;
+  };
+  struct PlanRecord {
+    std::uint32_t number = 0;
+    std::shared_ptr<const Deployment> kept;
+    std::optional<Assignment> latest;
+  };
+
+  void place(Version& version);
+  void obstruct(Version& version, const std::string& reason);
+  void prepare(Version& version, Assignment assignment);
+  void compile_here(const std::shared_ptr<const Setup>& setup);
+
+  const FleetOptions& options_;
+  Roster& roster_;
+  Site::Post post_;
+  std::map<const Deployment*, Version> versions_;
+  std::map<const Plan*, PlanRecord> plans_;
+  /// All that the hosts have not been told to release, and their blocks.
+  std::vector<std::shared_ptr<const Setup>> setups_;
+  std::map<BlockKey, Block> blocks_;
+  std::uint32_t last_setup_ = 0;
+  Table<HostIndex, std::int64_t> bytes_sent_;
+  SideThreads compiler_{1};
+};
+
+}  // namespace stagewise::cluster

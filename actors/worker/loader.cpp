@@ -1,0 +1,122 @@
+#include "actors/worker/loader.hpp"
+
+#include "actors/affinity.hpp"
+#include "graph/error.hpp"
+#include "graph/limits.hpp"
+#include "graph/memory.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+/// Together they keep a link busy, and bound what waits for the disk.
+constexpr std::uint64_t slice_bytes = 256 << 10;
+constexpr std::size_t slices_ahead = 8;
+
+}  // namespace
+
+Loader::Loader(const WeightCache& cache, Unpack unpack, std::function<void(const Want&)> ask)
+    : cache_(cache), unpack_(std::move(unpack)), ask_(std::move(ask)) {}
+
+Loader::~Loader() {
+  const std::lock_guard lock(mutex_);
+  is_ending_ = true;
+  changed_.notify_all();
+}
+
+void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Result)> done) {
+  thread_.post([this, order = std::move(order), done = std::move(done)] {
+    Result result{{order->setup}, Programs(order->plan.subgraphs.size())};
+    std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
+    for (const auto& [stage, manifest] : order->manifests) {
+      try {
+        result.programs[stage] = program_for(*order, stage, result);
+        result.ready.programs[stage] = result.programs[stage]->describe();
+      } catch (...) {
+        result = {{order->setup, {}, stage_context(stage) + current_error_message()}};
+        break;
+      }
+    }
+    release_spare_memory();
+    done(std::move(result));
+  });
+}
+
+void Loader::supply(Slice slice) {
+  const std::lock_guard lock(mutex_);
+  slices_.push_back(std::move(slice));
+  changed_.notify_all();
+}
+
+std::shared_ptr<const Program> Loader::program_for(const Prepare& order, SubgraphIndex stage,
+                                                   Result& result) {
+  const Manifest& manifest = order.manifests.at(stage);
+  std::weak_ptr<const Program>& known = programs_[{order.plan_number, stage, manifest}];
+  std::shared_ptr<const Program> program = known.lock();
+  if (!program) {
+    check_cores(order.plan.subgraphs[stage].scheduling.cores);
+    known = program = unpack_(fetch(manifest, result));
+  }
+  return program;
+}
+
+Parcel Loader::fetch(const Manifest& manifest, Result& result) {
+  // Answers may still be due to a fetch that failed.
+  for (wants_.clear(); asked_ > 0 || is_ending_;) {
+    next_slice();
+  }
+  std::map<BlockKey, std::optional<Block>> blocks;
+  for (const BlockKey& key : manifest) {
+    if (key.size > limits::tensor_bytes) {
+      fail("a weight has {} bytes, which is more than a tensor may", key.size);
+    }
+    blocks.try_emplace(key);
+  }
+  std::int64_t missing = 0;
+  for (auto& [key, block] : blocks) {
+    block = cache_.find(key);
+    (block ? result.bytes_cached : result.bytes_received) += static_cast<std::int64_t>(key.size);
+    missing += block ? 0 : WeightCache::footprint(key.size);
+    for (std::uint64_t offset = 0; !block && offset < key.size; offset += slice_bytes) {
+      wants_.push_back({key, offset, std::min(slice_bytes, key.size - offset)});
+    }
+  }
+  if (missing > 0) {
+    std::int64_t room = cache_.make_room(missing);
+    Tensor held;
+    for (auto& [key, block] : blocks) {
+      block = block ? block : cache_.store(key, room, [&] {
+        held = next_slice();
+        return held ? std::as_const(held).bytes() : std::span<const std::byte>();
+      });
+    }
+    cache_.make_room(0);  // Others may have been storing too.
+    release_spare_memory();
+  }
+  Parcel parcel;
+  for (const BlockKey& key : manifest) {
+    parcel.push_back(*blocks.at(key));
+  }
+  return parcel;
+}
+
+Tensor Loader::next_slice() {
+  ask_ahead();
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return is_ending_ || !slices_.empty(); });
+  if (is_ending_) {
+    fail("the pipeline has gone");
+  }
+  Tensor bytes = std::move(slices_.front().bytes);
+  slices_.pop_front();
+  --asked_;
+  return bytes;
+}
+
+void Loader::ask_ahead() {
+  for (; asked_ < slices_ahead && !wants_.empty(); ++asked_) {
+    ask_(wants_.front());
+    wants_.pop_front();
+  }
+}
+
+}  // namespace stagewise::cluster

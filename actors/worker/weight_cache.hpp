@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "actors/cluster/portable_program.hpp"
+
+namespace stagewise::cluster {
+
+/// Blocks on disk, each in a file that is named for its contents. Those used longest ago make way.
+/// Any number of threads and processes may share a folder, in which it touches only its own files.
+class WeightCache {
+ public:
+  /// Gives the next bytes of a block, which stay valid until it is called again.
+  using Source = std::function<std::span<const std::byte>()>;
+
+  /// With a limit of 0 it has no folder, and otherwise it throws unless it can write there.
+  WeightCache(std::filesystem::path folder, std::int64_t limit);
+
+  /// The block, mapped; nothing if it is missing or damaged.
+  std::optional<Block> find(const BlockKey& key) const;
+
+  /// Removes files until that many bytes fit, or none is left. Returns how many do.
+  std::int64_t make_room(std::int64_t bytes) const;
+
+  /// The block, from its file if it takes no more than `room`, which shrinks by that, and if the
+  /// disk has space; or else in memory. Throws unless the bytes are those that `key` names.
+  Block store(const BlockKey& key, std::int64_t& room, const Source& source) const;
+
+  /// What a block takes on disk.
+  static std::int64_t footprint(std::uint64_t bytes);
+
+ private:
+  std::filesystem::path path_of(const BlockKey& key) const;
+
+  std::filesystem::path folder_;
+  std::int64_t limit_;
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,168 @@
+#include "actors/worker/worker.hpp"
+
+#include <random>
+
+#include "actors/worker/tenant.hpp"
+#include "graph/error.hpp"
+#include "graph/memory.hpp"
+
+namespace stagewise::cluster {
+
+/// Each has a few threads. docs/limits.md lists it.
+constexpr std::size_t most_pipelines = 256;
+
+/// Knows which tenant each link belongs to.
+class Worker::House {
+ public:
+  explicit House(WorkerOptions options)
+      : options_(std::move(options)), cache_(options_.cache_folder, options_.cache_bytes) {
+    const std::lock_guard lock(mutex_);  // Links may come before the network is in its place.
+    network_.emplace(
+        options_.keys, options_.listen,
+        LinkHandlers{[this](LinkId link, const Parcel& parcel) { receive(link, decode(parcel)); },
+                     [this](LinkId link, const std::string& reason) { on_close(link, reason); }});
+  }
+  House(const House&) = delete;
+  House& operator=(const House&) = delete;
+
+  ~House() {
+    std::unique_lock lock(mutex_);
+    is_draining_ = true;
+    while (!leases_.empty()) {
+      evict(leases_.begin()->first, "the worker is ending");
+    }
+    emptied_.wait(lock, [this] { return leaving_ == 0; });
+  }
+
+  std::uint16_t port() const { return network_->port(); }
+
+  void drain() {
+    const std::lock_guard lock(mutex_);
+    is_draining_ = true;
+    for (const auto& [token, lease] : leases_) {
+      network_->send(lease.coordinator, encode(Leaving()), Urgency::Urgent);
+    }
+  }
+
+  std::size_t pipelines() const {
+    const std::lock_guard lock(mutex_);
+    return leases_.size() + leaving_;
+  }
+
+ private:
+  struct Lease {
+    LinkId coordinator;
+    std::shared_ptr<Tenant> tenant;
+  };
+
+  void receive(LinkId link, Message message) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = tokens_.find(link); found != tokens_.end()) {
+      const Lease& lease = leases_.at(found->second);
+      if (link != lease.coordinator && !std::holds_alternative<Values>(message)) {
+        fail("a peer sent a message out of turn");
+      }
+      lease.tenant->receive(std::move(message));
+    } else if (const auto* const hello = std::get_if<Hello>(&message)) {
+      greet(link, *hello);
+    } else {
+      fail("it did not begin with a greeting");
+    }
+  }
+
+  void greet(LinkId link, const Hello& hello) {
+    const auto silence =
+        std::clamp<Network::Duration>(hello.silence, 2 * Network::heartbeat, std::chrono::hours(1));
+    if (hello.token ? !leases_.contains(*hello.token) : is_draining_) {
+      network_->send(link, encode(Leaving()));
+      return;
+    }
+    network_->set_silence(link, silence);
+    if (hello.token) {
+      tokens_[link] = *hello.token;
+      network_->send(link, encode(Echo{Clock::now()}));
+      return;
+    }
+    if (leases_.size() >= most_pipelines) {
+      fail("the worker has {} pipelines, which is its limit", leases_.size());
+    }
+    std::random_device random;
+    const Token token = Token{random()} << 32 | random();
+    const auto ask_out = [this, token](const std::string& reason) {
+      const std::lock_guard lock(mutex_);
+      evict(token, reason);
+    };
+    leases_[token] = {
+        link, std::make_shared<Tenant>(Tenant::Premises{options_, *network_, cache_, ask_out},
+                                       fmt::format("pipeline {}", ++last_tenant_), link, silence)};
+    tokens_[link] = token;
+    network_->send(link,
+                   encode(Welcome{token, options_.advertised ? options_.advertised->text() : "",
+                                  options_.threads, options_.gflops, options_.free_memory(),
+                                  options_.modules}));
+  }
+
+  void on_close(LinkId link, const std::string& reason) {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = tokens_.extract(link);
+        entry && leases_.at(entry.mapped()).coordinator == link) {
+      evict(entry.mapped(), reason);
+    }
+  }
+
+  void evict(Token token, const std::string& reason) {
+    auto lease = leases_.extract(token);
+    if (!lease) {
+      return;
+    }
+    std::erase_if(tokens_, [&](const auto& entry) {
+      if (entry.second == token) {
+        network_->close(entry.first);
+      }
+      return entry.second == token;
+    });
+    ++leaving_;
+    // It waits for its runs, which the network's thread must not.
+    movers_.post([this, reason, tenant = std::move(lease.mapped().tenant)]() mutable {
+      const std::string name = tenant->name();
+      tenant.reset();
+      release_spare_memory();
+      options_.log(fmt::format("{}: freed: {}", name, printable(reason)));
+      const std::lock_guard lock(mutex_);
+      --leaving_;
+      emptied_.notify_all();
+    });
+  }
+
+  WorkerOptions options_;
+  WeightCache cache_;
+  mutable std::mutex mutex_;
+  std::condition_variable emptied_;
+  std::map<Token, Lease> leases_;
+  /// Of coordinators' and peers' links.
+  std::map<LinkId, Token> tokens_;
+  /// Tenants that are being destroyed.
+  std::size_t leaving_ = 0;
+  std::uint64_t last_tenant_ = 0;
+  bool is_draining_ = false;
+  SideThreads movers_{most_pipelines};
+  std::optional<Network> network_;  // Last, so that its handlers end first.
+};
+
+Worker::Worker(WorkerOptions options) : house_(std::make_unique<House>(std::move(options))) {}
+
+Worker::~Worker() = default;
+
+std::uint16_t Worker::port() const {
+  return house_->port();
+}
+
+void Worker::drain() {
+  house_->drain();
+}
+
+std::size_t Worker::pipelines() const {
+  return house_->pipelines();
+}
+
+}  // namespace stagewise::cluster

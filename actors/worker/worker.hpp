@@ -1,0 +1,30 @@
+#pragma once
+
+#include "actors/worker/worker_options.hpp"
+
+namespace stagewise::cluster {
+
+/// Runs stages for any number of pipelines, each until its coordinator goes.
+class Worker {
+ public:
+  /// Listens from here on, or throws.
+  explicit Worker(WorkerOptions options);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  /// Drops the pipelines that are left, and waits for their runs under way.
+  ~Worker();
+
+  std::uint16_t port() const;
+
+  /// Takes no more pipelines, and asks the coordinators to move theirs. They let go once their
+  /// requests here have ended.
+  void drain();
+  std::size_t pipelines() const;
+
+ private:
+  class House;
+
+  std::unique_ptr<House> house_;
+};
+
+}  // namespace stagewise::cluster

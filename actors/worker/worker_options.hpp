@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+
+#include "actors/cluster/network.hpp"
+#include "actors/cluster/portable_program.hpp"
+
+namespace stagewise::cluster {
+
+struct WorkerOptions {
+  Address listen;
+  /// Where other workers reach it, if not where coordinators do.
+  std::optional<Address> advertised;
+  std::optional<Keys> keys;
+  int threads = 1;
+  /// Of one thread.
+  double gflops = 1;
+  /// What a pipeline that comes now may plan to use.
+  std::function<std::int64_t()> free_memory;
+  /// The libraries' modules that `make_unpack` knows.
+  std::set<std::string> modules;
+  /// Called for each pipeline, whose stages may then share scratch memory.
+  std::function<Unpack()> make_unpack;
+  std::filesystem::path cache_folder;
+  std::int64_t cache_bytes = 0;
+  /// Called on any thread, with a line for the operator.
+  std::function<void(const std::string&)> log;
+};
+
+}  // namespace stagewise::cluster

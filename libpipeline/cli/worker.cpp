@@ -1,0 +1,130 @@
+// `stagewise worker` and `stagewise keys`
+
+#include "actors/worker/worker.hpp"
+
+#include <csignal>
+
+#include "actors/compute_pool.hpp"
+#include "libpipeline/backends/available.hpp"
+#include "libpipeline/cli/command.hpp"
+#include "libpipeline/options.hpp"
+#include "libpipeline/remote/machine.hpp"
+#include "libpipeline/remote/shipping.hpp"
+#include "libpipeline/report/words.hpp"
+
+namespace stagewise::cli {
+namespace {
+
+using Steady = std::chrono::steady_clock;
+
+/// Nobody may be reading, which is no reason to stop serving.
+void write_line(std::FILE* stream, const std::string& line) {
+  std::fputs((line + '\n').c_str(), stream);
+  std::fflush(stream);
+}
+
+void log(const std::string& line) {
+  write_line(stderr, line);
+}
+
+std::filesystem::path default_cache() {
+  for (const auto& [variable, within] :
+       {std::pair("XDG_CACHE_HOME", "stagewise/weights"), {"HOME", ".cache/stagewise/weights"}}) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
+    if (const char* const folder = std::getenv(variable); folder != nullptr && folder[0] == '/') {
+      return std::filesystem::path(folder) / within;
+    }
+  }
+  fail("there is no home folder to keep weights in; give --cache DIR, or --cache-size 0");
+}
+
+cluster::WorkerOptions options_of(const Command& command) {
+  const WorkerFlags& flags = command.worker;
+  const Options& shared = command.options;
+  check_executor_options(shared);
+  cluster::WorkerOptions options{cluster::Address::parse(flags.listen)};
+  cluster::require_safe(options.listen, !shared.keys.empty());
+  if (!flags.advertise.empty()) {
+    options.advertised = cluster::Address::parse(flags.advertise);
+    cluster::require_safe(*options.advertised, !shared.keys.empty());
+  }
+  if (!shared.keys.empty()) {
+    options.keys.emplace(shared.keys);
+  }
+  options.cache_bytes = flags.cache_bytes;
+  options.cache_folder =
+      flags.cache.empty() && flags.cache_bytes > 0 ? default_cache() : flags.cache;
+  const auto libraries = std::make_shared<const Libraries>(flags.libraries);
+  options.modules = libraries->modules();
+  options.make_unpack = [libraries] { return make_unpack(available_backends(), libraries); };
+  options.threads = shared.threads > 0 ? shared.threads : ComputePool::available_cores();
+  options.gflops = measure_gflops();
+  options.free_memory = [limit = command.memory] {
+    return limit > 0 ? std::min(limit, free_memory()) : free_memory();
+  };
+  options.log = log;
+  return options;
+}
+
+/// The signals that end a worker. They are taken here, and by no thread that starts later.
+class Endings {
+ public:
+  Endings() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    std::signal(SIGPIPE, SIG_IGN);
+  }
+
+  /// Waits a little for one.
+  bool take() const {
+    const timespec pause{0, 50'000'000};
+    return sigtimedwait(&signals_, nullptr, &pause) > 0;
+  }
+
+  void wait() const {
+    while (sigwaitinfo(&signals_, nullptr) < 0) {
+    }
+  }
+
+ private:
+  sigset_t signals_{};
+};
+
+}  // namespace
+
+int worker(const Command& command) {
+  const Endings endings;
+  const cluster::WorkerOptions options = options_of(command);
+  cluster::Worker serving(options);
+  write_line(stdout,
+             fmt::format("listening on {} with {}, {}",
+                         cluster::Address{options.listen.host, serving.port()}.text(),
+                         say_count(options.threads, "thread"),
+                         options.keys ? "for the holders of its keys" : "for this machine"));
+  endings.wait();
+
+  log(fmt::format("draining {}", say_count(serving.pipelines(), "pipeline")));
+  serving.drain();
+  const Steady::time_point start = Steady::now();
+  while (serving.pipelines() > 0) {
+    if (endings.take() ||
+        Steady::now() - start > std::chrono::duration<double>(command.worker.drain_seconds)) {
+      log("ending with requests under way, which their coordinators will run again");
+      std::_Exit(1);  // A run may never return.
+    }
+  }
+  return 0;
+}
+
+int keys(const Command& command) {
+  cluster::make_keys(command.options.keys);
+  fmt::print(
+      "Wrote a new cluster's keys to {}. Copy that folder to each of its machines, for its owner "
+      "alone, and name it with --keys.\n",
+      printable(command.options.keys.string()));
+  return 0;
+}
+
+}  // namespace stagewise::cli

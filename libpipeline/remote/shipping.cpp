@@ -1,0 +1,240 @@
+#include "libpipeline/remote/shipping.hpp"
+
+#include "actors/cluster/archive.hpp"
+#include "actors/cluster/overloaded.hpp"
+#include "graph/plan/row.hpp"
+#include "graph/plan/typical_shapes.hpp"
+#include "libpipeline/compose/replacement.hpp"
+
+namespace stagewise {
+namespace {
+
+using cluster::Cargo;
+using cluster::Parcel;
+using cluster::PortableProgram;
+
+// A change to these, or to what they hold, needs a new `protocol_version`.
+
+struct ForBackend {
+  std::string backend;
+  Graph graph;
+  std::vector<PortUse> outputs;
+};
+struct ForStandIn {
+  FunctionName function;
+  Graph graph;
+  std::vector<PortUse> outputs;
+};
+struct ForFunction {
+  FunctionName function;
+  std::map<std::string, PortUse> outputs;
+  std::vector<std::string> inputs;
+};
+struct ForGather {
+  std::vector<TensorInfo> ports;
+};
+struct ForMember {
+  Membership membership;
+  /// The first block of the inner program's parcel, whose others follow this one's.
+  std::string inner;
+};
+using Shipment = std::variant<ForBackend, ForStandIn, ForFunction, ForGather, ForMember>;
+
+Parcel pack(const Shipment& shipment) {
+  return cluster::pack(shipment);
+}
+
+std::string module_key(const std::string& library, const std::string& name) {
+  return library.empty() ? "" : fmt::format("{} of {}", name, library);
+}
+
+cluster::Needs needs_of(const Graph& graph) {
+  const ByteCounts bytes = bytes_of(typical_facts(graph));
+  const auto total = [&](const std::vector<OperandIndex>& operands) {
+    double sum = 0;
+    for (const OperandIndex operand : operands) {
+      sum += graph.constant(operand) == nullptr ? bytes[operand] : 0;
+    }
+    return sum;
+  };
+  cluster::Needs needs{.input_bytes = total(graph.inputs), .output_bytes = total(graph.outputs)};
+  for (const Operation& operation : graph.operations) {
+    needs.live_bytes =
+        std::max(needs.live_bytes, total(operation.reads()) + total(operation.outputs));
+  }
+  return needs;
+}
+
+std::shared_ptr<const Program> with_cargo(Cargo cargo, std::shared_ptr<const Program> program) {
+  return std::make_shared<PortableProgram>(std::move(cargo),
+                                           [program = std::move(program)] { return program; });
+}
+
+std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
+                                     const Libraries* libraries) {
+  auto shipment = cluster::unpack<Shipment>(parcel);
+  if (auto* const member = std::get_if<ForMember>(&shipment)) {
+    parcel[0] = cluster::Block::of(std::move(member->inner));
+    return make_member_program(member->membership, build(std::move(parcel), backends, libraries));
+  }
+  parcel.clear();  // So that each weight is freed once it is packed.
+  const SubgraphIndex only(0);
+  return std::visit(cluster::Overloaded{
+                        [&](ForBackend& model) {
+                          const auto backend =
+                              std::ranges::find(backends, model.backend, &Backend::name);
+                          if (backend == backends.end()) {
+                            fail("the backend {} is not available", quote(model.backend));
+                          }
+                          return (*backend)->compile(std::move(model.graph), model.outputs);
+                        },
+                        [&](ForStandIn& node) {
+                          return make_stand_in_program(
+                              std::move(node.graph), *libraries->make(node.function), node.outputs);
+                        },
+                        [&](ForFunction& call) {
+                          return libraries->make(call.function)
+                              ->compile({call.outputs, call.inputs})
+                              .programs[only];
+                        },
+                        [&](ForGather& gather) {
+                          return define_gather(gather.ports)->compile({}).programs[only];
+                        },
+                        [](ForMember&) { return std::shared_ptr<const Program>(); }},
+                    shipment);
+}
+
+class PortableBackend : public Backend {
+ public:
+  PortableBackend(std::shared_ptr<const Backend> inner, StandIns stand_ins)
+      : inner_(std::move(inner)), stand_ins_(std::move(stand_ins)) {}
+
+  std::string name() const override { return inner_->name(); }
+
+  std::optional<std::string> decline(const Graph& graph,
+                                     const Operation& operation) const override {
+    return inner_->decline(graph, operation);
+  }
+
+  bool isolates(const Operation& operation) const override { return inner_->isolates(operation); }
+
+  std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {
+    return inner_->fusion_groups(graph, typical);
+  }
+
+  std::shared_ptr<const Program> compile(Graph graph,
+                                         const std::vector<PortUse>& outputs) const override {
+    cluster::Needs needs = needs_of(graph);
+    const Definition* const stand_in =
+        stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
+    if (stand_in == nullptr) {
+      Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs}), needs);
+      const auto make = [parcel = cargo.parcel, inner = inner_] {
+        return build(parcel, {inner}, nullptr);
+      };
+      return std::make_shared<PortableProgram>(std::move(cargo), make);
+    }
+    std::shared_ptr<const Program> program = inner_->compile(graph, outputs);
+    const std::optional<FunctionName> function = stand_in->name();
+    if (!function) {
+      return program;
+    }
+    needs.module = module_key(function->library, function->name);
+    return with_cargo(Cargo::of(pack(ForStandIn{*function, std::move(graph), outputs}), needs),
+                      std::move(program));
+  }
+
+ private:
+  std::shared_ptr<const Backend> inner_;
+  StandIns stand_ins_;
+};
+
+std::string describe_ports(const Signature& ports) {
+  std::string text;
+  for (const auto* const side : {&ports.inputs, &ports.outputs}) {
+    text += side == &ports.inputs ? "takes" : " and gives";
+    for (const TensorInfo& port : *side) {
+      text += fmt::format(" {}: {}", quote(port.name), describe(port));
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Backends portable(const Backends& backends, const StandIns& stand_ins) {
+  Backends wrapped;
+  for (const auto& backend : backends) {
+    wrapped.push_back(std::make_shared<PortableBackend>(backend, stand_ins));
+  }
+  return wrapped;
+}
+
+std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
+                                        const Definition& definition, const Demand& demand) {
+  if (definition.role() == Role::Gather) {
+    return with_cargo(Cargo::of(pack(ForGather{definition.signature().inputs}), {}),
+                      std::move(program));
+  }
+  if (const std::optional<FunctionName> function = definition.name()) {
+    return with_cargo(Cargo::of(pack(ForFunction{*function, demand.outputs, demand.inputs}),
+                                {.module = module_key(function->library, function->name)}),
+                      std::move(program));
+  }
+  return program;
+}
+
+std::shared_ptr<const Program> make_portable_member(const Membership& membership,
+                                                    const std::shared_ptr<const Program>& inner) {
+  const PortableProgram* const movable = PortableProgram::of(*inner);
+  if (movable == nullptr) {
+    return make_member_program(membership, inner);
+  }
+  const std::span<const std::byte> head = movable->cargo().parcel[0].bytes;
+  const ForMember member{membership, {reinterpret_cast<const char*>(head.data()), head.size()}};
+  return std::make_shared<PortableProgram>(
+      movable->cargo().with_head(pack(member)[0]), [membership, inner] {
+        return make_member_program(membership, PortableProgram::of(*inner)->here());
+      });
+}
+
+Libraries::Libraries(const std::vector<std::filesystem::path>& files) {
+  for (const std::filesystem::path& file : files) {
+    const std::filesystem::path whole = std::filesystem::absolute(file).lexically_normal();
+    if (files_.try_emplace(file.filename(), whole).first->second != whole) {
+      fail("two libraries are called {}, and pipelines know them by that name alone",
+           quote(file.filename().string()));
+    }
+    for (const std::string& name : modules_of_library(whole)) {
+      modules_.insert(module_key(file.filename(), name));
+    }
+  }
+}
+
+std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) const {
+  const auto file = files_.find(function.library);
+  if (!function.library.empty() && file == files_.end()) {
+    fail("the worker was not started with the library {}", quote(function.library));
+  }
+  const Module module = ModuleAccess::make(
+      ModuleAccess::Wish{function.library.empty() ? std::filesystem::path() : file->second,
+                         function.name,
+                         function.settings,
+                         {},
+                         function.inherited,
+                         true});
+  const Definition& made = ModuleAccess::definition(module);
+  const std::string ports = describe_ports(made.signature());
+  if (made.function_options() == nullptr || ports != describe_ports(function.ports)) {
+    fail("the worker's {} {}, unlike the coordinator's", quote(function.name), ports);
+  }
+  return made.with({.concurrency = function.concurrency});
+}
+
+cluster::Unpack make_unpack(Backends backends, std::shared_ptr<const Libraries> libraries) {
+  return [backends = std::move(backends), libraries = std::move(libraries)](Parcel parcel) {
+    return build(std::move(parcel), backends, libraries.get());
+  };
+}
+
+}  // namespace stagewise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <set>
+
+#include "actors/cluster/portable_program.hpp"
+#include "libpipeline/compose/definition.hpp"
+#include "libpipeline/compose/member_program.hpp"
+
+/// What workers are sent for each kind of program, and how they make it from that.
+namespace stagewise {
+
+/// The same backends, but they leave compiling to the host of each subgraph.
+Backends portable(const Backends& backends, const StandIns& stand_ins = {});
+
+/// The program of a module that is no model, made portable if it is a gather or has a name.
+std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
+                                        const Definition& definition, const Demand& demand);
+
+/// As `make_member_program`, and portable if `inner` is.
+std::shared_ptr<const Program> make_portable_member(const Membership& membership,
+                                                    const std::shared_ptr<const Program>& inner);
+
+/// The function libraries that a worker was started with.
+class Libraries {
+ public:
+  /// Runs their code. Throws for one that cannot be loaded, or two with one file name.
+  explicit Libraries(const std::vector<std::filesystem::path>& files);
+
+  /// As in `Needs::module`.
+  const std::set<std::string>& modules() const { return modules_; }
+
+  /// A peer's word for a library is only compared with these files' names, and never opened.
+  std::shared_ptr<const Definition> make(const FunctionName& function) const;
+
+ private:
+  std::map<std::string, std::filesystem::path> files_;
+  std::set<std::string> modules_;
+};
+
+cluster::Unpack make_unpack(Backends backends, std::shared_ptr<const Libraries> libraries);
+
+}  // namespace stagewise

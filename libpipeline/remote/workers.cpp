@@ -1,0 +1,147 @@
+#include "libpipeline/remote/workers.hpp"
+
+#include <algorithm>
+
+#include "graph/plan/cut.hpp"
+#include "graph/plan/search.hpp"
+#include "libpipeline/options.hpp"
+#include "libpipeline/planning/measured_row.hpp"
+
+namespace stagewise {
+namespace {
+
+using cluster::Address;
+
+std::vector<Address> addresses_in(const Options& options) {
+  if (std::ssize(options.workers) > limits::planned_hosts) {
+    fail("there are {} workers, but the limit is {}", options.workers.size(),
+         limits::planned_hosts);
+  }
+  std::vector<Address> addresses;
+  for (const std::string& text : options.workers) {
+    const Address address = Address::parse(text);
+    if (address.port == 0) {
+      fail("worker {} has port 0, which no worker listens on", quote(text));
+    }
+    if (std::ranges::count(addresses, address) > 0) {
+      fail("worker {} is listed twice", address.text());
+    }
+    cluster::require_safe(address, !options.keys.empty());
+    addresses.push_back(address);
+  }
+  return addresses;
+}
+
+void check_failover(const Failover& failover) {
+  using namespace std::chrono_literals;
+  if (failover.tries < 1) {
+    fail("tries is {}, but must be at least 1", failover.tries);
+  }
+  if (failover.silence < 300ms || failover.silence > 1h) {
+    fail("the silence after which a worker counts as lost must be from 0.3 s to an hour");
+  }
+  if (failover.patience < 0s || failover.patience > 24h) {
+    fail("the patience for a lost worker must be from 0 s to a day");
+  }
+}
+
+std::vector<Host> known_workers(const cluster::Fleet& fleet) {
+  std::vector<Host> hosts;
+  for (const cluster::HostState& host : fleet.hosts()) {
+    if (host.profile.is_known && host.profile.name != cluster::coordinator_name) {
+      hosts.push_back(host.profile.figures);
+    }
+  }
+  return hosts;
+}
+
+}  // namespace
+
+std::unique_ptr<cluster::Fleet> open_fleet(const Options& options) {
+  if (options.workers.empty()) {
+    return nullptr;
+  }
+  if (options.executor == ExecutorKind::Linear) {
+    fail("the linear executor runs on the caller's thread, so it cannot have workers");
+  }
+  const Failover& failover = options.failover;
+  check_failover(failover);
+  const auto notify = [tell = failover.on_event](const std::string& event) {
+    try {
+      tell ? tell(event) : void();
+    } catch (...) {
+      return;  // A fault in telling of a loss must not add to it.
+    }
+  };
+  return std::make_unique<cluster::Fleet>(cluster::FleetOptions{
+      addresses_in(options),
+      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)),
+      options.threads > 0 ? options.threads : ComputePool::available_cores(),
+      failover.local_fallback, failover.tries, failover.silence, failover.patience, notify});
+}
+
+std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& plan) {
+  std::vector<HostInfo> infos;
+  for (const cluster::HostState& host : fleet.hosts(&plan)) {
+    const cluster::HostProfile& profile = host.profile;
+    HostInfo info{.name = profile.name,
+                  .is_up = profile.is_usable,
+                  .problem = host.problem,
+                  .threads = profile.is_known ? profile.figures.threads : 0,
+                  .gflops = host.gflops,
+                  .memory_bytes = host.memory_bytes,
+                  .link_bytes_per_second = host.bandwidth,
+                  .weight_bytes_sent = host.bytes_sent};
+    for (const SubgraphIndex stage : host.stages) {
+      info.stages.push_back(stage.position());
+    }
+    infos.push_back(std::move(info));
+  }
+  return infos;
+}
+
+int threads_of(const cluster::Fleet& fleet) {
+  const std::vector<Host> known = known_workers(fleet);
+  std::size_t threads = 0;
+  for (const Host& host : known) {
+    threads += std::min(host.threads, limits::threads);
+  }
+  const std::size_t listed = fleet.hosts().size() - 1;
+  return static_cast<int>(known.empty() ? listed : threads * listed / known.size());
+}
+
+CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backends& backends,
+                   CutOptions asked) {
+  std::vector<Host> hosts = known_workers(fleet);
+  if (!asked.assigned.empty() || !asked.cuts.empty() || hosts.empty() ||
+      asked.stages > hosts.size() || graph.operations.size() == 0) {
+    return asked;
+  }
+  cluster::level_memory(hosts, static_cast<double>(weight_bytes_of(graph)));
+  if (hosts[0].memory == unlimited && std::ranges::count(hosts, hosts[0]) == std::ssize(hosts)) {
+    return asked;  // Then balanced parts are best; and where none are asked for, replicas.
+  }
+  const Placement placement = place(graph, backends);
+  const Row row = make_row(graph, placement, {});
+  MeasuredRow costs =
+      measured_row(graph, row, backends, {std::vector<Measurements::ByTensor>(backends.size())});
+  for (std::size_t unit = 0; unit < row.units.size(); ++unit) {
+    costs.units[unit].seconds = {row.units[unit].cost};
+    costs.units[unit].must_cut_after = false;
+  }
+  const Found found = search(costs, hosts, {.stages = std::min(asked.stages, row.units.size())});
+  if (found.stages.size() < 2) {
+    return asked;
+  }
+  std::vector<std::size_t> part_of;
+  for (std::size_t part = 0; part < found.stages.size(); ++part) {
+    part_of.resize(found.stages[part].end, part);
+  }
+  CutOptions chosen{.spread = found.stages.size()};
+  for (const Part& part : divide(graph, placement, row, part_of)) {
+    chosen.assigned.push_back(assigned_stage(graph, part));
+  }
+  return chosen;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,200 @@
+// Where stages go, and how requests start again, without threads.
+
+#include "actors/cluster/ledger.hpp"
+#include "actors/cluster/placer.hpp"
+#include "actors/stage_flow.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/sketch.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+using namespace test;
+
+constexpr double mebibyte = 1 << 20;
+
+/// Stages in a row from "x" to "y", on workers "a", "b" and "c".
+struct Row {
+  Row() {
+    hosts.add({"local", true, true, {1, {1}}});
+    for (const char* const name : {"a:1", "b:1", "c:1"}) {
+      hosts.add({name, true, true, {1, {1}}});
+    }
+  }
+
+  Subgraph& add(double seconds, Needs needs = {}, std::size_t spread = 0) {
+    const SubgraphIndex stage = plan.subgraphs.add(
+        {"cpu", {}, {"in"}, {{"y", {}, true}}, seconds, {}, Role::Compute, spread});
+    if (stage.position() == 0) {
+      plan.inputs["x"] = {{stage, 0}};
+    } else {
+      plan.subgraphs[SubgraphIndex(stage.position() - 1)].outputs = {{"in", {{stage, 0}}}};
+    }
+    plan.outputs["y"] = {stage, 0};
+    programs.add(std::make_shared<PortableProgram>(Cargo::of({}, std::move(needs)), nullptr));
+    return plan.subgraphs[stage];
+  }
+
+  Host& figures(std::size_t worker) { return hosts[HostIndex(worker + 1)].figures; }
+  void lose(std::size_t worker) { hosts[HostIndex(worker + 1)].is_usable = false; }
+
+  /// For each stage, the first letters of its hosts.
+  std::string placed(bool may_fall_back = false) {
+    const Deployment deployment({plan, programs});
+    const Placer placer(deployment, hosts);
+    placer.check_wishes();
+    latest = placer.mended(placer.ideal(), latest ? &*latest : nullptr, may_fall_back);
+    std::string text;
+    for (const SubgraphIndex stage : plan.subgraphs.indices()) {
+      text += text.empty() ? "" : " ";
+      for (const HostIndex host : hosts.indices()) {
+        text += latest->is_at(stage, host) ? hosts[host].name.substr(0, 1) : "";
+      }
+    }
+    return text;
+  }
+
+  Plan plan;
+  Programs programs;
+  Hosts hosts;
+  std::optional<Assignment> latest;
+};
+
+TEST_CASE_FIXTURE(Row, "left to itself, placement replicates all that fits") {
+  add(0.01);
+  add(0.02);
+  CHECK_EQ(placed(), "abc abc");
+  lose(1);
+  CHECK_EQ(placed(), "ac ac");
+}
+
+TEST_CASE_FIXTURE(Row, "stages that were asked for are spread, and the slow one is replicated") {
+  add(0.01, {}, 2);
+  add(0.02, {}, 2);
+  CHECK_EQ(placed(), "a bc");
+  figures(2).speeds = {4};
+  CHECK_EQ(placed(), "ab c");
+}
+
+TEST_CASE_FIXTURE(Row, "a slow link is kept from the stages that many bytes cross") {
+  add(0.01, {.input_bytes = 1e6, .output_bytes = 100}, 2);
+  add(0.01, {.input_bytes = 100, .output_bytes = 100}, 2);
+  figures(0).bandwidth = 1e6;
+  CHECK_EQ(placed(), "b ac");
+}
+
+TEST_CASE_FIXTURE(Row, "memory parts stages, and a stage with no room is named") {
+  for (std::size_t worker = 0; worker < 3; ++worker) {
+    add(0.01, {.weight_bytes = 60 * mebibyte});
+    figures(worker).memory = (worker == 2 ? 130 : 100) * mebibyte;
+  }
+  CHECK_EQ(placed(), "a b c");
+  lose(0);
+  CHECK_EQ(placed(), "c b c");
+  lose(1);
+  CHECK_REFUSED(placed(), "no worker can run stage 1, which needs 60.0 MiB");
+  CHECK_EQ(placed(true), "c l c");
+}
+
+TEST_CASE_FIXTURE(Row,
+                  "only a lost worker's stages move, and they go back unless they keep order") {
+  add(0.01, {}, 3).scheduling.in_order = true;
+  add(0.01, {}, 3);
+  add(0.012, {}, 3);
+  CHECK_EQ(placed(), "a b c");
+  lose(0);
+  CHECK_EQ(placed(), "b b c");
+  lose(1);
+  CHECK_EQ(placed(), "c c c");
+  hosts[HostIndex(1)].is_usable = hosts[HostIndex(2)].is_usable = true;
+  CHECK_EQ(placed(), "c b c");
+}
+
+TEST_CASE_FIXTURE(Row, "wishes, libraries and bounds on concurrency are respected") {
+  hosts[HostIndex(3)].modules = {"mine"};
+  add(0.01).scheduling.hosts = {"1", "C:1"};
+  add(0.01).scheduling.hosts = {"local"};
+  add(0.01, {.module = "mine"});
+  add(0.01, {.module = "nobody's"});
+  add(0.01).scheduling.concurrency = 1;
+  CHECK_EQ(placed(), "bc l c l a");
+  add(0.01, {.module = "mine"}).scheduling.hosts = {"0"};
+  CHECK_REFUSED(placed(), "worker a:1 does not have \"mine\"");
+  plan.subgraphs[SubgraphIndex(0)].scheduling.hosts = {"3"};
+  CHECK_REFUSED(placed(), "its number from 0 to 2");
+}
+
+struct Open : Row {
+  Open() {
+    add(0.01);
+    placed();
+    setup = std::make_shared<Setup>(
+        Setup{1, std::make_shared<Deployment>(CompiledPlan{plan, programs}), *latest});
+    for (std::uint64_t request = 0; request < 3; ++request) {
+      const auto job = std::make_shared<Job>();
+      job->deployment = setup->deployment;
+      ledger.add({{{request}, job}, {{"x", floats({1})}}});
+    }
+  }
+
+  /// The requests that start, each with its worker.
+  std::string start() {
+    sent.clear();
+    while (ledger.next() != nullptr && ledger.start_next(setup)) {
+    }
+    std::string text;
+    for (const Delivery& delivery : sent) {
+      text +=
+          fmt::format("{}{} ", delivery.errand.ticket.request, hosts[host_of(delivery)].name[0]);
+    }
+    return text;
+  }
+
+  HostIndex host_of(const Delivery& delivery) const {
+    return setup->assignment.host_of(delivery.to, delivery.errand.ticket, *delivery.errand.job);
+  }
+
+  void lose_first() {
+    ledger.restart();
+    ledger.blame(host_of(sent.at(0)), "w");
+  }
+
+  std::shared_ptr<const Setup> setup;
+  std::vector<Delivery> sent;
+  Ledger ledger{3, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
+};
+
+TEST_CASE_FIXTURE(Open, "a request that was on a lost host runs alone, and fails after its tries") {
+  CHECK_EQ(start(), "0a 1b 2c ");
+  const Errand stale = sent[1].errand;
+  lose_first();
+  CHECK(stale.job->progress.is_stopped());
+  CHECK_EQ(start(), "0a ");
+  lose_first();
+  CHECK_EQ(start(), "0a ");
+  CHECK(ledger.take_endings().empty());
+  lose_first();
+  const std::vector<Ending> endings = ledger.take_endings();
+  REQUIRE_EQ(endings.size(), 1);
+  CHECK_CONTAINS(std::get<Failure>(endings[0].outcome).message, "each of the request's 3 tries");
+
+  CHECK_EQ(start(), "1a 2b ");
+  CHECK_EQ(ledger.find(1, stale.ticket.attempt), nullptr);
+  ledger.collect(sent[0]);
+  CHECK_RIGHT(std::get<Tensors>(ledger.take_endings().at(0).outcome), {{"y", floats({1})}});
+}
+
+TEST_CASE_FIXTURE(Row, "a stage that keeps order goes on when a mark overtakes its notice") {
+  add(0.01).scheduling.in_order = true;
+  const auto job = std::make_shared<Job>();
+  StageFlow flow(plan, SubgraphIndex(0), {}, [](SubgraphIndex, const Delivery&) {});
+  flow.receive({{{0}, job}, {{0, Skipped()}}});
+  flow.receive({{{1}, job}, {{0, floats({1})}}});
+  CHECK(flow.next_runs().empty());
+  flow.receive({{{0}, job}, {}, Delivery::Kind::Notice});
+  flow.receive({{{1}, job}, {}, Delivery::Kind::Notice});
+  CHECK_EQ(flow.next_runs().size(), 1);
+}
+
+}  // namespace
+}  // namespace stagewise::cluster

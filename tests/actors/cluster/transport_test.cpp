@@ -1,0 +1,214 @@
+// Channels, parcels, addresses and the cache, none of which needs a socket.
+
+#include <algorithm>
+#include <random>
+
+#include "actors/cluster/address.hpp"
+#include "actors/cluster/channel.hpp"
+#include "actors/cluster/wire.hpp"
+#include "actors/worker/weight_cache.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/folder.hpp"
+#include "tests/support/sketch.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+using namespace test;
+
+std::string text_of(const Block& block) {
+  return {reinterpret_cast<const char*>(block.bytes.data()), block.bytes.size()};
+}
+
+std::string random_text(std::size_t size, std::mt19937& random) {
+  std::string text(size, '\0');
+  std::ranges::generate(text, [&] { return static_cast<char>(random()); });
+  return text;
+}
+
+std::vector<char> written(Channel& channel) {
+  std::vector<char> bytes;
+  channel.write(bytes);
+  return bytes;
+}
+
+/// Gives `to` what `from` has to say, in pieces of at most `piece` bytes.
+std::vector<Parcel> carry(Channel& from, Channel& to, std::size_t piece = SIZE_MAX) {
+  const std::vector<char> bytes = written(from);
+  std::vector<Parcel> parcels;
+  for (auto rest = std::as_bytes(std::span(bytes)); !rest.empty();) {
+    const std::size_t count = std::min(piece, rest.size());
+    std::ranges::move(to.read(rest.first(count)), std::back_inserter(parcels));
+    rest = rest.subspan(count);
+  }
+  return parcels;
+}
+
+struct Connected {
+  Connected() {
+    carry(near, far, 1);
+    carry(far, near, 1);
+  }
+
+  Channel near{true};
+  Channel far{false};
+};
+
+TEST_CASE_FIXTURE(Connected, "parcels arrive whole and in order, however the bytes are split") {
+  std::mt19937 random(1);
+  const std::array<std::size_t, 7> sizes{
+      0, 1, 8, 5000, Channel::chunk - 12, Channel::chunk, 2 * Channel::window + 3};
+  for (const std::size_t piece : {std::size_t{7}, std::size_t{4099}, SIZE_MAX}) {
+    std::vector<std::vector<std::string>> sent(12);
+    for (std::vector<std::string>& texts : sent) {
+      Parcel parcel;
+      for (std::size_t block = random() % 3; block < 3; ++block) {
+        parcel.push_back(
+            Block::of(texts.emplace_back(random_text(sizes[random() % sizes.size()], random))));
+      }
+      near.send(parcel);
+    }
+    std::vector<std::vector<std::string>> received;
+    for (int round = 0; round < 100; ++round) {
+      for (const Parcel& parcel : carry(near, far, piece)) {
+        std::ranges::transform(parcel, std::back_inserter(received.emplace_back()), text_of);
+      }
+      carry(far, near, piece);
+    }
+    CHECK(received == sent);
+  }
+}
+
+TEST_CASE_FIXTURE(Connected, "no more than a window is without credit, and heartbeats pass it") {
+  near.send({Block::of(std::string(10 * Channel::window, 'x'))});
+  const std::vector<char> first = written(near);
+  CHECK_GE(first.size(), Channel::window);
+  CHECK_LT(first.size(), Channel::window + 1000);
+  CHECK(written(near).empty());
+  far.read(std::as_bytes(std::span(first)));
+
+  near.beat();
+  CHECK_EQ(written(near).size(), 8);
+  carry(far, near);
+  CHECK_GE(written(near).size(), Channel::window);
+}
+
+TEST_CASE_FIXTURE(Connected, "urgent parcels go first, and disposable ones can be taken back") {
+  near.send({Block::of("usual")});
+  near.send({Block::of("stale")}, Urgency::Disposable);
+  near.send({Block::of("first")}, Urgency::Urgent);
+  near.send({Block::of("second")}, Urgency::Urgent);
+  near.discard();
+  std::string order;
+  for (const Parcel& parcel : carry(near, far)) {
+    order += text_of(parcel[0]) + ' ';
+  }
+  CHECK_EQ(order, "first second usual ");
+}
+
+TEST_CASE("both ends learn that their versions differ, before any message") {
+  Channel newer(true, protocol_version + 1);
+  Channel ours(false);
+  newer.send({Block::of("hello")});
+  CHECK(written(ours).empty());
+  CHECK_REFUSED(carry(newer, ours), fmt::format("it speaks version {}", protocol_version + 1));
+  CHECK_REFUSED(carry(ours, newer), fmt::format("it speaks version {}", protocol_version));
+  CHECK_REFUSED(Channel(false).read(bytes_of("GET / HTTP/1.1\r\n")), "does not speak");
+}
+
+TEST_CASE_FIXTURE(Connected, "sizes that no peer of ours would send are refused") {
+  SUBCASE("a frame") {
+    CHECK_REFUSED(far.read(bytes_of("\xff\xff\xff\xff\xff\xff\xff\xff")), "malformed frame");
+  }
+  SUBCASE("a block") {
+    const std::array<std::uint64_t, 2> frame{8, std::uint64_t{1} << 50};
+    CHECK_REFUSED(far.read(std::as_bytes(std::span(frame))), "more than a tensor may have");
+  }
+}
+
+TEST_CASE("a tensor for two stages travels once, and without a copy") {
+  const Tensor large = random_floats({50, 50}, 1);
+  const Values values{.parts = {{.arrivals = {{0, large}}}, {.arrivals = {{1, large}}}}};
+  const Parcel parcel = encode(values);
+  REQUIRE_EQ(parcel.size(), 2);
+  CHECK_EQ(parcel[1].bytes.data(), large.bytes().data());
+  const auto back = std::get<Values>(decode(parcel));
+  CHECK_RIGHT(std::get<Tensor>(back.parts.at(1).arrivals.at(0).second), large);
+}
+
+TEST_CASE("a message that is cut short is refused, and one with a changed byte does no harm") {
+  const Tensor sequence = Tensor::sequence(ElementType::Float32, {floats({1}), floats({})});
+  const Values values{
+      .selection = Selection{Table<SubgraphIndex, bool>(2), {true}},
+      .parts = {{.item = {4},
+                 .arrivals = {{0, sequence}, {1, Failure{"why"}}, {2, random_floats({2000}, 1)}}}}};
+  Parcel parcel = encode(values);
+  const std::string head = text_of(parcel[0]);
+  std::size_t refused = 0;
+  for (std::size_t place = 0; place < head.size(); ++place) {
+    parcel[0] = Block::of(head.substr(0, place));
+    CHECK_REFUSED(decode(parcel), "malformed");
+    parcel[0] = Block::of(std::string(head).replace(place, 1, "\xff"));
+    refused += error_of([&] { decode(parcel); }) != "no error" ? 1 : 0;
+  }
+  CHECK_GT(refused, head.size() / 3);
+}
+
+TEST_CASE("addresses are read in their usual forms, and only loopback ones count as that") {
+  for (const char* const text : {"7000", ":7000", "LocalHost:7000", " 127.0.0.1:7000\r"}) {
+    CHECK_EQ(Address::parse(text).text(), "127.0.0.1:7000");
+  }
+  CHECK_EQ(Address::parse("[::1]:80").host, "::1");
+  for (const char* const text : {"127.8.0.1:1", "[::1]:1"}) {
+    CHECK(Address::parse(text).is_loopback());
+  }
+  for (const char* const text : {"0.0.0.0:1", "[::]:1", "127.0.0.1.example:1", "10.0.0.127:1"}) {
+    CHECK_FALSE(Address::parse(text).is_loopback());
+  }
+  for (const char* const text : {"", "host", "host:", "a:65536", "a:-1", "::1:80", "tcp://a:1"}) {
+    CHECK_REFUSED(Address::parse(text), "is not HOST:PORT");
+  }
+}
+
+struct Cached {
+  /// As a worker stores what it is sent.
+  BlockKey put(const std::string& text, const std::string& sent) const {
+    const BlockKey key = BlockKey::of(bytes_of(text));
+    std::int64_t room = cache.make_room(WeightCache::footprint(key.size));
+    CHECK_EQ(text_of(cache.store(key, room, [&] { return bytes_of(sent); })), text);
+    return key;
+  }
+  BlockKey put(const std::string& text) const { return put(text, text); }
+
+  Folder folder;
+  WeightCache cache{folder.path(), 2 * 4096};
+};
+
+TEST_CASE_FIXTURE(Cached, "the cache stays within its bound, and drops what was used longest ago") {
+  write_file(folder / "notes.txt", std::string(100'000, 'x'));
+  const BlockKey first = put("first");
+  const BlockKey second = put("second");
+  for (const std::string& name : names_in(folder.path())) {
+    std::filesystem::last_write_time(
+        folder / name, {std::filesystem::last_write_time(folder / name) - std::chrono::hours(1)});
+  }
+  CHECK(cache.find(first));
+  const BlockKey third = put("third");
+  CHECK(cache.find(first));
+  CHECK_FALSE(cache.find(second));
+  CHECK(cache.find(third));
+
+  CHECK_FALSE(cache.find(put(std::string(3 * 4096, 'y'))));
+  CHECK_EQ(names_in(folder.path()).back(), "notes.txt");
+}
+
+TEST_CASE_FIXTURE(Cached, "a damaged block is neither found nor stored") {
+  const BlockKey key = put("weights");
+  write_file(folder / names_in(folder.path()).at(0), "weighty");
+  CHECK_FALSE(cache.find(key));
+  CHECK_REFUSED(put("others", "otters"), "arrived damaged");
+  CHECK_EQ(names_in(folder.path()).size(), 1);
+}
+
+}  // namespace
+}  // namespace stagewise::cluster
