@@ -53,8 +53,8 @@ void Channel::write(std::vector<char>& out) {
     Greeting greeting{.version = version_};
     append(out, bytes_of(greeting));
   }
-  const auto has_chunk = [this] { return credit_ > 0 && !(sending_.empty() && queue_.empty()); };
-  while (is_open() && (has_chunk() || owed_credit_ >= chunk || is_beat_due_)) {
+  const bool has_chunk = credit_ > 0 && !(sending_.empty() && queue_.empty());
+  if (is_open() && (has_chunk || owed_credit_ >= window / 4 || is_beat_due_)) {
     const std::size_t head = out.size();
     out.resize(head + sizeof(Frame));
     write_chunk(out, std::min(chunk, credit_));

@@ -22,12 +22,14 @@ enum class Urgency : std::uint8_t {
 /// One end of a connection, without a socket: parcels of any size as a stream of bytes.
 ///
 /// After a greeting with the protocol's version come frames, each with a chunk of the parcels and
-/// with credit for the other direction. No more than a window of bytes is ever without credit,
-/// since CAF would buffer whatever it is given. An empty frame is a heartbeat.
+/// with credit for the other direction. No more than a window of bytes is ever without credit. An
+/// empty frame is a heartbeat.
 class Channel {
  public:
-  static constexpr std::size_t window = std::size_t{1} << 20;
-  static constexpr std::size_t chunk = window / 4;
+  /// It keeps 1 Gbit/s busy over a round trip of 30 ms.
+  static constexpr std::size_t window = std::size_t{4} << 20;
+  /// It stays in the processor's cache between the copy and the socket.
+  static constexpr std::size_t chunk = std::size_t{128} << 10;
 
   /// The end that has accepted the connection says nothing until it is greeted.
   explicit Channel(bool speaks_first, std::uint32_t version = protocol_version);
@@ -39,7 +41,8 @@ class Channel {
   void discard();
   /// Makes the next `write` give at least an empty frame.
   void beat() { is_beat_due_ = true; }
-  /// Appends what may go out now. Even after `read` has thrown, that may be a greeting.
+  /// Appends what may go out now, up to a chunk. Even after `read` has thrown, that may be a
+  /// greeting.
   void write(std::vector<char>& out);
 
   /// Gives the parcels that these bytes complete. Throws for another protocol or version.

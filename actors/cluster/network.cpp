@@ -52,6 +52,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
             end(found->second, why_closed(links_.at(found->second)));
           }
         },
+        [this](const caf::io::data_transferred_msg& sent) { on_sent(sent); },
         [](const caf::io::acceptor_closed_msg&) {},
         // The two that a helper of CAF's sends, with a socket that it has made.
         [this](caf::publish_atom, caf::io::doorman_ptr& door, std::uint16_t,
@@ -127,6 +128,8 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     Network::Duration silent_for{};
     /// Absent while it is being dialled.
     std::optional<connection_handle> handle;
+    /// What CAF has been given and has not yet sent. It would buffer any amount.
+    std::size_t unsent = 0;
     /// It has just been given a greeting, which tells a peer of another version why it is refused.
     bool owes_answer = false;
   };
@@ -143,6 +146,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
 
   void attach(LinkId id, connection_handle handle) {
     by_handle_[handle] = id;
+    broker_->ack_writes(handle, true);
     broker_->configure_read(handle, caf::io::receive_policy::at_most(least_read));
     change(id, [&](Link& link) { link.handle = handle; });
   }
@@ -192,17 +196,26 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     }
   }
 
+  void on_sent(const caf::io::data_transferred_msg& sent) {
+    change(by_handle_.at(sent.handle), [&](Link& link) {
+      link.unsent = sent.remaining;
+      // CAF tries again without a pause for as long as a frozen peer holds up a TLS handshake.
+      if (sent.written == 0 && !link.channel.is_open()) {
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+      }
+    });
+  }
+
   /// Whether there was anything.
   bool write(Link& link) {
-    if (!link.handle) {
+    if (!link.handle || link.unsent > 0) {
       return false;
     }
     std::vector<char>& buffer = broker_->wr_buf(*link.handle);
-    const std::size_t before = buffer.size();
     link.channel.write(buffer);
-    const bool has_written = buffer.size() > before;
+    link.unsent = buffer.size();
     broker_->flush(*link.handle);
-    return has_written;
+    return link.unsent > 0;
   }
 
   void tick() {

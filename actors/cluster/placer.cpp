@@ -128,9 +128,9 @@ std::vector<HostIndex> Placer::candidates_for(SubgraphIndex stage) const {
 
 double Placer::seconds_of(SubgraphIndex stage) const {
   const Subgraph& subgraph = plan_.subgraphs[stage];
-  return subgraph.backend == "function" && subgraph.role != Role::Gather
-             ? function_seconds
-             : subgraph.estimated_seconds;
+  return subgraph.estimated_seconds > 0 || subgraph.role == Role::Gather
+             ? subgraph.estimated_seconds
+             : function_seconds;
 }
 
 double Placer::weights_on(HostIndex host, const Assignment& assignment) const {

@@ -25,13 +25,10 @@ void check_requests(const fs::path& folder, Pipeline& pipeline) {
   }
 }
 
-void check_folder(const fs::path& folder, const Farm& farm) {
+void check_folder(const fs::path& folder) {
   INFO(folder.filename().string());
   const fs::path model = folder / "model.onnx";
-  std::vector<Options> ways = all_ways();
-  ways.insert(ways.end(),
-              {farm.options(), farm.options({.stages = 2}), farm.options({.stages = 200})});
-  for (const Options& way : ways) {
+  for (const Options& way : all_ways()) {
     INFO(describe(way));
     Pipeline pipeline = load(model, way);
     check_requests(folder, pipeline);
@@ -66,10 +63,9 @@ TEST_SUITE("shared") {
     if (!root) {
       return;
     }
-    const Farm farm(2);
     for (const fs::path& group : {*root / "cases", *root / "models"}) {
       for (const std::string& name : names_in(group)) {
-        check_folder(group / name, farm);
+        check_folder(group / name);
       }
     }
   }

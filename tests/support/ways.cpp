@@ -1,15 +1,18 @@
 #include "tests/support/ways.hpp"
 
 #include "tests/support/checks.hpp"
-#include "tests/support/folder.hpp"
+#include "tests/support/farm.hpp"
 
 namespace stagewise::test {
 
 std::vector<Options> all_ways() {
+  static const Farm farm(2);
   return {{.stages = 1},
           {.stages = 3, .threads = 4},
           {.stages = 3, .executor = ExecutorKind::Linear},
-          {.stages = 200, .threads = 1}};
+          {.stages = 200, .threads = 1},
+          farm.options({.stages = 2}),
+          farm.options({.stages = 200})};
 }
 
 std::string describe(const Options& way) {

@@ -6,7 +6,7 @@
 
 namespace stagewise::test {
 
-/// Whole and cut, on actors and linearly, on one thread and on several.
+/// Whole and cut, on actors and linearly, on one thread and on several, and on two workers.
 std::vector<Options> all_ways();
 
 std::string describe(const Options& way);

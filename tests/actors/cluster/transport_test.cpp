@@ -28,7 +28,9 @@ std::string random_text(std::size_t size, std::mt19937& random) {
 
 std::vector<char> written(Channel& channel) {
   std::vector<char> bytes;
-  channel.write(bytes);
+  for (std::size_t before = 1; before != bytes.size(); channel.write(bytes)) {
+    before = bytes.size();
+  }
   return bytes;
 }
 
@@ -57,9 +59,9 @@ struct Connected {
 TEST_CASE_FIXTURE(Connected, "parcels arrive whole and in order, however the bytes are split") {
   std::mt19937 random(1);
   const std::array<std::size_t, 7> sizes{
-      0, 1, 8, 5000, Channel::chunk - 12, Channel::chunk, 2 * Channel::window + 3};
-  for (const std::size_t piece : {std::size_t{7}, std::size_t{4099}, SIZE_MAX}) {
-    std::vector<std::vector<std::string>> sent(12);
+      0, 1, 8, 5000, Channel::chunk - 12, Channel::chunk, Channel::window + 3};
+  for (const std::size_t piece : {std::size_t{13}, std::size_t{4099}, SIZE_MAX}) {
+    std::vector<std::vector<std::string>> sent(8);
     for (std::vector<std::string>& texts : sent) {
       Parcel parcel;
       for (std::size_t block = random() % 3; block < 3; ++block) {

@@ -13,6 +13,47 @@ Tensors request_for(const Pipeline& pipeline) {
   return {{input.name, test::random_floats(input.shape.value(), 1)}};
 }
 
+/// One workspace and its outputs, and the inputs of all the requests that may wait for it.
+double activations_of(std::size_t stage, const Report& report, int in_flight) {
+  std::int64_t bytes = report.stages[stage].scratch_bytes;
+  for (const Report::Edge& edge : report.edges) {
+    bytes += !edge.from && report.nodes[*edge.to].stage == stage ? in_flight * edge.value.bytes : 0;
+    bytes += !edge.to && report.nodes[*edge.from].stage == stage ? edge.value.bytes : 0;
+  }
+  for (const Report::Transfer& transfer : report.transfers) {
+    bytes += transfer.to == stage ? in_flight * transfer.value.bytes : 0;
+    bytes += transfer.from == stage ? transfer.value.bytes : 0;
+  }
+  return static_cast<double>(bytes) / mebibyte;
+}
+
+void measure_memory(const std::filesystem::path& model, int in_flight) {
+  constexpr std::size_t stages = 4;
+  const Farm farm(stages + 1);
+  Options options = farm.options({.stages = stages, .in_flight = in_flight});
+  options.workers.pop_back();  // That one stays idle.
+  Pipeline pipeline = load(model, options);
+  rate_of(pipeline, request_for(pipeline), 4);
+  std::vector<double> peaks;
+  for (std::size_t worker = 0; worker < farm.size(); ++worker) {
+    peaks.push_back(static_cast<double>(farm.status(worker, "VmHWM:")) / 1024);
+  }
+  pipeline.start_profiling();
+  pipeline.run(request_for(pipeline));
+  const Report report = pipeline.report();
+  for (std::size_t worker = 0; worker < stages; ++worker) {
+    const std::size_t stage = pipeline.hosts().at(worker + 1).stages.at(0);
+    const double weights = static_cast<double>(report.stages[stage].weight_bytes) / mebibyte;
+    const double activations = activations_of(stage, report, pipeline.options().in_flight);
+    const double extra = peaks[worker] - peaks.back();
+    print_row(
+        fmt::format("Stage {} of 4, with {} in flight", stage, pipeline.options().in_flight),
+        fmt::format(
+            "{:.1f} MiB above idle: {:.2f} times its weights ({:.1f}) and activations ({:.1f})",
+            extra, extra / (weights + activations), weights, activations));
+  }
+}
+
 }  // namespace
 
 void measure_speedup(const std::filesystem::path& model) {
@@ -35,40 +76,8 @@ void measure_speedup(const std::filesystem::path& model) {
 }
 
 void measure_memory(const std::filesystem::path& model) {
-  const Farm farm(5);
-  Options options = farm.options({.stages = 4});
-  options.workers.pop_back();  // That one stays idle.
-  Pipeline pipeline = load(model, options);
-  rate_of(pipeline, request_for(pipeline), 4);
-  std::vector<double> peaks;
-  for (std::size_t worker = 0; worker < farm.size(); ++worker) {
-    peaks.push_back(static_cast<double>(farm.status(worker, "VmHWM:")) / 1024);
-  }
-  pipeline.start_profiling();
-  pipeline.run(request_for(pipeline));
-  const Report report = pipeline.report();
-  for (std::size_t worker = 0; worker < 4; ++worker) {
-    const std::size_t index = pipeline.hosts().at(worker + 1).stages.at(0);
-    const Report::Stage& stage = report.stages[index];
-    // Of one request: its workspace, and what it is sent and sends.
-    std::int64_t values = stage.scratch_bytes;
-    for (const Report::Edge& edge : report.edges) {
-      const bool is_from = edge.from && report.nodes[*edge.from].stage == index;
-      const bool is_to = edge.to && report.nodes[*edge.to].stage == index;
-      values += is_from != is_to && (!edge.from || !edge.to) ? edge.value.bytes : 0;
-    }
-    for (const Report::Transfer& transfer : report.transfers) {
-      values += transfer.from == index || transfer.to == index ? transfer.value.bytes : 0;
-    }
-    const double weights = static_cast<double>(stage.weight_bytes) / mebibyte;
-    const double activations = static_cast<double>(values) / mebibyte;
-    const double extra = peaks[worker] - peaks.back();
-    print_row(
-        fmt::format("Cut in four, stage {}'s worker", index),
-        fmt::format("{:.1f} MiB above an idle one's {:.1f}, {:.2f} times its {:.1f} of weights "
-                    "and {:.1f} of activations",
-                    extra, peaks.back(), extra / (weights + activations), weights, activations));
-  }
+  measure_memory(model, 1);
+  measure_memory(model, 0);
 }
 
 void measure_moving(const std::filesystem::path& model) {
