@@ -51,6 +51,7 @@ std::vector<Tensor> produce_outputs(const Operation& operation, const Facts& fac
     });
   }
   std::vector<Tensor> outputs;
+  outputs.reserve(operation.outputs.size());
   for (const OperandIndex output : operation.outputs) {
     outputs.push_back(allocate_tensor(facts[output].type, facts[output].shape.value()));
   }

@@ -20,7 +20,7 @@ std::string_view trimmed(std::string_view text) {
 Address Address::parse(std::string_view text) {
   const std::string_view whole = trimmed(text);
   const std::size_t colon = whole.rfind(':');
-  const std::string_view digits = whole.substr(colon + 1);
+  const std::string digits(whole.substr(colon + 1));
   std::string_view host = colon == std::string_view::npos ? "" : whole.substr(0, colon);
   const bool is_bracketed = host.starts_with('[') && host.ends_with(']');
   host = is_bracketed ? host.substr(1, host.size() - 2) : host;

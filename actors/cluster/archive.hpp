@@ -46,7 +46,7 @@ class Packer {
   }
   template <Record T>
   void put(const T& record) {
-    std::apply([this](const auto&... field) { (put(field), ...); }, fields_of(record));
+    std::apply([&](const auto&... field) { (put(field), ...); }, fields_of(record));
   }
   template <typename Key, typename T>
   void put(const Table<Key, T>& table) {
@@ -77,7 +77,7 @@ class Packer {
   template <typename... Kinds>
   void put(const std::variant<Kinds...>& value) {
     put<std::uint8_t>(value.index());
-    std::visit([this](const auto& held) { put(held); }, value);
+    std::visit([&](const auto& held) { put(held); }, value);
   }
   template <typename Kind>
   void put(const Index<Kind>& index) {
@@ -128,7 +128,7 @@ class Unpacker {
   }
   template <Record T>
   void get(T& record) {
-    std::apply([this](auto&... field) { (get(field), ...); }, fields_of(record));
+    std::apply([&](auto&... field) { (get(field), ...); }, fields_of(record));
   }
   template <typename Key, typename T>
   void get(Table<Key, T>& table) {

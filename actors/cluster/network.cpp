@@ -223,7 +223,8 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     for (auto& [id, link] : links_) {
       link.channel.beat();
       write(link);
-      if ((link.silent_for += Network::heartbeat) > link.silence) {
+      link.silent_for += Network::heartbeat;
+      if (link.silent_for > link.silence) {
         silent.push_back(id);
       }
     }

@@ -189,6 +189,7 @@ void Placer::spread(const Stages& stages, const std::vector<HostIndex>& candidat
   add_idle_hosts(row, figures, parts);
   for (const HostedStage& part : parts) {
     std::vector<HostIndex> replicas;
+    replicas.reserve(part.hosts.size());
     for (const std::size_t host : part.hosts) {
       replicas.push_back(candidates[host]);
     }

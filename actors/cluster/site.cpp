@@ -139,7 +139,7 @@ void Site::stop() {
 
 void Site::equip(Executor::Services services) {
   if (!parts_->surroundings) {
-    parts_->surroundings.reset(new Surroundings{std::move(services)});
+    parts_->surroundings = std::make_unique<Surroundings>(std::move(services));
   }
 }
 

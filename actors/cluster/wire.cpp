@@ -1,6 +1,7 @@
 #include "actors/cluster/wire.hpp"
 
 #include "actors/cluster/archive.hpp"
+#include "graph/limits.hpp"
 
 namespace stagewise::cluster {
 namespace {
@@ -36,6 +37,9 @@ void check(const Prepare& prepare) {
   }
   for (const auto& [stage, blocks] : prepare.manifests) {
     Unpacker::require(has_stage(prepare.plan, stage) && !blocks.empty());
+    for (const BlockKey& block : blocks) {
+      Unpacker::require(block.size > 0 && block.size <= limits::tensor_bytes);
+    }
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include "actors/affinity.hpp"
 #include "graph/error.hpp"
-#include "graph/limits.hpp"
 #include "graph/memory.hpp"
 
 namespace stagewise::cluster {
@@ -27,6 +26,8 @@ void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Resul
   thread_.post([this, order = std::move(order), done = std::move(done)] {
     Result result{{order->setup}, Programs(order->plan.subgraphs.size())};
     std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
+    const std::int64_t missing = missing_bytes(*order);
+    room_ = missing > 0 ? cache_.make_room(missing) : 0;
     for (const auto& [stage, manifest] : order->manifests) {
       try {
         result.programs[stage] = program_for(*order, stage, result);
@@ -36,9 +37,24 @@ void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Resul
         break;
       }
     }
+    if (result.bytes_received > 0) {
+      cache_.make_room(0);  // Others may have been storing too.
+    }
     release_spare_memory();
     done(std::move(result));
   });
+}
+
+std::int64_t Loader::missing_bytes(const Prepare& order) const {
+  std::set<BlockKey> keys;
+  for (const auto& [stage, manifest] : order.manifests) {
+    keys.insert(manifest.begin(), manifest.end());
+  }
+  std::int64_t bytes = 0;
+  for (const BlockKey& key : keys) {
+    bytes += cache_.touch(key) ? 0 : WeightCache::footprint(key.size);
+  }
+  return bytes;
 }
 
 void Loader::supply(Slice slice) {
@@ -66,30 +82,26 @@ Parcel Loader::fetch(const Manifest& manifest, Result& result) {
   }
   std::map<BlockKey, std::optional<Block>> blocks;
   for (const BlockKey& key : manifest) {
-    if (key.size > limits::tensor_bytes) {
-      fail("a weight has {} bytes, which is more than a tensor may", key.size);
-    }
     blocks.try_emplace(key);
   }
-  std::int64_t missing = 0;
   for (auto& [key, block] : blocks) {
     block = cache_.find(key);
     (block ? result.bytes_cached : result.bytes_received) += static_cast<std::int64_t>(key.size);
-    missing += block ? 0 : WeightCache::footprint(key.size);
+    // A damaged file is replaced, and takes no more room than it did.
+    room_ += !block && cache_.touch(key) ? WeightCache::footprint(key.size) : 0;
     for (std::uint64_t offset = 0; !block && offset < key.size; offset += slice_bytes) {
       wants_.push_back({key, offset, std::min(slice_bytes, key.size - offset)});
     }
   }
-  if (missing > 0) {
-    std::int64_t room = cache_.make_room(missing);
+  if (!wants_.empty()) {
     Tensor held;
+    const auto source = [&] {
+      held = next_slice();
+      return held ? std::as_const(held).bytes() : std::span<const std::byte>();
+    };
     for (auto& [key, block] : blocks) {
-      block = block ? block : cache_.store(key, room, [&] {
-        held = next_slice();
-        return held ? std::as_const(held).bytes() : std::span<const std::byte>();
-      });
+      block = block ? block : cache_.store(key, room_, source);
     }
-    cache_.make_room(0);  // Others may have been storing too.
     release_spare_memory();
   }
   Parcel parcel;

@@ -36,6 +36,8 @@ class Loader {
   std::shared_ptr<const Program> program_for(const Prepare& order, SubgraphIndex stage,
                                              Result& result);
   Parcel fetch(const Manifest& manifest, Result& result);
+  /// What the order's blocks that are not in the cache would take there.
+  std::int64_t missing_bytes(const Prepare& order) const;
   Tensor next_slice();
   void ask_ahead();
 
@@ -47,6 +49,8 @@ class Loader {
   /// Those that have not been asked for, and how many have but were not yet taken.
   std::deque<Want> wants_;
   std::size_t asked_ = 0;
+  /// What the present order may still add to the cache.
+  std::int64_t room_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

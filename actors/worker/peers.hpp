@@ -16,7 +16,7 @@ class Peers {
         std::function<void(const Cutoff&)> report);
 
   /// 0 while there is no link, for which it then dials.
-  LinkId link_to(const Prepare::Peer& peer);
+  LinkId link_to(const Prepare::Peer& target);
   /// Whether some peer has not yet answered or failed to, even once.
   bool is_dialling() const;
 

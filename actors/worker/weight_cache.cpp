@@ -1,6 +1,7 @@
 #include "actors/worker/weight_cache.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -113,13 +114,12 @@ fs::path WeightCache::path_of(const BlockKey& key) const {
   return folder_ / fmt::format("{:016x}{:016x}{}", key.high, key.low, ending);
 }
 
+bool WeightCache::touch(const BlockKey& key) const {
+  return limit_ > 0 && utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0) == 0;
+}
+
 std::optional<Block> WeightCache::find(const BlockKey& key) const {
-  std::optional<Block> block = limit_ > 0 ? map_checked(path_of(key), key) : std::nullopt;
-  if (block) {
-    std::error_code ignored;
-    fs::last_write_time(path_of(key), fs::file_time_type::clock::now(), ignored);
-  }
-  return block;
+  return limit_ > 0 ? map_checked(path_of(key), key) : std::nullopt;
 }
 
 std::int64_t WeightCache::make_room(std::int64_t bytes) const {

@@ -17,10 +17,13 @@ class WeightCache {
   /// With a limit of 0 it has no folder, and otherwise it throws unless it can write there.
   WeightCache(std::filesystem::path folder, std::int64_t limit);
 
+  /// Counts the block as just used. False if it has no file.
+  bool touch(const BlockKey& key) const;
   /// The block, mapped; nothing if it is missing or damaged.
   std::optional<Block> find(const BlockKey& key) const;
 
-  /// Removes files until that many bytes fit, or none is left. Returns how many do.
+  /// Removes files until that many bytes fit, or none is left. Returns how many do. It reads the
+  /// whole folder.
   std::int64_t make_room(std::int64_t bytes) const;
 
   /// The block, from its file if it takes no more than `room`, which shrinks by that, and if the

@@ -169,7 +169,7 @@ Tensor empty_stack(const Graph& body, std::size_t output, const std::vector<Fact
   try {
     const Fact resolved = ShapeFlow(body).resolve(body, all)[body.outputs[output]];
     fact = resolved.shape ? resolved : fact;
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The body does not suit these inputs, which may be why it does not run.
   }
   Shape shape = fact.shape.value_or(Shape());

@@ -83,7 +83,8 @@ void evaluate_multinomial(const Call& call, Outputs outputs) {
     const std::span<double> row(first, call.shape(0)[1]);
     const double largest = std::ranges::max(row);
     for (double& weight : row) {
-      if (std::isnan(weight = std::exp(weight - largest))) {
+      weight = std::exp(weight - largest);
+      if (std::isnan(weight)) {
         fail("a row has no valid chances");
       }
     }

@@ -79,6 +79,7 @@ std::vector<Activation> activations_of(const Call& call, const Recurrence& sizes
   std::span<const float> alphas = list("activation_alpha");
   std::span<const float> betas = list("activation_beta");
   std::vector<Activation> all;
+  all.reserve(count);
   for (std::size_t place = 0; place < count; ++place) {
     all.push_back(make_activation(
         stated != nullptr ? (*stated)[place] : usual[place % usual.size()], alphas, betas));

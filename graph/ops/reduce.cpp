@@ -59,6 +59,7 @@ void reduce_as(const Call& call, Tensor& output, const Reduce& reduce) {
   const Tensor lines = converted(lines_of(call), element_type_of<Number>);
   const std::int64_t length = lines.size() / output.size();
   std::vector<decltype(reduce(lines.values<Number>()))> results;
+  results.reserve(output.size());
   for (std::int64_t line = 0; line < output.size(); ++line) {
     results.push_back(reduce(lines.values<Number>().subspan(line * length, length)));
   }

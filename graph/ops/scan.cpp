@@ -120,7 +120,9 @@ std::vector<Tensor> scan(const Call& call, const std::vector<Tensor>& inputs, st
     for (std::int64_t output = 0; output < std::ssize(outputs); ++output) {
       if (output >= roles.states) {
         stacks[output - roles.states].push_back(outputs[output]);
-      } else if ((current[output] = outputs[output]).shape() != inputs[output].shape()) {
+      } else if (outputs[output].shape() == inputs[output].shape()) {
+        current[output] = outputs[output];
+      } else {
         fail("state {} changes its shape to {}", output, to_string(outputs[output].shape()));
       }
     }
@@ -157,6 +159,7 @@ std::vector<Tensor> produce_batched(const Call& call, const RunBody& run_body) {
   std::vector<std::vector<Tensor>> results(call.operation().body("body").outputs.size());
   for (std::int64_t row = 0; row < batch; ++row) {
     std::vector<Tensor> inputs;
+    inputs.reserve(call.input_count());
     for (std::size_t input = 1; input < call.input_count(); ++input) {
       if (call.rank(input) == 0 || call.shape(input)[0] != batch) {
         fail("input {} does not have the batch size {}", input, batch);

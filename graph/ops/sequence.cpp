@@ -118,6 +118,7 @@ Tensor split(const Call& call) {
 
 std::vector<Fact> map_body_inputs(const Call& call, const Graph& /*body*/) {
   std::vector<Fact> facts;
+  facts.reserve(call.input_count());
   for (std::size_t input = 0; input < call.input_count(); ++input) {
     facts.push_back({call.type(input), call.fact(input).shape});
   }

@@ -153,6 +153,7 @@ CompiledPlan CallableDefinition<FanOutFunction>::compile(const Demand& demand) c
     return items;
   };
   std::vector<std::string> outputs;
+  outputs.reserve(demand.outputs.size());
   for (const auto& [name, use] : demand.outputs) {
     outputs.push_back(name);
   }

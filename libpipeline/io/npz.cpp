@@ -105,7 +105,7 @@ void write_archive(const std::filesystem::path& path, const Tensors& tensors) {
   if (zip_close(archive.get()) != 0) {
     fail("{}", zip_strerror(archive.get()));
   }
-  static_cast<void>(archive.release());  // Closing has freed it.
+  std::ignore = archive.release();  // Closing has freed it.
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 double latency_at(const Recording& recording, double quantile) {
   double rank = quantile * static_cast<double>(recording.ended - recording.failed);
   for (const auto& [step, count] : recording.latencies) {
-    if ((rank -= static_cast<double>(count)) <= 0) {
+    rank -= static_cast<double>(count);
+    if (rank <= 0) {
       return std::pow(Recording::latency_step, step);
     }
   }

@@ -114,7 +114,7 @@ struct Rig {
 };
 
 std::unique_ptr<Entrance> actors(int threads, std::size_t in_flight,
-                                 MakeExecutor make = make_dataflow_executor) {
+                                 const MakeExecutor& make = make_dataflow_executor) {
   return std::make_unique<Entrance>(make, ComputePool::shared(threads),
                                     Entrance::Bounds{in_flight, 1 << 20});
 }

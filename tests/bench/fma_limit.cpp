@@ -63,7 +63,7 @@ double measure(int cores) {
 }  // namespace stagewise::cpu
 
 int main(int count, char** arguments) {
-  const int cores = count > 1 ? std::atoi(arguments[1]) : 1;
+  const int cores = count > 1 ? static_cast<int>(std::strtol(arguments[1], nullptr, 10)) : 1;
   double best = 0;
   for (int round = 0; round < 20; ++round) {
     best = std::max(best, stagewise::cpu::measure(cores));

@@ -121,6 +121,7 @@ TEST_CASE("shapes change from request to request, more often than any cache hold
   model.output(model.add("Softmax", {heads}));
   model.output(shape);
   std::vector<Tensors> requests;
+  requests.reserve(160);
   for (unsigned number = 0; number < 160; ++number) {
     requests.push_back({{"x", random_floats({number % 2 + 1, number % 75 + 1, 6}, number)}});
   }

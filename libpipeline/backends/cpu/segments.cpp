@@ -46,6 +46,7 @@ class SegmentedProgram : public Program {
       Segment& segment = segments_[part];
       Graph own = extract(graph, parts[part], segment.inputs, segment.outputs);
       std::vector<PortUse> own_uses;
+      own_uses.reserve(segment.outputs.size());
       for (const OperandIndex output : segment.outputs) {
         own_uses.push_back(is_result[output] ? PortUse::Result : PortUse::Internal);
       }

@@ -194,7 +194,7 @@ TEST_CASE_FIXTURE(Cached, "the cache stays within its bound, and drops what was 
     std::filesystem::last_write_time(
         folder / name, {std::filesystem::last_write_time(folder / name) - std::chrono::hours(1)});
   }
-  CHECK(cache.find(first));
+  CHECK(cache.touch(first));
   const BlockKey third = put("third");
   CHECK(cache.find(first));
   CHECK_FALSE(cache.find(second));

@@ -28,6 +28,7 @@ double rate_of(Pipeline& pipeline, const Tensors& request, double seconds) {
 
 Builder relay(std::size_t workers, const std::string& name, const Settings& settings) {
   std::vector<Module> modules;
+  modules.reserve(workers);
   for (std::size_t worker = 0; worker < workers; ++worker) {
     modules.push_back(
         test::test_module(name, settings).with({.workers = {std::to_string(worker)}}));

@@ -35,6 +35,7 @@ void measure_memory(const std::filesystem::path& model, int in_flight) {
   Pipeline pipeline = load(model, options);
   rate_of(pipeline, request_for(pipeline), 4);
   std::vector<double> peaks;
+  peaks.reserve(farm.size());
   for (std::size_t worker = 0; worker < farm.size(); ++worker) {
     peaks.push_back(static_cast<double>(farm.status(worker, "VmHWM:")) / 1024);
   }

@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(Workplace, "bench prints its figures, from random inputs of a 
 }
 
 TEST_CASE_FIXTURE(Workplace, "help has examples, and a wrong command line names its fault") {
-  for (const std::string command : {"run", "bench", "plan"}) {
+  for (const std::string& command : Words{"run", "bench", "plan", "worker"}) {
     CHECK_CONTAINS(stagewise({command, "--help"}).output, "Examples:\n  stagewise " + command);
   }
   CHECK_EQ(stagewise({}).status, 2);

@@ -91,7 +91,7 @@ TEST_CASE("on SIGTERM a worker finishes its requests and ends, and none runs twi
   Pipeline pipeline = chain({on({"0"}, "sleep", {{"ms", "5"}}),
                              test_module("note_turn").with({.in_order = true, .workers = {"1"}})})
                           .build(farm.options());
-  for (float turn = 0; turn < 100; turn += 4) {  // NOLINT(clang-analyzer-security.FloatLoopCounter)
+  for (int turn = 0; turn < 100; turn += 4) {
     std::vector<std::future<Tensors>> results(4);
     std::ranges::generate(results, [&] { return pipeline.submit(request_of(0)); });
     farm.process(0).signal(turn == 8 ? SIGTERM : 0);

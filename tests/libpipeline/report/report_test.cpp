@@ -162,9 +162,9 @@ TEST_CASE("counters and reports can be read while a request is held, and show th
   Hold hold(1);
   Pipeline pipeline = chain({identity(), hold.module()}).build({.threads = 2});
   pipeline.start_profiling();
-  auto held = pipeline.submit(request_of(1));
+  pipeline.submit(request_of(1));
   hold.wait_until_held();
-  auto behind = pipeline.submit(request_of(2));
+  pipeline.submit(request_of(2));
   while (pipeline.report().stages[0].requests < 2) {
     std::this_thread::yield();
   }

@@ -28,7 +28,8 @@ std::optional<Strides> restrided(const Shape& from, const Strides& strides, cons
       return std::nullopt;
     }
     result[axis] = std::exchange(run.strides[0], run.strides[0] * to[axis]);
-    if ((run.size /= to[axis]) == 1 && runs.size() > 1) {
+    run.size /= to[axis];
+    if (run.size == 1 && runs.size() > 1) {
       runs.pop_back();
     }
   }

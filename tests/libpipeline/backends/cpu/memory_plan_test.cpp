@@ -32,6 +32,7 @@ TEST_CASE("buffers that are alive together never overlap") {
 
 TEST_CASE("a chain of any length needs room for two buffers") {
   std::vector<Lifetime> chain;
+  chain.reserve(100);
   for (std::size_t kernel = 0; kernel < 100; ++kernel) {
     chain.push_back({1000, kernel, kernel + 1});
   }
