@@ -8,6 +8,12 @@
 namespace stagewise::cluster {
 namespace {
 
+/// Most losses are no request's fault, so only the last try is made alone. But before a fallback it
+/// must be known which request is to blame.
+Ledger::Limits limits_of(const FleetOptions& options) {
+  return {options.may_fall_back ? 1 : std::max(options.tries - 1, 1), options.tries};
+}
+
 /// Whether it has this machine run a library's code that some worker has.
 bool falls_back_on_code(const Setup& setup, const Table<HostIndex, Roster::Worker>& workers) {
   const Programs& programs = setup.deployment->programs();
@@ -38,7 +44,7 @@ Dispatcher::Dispatcher(FleetOptions options)
       staging_(options_, roster_, site_.poster()),
       bookkeeper_(roster_, staging_),
       courier_(network_),
-      ledger_(options_.tries, [this](Delivery delivery) { route(std::move(delivery)); }) {}
+      ledger_(limits_of(options_), [this](Delivery delivery) { route(std::move(delivery)); }) {}
 
 void Dispatcher::stop() {
   // The stopped requests that are left hold charges, which must go before the budget does.

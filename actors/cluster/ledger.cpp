@@ -33,8 +33,8 @@ std::shared_ptr<Job> copy_of(const Job& job) {
 
 }  // namespace
 
-Ledger::Ledger(int tries, std::function<void(Delivery)> send)
-    : tries_(tries), send_(std::move(send)) {}
+Ledger::Ledger(const Limits& limits, std::function<void(Delivery)> send)
+    : limits_(limits), send_(std::move(send)) {}
 
 const Ledger::Entry* Ledger::find(std::uint64_t request, std::uint32_t attempt) const {
   const auto found = running_.find(request);
@@ -62,8 +62,12 @@ const Ledger::Entry* Ledger::next() const {
     return nullptr;
   }
   const Entry& first = waiting_.begin()->second;
-  return running_.empty() || (first.losses == 0 && running_.begin()->second.losses == 0) ? &first
-                                                                                         : nullptr;
+  const auto is_suspect = [this](const Entry& entry) {
+    return entry.losses >= limits_.until_alone;
+  };
+  const bool must_wait =
+      !running_.empty() && (is_suspect(first) || is_suspect(running_.begin()->second));
+  return must_wait ? nullptr : &first;
 }
 
 bool Ledger::start_next(const std::shared_ptr<const Setup>& setup) {
@@ -178,11 +182,11 @@ void Ledger::blame(HostIndex host, const std::string& name) {
       entry.hosts.clear();
       ++entry.losses;
     }
-    position = entry.losses < tries_
+    position = entry.losses < limits_.until_failed
                    ? std::next(position)
                    : fail(position, {fmt::format("a worker was lost in each of the request's {} "
                                                  "tries, the last being {}; it may be the cause",
-                                                 tries_, name)});
+                                                 limits_.until_failed, name)});
   }
 }
 

@@ -16,8 +16,8 @@ struct Setup {
 /// it has ended, so that all can start again. Tickets carry the number of that attempt, and those
 /// of an earlier one are ignored, which is why a result counts once.
 ///
-/// A request that was on a host when that was lost runs alone afterwards. So one that kills its
-/// hosts uses up its own tries and nobody else's.
+/// A request that has lost enough hosts runs alone. So one that kills them uses up its own last
+/// try, and nobody else's.
 class Ledger {
  public:
   struct Entry {
@@ -30,8 +30,14 @@ class Ledger {
     int losses = 0;
   };
 
+  /// In losses of one request.
+  struct Limits {
+    int until_alone = 1;
+    int until_failed = 1;
+  };
+
   /// `send` gets deliveries that name their stage.
-  Ledger(int tries, std::function<void(Delivery)> send);
+  Ledger(const Limits& limits, std::function<void(Delivery)> send);
 
   std::uint32_t attempt() const { return attempt_; }
   /// Null unless the request is running, in that attempt.
@@ -74,7 +80,7 @@ class Ledger {
   Entries::iterator fail(Entries::iterator waiting, const Failure& failure);
   RequestFlow& flow_of(const Deployment& deployment);
 
-  int tries_;
+  Limits limits_;
   std::function<void(Delivery)> send_;
   std::uint32_t attempt_ = 0;
   /// Each of `running_` is older than all of `waiting_`.

@@ -102,7 +102,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
       const connection_handle handle = *entry.mapped().handle;
       by_handle_.erase(handle);
       // Otherwise CAF keeps the socket, and its own thread, until a frozen peer has read all.
-      if (entry.mapped().channel.is_open() || !entry.mapped().owes_answer) {
+      if (!entry.mapped().owes_answer) {
         caf::io::network::shutdown_both(static_cast<caf::io::network::native_socket>(handle.id()));
       }
       broker_->close(handle);

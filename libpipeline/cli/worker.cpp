@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "actors/compute_pool.hpp"
+#include "actors/worker/weight_cache.hpp"
 #include "libpipeline/backends/available.hpp"
 #include "libpipeline/cli/command.hpp"
 #include "libpipeline/options.hpp"
@@ -27,15 +28,20 @@ void log(const std::string& line) {
   write_line(stderr, line);
 }
 
-std::filesystem::path default_cache() {
+/// Empty, with a notice, where there is none to write to, as in many containers.
+std::filesystem::path default_cache(std::int64_t bytes) try {
   for (const auto& [variable, within] :
        {std::pair("XDG_CACHE_HOME", "stagewise/weights"), {"HOME", ".cache/stagewise/weights"}}) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
-    if (const char* const folder = std::getenv(variable); folder != nullptr && folder[0] == '/') {
-      return std::filesystem::path(folder) / within;
+    if (const char* const root = std::getenv(variable); root != nullptr && root[0] == '/') {
+      std::filesystem::path folder = std::filesystem::path(root) / within;
+      const cluster::WeightCache trial(folder, bytes);
+      return folder;
     }
   }
-  fail("there is no home folder to keep weights in; give --cache DIR, or --cache-size 0");
+  fail("there is no home folder");
+} catch (const Error& error) {
+  log(fmt::format("going on without a cache, unless one is given with --cache: {}", error.what()));
+  return {};
 }
 
 cluster::WorkerOptions options_of(const Command& command) {
@@ -51,9 +57,9 @@ cluster::WorkerOptions options_of(const Command& command) {
   if (!shared.keys.empty()) {
     options.keys.emplace(shared.keys);
   }
-  options.cache_bytes = flags.cache_bytes;
   options.cache_folder =
-      flags.cache.empty() && flags.cache_bytes > 0 ? default_cache() : flags.cache;
+      flags.cache.empty() && flags.cache_bytes > 0 ? default_cache(flags.cache_bytes) : flags.cache;
+  options.cache_bytes = options.cache_folder.empty() ? 0 : flags.cache_bytes;
   const auto libraries = std::make_shared<const Libraries>(flags.libraries);
   options.modules = libraries->modules();
   options.make_unpack = [libraries] { return make_unpack(available_backends(), libraries); };

@@ -23,6 +23,12 @@ function showLoad(stage) {
   return element("span", {}, element("span", { class: "bar" }, fill), sayShare(stage.busy_share), ...mark);
 }
 
+function showHosts(stage) {
+  const hosts = stage.hosts.map((index) => report.hosts[index]);
+  const title = hosts.map((host) => `${host.name} is busy ${sayShare(host.busy_share)}`).join("\n");
+  return element("span", { title }, hosts.length === 1 ? hosts[0].name : `${hosts.length} hosts`);
+}
+
 function showStages() {
   const stages = report.stages.map((stage, index) => ({ ...stage, index }));
   const number = (title, show) => ({ title, show, numeric: true });
@@ -31,7 +37,7 @@ function showStages() {
     number("Stage", (stage) => String(stage.index)),
     { title: "Layers", show: (stage) => stage.name },
     { title: "Backend", show: (stage) => stage.backend },
-    ...(report.hosts.length > 0 ? [{ title: "Hosts", show: (stage) => abridged(stage.hosts.map((host) => report.hosts[host].name).join(", "), 70) }] : []),
+    ...(report.hosts.length > 0 ? [{ title: "Host", show: showHosts }] : []),
     { title: "Busy", show: showLoad },
     number("Requests", (stage) => sayNumber(stage.requests)),
     number("Time", (stage) => sayTime(stage.time_us)),

@@ -161,15 +161,15 @@ struct Open : Row {
 
   std::shared_ptr<const Setup> setup;
   std::vector<Delivery> sent;
-  Ledger ledger{3, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
+  Ledger ledger{{2, 3}, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
 };
 
-TEST_CASE_FIXTURE(Open, "a request that was on a lost host runs alone, and fails after its tries") {
+TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and then fails") {
   CHECK_EQ(start(), "0a 1b 2c ");
   const Errand stale = sent[1].errand;
   lose_first();
   CHECK(stale.job->progress.is_stopped());
-  CHECK_EQ(start(), "0a ");
+  CHECK_EQ(start(), "0a 1b 2c ");
   lose_first();
   CHECK_EQ(start(), "0a ");
   CHECK(ledger.take_endings().empty());

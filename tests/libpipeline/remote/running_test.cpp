@@ -46,6 +46,17 @@ TEST_CASE("a model that fits no worker is cut to fit them, even where no cache c
                 "no worker can run stage 6");
 }
 
+TEST_CASE("a worker does without its usual cache, but not without one that it was given") {
+  const Folder folder;
+  const std::string file = write_file(folder / "file", "");
+  const Process homeless(
+      "/", {"XDG_CACHE_HOME=" + file, Process::stagewise(), "worker", "--listen", "0"}, "", "env");
+  homeless.wait_for_lines(1);
+  CHECK_CONTAINS(homeless.errors(), "going on without a cache");
+  CHECK_CONTAINS(Process("/", {"worker", "--listen", "0", "--cache", file}).finish().errors,
+                 "cannot keep weights in");
+}
+
 TEST_CASE("every float arrives bit for bit, in tensors of any size") {
   const Farm farm(2);
   Pipeline pipeline = chain({on({"0"}, "pass"), on({"1"}, "pass")}).build(farm.options());
