@@ -19,6 +19,9 @@ using caf::io::connection_handle;
 
 /// Of a link that has been accepted, until its owner says otherwise.
 constexpr Network::Duration first_silence{5000};
+/// Links that have been accepted and have not greeted. With no descriptor left to read the keys
+/// with, CAF would end the process.
+constexpr std::size_t most_strangers = 256;
 /// CAF clears this much after every read, so it is small unless more is known to be coming.
 constexpr std::size_t least_read = 16 << 10;
 
@@ -41,11 +44,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
         // The broker may outlive its network, and keeps this alive.
         [self = shared_from_this()](Tick) { self->tick(); },
         [this](const caf::io::new_data_msg& data) { read(by_handle_.at(data.handle), data.buf); },
-        [this](const caf::io::new_connection_msg& accepted) {
-          const LinkId id = new_id();
-          links_.emplace(id, Link{Channel(false), accepted_, first_silence});
-          attach(id, accepted.handle);
-        },
+        [this](const caf::io::new_connection_msg& accepted) { admit(accepted.handle); },
         [this](const caf::io::connection_closed_msg& closed) {
           forget_tls_errors();
           if (const auto found = by_handle_.find(closed.handle); found != by_handle_.end()) {
@@ -142,6 +141,19 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     } catch (...) {
       end(id, current_error_message());
     }
+  }
+
+  void admit(connection_handle handle) {
+    std::erase_if(strangers_, [this](LinkId id) {
+      return !links_.contains(id) || links_.at(id).channel.is_open();
+    });
+    if (strangers_.size() == most_strangers) {
+      end(strangers_.front(), "it made way for another");
+      strangers_.pop_front();
+    }
+    const LinkId id = strangers_.emplace_back(new_id());
+    links_.emplace(id, Link{Channel(false), accepted_, first_silence});
+    attach(id, handle);
   }
 
   void attach(LinkId id, connection_handle handle) {
@@ -255,6 +267,8 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
   caf::io::broker* broker_ = nullptr;
   std::map<LinkId, Link> links_;
   std::map<connection_handle, LinkId> by_handle_;
+  /// Oldest first. Some may have greeted or gone since.
+  std::deque<LinkId> strangers_;
   /// By helper.
   std::map<caf::actor_id, LinkId> dialling_;
   bool is_stopping_ = false;

@@ -2,6 +2,8 @@
 
 #include "actors/worker/worker.hpp"
 
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "actors/compute_pool.hpp"
@@ -72,6 +74,14 @@ cluster::WorkerOptions options_of(const Command& command) {
   return options;
 }
 
+/// Each pipeline takes one for its coordinator, and up to two for each other worker.
+void allow_many_descriptors() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
 /// The signals that end a worker. They are taken here, and by no thread that starts later.
 class Endings {
  public:
@@ -102,6 +112,7 @@ class Endings {
 
 int worker(const Command& command) {
   const Endings endings;
+  allow_many_descriptors();
   const cluster::WorkerOptions options = options_of(command);
   cluster::Worker serving(options);
   write_line(stdout,

@@ -1,6 +1,7 @@
 // Keys, and whom a worker refuses.
 
 #include <arpa/inet.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,12 +14,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Sends bytes to one of the farm's workers, and returns all that it says before it hangs up.
-std::string say_to(const Farm& farm, const std::string& bytes) {
+/// A socket to the farm's first worker.
+int connect_to(const Farm& farm) {
   const sockaddr_in address{
       AF_INET, htons(cluster::Address::parse(farm.address(0)).port), {htonl(INADDR_LOOPBACK)}};
-  const int link = socket(AF_INET, SOCK_STREAM, 0);
+  const int link = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   REQUIRE_EQ(connect(link, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  return link;
+}
+
+/// Sends bytes to it, and returns all that it says before it hangs up.
+std::string say_to(const Farm& farm, const std::string& bytes) {
+  const int link = connect_to(farm);
   REQUIRE_EQ(send(link, bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
   std::string answer;
   for (char letter = 0; recv(link, &letter, 1, 0) == 1;) {
@@ -94,6 +101,20 @@ TEST_CASE("strangers are refused while the worker keeps serving, even with its k
     CHECK_RIGHT(result.get().at("y"), large);
   }
   CHECK_EQ(farm.events(), "");
+}
+
+TEST_CASE("strangers who stay silent cannot use up a worker's descriptors") {
+  const Farm farm(1, Farm::Wiring::LoopbackWithKeys);
+  const rlimit few{400, 400};
+  REQUIRE_EQ(prlimit(farm.process(0).id(), RLIMIT_NOFILE, &few, nullptr), 0);
+  const Builder builder = chain({affine(2, 1)});
+  Pipeline pipeline = builder.build(farm.options());
+  std::vector<int> links(500);
+  std::ranges::generate(links, [&] { return connect_to(farm); });
+  CHECK_EQ(answer_of(builder.build(farm.options()).submit(request_of(1))), 3);
+  CHECK_EQ(answer_of(pipeline.submit(request_of(3))), 7);
+  CHECK_EQ(farm.events(), "");
+  std::ranges::for_each(links, close);
 }
 
 TEST_CASE("a plain worker hangs up on other protocols and versions, and keeps serving") {
