@@ -40,11 +40,12 @@ double measure_gflops() {
   const auto program = make_cpu_backend()->compile(std::move(graph), {PortUse::Internal});
   // The best of many short runs is one that nothing else has interrupted.
   std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int round = 0; round < 100; ++round) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+  do {
     const auto start = std::chrono::steady_clock::now();
     program->run({ones}, OneThread());
     best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
-  }
+  } while (std::chrono::steady_clock::now() < end);
   return 2e-9 * side * side * side / best.count();
 }
 
