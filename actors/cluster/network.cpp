@@ -295,8 +295,12 @@ struct Network::Parts {
             [&](caf::actor_system& system) { start(system, listen); }) {}
 
   void start(caf::actor_system& system, const Address* listen) {
+    // Without an argument, CAF's `spawn` dereferences a null pointer to an empty tuple.
     broker = system.middleman().spawn_broker(
-        [held = board](caf::io::broker* self) { return held->serve(*self); });
+        [](caf::io::broker* self, const std::shared_ptr<Switchboard>& links) {
+          return links->serve(*self);
+        },
+        board);
     if (listen == nullptr) {
       return;
     }

@@ -103,8 +103,9 @@ Site::Site(Owner owner) : parts_(new Parts{std::move(owner)}) {
   parts->thread.emplace(
       nullptr,
       [parts](caf::actor_system& system) {
-        parts->slot->actor =
-            system.spawn([parts](caf::event_based_actor* self) { return parts->serve(self); });
+        // CAF mishandles a function that has no argument to pass.
+        parts->slot->actor = system.spawn(
+            [](caf::event_based_actor* self, Parts* own) { return own->serve(self); }, parts);
       },
       [parts] {
         if (parts->surroundings) {

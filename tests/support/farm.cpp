@@ -105,8 +105,8 @@ void Farm::start(std::size_t worker, const Words& more_flags) {
       cache(worker),        "--load", test_library()};
   launch(seat.process, within(worker, usual + flags_ + more_flags));
   wait_until("the worker listens", [&] {
-    if (const std::string errors = seat.process->errors(); errors.starts_with("stagewise: ")) {
-      fail("the worker did not start: {}", errors);
+    if (seat.process->has_ended()) {
+      fail("the worker did not start: {}", seat.process->errors());
     }
     return seat.process->output().ends_with('\n');
   });

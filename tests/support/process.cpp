@@ -68,6 +68,11 @@ Process::~Process() {
   }
 }
 
+bool Process::has_ended() const {
+  siginfo_t info{};
+  return waitid(P_PID, child_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
 void Process::write(std::string_view bytes) const {
   if (::write(input_, bytes.data(), bytes.size()) != std::ssize(bytes)) {
     fail("the process does not take its input");

@@ -34,6 +34,7 @@ class Process {
   ~Process();
 
   pid_t id() const { return child_; }
+  bool has_ended() const;
   /// So far.
   std::string output() const { return read_file(logs_ / "output"); }
   std::string errors() const { return read_file(logs_ / "errors"); }
