@@ -36,7 +36,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
   caf::behavior serve(caf::io::broker& broker) {
     broker_ = &broker;
     broker.set_error_handler([](caf::error&) {});
-    broker.delayed_send(&broker, Network::heartbeat, Tick());
+    broker.delayed_anon_send(&broker, Network::heartbeat, Tick());
     forget_tls_errors();
     using Names = std::set<std::string>;
     return {
@@ -246,7 +246,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
                           link.channel.is_open() ? "has been silent" : "gave no answer",
                           std::chrono::duration<double>(link.silence).count()));
     }
-    broker_->delayed_send(broker_, Network::heartbeat, Tick());
+    broker_->delayed_anon_send(broker_, Network::heartbeat, Tick());
   }
 
   std::string why_closed(const Link& link) const {

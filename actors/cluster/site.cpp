@@ -42,7 +42,7 @@ struct Site::Parts {
           });
         },
         [this](Tick) {
-          self->delayed_send(self, tick_interval, Tick());
+          self->delayed_anon_send(self, tick_interval, Tick());
           handle(owner.tick);
         },
         [this](Stop) {
