@@ -187,6 +187,7 @@ std::vector<Tensor> produce_scan(const Call& call, const RunBody& run_body) {
     return produce_batched(call, run_body);
   }
   std::vector<Tensor> inputs;
+  inputs.reserve(call.input_count());
   for (std::size_t input = 0; input < call.input_count(); ++input) {
     inputs.push_back(call.value(input));
   }
