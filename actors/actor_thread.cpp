@@ -23,28 +23,32 @@ ActorThread::ActorThread(Configure configure, const std::function<void(caf::acto
   std::packaged_task<void()> host([&start, configure = std::move(configure),
                                    finish = std::move(finish), started = std::move(started),
                                    stop = stop_.get_future()]() mutable {
-    caf::actor_system_config config;
-    configure_scheduler(config);
-    if (configure) {
-      configure(config);
-    }
-    caf::actor_system system(config);
-    start(system);
-    started.set_value();
+    try {
+      caf::actor_system_config config;
+      configure_scheduler(config);
+      if (configure) {
+        configure(config);
+      }
+      caf::actor_system system(config);
+      start(system);
+      started.set_value();
 
-    stop.wait();
-    system.await_all_actors_done();
-    if (finish) {
-      finish();
+      stop.wait();
+      system.await_all_actors_done();
+      if (finish) {
+        finish();
+      }
+    } catch (...) {
+      started.set_exception(std::current_exception());
     }
   });
   has_ended_ = host.get_future();
   thread_ = std::thread(std::move(host));
-  while (is_up.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
-    if (has_ended_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-      thread_.join();
-      has_ended_.get();  // It can only have thrown.
-    }
+  try {
+    is_up.get();
+  } catch (...) {
+    thread_.join();
+    throw;
   }
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/error.hpp"
-#include "graph/tensor.hpp"
 
 namespace stagewise::cluster {
 namespace {
