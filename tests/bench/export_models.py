@@ -1,4 +1,4 @@
-"""Fetches or exports the four benchmark models into a folder, each with sample requests."""
+"""Fetches or exports the benchmark models into a folder, each with sample requests."""
 
 import argparse
 import shutil
@@ -11,6 +11,7 @@ import timm
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
+from transformers import AutoModelForImageClassification
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 TOKENS = 128
@@ -37,10 +38,10 @@ def export_from_timm(name: str, folder: Path) -> None:
     export_classifier(timm.create_model(f"hf-hub:timm/{name}", pretrained=True), folder)
 
 
-def export_mobilenet(folder: Path) -> None:
+def export_seeded(name: str, folder: Path) -> None:
     """torchvision's architecture with seeded weights, which take as long to run as trained ones."""
     torch.manual_seed(0)
-    network = torchvision.models.mobilenet_v2().train()
+    network = torchvision.models.get_model(name).train()
     # Without real batch statistics the signal dies out, and any output would look right.
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -50,7 +51,21 @@ def export_mobilenet(folder: Path) -> None:
     export_classifier(network, folder)
 
 
-def fetch_minilm(folder: Path) -> None:
+class Logits(torch.nn.Module):
+    def __init__(self, classifier: torch.nn.Module) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.classifier(image).logits
+
+
+def export_vit(folder: Path) -> None:
+    name = "google/vit-base-patch16-224"
+    export_classifier(Logits(AutoModelForImageClassification.from_pretrained(name)), folder)
+
+
+def fetch_minilm(file: str, folder: Path) -> None:
     generator = np.random.default_rng(0)
     for number in range(REQUESTS):
         mask = np.ones((1, TOKENS), np.int64)
@@ -61,15 +76,19 @@ def fetch_minilm(folder: Path) -> None:
             attention_mask=mask,
             token_type_ids=np.zeros((1, TOKENS), np.int64),
         )
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
     shutil.copyfile(model, folder / "model.onnx")
 
 
 EXPORTERS: dict[str, Callable[[Path], None]] = {
     "resnet50": partial(export_from_timm, "resnet50.a1_in1k"),
     "resnet18": partial(export_from_timm, "resnet18.a1_in1k"),
-    "mobilenet_v2": export_mobilenet,
-    "minilm": fetch_minilm,
+    "mobilenet_v2": partial(export_seeded, "mobilenet_v2"),
+    "minilm": partial(fetch_minilm, "model.onnx"),
+    "minilm_int8": partial(fetch_minilm, "model_quantized.onnx"),
+    "densenet121": partial(export_seeded, "densenet121"),
+    "efficientnet_b0": partial(export_seeded, "efficientnet_b0"),
+    "vit_b16": export_vit,
 }
 
 
