@@ -8,6 +8,7 @@ namespace stagewise {
 Deployment::Deployment(CompiledPlan compiled)
     : plan_(std::make_shared<const Plan>(std::move(compiled.plan))),
       order_(order_subgraphs(*plan_)),
+      aliases_(find_aliases(*plan_)),
       programs_(std::move(compiled.programs)),
       counters_(std::make_shared<Table<SubgraphIndex, Counters>>(programs_.size())) {}
 
@@ -18,11 +19,12 @@ Deployment Deployment::with_programs(Programs programs) const {
 }
 
 std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                                   const RunContext& context) const {
+                                   const RunContext& context,
+                                   std::span<const Tensor> destinations) const {
   const std::size_t ports = plan().subgraphs[stage].outputs.size();
   std::vector<Value> outputs;
   try {
-    outputs = programs_[stage]->run(inputs, context);
+    outputs = programs_[stage]->run_into(inputs, destinations, context);
     if (outputs.size() != ports) {
       fail("the backend gave {} values for {} output ports", outputs.size(), ports);
     }

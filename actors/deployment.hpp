@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "graph/plan/aliases.hpp"
 #include "graph/plan/compiled_plan.hpp"
 
 namespace stagewise {
@@ -32,14 +33,16 @@ class Deployment {
   const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
   /// Each stage after those that feed it.
   const std::vector<SubgraphIndex>& order() const { return order_; }
+  const Table<SubgraphIndex, std::vector<Alias>>& aliases() const { return aliases_; }
   const Programs& programs() const { return programs_; }
 
   /// The same stages with other programs, such as ones with new weights.
   Deployment with_programs(Programs programs) const;
 
-  /// Never throws: a failure comes out of every port.
+  /// Never throws: a failure comes out of every port. See `Program::run_into`.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                         const RunContext& context) const;
+                         const RunContext& context,
+                         std::span<const Tensor> destinations = {}) const;
 
   void count(SubgraphIndex stage, const StageCounts& more) const;
   StageCounts counts(SubgraphIndex stage) const;
@@ -55,6 +58,7 @@ class Deployment {
 
   std::shared_ptr<const Plan> plan_;
   std::vector<SubgraphIndex> order_;
+  Table<SubgraphIndex, std::vector<Alias>> aliases_;
   Programs programs_;
   std::shared_ptr<Table<SubgraphIndex, Counters>> counters_;
 };

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "actors/deployment.hpp"
+#include "actors/output_binding.hpp"
 
 namespace stagewise {
 
@@ -65,6 +65,7 @@ struct Job {
   std::shared_ptr<const Deployment> deployment;
   /// Absent for all of it.
   std::optional<Selection> selection;
+  OutputBinding binding;
   /// Requests of one lane keep their order. It is the same for a stream's whole life.
   std::uint64_t lane = 0;
   /// What functions know its stream by, which changes at a reset. 0 outside any stream.

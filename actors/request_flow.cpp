@@ -121,6 +121,11 @@ Outcome RequestFlow::conclude(const Job& job, const std::vector<Value>& results)
   for (const State& state : plan_.states) {
     named.erase(state.name);
   }
+  try {
+    job.binding.deliver(named);
+  } catch (const Error& error) {
+    return Failure{error.what()};
+  }
   return named;
 }
 

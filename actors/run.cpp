@@ -36,7 +36,10 @@ class ProgramCall : public RunContext {
 
   std::vector<Value> run(const std::vector<Value>& inputs) const {
     const Clock::time_point start = Clock::now();
-    std::vector<Value> outputs = deployment_.run(stage_, inputs, *this);
+    const std::vector<Tensor> destinations =
+        runs_.size() == 1 ? runs_[0]->errand.job->binding.destinations(deployment_, stage_)
+                          : std::vector<Tensor>();
+    std::vector<Value> outputs = deployment_.run(stage_, inputs, *this, destinations);
     const Clock::time_point end = Clock::now();
 
     StageCounts counts{.busy = end - start};

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <stagewise/precision.hpp>
+
 #include "graph/profile.hpp"
 #include "graph/value.hpp"
 
@@ -39,6 +41,15 @@ class Program {
   virtual std::vector<Value> run(const std::vector<Value>& inputs,
                                  const RunContext& context) const = 0;
 
+  /// Likewise, but the first output ports each have a row-major host buffer, or no tensor. The
+  /// program may make an output there if type and size agree. One that holds an input is only for
+  /// its view.
+  virtual std::vector<Value> run_into(const std::vector<Value>& inputs,
+                                      std::span<const Tensor> /*destinations*/,
+                                      const RunContext& context) const {
+    return run(inputs, context);
+  }
+
   /// Whether a run never waits or loops, so that one like an earlier short run is likely short too.
   virtual bool is_predictable() const { return false; }
 
@@ -61,6 +72,13 @@ enum class PortUse : std::uint8_t {
   Result,
 };
 
+/// What the user trades speed against.
+struct Tuning {
+  Precision precision = Precision::Float32;
+  /// Then weights are kept in no form that is larger than the model's.
+  bool low_memory = false;
+};
+
 /// A way of running subgraphs.
 class Backend {
  public:
@@ -81,8 +99,8 @@ class Backend {
                                                  const Facts& typical) const = 0;
 
   /// Takes the graph by value so that it can free each weight once that is packed.
-  virtual std::shared_ptr<const Program> compile(Graph graph,
-                                                 const std::vector<PortUse>& outputs) const = 0;
+  virtual std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
+                                                 const Tuning& tuning) const = 0;
 };
 
 /// In order of preference.

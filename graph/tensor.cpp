@@ -155,6 +155,27 @@ Tensor converted(const Tensor& tensor, ElementType type) {
   return result;
 }
 
+bool share_memory(const Tensor& one, const Tensor& other) {
+  if (const auto* const items = one.items()) {
+    return std::ranges::any_of(*items,
+                               [&](const Tensor& item) { return share_memory(other, item); });
+  }
+  if (other.items() != nullptr) {
+    return share_memory(other, one);  // NOLINT(readability-suspicious-call-argument)
+  }
+  const std::less<> before;
+  return one.size() > 0 && other.size() > 0 &&
+         before(one.bytes().data(), other.bytes().data() + other.bytes().size()) &&
+         before(other.bytes().data(), one.bytes().data() + one.bytes().size());
+}
+
+Tensor viewed_as(const Tensor& buffer, Shape shape, Layout layout) {
+  Storage storage = storage_of(buffer);
+  storage.layout = layout;
+  return make_tensor(buffer.type(), std::move(shape), const_cast<std::byte*>(buffer.bytes().data()),
+                     std::move(storage));
+}
+
 void copy_bytes(const Tensor& source, Tensor& target) {
   std::ranges::copy(source.bytes(), target.bytes().begin());
 }

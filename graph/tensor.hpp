@@ -67,6 +67,12 @@ std::vector<T> to_vector(const Tensor& tensor) {
   return {values.begin(), values.end()};
 }
 
+/// Whether any byte is in both. A sequence has those of its items.
+bool share_memory(const Tensor& one, const Tensor& other);
+
+/// The memory of `buffer`, which is of that type and size, under a shape and a layout.
+Tensor viewed_as(const Tensor& buffer, Shape shape, Layout layout);
+
 /// Copies the bytes of `source` into `target`, which has as many.
 void copy_bytes(const Tensor& source, Tensor& target);
 

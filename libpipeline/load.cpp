@@ -23,7 +23,7 @@ Pipeline compose(const Blueprint& blueprint, const Options& options, std::string
   }
   check_executor_options(options);
   auto composition = std::make_unique<Composition>(
-      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers);
+      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options));
   return PipelineState::open(std::move(composition), options, open_fleet(options),
                              std::move(title));
 }
@@ -34,6 +34,8 @@ Options merged(Options options, const Options& written) {
   options.in_flight = options.in_flight != 0 ? options.in_flight : written.in_flight;
   options.in_flight_bytes =
       options.in_flight_bytes != 0 ? options.in_flight_bytes : written.in_flight_bytes;
+  options.precision = options.precision ? options.precision : written.precision;
+  options.low_memory = options.low_memory || written.low_memory;
   return options;
 }
 

@@ -11,10 +11,10 @@ namespace stagewise {
 namespace {
 
 std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& backends,
-                                           const CutOptions& cuts) {
+                                           const CutOptions& cuts, const Tuning& tuning) {
   // In two statements, so that the whole graph has let go of the weights before they are packed.
   Partition partition = make_plan(std::move(simplified), backends, cuts);
-  return std::make_shared<const Deployment>(compile(std::move(partition), backends));
+  return std::make_shared<const Deployment>(compile(std::move(partition), backends, tuning));
 }
 
 }  // namespace
@@ -29,6 +29,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
   }
   file_ = std::filesystem::absolute(file);
   overridable_->backends = backends;
+  overridable_->tuning = tuning_of(options);
   Graph& graph = model.graph;
   if (!model.optional_inputs.empty()) {
     overridable_->graph = graph;
@@ -40,7 +41,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
   signature_ = simplify_for_signature(model);
   overridable_->cuts =
       fleet != nullptr ? cut_for(*fleet, graph, backends, cutting.cuts) : cutting.cuts;
-  deploy(deployed(std::move(graph), backends, overridable_->cuts));
+  deploy(deployed(std::move(graph), backends, overridable_->cuts, overridable_->tuning));
 }
 
 std::unique_ptr<Workload> LoadedModel::clone() const {
@@ -65,7 +66,7 @@ std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
   if (!shared.deployment) {
     Graph graph = shared.graph;
     simplify(graph);
-    shared.deployment = deployed(std::move(graph), shared.backends, shared.cuts);
+    shared.deployment = deployed(std::move(graph), shared.backends, shared.cuts, shared.tuning);
   }
   return shared.deployment;
 }

@@ -31,6 +31,7 @@ class LoadedModel : public Workload {
   struct Overridable {
     Backends backends;
     CutOptions cuts;
+    Tuning tuning;
     Tensors defaults;
     /// Empty for a model without optional inputs.
     Graph graph;

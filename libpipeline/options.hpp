@@ -2,6 +2,7 @@
 
 #include <stagewise/pipeline.hpp>
 
+#include "graph/backend.hpp"
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
 #include "graph/shape.hpp"
@@ -21,6 +22,15 @@ inline void check_executor_options(const Options& options) {
   if (options.in_flight_bytes < 0) {
     fail("in_flight_bytes is {}, but must not be negative", options.in_flight_bytes);
   }
+}
+
+/// In the order of `Precision`.
+inline std::vector<std::string> precision_names() {
+  return {"f32", "bf16"};
+}
+
+inline Tuning tuning_of(const Options& options) {
+  return {options.precision.value_or(Precision::Float32), options.low_memory};
 }
 
 /// `role` is "input" or the like.

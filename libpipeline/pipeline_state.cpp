@@ -15,12 +15,27 @@ StagePort describe(const Port& port) {
   return {port.subgraph.position(), port.index};
 }
 
-PlanInfo describe(const Plan& plan, const ParameterGroups& parameters) {
+std::vector<SharedPort> shared_ports(const Deployment& deployment) {
+  std::vector<SharedPort> all;
+  for (const SubgraphIndex stage : deployment.aliases().indices()) {
+    std::size_t port = 0;
+    for (const auto& [inputs, output] : deployment.aliases()[stage]) {
+      if (!inputs.empty() || output) {
+        all.push_back({{stage.position(), port}, {inputs.begin(), inputs.end()}, output});
+      }
+      ++port;
+    }
+  }
+  return all;
+}
+
+PlanInfo describe(const Deployment& deployment, const ParameterGroups& parameters) {
+  const Plan& plan = deployment.plan();
   double total = 0;
   for (const Subgraph& subgraph : plan.subgraphs) {
     total += subgraph.estimated_seconds;
   }
-  PlanInfo info{.parameters = parameters};
+  PlanInfo info{.shared = shared_ports(deployment), .parameters = parameters};
   for (const Subgraph& subgraph : plan.subgraphs) {
     StageInfo stage{.backend = subgraph.backend,
                     .nodes = subgraph.nodes,
@@ -53,6 +68,7 @@ bool is_short(const Subgraph& subgraph) {
 Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fleet) {
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
+  options.precision = options.precision.value_or(Precision::Float32);
   options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes;
   if (options.executor == ExecutorKind::Linear) {
     options.in_flight = 1;
@@ -119,7 +135,7 @@ PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& 
                              std::shared_ptr<cluster::Fleet> workers)
     : workload(std::move(compiled)),
       fleet(std::move(workers)),
-      plan(describe(workload->deployment()->plan(), workload->parameters())),
+      plan(describe(*workload->deployment(), workload->parameters())),
       given(wanted),
       options(with_choices(wanted, workload->deployment()->plan(), fleet.get())),
       entrance(make_entrance(options, fleet.get())) {}
@@ -148,11 +164,13 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   if (stream != nullptr && stream->pipeline_.lock().get() != this) {
     fail("the stream belongs to another pipeline");
   }
-  if (fleet || asked.deadline || asked.stop.stop_possible() ||
-      asked.when_full == WhenFull::DropOldest) {
-    copy_unowned(inputs);
+  const bool may_outlast = fleet || asked.deadline || asked.stop.stop_possible();
+  Request request = workload->make_request(std::move(inputs), asked);
+  if (auto* const taken = std::get_if<Tensors>(&request.inputs);
+      taken != nullptr && (may_outlast || asked.when_full == WhenFull::DropOldest)) {
+    copy_unowned(*taken);
   }
-  Request request = workload->make_request(std::move(inputs), asked.outputs, stream != nullptr);
+  request.job->binding.is_direct = !may_outlast;
   if (stream != nullptr) {
     request.job->lane = stream->lane_->lane;
     request.job->stream = stream->lane_->stream;

@@ -1,9 +1,35 @@
 #include "libpipeline/workload.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
 
 namespace stagewise {
+namespace {
+
+void check_outputs(const Signature& signature, const RequestOptions& asked) {
+  const auto output_called = [&](const std::string& name) {
+    const TensorInfo* const output = find_named(signature.outputs, name);
+    if (output == nullptr) {
+      fail("unknown output {}; the outputs are {}", quote(name), quote_names(signature.outputs));
+    }
+    return output;
+  };
+  std::ranges::for_each(asked.outputs, output_called);
+  for (const auto& [name, buffer] : asked.into) {
+    const TensorInfo& output = *output_called(name);
+    if (output.is_sequence) {
+      fail("output {} is a sequence, which cannot have a buffer", quote(name));
+    }
+    if (!asked.outputs.empty() && std::ranges::count(asked.outputs, name) == 0) {
+      fail("output {} has a buffer, but is not among those asked for", quote(name));
+    }
+    require_fit(buffer, output, "the buffer for output");
+  }
+}
+
+}  // namespace
 
 Workload::Workload(const Workload& other)
     : signature_(other.signature_), parameters_(other.parameters_) {
@@ -21,8 +47,7 @@ void Workload::deploy(std::shared_ptr<const Deployment> deployment) {
   deployment_.swap(deployment);  // The old weights are freed outside the lock.
 }
 
-Request Workload::make_request(Tensors inputs, const std::vector<std::string>& outputs,
-                               bool keeps_state) {
+Request Workload::make_request(Tensors inputs, const RequestOptions& asked) {
   const auto job = std::make_shared<Job>();
   try {
     for (const TensorInfo& input : signature_.inputs) {
@@ -31,14 +56,12 @@ Request Workload::make_request(Tensors inputs, const std::vector<std::string>& o
       }
     }
     signature_.check(inputs);
-    for (const std::string& name : outputs) {
-      if (find_named(signature_.outputs, name) == nullptr) {
-        fail("unknown output {}; the outputs are {}", quote(name), quote_names(signature_.outputs));
-      }
-    }
+    check_outputs(signature_, asked);
+    job->binding.buffers = asked.into;
+    job->binding.require_apart_from(inputs);
     job->deployment = route(inputs);
-    if (!outputs.empty()) {
-      job->selection = select(*job->deployment, outputs, keeps_state);
+    if (!asked.outputs.empty()) {
+      job->selection = select(*job->deployment, asked.outputs, asked.stream != nullptr);
     }
     return {job, std::move(inputs)};
   } catch (...) {

@@ -26,9 +26,9 @@ class Workload {
   /// The one that new requests run on.
   std::shared_ptr<const Deployment> deployment() const;
 
-  /// For those outputs, or if there are none for all. A request that does not fit is marked as
-  /// wrong, and nothing is thrown.
-  Request make_request(Tensors inputs, const std::vector<std::string>& outputs, bool keeps_state);
+  /// It takes the outputs, their buffers and whether there is a stream from `asked`. A request that
+  /// does not fit is marked as wrong, and nothing is thrown.
+  Request make_request(Tensors inputs, const RequestOptions& asked);
 
   /// Sees a deployment before any request does, and throws to refuse it.
   using Prepare = std::function<void(const std::shared_ptr<const Deployment>&)>;

@@ -6,7 +6,7 @@
 
 namespace stagewise {
 
-CompiledPlan compile(Partition partition, const Backends& backends) {
+CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning) {
   CompiledPlan compiled{.plan = std::move(partition.plan)};
   for (const SubgraphIndex index : partition.graphs.indices()) {
     std::vector<PortUse> uses;
@@ -15,9 +15,9 @@ CompiledPlan compile(Partition partition, const Backends& backends) {
     }
     const Backend& backend =
         **std::ranges::find(backends, compiled.plan.subgraphs[index].backend, &Backend::name);
-    compiled.programs.add(
-        with_context([&] { return stage_context(index); },
-                     [&] { return backend.compile(std::move(partition.graphs[index]), uses); }));
+    compiled.programs.add(with_context(
+        [&] { return stage_context(index); },
+        [&] { return backend.compile(std::move(partition.graphs[index]), uses, tuning); }));
   }
   return compiled;
 }

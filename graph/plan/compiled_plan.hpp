@@ -12,7 +12,7 @@ struct CompiledPlan {
   Programs programs;
 };
 
-CompiledPlan compile(Partition partition, const Backends& backends);
+CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning = {});
 
 /// `stage 2, `: what goes before an error from that subgraph.
 std::string stage_context(SubgraphIndex subgraph);

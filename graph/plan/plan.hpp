@@ -25,6 +25,11 @@ struct OutputPort {
   std::vector<Port> consumers;
   /// Whether it is also the global output of this name.
   bool is_result = false;
+  /// The memory that it may be: that of an input port, or from `first_made` on that of a value that
+  /// the subgraph makes. Empty if it is memory of its own.
+  std::vector<std::size_t> origins;
+
+  static constexpr std::size_t first_made = std::size_t{1} << 31;
 
   bool operator==(const OutputPort&) const = default;
 };

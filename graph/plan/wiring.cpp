@@ -1,5 +1,7 @@
 #include "graph/plan/wiring.hpp"
 
+#include "graph/plan/aliases.hpp"
+
 namespace stagewise {
 namespace {
 
@@ -42,14 +44,17 @@ class Wiring {
       for (const OperationIndex operation : part.operations) {
         subgraph.nodes.push_back(graph_.operations[operation].name);
       }
+      Graph own = extract(graph_, part.operations, inputs_[index], outputs_[index]);
+      const auto origins = origins_of_ports(own);
       for (const OperandIndex output : outputs_[index]) {
         if (is_result_[output]) {
           result.plan.outputs[graph_.names[output]] = {index, subgraph.outputs.size()};
         }
-        subgraph.outputs.push_back({graph_.names[output], consumers(output), is_result_[output]});
+        subgraph.outputs.push_back({graph_.names[output], consumers(output), is_result_[output],
+                                    origins[subgraph.outputs.size()]});
       }
       result.plan.subgraphs.add(std::move(subgraph));
-      result.graphs.add(extract(graph_, part.operations, inputs_[index], outputs_[index]));
+      result.graphs.add(std::move(own));
     }
     return result;
   }

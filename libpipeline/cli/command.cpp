@@ -6,6 +6,7 @@
 
 #include "graph/error.hpp"
 #include "libpipeline/io/scalars.hpp"
+#include "libpipeline/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 
 namespace stagewise::cli {
@@ -208,6 +209,15 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                                        "Actors (the default), or stage after stage on one thread")
       ->check(CLI::IsMember({"dataflow", "linear"}).description(""))
       ->type_name("dataflow|linear");
+  const auto set_precision = [&options](const std::string& word) {
+    options.precision = parsed("--precision", word, [](const std::string& text) {
+      return static_cast<Precision>(io::parse_choice(text, precision_names()));
+    });
+  };
+  sub.add_option_function<std::string>("--precision", set_precision,
+                                       "What the factors of products may be rounded to (f32)")
+      ->type_name("f32|bf16");
+  sub.add_flag("--low-memory", options.low_memory, "Give up some speed for smaller weights");
   add_cluster_options(sub, options);
   sub.option_defaults()->group("Options");
   return sub;

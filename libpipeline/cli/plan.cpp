@@ -99,12 +99,12 @@ class Planner {
   }
 
   SavedPlan measure_and_choose() {
-    const int threads = pipeline_->options().threads;
+    const Options options = pipeline_->options();
     const Target target = target_of(command_, backends_, *pipeline_);
     const std::vector<Tensors> requests = sample_requests(*pipeline_, command_, jobs_, reader_);
     pipeline_.reset();  // So that the weights are in memory only once.
     const Measurements measured =
-        measure(command_.model, cutting_, backends_, threads, requests, command_.seconds);
+        measure(command_.model, cutting_, backends_, options, requests, command_.seconds);
     SavedPlan chosen = measured_plan(command_.model, cutting_, backends_, measured, target);
     cutting_ = chosen.cutting();
     pipeline_ = open();

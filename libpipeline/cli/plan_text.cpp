@@ -33,6 +33,12 @@ Json to_json(const PlanInfo& plan) {
   for (const auto& [name, port] : plan.outputs) {
     json["outputs"][name] = to_json(port);
   }
+  json["shared"] = Json::array();
+  for (const SharedPort& shared : plan.shared) {
+    Json& entry = json["shared"].emplace_back(to_json(shared.port));
+    entry["inputs"] = shared.inputs;
+    entry["output"] = shared.output ? Json(*shared.output) : Json();
+  }
   json["parameters"] = Json::object();
   for (const auto& [name, group] : plan.parameters) {
     Json& entry = json["parameters"][name] = {{"stages", group.stages}, {"weights", Json::array()}};
@@ -51,6 +57,15 @@ void print_ports(std::string_view role, const TensorInfo& info, std::string_view
   }
   fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
              list.empty() ? "unused" : list);
+}
+
+void print_shared(const PlanInfo& plan, std::size_t stage) {
+  for (const auto& [port, inputs, output] : plan.shared) {
+    if (port.stage == stage) {
+      fmt::print("  {} lies in the caller's {}\n", quote(plan.stages[stage].outputs[port.port]),
+                 output ? "buffer for " + quote(*output) : "input " + quote_all(inputs));
+    }
+  }
 }
 
 void print_prediction(const SavedPlan::Stage& stage) {
@@ -152,6 +167,7 @@ void print_plan(const Pipeline& pipeline, const SavedPlan* saved) {
       fmt::print("  runs on {}\n", quote_all(names));
     }
     fmt::print("  reads {}\n  gives {}\n", quote_all(stage.inputs), quote_all(stage.outputs));
+    print_shared(plan, index);
   }
   for (const TensorInfo& output : pipeline.outputs()) {
     print_ports("output", output, "<-", {plan.outputs.at(output.name)});

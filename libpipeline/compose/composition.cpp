@@ -18,11 +18,11 @@ bool same_wiring(const Plan& one, const Plan& other) {
 
 }  // namespace
 
-Composition::Composition(const Blueprint& blueprint, Purpose purpose)
+Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning)
     : outline_(blueprint.outline()) {
   outline_.values.clear();
   const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
-  Lowered lowered = lower(flat, purpose);
+  Lowered lowered = lower(flat, purpose, tuning);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
     const Member& member =

@@ -9,7 +9,7 @@ namespace stagewise {
 /// Modules that run as one plan.
 class Composition : public Workload {
  public:
-  Composition(const Blueprint& blueprint, Purpose purpose);
+  Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning = {});
 
   void set_params(const std::string& group, const Tensors& weights,
                   const Prepare& prepare) override;

@@ -39,6 +39,7 @@ struct Demand {
   /// Replacements for some of its `weights()`.
   Tensors weights;
   Purpose purpose = Purpose::Here;
+  Tuning tuning;
 };
 
 /// What is behind a `Module`. It is immutable.

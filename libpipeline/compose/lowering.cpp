@@ -157,7 +157,7 @@ CompiledPlan Member::compile() const {
   return compiled;
 }
 
-Lowered lower(Netlist netlist, Purpose purpose) {
+Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning) {
   for (const Netlist::Loop& loop : netlist.loops) {
     netlist.signature.inputs.push_back(loop.port);
     netlist.signature.outputs.push_back(loop.port);
@@ -166,7 +166,7 @@ Lowered lower(Netlist netlist, Purpose purpose) {
   separate_outputs(netlist);
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
-    Member member{instance, {.purpose = purpose}};
+    Member member{instance, {.purpose = purpose, .tuning = tuning}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }

@@ -24,6 +24,6 @@ struct Lowered {
   Table<ModuleIndex, Member> members;
 };
 
-Lowered lower(Netlist netlist, Purpose purpose);
+Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning);
 
 }  // namespace stagewise

@@ -13,14 +13,20 @@ class MemberProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
+    return run_into(inputs, {}, context);
+  }
+
+  std::vector<Value> run_into(const std::vector<Value>& inputs,
+                              std::span<const Tensor> destinations,
+                              const RunContext& context) const override {
     const auto check_and_run = [&] {
       for (const auto& [port, info] : membership_.expected) {
         require_fit(std::get<Tensor>(inputs.at(port)), info, "input");
       }
       const auto own = static_cast<std::ptrdiff_t>(membership_.own_inputs);
       return own >= std::ssize(inputs)
-                 ? inner_->run(inputs, context)
-                 : inner_->run({inputs.begin(), inputs.begin() + own}, context);
+                 ? inner_->run_into(inputs, destinations, context)
+                 : inner_->run_into({inputs.begin(), inputs.begin() + own}, destinations, context);
     };
     return with_context([&] { return fmt::format("module {}: ", quote(membership_.module)); },
                         check_and_run);

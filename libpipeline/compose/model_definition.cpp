@@ -85,7 +85,7 @@ class ModelDefinition : public Definition {
     for (const SubgraphIndex stage : partition.graphs.indices()) {
       partition.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs[stage]);
     }
-    return stagewise::compile(std::move(partition), backends);
+    return stagewise::compile(std::move(partition), backends, demand.tuning);
   }
 
  private:

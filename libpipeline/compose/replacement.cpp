@@ -194,8 +194,8 @@ class StandInBackend : public Backend {
     return unfused_groups(graph);
   }
 
-  std::shared_ptr<const Program> compile(Graph graph,
-                                         const std::vector<PortUse>& outputs) const override {
+  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
+                                         const Tuning& /*tuning*/) const override {
     const Definition& function = *stand_in_of(graph, stand_ins_);
     return make_stand_in_program(std::move(graph), function, outputs);
   }

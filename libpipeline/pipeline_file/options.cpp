@@ -5,6 +5,7 @@
 
 #include "graph/limits.hpp"
 #include "libpipeline/io/scalars.hpp"
+#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {
@@ -229,7 +230,7 @@ void write_options(Entry& module, const ModelOptions& options) {
 }
 
 Options read_pipeline_options(const Entry& entry) {
-  entry.allow({"threads", "in_flight", "in_flight_bytes"});
+  entry.allow({"threads", "in_flight", "in_flight_bytes", "precision", "low_memory"});
   Options options;
   read_count(entry, "threads", options.threads, limits::threads);
   read_count(entry, "in_flight", options.in_flight);
@@ -237,6 +238,10 @@ Options read_pipeline_options(const Entry& entry) {
     const std::string& text = bytes->text();
     options.in_flight_bytes = bytes->blame([&] { return io::parse_bytes(text); });
   }
+  if (const Entry* const precision = entry.find("precision")) {
+    options.precision = static_cast<Precision>(precision->choice(precision_names()));
+  }
+  options.low_memory = entry.find("low_memory") != nullptr && entry.at("low_memory").flag();
   return options;
 }
 
@@ -244,6 +249,12 @@ void write_options(Entry& entry, const Options& options) {
   write_count(entry, "threads", options.threads);
   write_count(entry, "in_flight", options.in_flight);
   write_count(entry, "in_flight_bytes", options.in_flight_bytes);
+  if (options.precision) {
+    entry.set("precision", Entry::of(precision_names()[static_cast<int>(*options.precision)]));
+  }
+  if (options.low_memory) {
+    entry.set("low_memory", Entry::of("true"));
+  }
 }
 
 }  // namespace stagewise

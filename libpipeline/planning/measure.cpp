@@ -81,13 +81,15 @@ double serial_share_of(double on_one, double on_all, int threads) {
 }  // namespace
 
 Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
-                     const Backends& backends, int threads, const std::vector<Tensors>& requests,
-                     double seconds) {
+                     const Backends& backends, const Options& options,
+                     const std::vector<Tensors>& requests, double seconds) {
   Cutting whole = cutting;
   whole.cuts = {.cuts = cutting.cuts.cuts};
+  const Options here{
+      .threads = options.threads, .precision = options.precision, .low_memory = options.low_memory};
   Measurements measured;
   for (const auto& backend : backends) {
-    Pipeline pipeline = load_model(model, {backend, backends.back()}, {.threads = threads}, whole);
+    Pipeline pipeline = load_model(model, {backend, backends.back()}, here, whole);
     const std::size_t full = pipeline.options().in_flight;
     profile(pipeline, requests, full, seconds / 8);
     const Report report = profile(pipeline, requests, full, seconds * 3 / 4);
@@ -95,7 +97,8 @@ Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
     add_sizes(report, measured.bytes);
     if (backend == backends.back()) {
       const double lone = sum_of(times_in(profile(pipeline, requests, 1, seconds / 8)));
-      measured.serial_share = serial_share_of(sum_of(measured.seconds.back()), lone, threads);
+      measured.serial_share =
+          serial_share_of(sum_of(measured.seconds.back()), lone, options.threads);
     }
   }
   return measured;

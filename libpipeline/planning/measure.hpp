@@ -20,7 +20,7 @@ struct Measurements {
 /// Streams the requests through the model for about `seconds` on each backend, where the last also
 /// runs what the others decline.
 Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
-                     const Backends& backends, int threads, const std::vector<Tensors>& requests,
-                     double seconds);
+                     const Backends& backends, const Options& options,
+                     const std::vector<Tensors>& requests, double seconds);
 
 }  // namespace stagewise

@@ -37,7 +37,7 @@ double measure_gflops() {
                           .outputs = {"c"}})
                     .graph;
   simplify(graph);
-  const auto program = make_cpu_backend()->compile(std::move(graph), {PortUse::Internal});
+  const auto program = make_cpu_backend()->compile(std::move(graph), {PortUse::Internal}, {});
   // The best of many short runs is one that nothing else has interrupted.
   std::chrono::duration<double> best = std::chrono::hours(1);
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);

@@ -19,6 +19,7 @@ struct ForBackend {
   std::string backend;
   Graph graph;
   std::vector<PortUse> outputs;
+  Tuning tuning;
 };
 struct ForStandIn {
   FunctionName function;
@@ -79,29 +80,29 @@ std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
   }
   parcel.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);
-  return std::visit(cluster::Overloaded{
-                        [&](ForBackend& model) {
-                          const auto backend =
-                              std::ranges::find(backends, model.backend, &Backend::name);
-                          if (backend == backends.end()) {
-                            fail("the backend {} is not available", quote(model.backend));
-                          }
-                          return (*backend)->compile(std::move(model.graph), model.outputs);
-                        },
-                        [&](ForStandIn& node) {
-                          return make_stand_in_program(
-                              std::move(node.graph), *libraries->make(node.function), node.outputs);
-                        },
-                        [&](ForFunction& call) {
-                          return libraries->make(call.function)
-                              ->compile({call.outputs, call.inputs})
-                              .programs[only];
-                        },
-                        [&](ForGather& gather) {
-                          return define_gather(gather.ports)->compile({}).programs[only];
-                        },
-                        [](ForMember&) { return std::shared_ptr<const Program>(); }},
-                    shipment);
+  return std::visit(
+      cluster::Overloaded{
+          [&](ForBackend& model) {
+            const auto backend = std::ranges::find(backends, model.backend, &Backend::name);
+            if (backend == backends.end()) {
+              fail("the backend {} is not available", quote(model.backend));
+            }
+            return (*backend)->compile(std::move(model.graph), model.outputs, model.tuning);
+          },
+          [&](ForStandIn& node) {
+            return make_stand_in_program(std::move(node.graph), *libraries->make(node.function),
+                                         node.outputs);
+          },
+          [&](ForFunction& call) {
+            return libraries->make(call.function)
+                ->compile({call.outputs, call.inputs})
+                .programs[only];
+          },
+          [&](ForGather& gather) {
+            return define_gather(gather.ports)->compile({}).programs[only];
+          },
+          [](ForMember&) { return std::shared_ptr<const Program>(); }},
+      shipment);
 }
 
 class PortableBackend : public Backend {
@@ -122,19 +123,19 @@ class PortableBackend : public Backend {
     return inner_->fusion_groups(graph, typical);
   }
 
-  std::shared_ptr<const Program> compile(Graph graph,
-                                         const std::vector<PortUse>& outputs) const override {
+  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
+                                         const Tuning& tuning) const override {
     cluster::Needs needs = needs_of(graph);
     const Definition* const stand_in =
         stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
     if (stand_in == nullptr) {
-      Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs}), needs);
+      Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
       const auto make = [parcel = cargo.parcel, inner = inner_] {
         return build(parcel, {inner}, nullptr);
       };
       return std::make_shared<PortableProgram>(std::move(cargo), make);
     }
-    std::shared_ptr<const Program> program = inner_->compile(graph, outputs);
+    std::shared_ptr<const Program> program = inner_->compile(graph, outputs, tuning);
     const std::optional<FunctionName> function = stand_in->name();
     if (!function) {
       return program;

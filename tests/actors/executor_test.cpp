@@ -36,8 +36,8 @@ class HookedBackend : public Backend {
     return groups;
   }
 
-  std::shared_ptr<const Program> compile(Graph graph,
-                                         const std::vector<PortUse>& /*outputs*/) const override {
+  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& /*outputs*/,
+                                         const Tuning& /*tuning*/) const override {
     return std::make_shared<Hooked>(graph.operations[OperationIndex(0)].name, hook_);
   }
 

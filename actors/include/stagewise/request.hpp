@@ -30,6 +30,10 @@ enum class Order : std::uint8_t { Submission, Completion };
 struct RequestOptions {
   /// The outputs to compute; if empty, all. Stages that none of them needs do not run.
   std::vector<std::string> outputs = {};
+  /// Buffers for some outputs, which then are these tensors. Each must have its output's type and
+  /// shape and overlap no input. Leave them alone until the request has ended; after an error their
+  /// elements are unspecified.
+  Tensors into = {};
   /// Then the request ends as `TimedOut`, even while a stage is busy with it.
   std::optional<std::chrono::steady_clock::time_point> deadline = {};
   /// A stop on its source ends the request as `Cancelled`, likewise. One source may serve many.

@@ -13,12 +13,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 std::vector<Tensor> run_body(const Program& body, std::vector<Tensor> tensors,
-                             const RunContext& context) {
+                             std::span<const Tensor> destinations, const RunContext& context) {
   if (context.is_stopped()) {
     fail("the run was stopped");
   }
-  const std::vector<Value> outputs = body.run(
-      {std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())}, context);
+  const std::vector<Value> outputs = body.run_into(
+      {std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())},
+      destinations, context);
   tensors.clear();
   for (const Value& output : outputs) {
     tensors.push_back(to_row_major(std::get<Tensor>(output)));
@@ -61,6 +62,12 @@ class BreakProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
+    return run_into(inputs, {}, context);
+  }
+
+  std::vector<Value> run_into(const std::vector<Value>& inputs,
+                              std::span<const Tensor> destinations,
+                              const RunContext& context) const override {
     NodeLog* const log = context.log();
     const auto now = [log] { return log != nullptr ? Clock::now() : Clock::time_point(); };
     Clock::time_point start = now();
@@ -73,7 +80,8 @@ class BreakProgram : public Program {
     }
     evaluate_outputs(operation_, facts, [&](std::string_view body, std::vector<Tensor> tensors) {
       const Clock::time_point entered = now();
-      tensors = run_body(*bodies_.find(body)->second, std::move(tensors), context);
+      tensors = run_body(*bodies_.find(body)->second, std::move(tensors), for_branch(destinations),
+                         context);
       start += now() - entered;  // The body's nodes have that time.
       return tensors;
     });
@@ -106,6 +114,18 @@ class BreakProgram : public Program {
   }
 
  private:
+  /// A branch's outputs are the operation's, but those of a loop's body are read by its next trip.
+  std::vector<Tensor> for_branch(std::span<const Tensor> destinations) const {
+    std::vector<Tensor> own;
+    if (operation_.is("If") && !destinations.empty()) {
+      for (const OperandIndex output : operation_.outputs) {
+        const std::size_t port = std::ranges::find(graph_.outputs, output) - graph_.outputs.begin();
+        own.push_back(port < destinations.size() ? destinations[port] : Tensor());
+      }
+    }
+    return own;
+  }
+
   void record(NodeLog& log, std::chrono::nanoseconds time, const Facts& facts) const {
     const auto work = std::make_shared<std::vector<NodeWork>>(1);
     for (const OperandIndex output : operation_.outputs) {

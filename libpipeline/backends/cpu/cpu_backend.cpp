@@ -85,9 +85,9 @@ class CpuBackend : public Backend {
     return groups;
   }
 
-  std::shared_ptr<const Program> compile(Graph graph,
-                                         const std::vector<PortUse>& outputs) const override {
-    Compilation compilation{workspaces_};
+  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
+                                         const Tuning& tuning) const override {
+    Compilation compilation{workspaces_, tuning};
     return compile_graph(std::move(graph), outputs, compilation);
   }
 

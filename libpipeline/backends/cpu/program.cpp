@@ -69,6 +69,12 @@ class CpuProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& values,
                          const RunContext& context) const override {
+    return run_into(values, {}, context);
+  }
+
+  std::vector<Value> run_into(const std::vector<Value>& values,
+                              std::span<const Tensor> destinations,
+                              const RunContext& context) const override {
     std::vector<Tensor> inputs;
     inputs.reserve(values.size());
     for (const Value& value : values) {
@@ -77,10 +83,10 @@ class CpuProgram : public Program {
     NodeLog* const log = context.log();
     const std::shared_ptr<const Schedule> schedule = schedule_for(inputs, log != nullptr);
     if (log == nullptr) {
-      return schedule->run(inputs, *workspaces_, context);
+      return schedule->run(inputs, destinations, *workspaces_, context);
     }
     std::vector<std::chrono::nanoseconds> times(kernels_.size());
-    std::vector<Value> outputs = schedule->run(inputs, *workspaces_, context, times);
+    std::vector<Value> outputs = schedule->run(inputs, destinations, *workspaces_, context, times);
     log->record(first_node_, times, schedule->work,
                 static_cast<std::int64_t>(schedule->workspace_bytes));
     return outputs;

@@ -8,6 +8,7 @@ namespace stagewise::cpu {
 /// What the programs of one subgraph share while they are compiled.
 struct Compilation {
   std::shared_ptr<Workspaces> workspaces;
+  Tuning tuning;
   /// How many nodes they have so far, as `Program::describe` lists them.
   std::size_t nodes = 0;
 };

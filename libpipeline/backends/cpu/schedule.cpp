@@ -1,19 +1,53 @@
 #include "libpipeline/backends/cpu/schedule.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
 
 namespace stagewise::cpu {
+namespace {
 
-std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
+bool can_take(const Tensor& destination, const Schedule::Output& output,
+              const std::vector<Tensor>& inputs) {
+  if (destination.type() != output.type || output.layout != Layout::RowMajor ||
+      destination.size() != element_count(output.shape)) {
+    return false;
+  }
+  const bool is_there =
+      output.input && inputs[*output.input].bytes().data() == destination.bytes().data();
+  return is_there || std::ranges::none_of(inputs, [&](const Tensor& input) {
+           return share_memory(input, destination);
+         });
+}
+
+std::vector<Tensor> place_outputs(const Schedule& schedule, const std::vector<Tensor>& inputs,
+                                  std::span<const Tensor> destinations) {
+  std::vector<Tensor> results(schedule.outputs.size());
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    if (const Schedule::Output& output = schedule.outputs[port]; !output.shared) {
+      results[port] = port < destinations.size() && can_take(destinations[port], output, inputs)
+                          ? reshaped(destinations[port], output.shape)
+                          : allocate_tensor(output.type, output.shape, output.layout);
+    }
+  }
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    if (const Schedule::Output& output = schedule.outputs[port]; output.shared) {
+      const Schedule::Buffer& buffer = schedule.buffers[output.shared];
+      const auto& owners = buffer.home == Schedule::Buffer::Home::Input ? inputs : results;
+      results[port] = viewed_as(owners[buffer.place], output.shape, output.layout);
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
+std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs,
+                                 std::span<const Tensor> destinations, Workspaces& workspaces,
                                  const RunContext& context,
                                  std::span<std::chrono::nanoseconds> times) const {
-  std::vector<Tensor> results;
-  results.reserve(outputs.size());
-  for (const Output& output : outputs) {
-    results.push_back(allocate_tensor(output.type, output.shape, output.layout));
-  }
-
+  std::vector<Tensor> results = place_outputs(*this, inputs, destinations);
   const Workspaces::Lease workspace(workspaces, workspace_bytes);
   Frame frame{Table<Slot, std::byte*>(buffers.size()), context};
   for (const Slot slot : buffers.indices()) {

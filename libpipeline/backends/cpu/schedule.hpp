@@ -41,6 +41,10 @@ struct Schedule {
     ElementType type;
     Shape shape;
     Layout layout;
+    /// The input that it has the same bytes as, if any.
+    std::optional<std::size_t> input;
+    /// The input or the other output whose memory it is; absent if it has its own.
+    Slot shared;
   };
 
   struct OwnedStep {
@@ -49,9 +53,10 @@ struct Schedule {
     std::size_t kernel;
   };
 
-  /// With `times`, it adds each step's to its kernel's, or drops it if there is no such entry.
-  std::vector<Value> run(const std::vector<Tensor>& inputs, Workspaces& workspaces,
-                         const RunContext& context,
+  /// With `times`, it adds each step's to its kernel's, or drops it if there is no such entry. The
+  /// destinations are those of `Program::run_into`.
+  std::vector<Value> run(const std::vector<Tensor>& inputs, std::span<const Tensor> destinations,
+                         Workspaces& workspaces, const RunContext& context,
                          std::span<std::chrono::nanoseconds> times = {}) const;
 
   Table<Slot, Buffer> buffers;

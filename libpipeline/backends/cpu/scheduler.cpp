@@ -7,7 +7,8 @@ using Home = Schedule::Buffer::Home;
 Scheduler::Scheduler(const Graph& graph, Facts facts, const std::vector<Layout>& input_layouts)
     : graph_(graph), facts_(std::move(facts)), places_(facts_.size()) {
   for (std::size_t port = 0; port < graph.inputs.size(); ++port) {
-    places_[graph.inputs[port]] = {input_layouts[port], add_buffer({Home::Input, port}, 0)};
+    places_[graph.inputs[port]] = {input_layouts[port],
+                                   add_buffer({Home::Input, port}, bytes_of(graph.inputs[port]))};
   }
 }
 
@@ -65,7 +66,7 @@ void Scheduler::defer(OperandIndex operand, const View& elements) {
 }
 
 Slot Scheduler::write(OperandIndex operand, Layout layout) {
-  const Slot slot = add_buffer({}, checked_byte_count(facts_[operand].type, shape(operand)));
+  const Slot slot = add_buffer({}, bytes_of(operand));
   alias(operand, layout, slot);
   return slot;
 }
@@ -95,29 +96,57 @@ Slot Scheduler::touch(Slot slot) {
 Slot Scheduler::copy_of(OperandIndex operand, Layout layout, std::size_t kernel) {
   const ElementType type = facts_[operand].type;
   const View source = elements(operand);
-  const Slot slot = add_buffer({}, checked_byte_count(type, shape(operand)));
+  const Slot slot = add_buffer({}, bytes_of(operand));
   const View target{slot, strides_of(layout, shape(operand))};
   schedule_.steps.push_back({copy_step(shape(operand), type, target, source), kernel});
   return slot;
 }
 
+std::size_t Scheduler::bytes_of(OperandIndex operand) const {
+  return checked_byte_count(facts_[operand].type, shape(operand));
+}
+
+Schedule::Output Scheduler::add_output(std::size_t port, PortUse use) {
+  const OperandIndex operand = graph_.outputs[port];
+  Schedule::Output output{facts_[operand].type, shape(operand),
+                          use == PortUse::Result ? Layout::RowMajor : layout(operand)};
+  const std::size_t first_step = schedule_.steps.size();
+  Slot slot = read(operand, output.layout);
+  const Home home = schedule_.buffers[slot].home;
+  const bool is_whole = lifetimes_[slot].bytes == bytes_of(operand) && home != Home::Constant;
+  if (is_whole && home != Home::Workspace && use == PortUse::Internal) {
+    output.shared = slot;
+  } else if (is_whole && home == Home::Input) {
+    output.input = schedule_.buffers[slot].place;
+    const Slot source = std::exchange(slot, add_buffer({}, bytes_of(operand)));
+    add([source, slot,
+         copy = copy_step(Shape{element_count(output.shape)}, output.type, {slot, {1}},
+                          {source, {1}})](const Frame& frame) {
+      if (frame.bytes(slot) != frame.bytes(source)) {
+        copy(frame);
+      }
+    });
+  } else if (!is_whole || home != Home::Workspace) {
+    slot = copy_of(operand, output.layout, kernel_);
+  }
+  for (std::size_t step = first_step; step < schedule_.steps.size(); ++step) {
+    schedule_.steps[step].kernel = places_[operand].maker;
+  }
+  if (!output.shared) {
+    schedule_.buffers[slot] = {Home::Output, port};  // So its producer writes straight into it.
+  }
+  return output;
+}
+
 Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
-  for (std::size_t port = 0; port < uses.size(); ++port) {
-    const OperandIndex operand = graph_.outputs[port];
-    const Layout wanted = uses[port] == PortUse::Result ? Layout::RowMajor : layout(operand);
-    // The producer writes straight into the output, unless that memory is already someone else's,
-    // or the output is only the start of it.
-    const std::size_t first_step = schedule_.steps.size();
-    Slot slot = read(operand, wanted);
-    const std::size_t bytes = checked_byte_count(facts_[operand].type, shape(operand));
-    if (schedule_.buffers[slot].home != Home::Workspace || lifetimes_[slot].bytes != bytes) {
-      slot = copy_of(operand, wanted, kernel_);
+  // Results first, since others may share their memory but they may share nobody's.
+  schedule_.outputs.resize(uses.size());
+  for (const PortUse use : {PortUse::Result, PortUse::Internal}) {
+    for (std::size_t port = 0; port < uses.size(); ++port) {
+      if (uses[port] == use) {
+        schedule_.outputs[port] = add_output(port, use);
+      }
     }
-    for (std::size_t step = first_step; step < schedule_.steps.size(); ++step) {
-      schedule_.steps[step].kernel = places_[operand].maker;
-    }
-    schedule_.buffers[slot] = {Home::Output, port};
-    schedule_.outputs.push_back({facts_[operand].type, shape(operand), wanted});
   }
 
   std::vector<Slot> pooled;

@@ -64,6 +64,8 @@ class Scheduler {
   };
 
   Slot add_buffer(Schedule::Buffer buffer, std::size_t bytes);
+  std::size_t bytes_of(OperandIndex operand) const;
+  Schedule::Output add_output(std::size_t port, PortUse use);
   Slot touch(Slot slot);
   Slot copy_of(OperandIndex operand, Layout layout, std::size_t kernel);
 

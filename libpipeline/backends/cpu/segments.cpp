@@ -26,6 +26,13 @@ std::vector<std::vector<OperationIndex>> split_at_breaks(const Graph& graph) {
   return parts;
 }
 
+/// One that is in its destination already is the caller's own.
+Tensor own_copy(const Tensor& value, const Tensor& destination) {
+  Tensor ordered = to_row_major(value);
+  const bool is_there = value.size() > 0 && ordered.bytes().data() == destination.bytes().data();
+  return is_there ? ordered : ordered.clone();
+}
+
 /// Runs programs in turn, and holds each value between them for as long as it is needed.
 class SegmentedProgram : public Program {
  public:
@@ -68,6 +75,12 @@ class SegmentedProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
+    return run_into(inputs, {}, context);
+  }
+
+  std::vector<Value> run_into(const std::vector<Value>& inputs,
+                              std::span<const Tensor> destinations,
+                              const RunContext& context) const override {
     Table<OperandIndex, Tensor> values(operands_);
     for (std::size_t port = 0; port < inputs.size(); ++port) {
       values[inputs_[port]] = std::get<Tensor>(inputs[port]);
@@ -77,7 +90,8 @@ class SegmentedProgram : public Program {
       for (const OperandIndex input : segment.inputs) {
         arguments.emplace_back(values[input]);
       }
-      std::vector<Value> made = segment.program->run(arguments, context);
+      std::vector<Value> made =
+          segment.program->run_into(arguments, destinations_of(segment, destinations), context);
       arguments.clear();
       for (std::size_t port = 0; port < made.size(); ++port) {
         values[segment.outputs[port]] = std::get<Tensor>(std::move(made[port]));
@@ -88,7 +102,9 @@ class SegmentedProgram : public Program {
     }
     for (const Output& output : outputs_) {
       const Tensor& value = output.constant ? output.constant : values[output.operand];
-      arguments.emplace_back(output.needs_copy ? to_row_major(value).clone() : value);
+      const std::size_t port = arguments.size();
+      const Tensor destination = port < destinations.size() ? destinations[port] : Tensor();
+      arguments.emplace_back(output.needs_copy ? own_copy(value, destination) : value);
     }
     return arguments;
   }
@@ -118,6 +134,16 @@ class SegmentedProgram : public Program {
     Tensor constant;
     bool needs_copy;
   };
+
+  std::vector<Tensor> destinations_of(const Segment& segment, std::span<const Tensor> all) const {
+    std::vector<Tensor> own(all.empty() ? 0 : segment.outputs.size());
+    for (std::size_t port = 0; port < own.size(); ++port) {
+      const std::size_t outer =
+          std::ranges::find(outputs_, segment.outputs[port], &Output::operand) - outputs_.begin();
+      own[port] = outer < all.size() ? all[outer] : Tensor();
+    }
+    return own;
+  }
 
   static Table<OperandIndex, bool> results_of(const Graph& graph,
                                               const std::vector<PortUse>& uses) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/strided.hpp"
+#include "graph/tensor.hpp"
 
 namespace stagewise {
 namespace {
@@ -21,20 +22,13 @@ class CallScope {
   const RunContext* outer_;
 };
 
-bool share_memory(const Tensor& one, const Tensor& other) {
-  const std::less<> before;
-  return before(one.bytes().data(), other.bytes().data() + other.bytes().size()) &&
-         before(other.bytes().data(), one.bytes().data() + one.bytes().size());
-}
-
 /// Functions often pass an input on, or return one tensor twice.
 bool is_shared(const Tensor& output, const Tensors& arguments, const Tensors& returned) {
   const auto overlaps = [&](const auto& entry) {
     return &entry.second != &output && share_memory(entry.second, output);
   };
-  const auto holds_items = [](const auto& entry) { return entry.second.items() != nullptr; };
-  return output.items() != nullptr || std::ranges::any_of(arguments, holds_items) ||
-         std::ranges::any_of(arguments, overlaps) || std::ranges::any_of(returned, overlaps);
+  return output.items() != nullptr || std::ranges::any_of(arguments, overlaps) ||
+         std::ranges::any_of(returned, overlaps);
 }
 
 Tensors arguments_of(const std::vector<std::string>& names, const std::vector<Value>& inputs) {

@@ -40,8 +40,8 @@ class PlainBackend : public Backend {
                                                : std::nullopt;
   }
 
-  std::shared_ptr<const Program> compile(Graph graph,
-                                         const std::vector<PortUse>& /*outputs*/) const override {
+  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& /*outputs*/,
+                                         const Tuning& /*tuning*/) const override {
     return std::make_shared<PlainProgram>(std::move(graph));
   }
 

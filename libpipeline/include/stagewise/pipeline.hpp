@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <stagewise/plan_info.hpp>
+#include <stagewise/precision.hpp>
 #include <stagewise/report.hpp>
 #include <stagewise/streams.hpp>
 
@@ -56,6 +57,10 @@ struct Options {
   /// default 1 GiB. A larger request runs alone.
   std::int64_t in_flight_bytes = 0;
   ExecutorKind executor = ExecutorKind::Dataflow;
+  /// By default a pipeline file's, or else float32.
+  std::optional<Precision> precision = {};
+  /// Gives up the faster convolutions whose weights take several times the memory.
+  bool low_memory = false;
   /// HOST:PORT of each `stagewise worker` that is to run the stages.
   std::vector<std::string> workers = {};
   /// A folder from `stagewise keys`. Workers at any but loopback addresses need one.
@@ -87,7 +92,7 @@ class Pipeline {
   /// future, and no other is affected. This call throws only for one that it does not take.
   ///
   /// Inputs are not copied, so leave their elements alone until the future is ready. Outputs share
-  /// memory with nothing, and one that was skipped is absent.
+  /// memory with nothing but the buffers of `RequestOptions::into`, and a skipped one is absent.
   std::future<Tensors> submit(Tensors inputs, const RequestOptions& options = {});
 
   /// Likewise, but `callback` gets the result. A pipeline's callbacks run one at a time, on a

@@ -41,6 +41,15 @@ struct StageInfo {
   double estimated_share = 0;
 };
 
+/// An output of a stage that lies in the caller's memory, as then do the inputs that it feeds.
+struct SharedPort {
+  StagePort port;
+  /// The global inputs that it is a view of, or may be where control flow decides.
+  std::vector<std::string> inputs;
+  /// The global output in whose buffer it is made, if `RequestOptions::into` has one.
+  std::optional<std::string> output;
+};
+
 /// Weights that `Pipeline::set_params` can replace.
 struct ParameterGroup {
   std::vector<TensorInfo> weights;
@@ -74,6 +83,7 @@ struct PlanInfo {
   std::map<std::string, std::vector<StagePort>> inputs;
   /// Where each global output comes from.
   std::map<std::string, StagePort> outputs;
+  std::vector<SharedPort> shared;
   std::map<std::string, ParameterGroup> parameters;
 };
 

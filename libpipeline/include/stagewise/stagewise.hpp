@@ -5,5 +5,6 @@
 #include <stagewise/library.hpp>
 #include <stagewise/pipeline.hpp>
 #include <stagewise/plan_info.hpp>
+#include <stagewise/precision.hpp>
 #include <stagewise/report.hpp>
 #include <stagewise/tensor.hpp>

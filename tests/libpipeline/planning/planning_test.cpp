@@ -127,8 +127,8 @@ TEST_CASE("measuring gives a loop the time of its body, and tensors their real s
   const Folder folder;
   const auto file = growing_loop().save(folder / "model.onnx");
   const Backends backends{make_cpu_backend()};
-  const Measurements measured =
-      measure(file, {}, backends, 2, {{{"x", floats({1, 2})}, {"n", count(4)}}}, 0.001);
+  const Measurements measured = measure(file, {}, backends, {.threads = 2},
+                                        {{{"x", floats({1, 2})}, {"n", count(4)}}}, 0.001);
   CHECK_EQ(measured.seconds.at(0).size(), 4);
   CHECK_GT(measured.seconds[0].at("all"), 0);
   CHECK_EQ(measured.bytes.at("x"), 8);

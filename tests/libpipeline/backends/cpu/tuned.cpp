@@ -28,7 +28,7 @@ Tensor in_layout(const Tensor& tensor, Layout layout) {
 void check_program(const Sketch& model, const Tensors& expected, Tolerance tolerance) {
   const Graph graph = model.simplified();
   const auto program =
-      make_cpu_backend()->compile(graph, std::vector(graph.outputs.size(), PortUse::Result));
+      make_cpu_backend()->compile(graph, std::vector(graph.outputs.size(), PortUse::Result), {});
   for (const Layout layout : {Layout::RowMajor, Layout::ChannelsLast}) {
     std::vector<Value> inputs;
     for (const std::string& name : graph.names_of(graph.inputs)) {
