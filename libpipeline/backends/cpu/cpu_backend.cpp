@@ -4,6 +4,7 @@
 #include "graph/plan/typical_shapes.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/segments.hpp"
+#include "libpipeline/backends/cpu/simd/processor.hpp"
 
 namespace stagewise {
 namespace cpu {
@@ -99,6 +100,7 @@ class CpuBackend : public Backend {
 }  // namespace cpu
 
 std::shared_ptr<const Backend> make_cpu_backend() {
+  cpu::limit_instruction_sets();
   return std::make_shared<cpu::CpuBackend>();
 }
 

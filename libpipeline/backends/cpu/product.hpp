@@ -3,30 +3,23 @@
 #include <functional>
 
 #include "graph/backend.hpp"
-#include "graph/shape.hpp"
-#include "libpipeline/backends/cpu/simd/tile.hpp"
+#include "libpipeline/backends/cpu/panels.hpp"
 
 /// Matrix products over a packed right factor, which dense convolutions are too.
 namespace stagewise::cpu {
 
-/// How a [depth, columns] matrix lies in the panels that the tile routine reads.
-struct Panels {
-  std::int64_t depth;
-  std::int64_t columns;
-  TileRoutines routines = tile_routines();
+struct Range {
+  std::int64_t size() const { return last - first; }
 
-  std::int64_t padded_columns() const { return round_up(columns, routines.lanes); }
-  std::int64_t floats() const { return depth * padded_columns(); }
-
-  /// Packs `source[k * depth_stride + column * column_stride]`, times `scales[column]` if given.
-  void pack(const float* source, std::int64_t depth_stride, std::int64_t column_stride,
-            const double* scales, float* target) const;
-  /// Writes `padded_columns()` floats.
-  void pack_bias(const double* bias, float* target) const;
+  std::int64_t first;
+  std::int64_t last;
 };
 
 /// The shape of `activation(left x right + bias + residual)`.
 struct Product {
+  /// Sees each piece of the output once it is whole, while it is still in the cache.
+  using Finish = std::function<void(Range rows, Range columns)>;
+
   /// The memory of one product.
   struct Operands {
     const float* left;
@@ -36,21 +29,31 @@ struct Product {
     /// Null, or laid out like the output.
     const float* residual;
     float* output;
+    const Finish* finish = nullptr;
   };
 
   Panels panels;
-  /// Where each row of the left factor starts, and its equal runs of floats from there.
+  /// Where each row of the left factor starts, and its equal runs from there, in its elements.
   std::vector<std::int64_t> row_starts;
   std::vector<std::int64_t> segments;
   std::int64_t output_stride;
   Activation activation;
   PointwiseRoutines pointwise = pointwise_routines();
 
+  /// Turns those places into words. Needed once, unless the left factor is float32.
+  void count_in_words();
+
+  /// In the units of `parallel_for`.
+  std::int64_t work(std::int64_t rows) const;
+
   void run(const Operands& operands, const RunContext& context) const;
 
   /// Runs `count` products of this shape.
   void run_batch(std::int64_t count, const std::function<Operands(std::int64_t)>& operands,
                  const RunContext& context) const;
+
+  /// Only some rows, on this thread. The output and the residual start with the first of them.
+  void run_rows(const Operands& operands, Range rows) const;
 };
 
 }  // namespace stagewise::cpu

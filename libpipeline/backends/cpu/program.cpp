@@ -14,7 +14,7 @@ constexpr std::size_t cached_schedules = 64;
 
 /// Of the kernel that has just been scheduled.
 NodeWork work_of(const Scheduler& scheduler, const std::vector<OperationIndex>& group) {
-  NodeWork work{scheduler.is_plain() ? "plain" : ""};
+  NodeWork work;
   for (const OperandIndex output : scheduler.operation(group.back()).outputs) {
     const ElementType type = scheduler.fact(output).type;
     const Shape& shape = scheduler.shape(output);
@@ -29,17 +29,13 @@ NodeWork work_of(const Scheduler& scheduler, const std::vector<OperationIndex>& 
   return work;
 }
 
-/// A kernel without steps has only told its readers where to look.
-void name_views(std::vector<NodeWork>& work, const Schedule& schedule) {
-  std::vector<bool> has_steps(work.size() + 1);
-  for (const Schedule::OwnedStep& step : schedule.steps) {
-    has_steps[std::min(step.kernel, work.size())] = true;
+/// Padding and biases add a little.
+std::int64_t packed_bytes(const Graph& graph, const std::vector<Match>& matches) {
+  std::int64_t bytes = 0;
+  for (const Match& match : matches) {
+    bytes += match.packed ? std::ssize(graph.constant(match.packed)->bytes()) : 0;
   }
-  for (std::size_t kernel = 0; kernel < work.size(); ++kernel) {
-    if (!has_steps[kernel]) {
-      work[kernel].implementation = "view";
-    }
-  }
+  return bytes + bytes / 16;
 }
 
 class CpuProgram : public Program {
@@ -53,10 +49,13 @@ class CpuProgram : public Program {
         weight_bytes_(weight_bytes_of(graph_)) {
     const Links links(graph_);
     Table<OperandIndex, std::size_t> times_packed(graph_.names.size());
-    for (const Match& match : match_kernels(graph_, flow_)) {
+    const std::vector<Match> matches = match_kernels(graph_, flow_);
+    Packing packing(compilation.tuning, packed_bytes(graph_, matches));
+    for (const Match& match : matches) {
       const Operation& head = graph_.operations[match.operations.front()];
       const auto context = [&] { return head.label() + ": "; };
-      kernels_.push_back({match.operations, match.rule, with_context(context, match.build)});
+      kernels_.push_back({match.operations, match.rule,
+                          with_context(context, [&] { return match.build(packing); })});
       // Its shape stays, which is all that the shape rules need.
       const OperandIndex weights = match.packed;
       if (weights && ++times_packed[weights] == links.consumers[weights].size() &&
@@ -177,9 +176,15 @@ class CpuProgram : public Program {
       }
       scheduler.next_kernel();
     }
-    Schedule schedule = std::move(scheduler).finish(uses_);
+    scheduler.add_outputs(uses_);
     if (is_profiled) {
-      name_views(work, schedule);
+      auto entry = work.begin();
+      for (std::string& implementation : scheduler.implementations()) {
+        (entry++)->implementation = std::move(implementation);
+      }
+    }
+    Schedule schedule = std::move(scheduler).finish();
+    if (is_profiled) {
       schedule.work = std::make_shared<const std::vector<NodeWork>>(std::move(work));
     }
     return schedule;

@@ -49,7 +49,7 @@ std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs,
                                  std::span<std::chrono::nanoseconds> times) const {
   std::vector<Tensor> results = place_outputs(*this, inputs, destinations);
   const Workspaces::Lease workspace(workspaces, workspace_bytes);
-  Frame frame{Table<Slot, std::byte*>(buffers.size()), context};
+  Frame frame{Table<Slot, std::byte*>(buffers.size()), context, times};
   for (const Slot slot : buffers.indices()) {
     const Buffer& buffer = buffers[slot];
     if (buffer.home == Buffer::Home::Workspace) {

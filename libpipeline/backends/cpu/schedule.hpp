@@ -21,6 +21,8 @@ struct Frame {
 
   Table<Slot, std::byte*> addresses;
   const RunContext& context;
+  /// For each kernel, if the run is profiled.
+  std::span<std::chrono::nanoseconds> times;
 };
 
 using Step = std::function<void(const Frame&)>;

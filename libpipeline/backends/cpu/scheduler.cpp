@@ -1,5 +1,7 @@
 #include "libpipeline/backends/cpu/scheduler.hpp"
 
+#include <numeric>
+
 namespace stagewise::cpu {
 
 using Home = Schedule::Buffer::Home;
@@ -85,11 +87,13 @@ Slot Scheduler::constant(Tensor value) {
 
 Slot Scheduler::add_buffer(Schedule::Buffer buffer, std::size_t bytes) {
   lifetimes_.add({bytes, kernel_, kernel_});
+  times_read_.add(0);
   return schedule_.buffers.add(std::move(buffer));
 }
 
 Slot Scheduler::touch(Slot slot) {
   lifetimes_[slot].last = kernel_;
+  ++times_read_[slot];
   return slot;
 }
 
@@ -138,7 +142,7 @@ Schedule::Output Scheduler::add_output(std::size_t port, PortUse use) {
   return output;
 }
 
-Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
+void Scheduler::add_outputs(const std::vector<PortUse>& uses) {
   // Results first, since others may share their memory but they may share nobody's.
   schedule_.outputs.resize(uses.size());
   for (const PortUse use : {PortUse::Result, PortUse::Internal}) {
@@ -148,7 +152,61 @@ Schedule Scheduler::finish(const std::vector<PortUse>& uses) && {
       }
     }
   }
+}
 
+std::vector<std::string> Scheduler::implementations() const {
+  std::vector<std::string> all(kernel_, "view");
+  for (const Schedule::OwnedStep& step : schedule_.steps) {
+    if (step.kernel < kernel_) {
+      all[step.kernel] = notes_.contains(step.kernel) ? notes_.at(step.kernel) : "";
+    }
+  }
+  return all;
+}
+
+void Scheduler::add_rows(RowStep step) {
+  row_steps_.emplace(schedule_.steps.size(), std::move(step));
+  add(nullptr);
+}
+
+void Scheduler::link_chains() {
+  std::vector<Schedule::OwnedStep> linked;
+  // For each kernel, the first and the last that take turns with it.
+  std::vector<std::size_t> starts(kernel_ + 1);
+  std::iota(starts.begin(), starts.end(), 0);
+  std::vector<std::size_t> ends = starts;
+  for (std::size_t place = 0; place < schedule_.steps.size();) {
+    Chain chain;
+    std::vector<std::size_t> kernels;
+    for (; row_steps_.contains(place); ++place) {
+      RowStep& next = row_steps_.at(place);
+      if (!chain.empty() && (!can_extend(chain, next) || times_read_[next.input] > 1)) {
+        break;
+      }
+      if (!chain.empty()) {
+        lifetimes_[next.input].bytes = 0;
+      }
+      chain.push_back(std::move(next));
+      kernels.push_back(schedule_.steps[place].kernel);
+    }
+    if (chain.empty()) {
+      linked.push_back(std::move(schedule_.steps[place++]));
+      continue;
+    }
+    for (std::size_t kernel = kernels.front(); kernel <= kernels.back(); ++kernel) {
+      starts[kernel] = std::min(starts[kernel], kernels.front());
+      ends[kernel] = kernels.back();
+    }
+    linked.push_back({chain_step(std::move(chain), kernels), kernels.back()});
+  }
+  schedule_.steps = std::move(linked);
+  for (Lifetime& lifetime : lifetimes_) {
+    lifetime = {lifetime.bytes, starts[lifetime.first], ends[lifetime.last]};
+  }
+}
+
+Schedule Scheduler::finish() && {
+  link_chains();
   std::vector<Slot> pooled;
   std::vector<Lifetime> lifetimes;
   for (const Slot slot : lifetimes_.indices()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ops/operator.hpp"
+#include "libpipeline/backends/cpu/chain.hpp"
 #include "libpipeline/backends/cpu/copy.hpp"
 #include "libpipeline/backends/cpu/memory_plan.hpp"
 
@@ -40,14 +41,22 @@ class Scheduler {
 
   void add(Step step) { schedule_.steps.push_back({std::move(step), kernel_}); }
 
-  /// Says that the current kernel has fallen back on the plain evaluation.
-  void note_plain() { last_plain_ = kernel_; }
-  bool is_plain() const { return last_plain_ == kernel_; }
+  /// A step that may be chained to its neighbours. No other step of the kernel may read its input,
+  /// unless that was asked for again.
+  void add_rows(RowStep step);
+
+  /// Says what the current kernel runs by for these shapes, where that is not its rule's name.
+  void note(std::string implementation) { notes_[kernel_] = std::move(implementation); }
+  /// Empty for a kernel that has said nothing, and "view" for one without steps.
+  std::vector<std::string> implementations() const;
 
   /// Ends the current kernel. All slots that one kernel asks for are distinct memory.
   void next_kernel() { ++kernel_; }
 
-  Schedule finish(const std::vector<PortUse>& uses) &&;
+  /// After the last kernel.
+  void add_outputs(const std::vector<PortUse>& uses);
+
+  Schedule finish() &&;
 
  private:
   static constexpr std::size_t no_kernel = SIZE_MAX;
@@ -66,6 +75,7 @@ class Scheduler {
   Slot add_buffer(Schedule::Buffer buffer, std::size_t bytes);
   std::size_t bytes_of(OperandIndex operand) const;
   Schedule::Output add_output(std::size_t port, PortUse use);
+  void link_chains();
   Slot touch(Slot slot);
   Slot copy_of(OperandIndex operand, Layout layout, std::size_t kernel);
 
@@ -73,8 +83,11 @@ class Scheduler {
   Facts facts_;
   Table<OperandIndex, Places> places_;
   Table<Slot, Lifetime> lifetimes_;
+  Table<Slot, std::size_t> times_read_;
   std::size_t kernel_ = 0;
-  std::size_t last_plain_ = no_kernel;
+  std::map<std::size_t, std::string> notes_;
+  /// By their places among the steps.
+  std::map<std::size_t, RowStep> row_steps_;
   Schedule schedule_;
 };
 

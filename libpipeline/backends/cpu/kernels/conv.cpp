@@ -6,19 +6,19 @@
 #include "graph/ops/conv.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
-#include "libpipeline/backends/cpu/kernels/pointwise.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
+#include "libpipeline/backends/cpu/kernels/window_product.hpp"
+#include "libpipeline/backends/cpu/kernels/winograd.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
 /// The filters of all groups, each group's as a matrix with rows in the order (tap, channel).
 struct Filters {
-  Filters(const Shape& weights, std::int64_t group_count)
+  Filters(const Shape& weights, std::int64_t group_count, Precision precision = Precision::Float32)
       : groups(group_count),
         channels(weights[1]),
-        panels{element_count(Sizes(weights).subspan(1)), weights[0] / groups} {}
+        panels{element_count(Sizes(weights).subspan(1)), weights[0] / groups,
+               tile_routines_for(precision, channels)} {}
 
   std::int64_t floats_per_group() const { return panels.floats() + panels.padded_columns(); }
   std::int64_t floats() const { return groups * floats_per_group(); }
@@ -51,10 +51,7 @@ struct Filters {
 /// The input in channels-last order, inside a border of zeros where the window needs one.
 View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window) {
   const Shape& shape = scheduler.shape(input);
-  Shape padded = shape;
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    padded[axis + 2] += window[axis].pad_before + window[axis].pad_after;
-  }
+  const Shape padded = padded_shape(shape, window);
   const Strides strides = strides_of(Layout::ChannelsLast, padded);
   if (padded == shape) {
     return {scheduler.read(input, Layout::ChannelsLast), strides};
@@ -63,7 +60,6 @@ View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window
   const Slot slot = scheduler.scratch(element_count(padded));
   View zeros{scheduler.constant(Tensor(ElementType::Float32, {shape[1]})), Strides(shape.size())};
   zeros.strides[1] = 1;
-  std::int64_t corner = 0;
   for (std::size_t axis = 2; axis < shape.size(); ++axis) {
     const WindowAxis& along = window[axis - 2];
     const auto clear = [&](std::int64_t start, std::int64_t count) {
@@ -74,58 +70,160 @@ View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window
     };
     clear(0, along.pad_before);
     clear(along.pad_before + along.input, along.pad_after);
-    corner += along.pad_before * strides[axis];
   }
-  scheduler.add(
-      copy_step(shape, ElementType::Float32, {slot, strides, corner}, scheduler.elements(input)));
+  scheduler.add(copy_step(shape, ElementType::Float32, {slot, strides, corner_of(window, strides)},
+                          scheduler.elements(input)));
   return {slot, strides};
 }
 
-Product window_product(const Filters& filters, std::int64_t images, const Window& window,
-                       const Strides& input) {
-  Shape pixels{images};
-  Strides pixel_strides{input[0]};
-  Shape taps;
-  Strides tap_strides;
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    pixels.push_back(window[axis].output);
-    pixel_strides.push_back(window[axis].stride * input[axis + 2]);
-    taps.push_back(window[axis].kernel);
-    tap_strides.push_back(window[axis].dilation * input[axis + 2]);
+/// A direct convolution of fixed shapes.
+struct Direct {
+  /// For output that starts `offset` floats into the image.
+  Product::Operands operands(const Frame& frame, std::int64_t group, const float* left,
+                             std::int64_t offset, float* output) const {
+    const float* const panels = frame.floats(packed) + group * filters.floats_per_group();
+    const std::int64_t column = group * filters.panels.columns;
+    return {left + group * filters.channels / filters.panels.routines.left_per_word, panels,
+            panels + filters.panels.floats(),
+            target.residual ? frame.floats(target.residual) + offset + column : nullptr,
+            output + column};
   }
-  // Taps that touch in memory are one segment, which matters most where there are few channels.
-  if (tap_strides.back() == filters.channels) {
-    taps.back() = 1;
+
+  void run(const Frame& frame) const {
+    const auto of_group = [&](std::int64_t group) {
+      return operands(frame, group, frame.floats(input), 0, frame.floats(target.output));
+    };
+    product.run_batch(filters.groups, of_group, frame.context);
   }
-  return {.panels = filters.panels,
-          .row_starts = offsets_of(pixels, pixel_strides),
-          .segments = offsets_of(taps, tap_strides),
-          .output_stride = filters.groups * filters.panels.columns};
+
+  Filters filters;
+  Product product;
+  Slot input;
+  Slot packed;
+  EpilogueTarget target;
+};
+
+/// A window of one row can take that from the step before, and any other needs the whole input.
+RowStep rows_of(const std::shared_ptr<const Direct>& direct, std::int64_t images,
+                const Window& window, std::int64_t input_floats) {
+  const WindowAxis& y = window[0];
+  const std::int64_t pixels = window[1].output;
+  const bool reads_rows = y.kernel == 1 && y.pad_before == 0 && y.pad_after == 0;
+  const auto make_row = [=](const Frame& frame, const Rows& input, std::int64_t row,
+                            float* output) {
+    const std::int64_t first = reads_rows ? 0 : row * pixels;
+    const float* const left =
+        reads_rows ? RowStep::under(y, input, row, 0) : frame.floats(direct->input);
+    const std::int64_t offset = row * pixels * direct->product.output_stride;
+    direct->product.run_rows(direct->operands(frame, 0, left, offset, output),
+                             {first, first + pixels});
+  };
+  return {.input = reads_rows ? direct->input : Slot(),
+          .output = direct->target.output,
+          .images = images,
+          .y = y,
+          .input_floats = input_floats,
+          .output_floats = pixels * direct->product.output_stride,
+          .work = direct->product.work(pixels),
+          .weight_bytes = direct->filters.floats() * std::int64_t{sizeof(float)},
+          .make_row = make_row,
+          .whole = [direct](const Frame& frame) { direct->run(frame); }};
 }
 
-void schedule_conv(Scheduler& scheduler, const Epilogue& epilogue, const Filters& filters,
-                   Slot packed) {
+void schedule_direct(Scheduler& scheduler, const Epilogue& epilogue, const Filters& filters,
+                     Slot packed) {
   const OperationIndex head = epilogue.operations.front();
   const OperandIndex image = scheduler.operation(head).inputs[0];
   const Window window = conv_window(scheduler.call(head));
+  const Shape shape = padded_shape(scheduler.shape(image), window);
   const View input = padded_input(scheduler, image, window);
+  const TileRoutines& routines = filters.panels.routines;
+  const Slot left =
+      left_for(scheduler, routines, input.slot, {shape[0], shape[2], input.strides[2]});
+  if (routines.weights_per_word > 1) {
+    scheduler.note("conv_bf16");
+  }
 
   schedule_with_epilogue(scheduler, epilogue, Layout::ChannelsLast, [&](EpilogueTarget target) {
-    Product product = window_product(filters, scheduler.shape(image)[0], window, input.strides);
+    Product product =
+        window_product(filters.panels, filters.groups, shape[0], window, input.strides);
     product.activation = target.activation;
-    return [=, product = std::move(product), source = input.slot](const Frame& frame) {
-      const auto operands = [&](std::int64_t group) {
-        const float* const panels = frame.floats(packed) + group * filters.floats_per_group();
-        const std::int64_t column = group * filters.panels.columns;
-        return Product::Operands{frame.floats(source) + group * filters.channels, panels,
-                                 panels + filters.panels.floats(),
-                                 target.residual ? frame.floats(target.residual) + column : nullptr,
-                                 frame.floats(target.output) + column};
-      };
-      product.run_batch(filters.groups, operands, frame.context);
-    };
+    const auto direct =
+        std::make_shared<const Direct>(Direct{filters, std::move(product), left, packed, target});
+    // A shorter row would not fill its tiles.
+    if (window.size() == 2 && filters.groups == 1 && window[1].output >= 2 * tile_rows) {
+      scheduler.add_rows(
+          rows_of(direct, shape[0], window, input.strides[2] / routines.left_per_word));
+    } else {
+      scheduler.add([direct](const Frame& frame) { direct->run(frame); });
+    }
   });
 }
+
+/// A convolution with constant weights, which takes the faster algorithm for each shape.
+class ConstantConv {
+ public:
+  ConstantConv(const Call& call, Epilogue epilogue, Packing& packing)
+      : epilogue_(std::move(epilogue)),
+        filters_(call.shape(1), call.attributes().integer("group", 1), packing.tuning().precision),
+        packed_(pack(filters_, call, packing.allocate(filters_.floats()))) {
+    if (packing.tuning().low_memory || !Winograd::can_take(call)) {
+      return;
+    }
+    // Where the sizes are known, the weights are transformed now and not in the first request.
+    Shape likely = call.fact(0).shape.value_or(Shape(4, free_size));
+    const bool is_known = likely[2] != free_size && likely[3] != free_size;
+    likely = is_known ? likely : Shape{1, free_size, 64, 64};
+    const std::int64_t side = best_side(sliding_window(call.attributes(), likely, Shape{3, 3}),
+                                        std::max<std::int64_t>(likely[0], 1));
+    if (side == 0) {
+      return;
+    }
+    const Filters wide(call.shape(1), 1);
+    winograd_ = std::make_shared<Winograd>(
+        wide.panels,
+        wide.floats() == filters_.floats()
+            ? packed_
+            : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})));
+    if (is_known) {
+      winograd_->prepare(side);
+    }
+  }
+
+  void operator()(Scheduler& scheduler) const {
+    const Call call = scheduler.call(epilogue_.operations.front());
+    const Window window = conv_window(call);
+    const std::int64_t images = call.shape(0)[0];
+    const std::int64_t side = winograd_ ? best_side(window, images) : 0;
+    if (side == 0) {
+      schedule_direct(scheduler, epilogue_, filters_, scheduler.constant(packed_));
+      return;
+    }
+    scheduler.note(fmt::format("winograd_{0}x{0}", side));
+    const Slot input = scheduler.read(call.operation().inputs[0], Layout::ChannelsLast);
+    schedule_with_epilogue(scheduler, epilogue_, Layout::ChannelsLast, [&](EpilogueTarget target) {
+      scheduler.add(winograd_->step(side, window, images, input, target));
+    });
+  }
+
+ private:
+  Tensor pack(const Filters& filters, const Call& call, Tensor room) const {
+    filters.pack(call.value(1).values<float>().data(), epilogue_.affine,
+                 room.values<float>().data());
+    return room;
+  }
+
+  std::int64_t best_side(const Window& window, std::int64_t images) const {
+    return Winograd::best_side(window, images, filters_.channels, filters_.panels.columns,
+                               filters_.panels.routines.left_per_word);
+  }
+
+  Epilogue epilogue_;
+  Filters filters_;
+  Tensor packed_;
+  /// Null where the direct algorithm is the faster.
+  std::shared_ptr<const Winograd> winograd_;
+};
 
 /// Weights that arrive with each request are packed in each run.
 void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
@@ -146,7 +244,7 @@ void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
                  frame.floats(packed));
   });
   const Epilogue none{.operations = {head}, .scaled = conv.outputs[0], .output = conv.outputs[0]};
-  schedule_conv(scheduler, none, filters, packed);
+  schedule_direct(scheduler, none, filters, packed);
 }
 
 }  // namespace
@@ -182,14 +280,8 @@ std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
                        [head](Scheduler& scheduler) { schedule_unpacked_conv(scheduler, head); });
   }
   const Epilogue epilogue = match_conv_epilogue(view, head, true);
-  const auto build = [epilogue, &conv, &graph = view.graph()]() -> Kernel {
-    const Tensor& weights = *graph.constant(conv.inputs[1]);
-    const Filters filters(weights.shape(), conv.attributes.integer("group", 1));
-    Tensor packed = allocate_tensor(ElementType::Float32, {filters.floats()});
-    filters.pack(weights.values<float>().data(), epilogue.affine, packed.values<float>().data());
-    return [=](Scheduler& scheduler) {
-      schedule_conv(scheduler, epilogue, filters, scheduler.constant(packed));
-    };
+  const auto build = [epilogue, call = view.call(head)](Packing& packing) -> Kernel {
+    return ConstantConv(call, epilogue, packing);
   };
   return Match{epilogue.operations, build, conv.inputs[1]};
 }

@@ -140,7 +140,7 @@ std::optional<Match> match_conv_transpose(const GraphView& view, OperationIndex 
       weights->shape()[0] % groups != 0) {
     return std::nullopt;
   }
-  const auto build = [=]() -> Kernel {
+  const auto build = [=](Packing&) -> Kernel {
     return [head, spreader = Spreader(*weights, groups)](Scheduler& scheduler) {
       schedule_spread(scheduler, head, spreader);
     };

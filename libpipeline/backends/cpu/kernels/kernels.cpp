@@ -41,7 +41,7 @@ Match first_match(const GraphView& view, OperationIndex head) {
 }  // namespace
 
 Match ready_match(std::vector<OperationIndex> operations, Kernel kernel) {
-  return {std::move(operations), [kernel = std::move(kernel)] { return kernel; }};
+  return {std::move(operations), [kernel = std::move(kernel)](Packing&) { return kernel; }};
 }
 
 std::vector<Match> match_kernels(const Graph& graph, const ShapeFlow& flow) {

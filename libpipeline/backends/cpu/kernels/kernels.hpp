@@ -1,6 +1,7 @@
 #pragma once
 
 #include "libpipeline/backends/cpu/fusion/graph_view.hpp"
+#include "libpipeline/backends/cpu/packing.hpp"
 #include "libpipeline/backends/cpu/scheduler.hpp"
 
 namespace stagewise::cpu {
@@ -14,7 +15,7 @@ struct Match {
   /// In topological order. Only the last one's outputs are needed outside.
   std::vector<OperationIndex> operations;
   /// Does the expensive part, which planning has no need of.
-  std::function<Kernel()> build;
+  std::function<Kernel(Packing&)> build;
   /// A constant input that the built kernel has its own copy of.
   OperandIndex packed;
   /// The name of the rule that matched.

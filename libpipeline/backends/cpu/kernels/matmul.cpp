@@ -4,8 +4,8 @@
 
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+#include "libpipeline/backends/cpu/kernels/window_product.hpp"
 #include "libpipeline/backends/cpu/parallel.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -27,20 +27,25 @@ Slot left_factor(Scheduler& scheduler, OperationIndex head, ProductShape& shape)
 void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const Panels& panels,
                      const Tensor& packed) {
   ProductShape shape = product_shape(scheduler.call(epilogue.operations.front()));
-  const Slot left = left_factor(scheduler, epilogue.operations.front(), shape);
+  const std::int64_t rows = element_count(shape.batch) * shape.rows;
+  const Slot floats = left_factor(scheduler, epilogue.operations.front(), shape);
+  const Slot left = left_for(scheduler, panels.routines, floats, {1, rows, shape.depth});
   const Slot right = scheduler.constant(packed);
+  if (panels.routines.weights_per_word > 1) {
+    scheduler.note("matmul_bf16");
+  }
   schedule_with_epilogue(scheduler, epilogue, Layout::RowMajor, [&](EpilogueTarget target) {
-    const Shape rows{element_count(shape.batch) * shape.rows};
-    const Product product{.panels = panels,
-                          .row_starts = offsets_of(rows, {shape.depth}),
-                          .segments = {0},
-                          .output_stride = shape.columns,
-                          .activation = target.activation};
-    return [=](const Frame& frame) {
+    Product product{.panels = panels,
+                    .row_starts = offsets_of(Shape{rows}, {shape.depth}),
+                    .segments = {0},
+                    .output_stride = shape.columns,
+                    .activation = target.activation};
+    product.count_in_words();
+    scheduler.add([=](const Frame& frame) {
       product.run({frame.floats(left), frame.floats(right), frame.floats(right) + panels.floats(),
                    frame.floats(target.residual), frame.floats(target.output)},
                   frame.context);
-    };
+    });
   });
 }
 
@@ -113,10 +118,9 @@ std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
     return std::nullopt;
   }
   const Epilogue epilogue = match_epilogue(view, head, {columns, 1}, *affine, true);
-  const auto build = [=]() -> Kernel {
-    const Panels panels{depth, columns};
-    Tensor packed =
-        allocate_tensor(ElementType::Float32, {panels.floats() + panels.padded_columns()});
+  const auto build = [=](Packing& packing) -> Kernel {
+    const Panels panels{depth, columns, tile_routines_for(packing.tuning().precision, depth)};
+    Tensor packed = packing.allocate(panels.floats() + panels.padded_columns());
     float* const target = packed.values<float>().data();
     panels.pack(weights->values<float>().data(), transposed ? 1 : columns, transposed ? depth : 1,
                 epilogue.affine.scale.data(), target);

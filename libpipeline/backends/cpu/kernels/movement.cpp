@@ -8,6 +8,7 @@
 #include "graph/ops/slice.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/channels.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 
 namespace stagewise::cpu {
@@ -107,6 +108,9 @@ void schedule_concat(Scheduler& scheduler, OperationIndex index) {
   const Operation& operation = scheduler.operation(index);
   const OperandIndex output = operation.outputs[0];
   const std::int64_t axis = scheduler.call(index).axis(1);
+  if (axis == 1 && schedule_channel_concat(scheduler, operation)) {
+    return;
+  }
   Layout layout = Layout::RowMajor;
   for (const OperandIndex input : operation.inputs) {
     layout = std::max(layout, scheduler.layout(input));

@@ -58,7 +58,7 @@ void schedule_plain(Scheduler& scheduler, OperationIndex index) {
     step.outputs.push_back(argument(output, scheduler.write(output, Layout::RowMajor)));
   }
   scheduler.add(std::move(step));
-  scheduler.note_plain();
+  scheduler.note("plain");
 }
 
 std::optional<Match> match_plain(const GraphView& /*view*/, OperationIndex head) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/window.hpp"
+#include "libpipeline/backends/cpu/chain.hpp"
 
 namespace stagewise::cpu {
 
@@ -12,15 +12,9 @@ struct Plane {
         y(window.size() == 2 ? window.front() : WindowAxis()),
         x(window.back()) {}
 
-  /// The output rows of all images.
-  std::int64_t rows() const { return images * y.output; }
-  std::int64_t output_row_floats() const { return x.output * channels; }
-
-  /// The input row under tap `tap` for one of `rows()`, or null if it is in the padding.
-  const float* input_row(const float* input, std::int64_t row, std::int64_t tap) const {
-    const std::int64_t source = y.source(row % y.output, tap);
-    return y.is_inside(source) ? input + (row / y.output * y.input + source) * x.input * channels
-                               : nullptr;
+  /// A step that keeps the number of channels, but for its `make_row`.
+  RowStep row_step(Slot input, Slot output) const {
+    return {input, output, images, y, x.input * channels, x.output * channels, x.output * channels};
   }
 
   std::int64_t images;

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 
 #include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/channels.hpp"
 #include "libpipeline/backends/cpu/parallel.hpp"
 
 namespace stagewise::cpu {
@@ -64,6 +65,9 @@ Layout choose_layout(const Scheduler& scheduler, std::array<OperandIndex, 2> inp
 
 void schedule_binary(Scheduler& scheduler, BinaryKind kind, std::array<OperandIndex, 2> inputs,
                      OperandIndex output, const Activation& activation) {
+  if (kind == BinaryKind::Mul && schedule_channel_gate(scheduler, inputs, output, activation)) {
+    return;
+  }
   const Shape& shape = scheduler.shape(output);
   const Layout layout = choose_layout(scheduler, inputs, shape);
   const auto view = [&](OperandIndex input) {
@@ -89,6 +93,11 @@ void schedule_batch_norm(Scheduler& scheduler, OperationIndex head, OperandIndex
     return view;
   };
   const ChannelAffine affine = batch_norm_affine(scheduler.call(head));
+  if (is_image(scheduler, input)) {
+    schedule_channel_scaling(scheduler, input, along_channels(affine.scale),
+                             along_channels(affine.shift).slot, output, activation);
+    return;
+  }
   const View result{scheduler.write(output, layout), strides_of(layout, shape)};
   scheduler.add(binary_step(BinaryKind::Mul, shape, layout, scheduler.view(input),
                             along_channels(affine.scale), result.slot, {}));
@@ -137,16 +146,16 @@ bool is_constant_batch_norm(const Call& call) {
 }  // namespace
 
 void schedule_with_epilogue(Scheduler& scheduler, const Epilogue& epilogue, Layout layout,
-                            const std::function<Step(const EpilogueTarget&)>& make_step) {
+                            const std::function<void(const EpilogueTarget&)>& add_steps) {
   const OperandIndex residual = epilogue.residual;
   if (residual && scheduler.shape(residual) != scheduler.shape(epilogue.scaled)) {
-    scheduler.add(make_step({.output = scheduler.write(epilogue.scaled, layout)}));
+    add_steps({.output = scheduler.write(epilogue.scaled, layout)});
     schedule_binary(scheduler, BinaryKind::Add, {epilogue.scaled, residual}, epilogue.output,
                     epilogue.activation);
     return;
   }
   const Slot addend = residual ? scheduler.read(residual, layout) : Slot();
-  scheduler.add(make_step({scheduler.write(epilogue.output, layout), addend, epilogue.activation}));
+  add_steps({scheduler.write(epilogue.output, layout), addend, epilogue.activation});
 }
 
 std::optional<Match> match_pointwise(const GraphView& view, OperationIndex head) {

@@ -12,9 +12,9 @@ struct EpilogueTarget {
   Activation activation;
 };
 
-/// Adds the step that `make_step` builds for the head. A residual that turns out to need
+/// Has `add_steps` add those of the head. A residual that turns out to need
 /// broadcasting is added afterwards, by a step of its own.
 void schedule_with_epilogue(Scheduler& scheduler, const Epilogue& epilogue, Layout layout,
-                            const std::function<Step(const EpilogueTarget&)>& make_step);
+                            const std::function<void(const EpilogueTarget&)>& add_steps);
 
 }  // namespace stagewise::cpu

@@ -4,7 +4,6 @@
 
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/kernels/plane.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
 #include "libpipeline/backends/cpu/simd/reduction.hpp"
 
 namespace stagewise::cpu {
@@ -18,22 +17,17 @@ std::int64_t padded_taps(const WindowAxis& axis, std::int64_t position) {
   return taps;
 }
 
-struct PoolStep {
-  void operator()(const Frame& frame) const {
-    const std::int64_t work = plane.output_row_floats() * plane.y.kernel * plane.x.kernel;
-    parallel_for(frame.context, plane.rows(), work, [&](auto first, auto last) {
-      std::vector<const float*> rows;
-      std::vector<const float*> taps;
-      for (std::int64_t row = first; row < last; ++row) {
-        rows.clear();
-        for (std::int64_t down = 0; down < plane.y.kernel; ++down) {
-          rows.push_back(plane.input_row(frame.floats(input), row, down));
-        }
-        std::erase(rows, nullptr);
-        pool_row(rows, row % plane.y.output, taps,
-                 frame.floats(output) + row * plane.output_row_floats());
-      }
-    });
+struct PoolRow {
+  void operator()(const Frame& /*frame*/, const Rows& input, std::int64_t row,
+                  float* output) const {
+    thread_local std::vector<const float*> rows;
+    thread_local std::vector<const float*> taps;
+    rows.clear();
+    for (std::int64_t down = 0; down < plane.y.kernel; ++down) {
+      rows.push_back(RowStep::under(plane.y, input, row, down));
+    }
+    std::erase(rows, nullptr);
+    pool_row(rows, row % plane.y.output, taps, output);
   }
 
   void pool_row(const std::vector<const float*>& rows, std::int64_t y,
@@ -59,8 +53,6 @@ struct PoolStep {
   Plane plane;
   Fold fold;
   bool counts_padding;
-  Slot input;
-  Slot output;
   ReductionRoutines routines = reduction_routines();
 };
 
@@ -71,11 +63,13 @@ void schedule_pool(Scheduler& scheduler, OperationIndex head) {
     return;
   }
   const Operation& pool = call.operation();
-  scheduler.add(PoolStep{.plane = Plane(call.shape(0), pool_window(call)),
-                         .fold = pool.is("MaxPool") ? Fold::Max : Fold::Sum,
-                         .counts_padding = pool.attributes.flag("count_include_pad"),
-                         .input = scheduler.read(pool.inputs[0], Layout::ChannelsLast),
-                         .output = scheduler.write(pool.outputs[0], Layout::ChannelsLast)});
+  const Plane plane(call.shape(0), pool_window(call));
+  const Slot input = scheduler.read(pool.inputs[0], Layout::ChannelsLast);
+  RowStep step = plane.row_step(input, scheduler.write(pool.outputs[0], Layout::ChannelsLast));
+  step.work *= plane.y.kernel * plane.x.kernel / 2 + 1;
+  step.make_row = PoolRow{plane, pool.is("MaxPool") ? Fold::Max : Fold::Sum,
+                          pool.attributes.flag("count_include_pad")};
+  scheduler.add_rows(std::move(step));
 }
 
 }  // namespace

@@ -177,7 +177,7 @@ std::optional<Match> match_recurrent(const GraphView& view, OperationIndex head)
   find_operator(call.operation())
       ->shapes(Call(call.operation(), {&any_input, &call.fact(1), &call.fact(2),
                                        call.has(3) ? &call.fact(3) : nullptr}));
-  const auto build = [call, head]() -> Kernel {
+  const auto build = [call, head](Packing&) -> Kernel {
     const Reals biases = call.has(3) ? reals_of(call.value(3)) : Reals(4 * call.shape(1)[1]);
     return [head, weights = Packed(call.value(1), biases, 0),
             feedback = Packed(call.value(2), biases, 1)](Scheduler& scheduler) {

@@ -10,68 +10,159 @@ HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
 namespace {
 
-template <std::int64_t Taps, std::int64_t Stride, typename Tag>
-HWY_INLINE void convolve_channels(Tag tag, const Strip& strip, std::int64_t channel) {
-  constexpr std::int64_t span = (strip_width - 1) * Stride + Taps;
-  std::array<hn::Vec<Tag>, strip_width> sums;
-  STAGEWISE_UNROLLED
-  for (std::int64_t x = 0; x < strip_width; ++x) {
-    sums[x] = hn::LoadU(tag, strip.bias + channel);
-  }
+/// One vector of channels slides over this many pixels before the next does. The cache lines that
+/// they share are then still in the level 1 cache.
+constexpr std::int64_t stretch = 64;
 
-  const float* const* pixels = strip.pixels;
-  for (const float* const line : strip.weights) {
-    std::array<hn::Vec<Tag>, Taps> weights;
+/// One vector of channels on its way along a row. Each input pixel is loaded once, and added to the
+/// sums of all outputs whose windows hold it. The weights of `Lines` lines stay in registers; with
+/// 0 they are loaded as they are needed, for any number of lines.
+template <std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
+class Slider {
+ public:
+  HWY_INLINE Slider(const DepthwiseRow& row, std::int64_t channel) : row_(row), channel_(channel) {
     STAGEWISE_UNROLLED
-    for (std::int64_t tap = 0; tap < Taps; ++tap) {
-      weights[tap] = hn::LoadU(tag, line + tap * strip.channels + channel);
-    }
-    STAGEWISE_UNROLLED
-    for (std::int64_t source = 0; source < span; ++source) {
-      const auto value = hn::LoadU(tag, pixels[source] + channel);
+    for (std::int64_t line = 0; line < Lines; ++line) {
+      pixels_[line] = row.lines[line].pixels + channel;
       STAGEWISE_UNROLLED
       for (std::int64_t tap = 0; tap < Taps; ++tap) {
-        const std::int64_t x = (source - tap) / Stride;
-        if (source >= tap && (source - tap) % Stride == 0 && x < strip_width) {
-          accumulate(sums[x], value, weights[tap]);
-        }
+        weights_[line][tap] = load(row.lines[line].weights + tap * row.channels + channel);
       }
     }
-    pixels += span;
   }
 
-  const auto low = hn::Set(tag, strip.bounds.low);
-  const auto high = hn::Set(tag, strip.bounds.high);
-  STAGEWISE_UNROLLED
-  for (std::int64_t x = 0; x < strip_width; ++x) {
-    if (x < strip.count) {
-      hn::StoreU(clamp(sums[x], low, high), tag, strip.output + x * strip.channels + channel);
+  HWY_INLINE void run(std::int64_t first, std::int64_t last) {
+    const std::int64_t channels = row_.channels;
+    const Vector bias = load(row_.bias + channel_);
+    std::int64_t source = first * Stride - row_.x.pad_before;
+    const auto advance = [&]() HWY_ATTR {
+      STAGEWISE_UNROLLED
+      for (std::int64_t age = open - 1; age > 0; --age) {
+        sums_[age] = sums_[age - 1];
+      }
+      sums_[0] = bias;
+      STAGEWISE_UNROLLED
+      for (std::int64_t phase = 0; phase < Stride; ++phase, ++source) {
+        if (static_cast<std::uint64_t>(source) < static_cast<std::uint64_t>(row_.x.input)) {
+          add_column(source * channels, phase);
+        }
+      }
+    };
+    sums_.fill(bias);
+    STAGEWISE_UNROLLED
+    for (std::int64_t step = 1; step < open; ++step) {
+      advance();
+    }
+    const Vector low = splat(row_.bounds.low);
+    const Vector high = splat(row_.bounds.high);
+    for (std::int64_t x = first; x < last; ++x) {
+      advance();
+      store(clamp(sums_[open - 1], low, high), row_.output + x * channels + channel_);
+    }
+  }
+
+ private:
+  /// How many windows hold a pixel.
+  static constexpr std::int64_t open = (Taps + Stride - 1) / Stride;
+
+  template <typename Weight>
+  HWY_INLINE void add_pixel(Vector pixel, std::int64_t phase, const Weight& weight) {
+    STAGEWISE_UNROLLED
+    for (std::int64_t age = 0; age < open; ++age) {
+      if (const std::int64_t tap = age * Stride + phase; tap < Taps) {
+        sums_[age] = hn::MulAdd(pixel, weight(tap), sums_[age]);
+      }
+    }
+  }
+
+  HWY_INLINE void add_column(std::int64_t offset, std::int64_t phase) {
+    if constexpr (Lines > 0) {
+      STAGEWISE_UNROLLED
+      for (std::int64_t line = 0; line < Lines; ++line) {
+        add_pixel(load(pixels_[line] + offset), phase,
+                  [&](std::int64_t tap) HWY_ATTR { return weights_[line][tap]; });
+      }
+    } else {
+      for (const TapLine& line : row_.lines) {
+        add_pixel(load(line.pixels + offset + channel_), phase, [&](std::int64_t tap) HWY_ATTR {
+          return load(line.weights + tap * row_.channels + channel_);
+        });
+      }
+    }
+  }
+
+  const DepthwiseRow& row_;
+  std::int64_t channel_;
+  std::array<const float*, Lines> pixels_;
+  std::array<std::array<Vector, Taps>, Lines> weights_;
+  /// The newest first.
+  std::array<Vector, open> sums_;
+};
+
+template <std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
+HWY_NOINLINE HWY_FLATTEN void slide(const DepthwiseRow& shared) {
+  const DepthwiseRow row = shared;  // A copy, which no store can be taken to change.
+  for (std::int64_t first = 0; first < row.x.output; first += stretch) {
+    // The last vector overlaps the one before it, in place of a partial one.
+    for (std::int64_t channel = 0; channel < row.channels; channel += lanes) {
+      Slider<Taps, Stride, Lines>(row, std::min(channel, row.channels - lanes))
+          .run(first, std::min(first + stretch, row.x.output));
     }
   }
 }
 
 template <std::int64_t Taps, std::int64_t Stride>
-void convolve(const Strip& shared) {
-  const Strip strip = shared;  // A copy, which no store can be taken to change.
-  if (strip.channels < lanes) {
-    for (std::int64_t channel = 0; channel < strip.channels; ++channel) {
-      convolve_channels<Taps, Stride>(hn::CappedTag<float, 1>(), strip, channel);
+void slide_lines(const DepthwiseRow& row) {
+  const auto lines = std::ssize(row.lines);
+  if constexpr (Taps <= 5) {
+    if (lines == Taps || lines == Taps - 1) {
+      return lines == Taps ? slide<Taps, Stride, Taps>(row) : slide<Taps, Stride, Taps - 1>(row);
     }
-    return;
   }
-  // The last vector overlaps the one before it, in place of a partial one.
-  for (std::int64_t channel = 0; channel < strip.channels; channel += lanes) {
-    convolve_channels<Taps, Stride>(floats, strip, std::min(channel, strip.channels - lanes));
+  slide<Taps, Stride, 0>(row);
+}
+
+/// Any window, and any number of channels.
+HWY_FLATTEN void gather(const DepthwiseRow& row) {
+  for (std::int64_t x = 0; x < row.x.output; ++x) {
+    for_vectors(row.channels, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      Vector sum = load_some(row.bias + at, rest);
+      for (std::int64_t tap = 0; tap < row.x.kernel; ++tap) {
+        if (const std::int64_t source = row.x.source(x, tap); row.x.is_inside(source)) {
+          for (const TapLine& line : row.lines) {
+            sum = hn::MulAdd(load_some(line.pixels + source * row.channels + at, rest),
+                             load_some(line.weights + tap * row.channels + at, rest), sum);
+          }
+        }
+      }
+      store_some(clamp(sum, splat(row.bounds.low), splat(row.bounds.high)),
+                 row.output + x * row.channels + at, rest);
+    });
   }
 }
 
-template <std::int64_t Taps, std::int64_t Stride>
-constexpr StripRoutine strip_routine{Taps, Stride, convolve<Taps, Stride>};
+void convolve(const DepthwiseRow& row) {
+  struct Form {
+    std::int64_t taps;
+    std::int64_t stride;
+    void (*run)(const DepthwiseRow&);
+  };
+  static constexpr auto forms = std::to_array<Form>({{3, 1, slide_lines<3, 1>},
+                                                     {3, 2, slide_lines<3, 2>},
+                                                     {5, 1, slide_lines<5, 1>},
+                                                     {5, 2, slide_lines<5, 2>},
+                                                     {7, 1, slide_lines<7, 1>}});
+  for (const auto& [taps, stride, run] : forms) {
+    if (row.x.kernel == taps && row.x.stride == stride && row.x.dilation == 1 &&
+        row.channels >= lanes) {
+      return run(row);
+    }
+  }
+  gather(row);
+}
 
 DepthwiseRoutines routines() {
-  static constexpr std::array all{strip_routine<3, 1>, strip_routine<3, 2>, strip_routine<5, 1>,
-                                  strip_routine<5, 2>, strip_routine<7, 1>, strip_routine<1, 1>};
-  return all;
+  return {convolve};
 }
 
 }  // namespace

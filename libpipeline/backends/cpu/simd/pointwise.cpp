@@ -1,5 +1,7 @@
 #include "libpipeline/backends/cpu/simd/pointwise.hpp"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/pointwise.cpp"
 #include <hwy/foreach_target.h>
@@ -112,6 +114,28 @@ void activate(const Activation& activation, const float* input, float* output, s
   }
 }
 
+void activate_rows(const Activation& activation, float* first, std::int64_t rows,
+                   std::int64_t stride, std::int64_t count) {
+  if (stride == count) {
+    count *= std::exchange(rows, 1);
+  }
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+    activate(activation, first, first, count);
+  }
+}
+
+HWY_FLATTEN void scale_pixels(const float* input, const float* scale, const float* shift,
+                              Bounds bounds, float* output, std::int64_t pixels,
+                              std::int64_t channels) {
+  for (std::int64_t pixel = 0; pixel < pixels; ++pixel, input += channels, output += channels) {
+    for_vectors(channels, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      const Vector value = hn::MulAdd(load_some(input + at, rest), load_some(scale + at, rest),
+                                      load_some(shift + at, rest));
+      store_some(clamp(value, splat(bounds.low), splat(bounds.high)), output + at, rest);
+    });
+  }
+}
+
 template <typename Function>
 HWY_FLATTEN void zip(Lane left, Lane right, float* output, std::int64_t count, Function function) {
   const float one = *left.data;
@@ -151,7 +175,7 @@ void combine(BinaryKind kind, Lane left, Lane right, float* output, std::int64_t
 }
 
 PointwiseRoutines routines() {
-  return {activate, combine};
+  return {activate, activate_rows, scale_pixels, combine};
 }
 
 }  // namespace

@@ -53,10 +53,17 @@ struct Lane {
   bool repeats;
 };
 
-/// The output of either routine may be one of its inputs.
+/// The output of a routine may be one of its inputs.
 struct PointwiseRoutines {
   void (*activate)(const Activation& activation, const float* input, float* output,
                    std::int64_t count);
+  /// In place, on `rows` runs of `count` floats.
+  void (*activate_rows)(const Activation& activation, float* first, std::int64_t rows,
+                        std::int64_t stride, std::int64_t count);
+  /// `input * scale + shift` within the bounds, with a scale and a shift for each of a pixel's
+  /// channels.
+  void (*scale_pixels)(const float* input, const float* scale, const float* shift, Bounds bounds,
+                       float* output, std::int64_t pixels, std::int64_t channels);
   void (*combine)(BinaryKind kind, Lane left, Lane right, float* output, std::int64_t count);
 };
 

@@ -6,6 +6,9 @@
 #include "libpipeline/backends/cpu/simd/pointwise.hpp"
 
 /// The innermost routine of matrix products and convolutions.
+///
+/// It counts in words of four bytes, which it calls floats. A word of a narrower type holds
+/// neighbours along the depth, and the sums of integers are int32.
 namespace stagewise::cpu {
 
 /// Six rows of two vectors are twelve accumulators: enough to hide the latency of two FMA units,
@@ -14,8 +17,8 @@ inline constexpr std::int64_t tile_rows = 6;
 
 /// A few rows of the left factor times a run of panels of the right one.
 struct Tile {
-  /// Row `r` of the left factor is, for each of `segments`, the `segment_length` floats at
-  /// `rows[r] + segment`. So a convolution's window is read where it lies.
+  /// Row `r` of the left factor is, for each of `segments`, what meets `segment_length` words of
+  /// weights, from `rows[r] + segment` on. So a convolution's window is read where it lies.
   std::array<const float*, tile_rows> rows;
   std::int64_t row_count;
   std::span<const std::int64_t> segments;
@@ -27,6 +30,7 @@ struct Tile {
   const float* bias;
   /// Null, or laid out like the output.
   const float* residual;
+  /// Not for integers.
   Bounds bounds;
   float* output;
   std::int64_t output_stride;
@@ -43,9 +47,20 @@ struct TileRoutines {
   std::int64_t lanes;
   /// A panel holds this many columns, row after row. The last one may have fewer vectors.
   std::int64_t panel_width;
+  std::int64_t weights_per_word;
+  std::int64_t left_per_word;
   void (*multiply)(Tile& tile);
 };
 
 TileRoutines tile_routines();
+
+/// For bfloat16 weights. The left factor is bfloat16 too where the processor has a dot product for
+/// them, and elsewhere float32.
+TileRoutines bfloat16_tile_routines();
+
+/// For int8 weights. The left factor is uint8 where the processor has an exact dot product for
+/// them, and elsewhere int16; then the weights of a word are in the order 0, 2, 1, 3. `are_small`
+/// promises that no two of a column in a half word have magnitudes that add up to more than 128.
+TileRoutines int8_tile_routines(bool are_small);
 
 }  // namespace stagewise::cpu

@@ -34,6 +34,21 @@ HWY_INLINE Vector splat(float value) {
   return hn::Set(floats, value);
 }
 
+/// The same bits as integers.
+using Words = hn::Vec<hn::RebindToSigned<Floats>>;
+
+HWY_INLINE Words splat_word(std::int32_t value) {
+  return hn::Set(hn::RebindToSigned<Floats>(), value);
+}
+
+HWY_INLINE Words as_words(Vector value) {
+  return hn::BitCast(hn::RebindToSigned<Floats>(), value);
+}
+
+HWY_INLINE Vector as_floats(Words value) {
+  return hn::BitCast(floats, value);
+}
+
 HWY_INLINE Vector load(const float* source) {
   return hn::LoadU(floats, source);
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "libpipeline/backends/cpu/kernels/plane.hpp"
+#include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+
+namespace stagewise::cpu {
+
+/// Whether a convolution with those weights has a filter for each channel, over one or two axes.
+bool is_depthwise(const Shape& weights, const Attributes& attributes);
+
+/// Rows of one float for each channel: the bias, and then each tap.
+Tensor pack_depthwise(const Tensor& weights, const ChannelAffine& affine, Packing& packing);
+
+/// It takes no residual.
+RowStep depthwise_rows(const Plane& plane, Slot input, Tensor packed, const EpilogueTarget& target);
+
+}  // namespace stagewise::cpu

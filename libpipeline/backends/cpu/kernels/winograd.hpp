@@ -1,0 +1,41 @@
+#pragma once
+
+#include <mutex>
+
+#include "graph/ops/window.hpp"
+#include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+#include "libpipeline/backends/cpu/panels.hpp"
+#include "libpipeline/backends/cpu/simd/winograd.hpp"
+
+namespace stagewise::cpu {
+
+/// A dense 3 x 3 convolution of stride 1 by Winograd's algorithm, which takes up to four times
+/// fewer multiplications and as many times more weights.
+class Winograd {
+ public:
+  /// `packed` has the direct algorithm's float32 panels, in the order (tap, channel), and its bias.
+  Winograd(const Panels& panels, Tensor packed) : panels_(panels), packed_(std::move(packed)) {}
+
+  /// Whether it suits the attributes and the weights of that `Conv`.
+  static bool can_take(const Call& call);
+
+  /// The side of the tiles that is fastest, or 0 if the direct algorithm is, which does `speed`
+  /// times the multiplications of float32 in the same time.
+  static std::int64_t best_side(const Window& window, std::int64_t images, std::int64_t channels,
+                                std::int64_t filters, std::int64_t speed);
+
+  /// Transforms the weights for that side, unless it has already. Any thread may call it.
+  const Tensor& prepare(std::int64_t side) const;
+
+  Step step(std::int64_t side, const Window& window, std::int64_t images, Slot input,
+            const EpilogueTarget& target) const;
+
+ private:
+  Panels panels_;
+  Tensor packed_;
+  WinogradForms forms_ = winograd_forms();
+  mutable std::mutex mutex_;
+  mutable std::array<Tensor, 2> transformed_;
+};
+
+}  // namespace stagewise::cpu

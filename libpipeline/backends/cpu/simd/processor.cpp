@@ -1,0 +1,69 @@
+#include "libpipeline/backends/cpu/simd/processor.hpp"
+
+#include <hwy/targets.h>
+
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+
+#include "graph/error.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+enum class Register : std::uint8_t { Eax, Ebx, Ecx, Edx };
+
+/// A bit of CPUID's leaf 7. Highway has checked that the system saves the registers in question.
+bool has_feature([[maybe_unused]] unsigned subleaf, Register where, unsigned bit) {
+  std::array<unsigned, 4> registers{};
+#if HWY_ARCH_X86
+  auto& [a, b, c, d] = registers;
+  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0 || subleaf > a) {
+    return false;
+  }
+  __cpuid_count(7, subleaf, a, b, c, d);
+#endif
+  return (registers[static_cast<std::size_t>(where)] >> bit & 1U) != 0;
+}
+
+std::atomic<bool> is_limited = false;
+
+}  // namespace
+
+bool has_avx512_bfloat16() {
+  static const bool has_it = has_feature(1, Register::Eax, 5);
+  return has_it;
+}
+
+bool has_avx512_vnni() {
+  static const bool has_it = has_feature(0, Register::Ecx, 11);
+  return has_it;
+}
+
+bool has_avx_vnni() {
+  static const bool has_it = has_feature(1, Register::Eax, 4);
+  return has_it && !is_limited;
+}
+
+void limit_instruction_sets() {
+  const char* const variable = std::getenv("STAGEWISE_MAX_ISA");  // NOLINT(concurrency-mt-unsafe)
+  const std::string_view name = variable != nullptr ? variable : "";
+  if (name.empty()) {
+    return;
+  }
+  if (name != "avx2" && name != "sse4") {
+    fail("STAGEWISE_MAX_ISA is {}, but must be \"avx2\" or \"sse4\"", quote(name));
+  }
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    is_limited = true;
+    hwy::DisableTargets(HWY_AVX3_DL | HWY_AVX3 | (name == "sse4" ? HWY_AVX2 : 0));
+  });
+}
+
+}  // namespace stagewise::cpu

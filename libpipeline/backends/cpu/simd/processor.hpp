@@ -1,0 +1,14 @@
+#pragma once
+
+/// What the processor offers beyond the instruction sets that Highway tells apart.
+namespace stagewise::cpu {
+
+bool has_avx512_bfloat16();
+bool has_avx512_vnni();
+bool has_avx_vnni();
+
+/// Holds all routines to the instruction set that STAGEWISE_MAX_ISA names, if it is set. Throws for
+/// a name that it does not know.
+void limit_instruction_sets();
+
+}  // namespace stagewise::cpu

@@ -1,0 +1,112 @@
+#include "libpipeline/backends/cpu/simd/processor.hpp"
+#include "libpipeline/backends/cpu/simd/tile.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/tile_int8.cpp"
+#include <hwy/foreach_target.h>
+
+#include "libpipeline/backends/cpu/simd/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace stagewise::cpu::HWY_NAMESPACE {
+namespace {
+
+struct IntegerDot {
+  static constexpr std::int64_t weights_per_word = 4;
+  static constexpr std::int64_t passes = 1;
+  static constexpr bool has_subtotals = false;
+
+  static HWY_INLINE Vector weights_for(std::int64_t /*pass*/, Vector weights) { return weights; }
+  static HWY_INLINE Vector add(Vector one, Vector other) {
+    return as_floats(hn::Add(as_words(one), as_words(other)));
+  }
+  static HWY_INLINE Vector limit(Vector sum, Vector /*low*/, Vector /*high*/) { return sum; }
+};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+/// Exact for any weights, at half the rate of the others.
+struct WideningDot : IntegerDot {
+  static constexpr std::int64_t passes = 2;
+
+  static HWY_INLINE Vector weights_for(std::int64_t pass, Vector weights) {
+    const auto pairs = hn::BitCast(hn::Repartition<std::int16_t, Floats>(), weights);
+    return hn::BitCast(floats, hn::ShiftRight<8>(pass == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
+  }
+  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
+    Vector products;
+    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=v"(products.raw)
+                 : "v"(left.raw), "v"(weights.raw));
+  }
+};
+
+/// Its first instruction saturates at 16 bits, which small weights never reach.
+struct SmallDot : IntegerDot {
+  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
+    const Vector ones = as_floats(splat_word(0x10001));
+    Vector products;
+    asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(products.raw)
+                 : "v"(left.raw), "vm"(weights.raw), "vm"(ones.raw));
+  }
+};
+
+struct VnniDot : IntegerDot {
+  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
+#if HWY_TARGET == HWY_AVX2
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(weights.raw));
+#else
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(weights.raw));
+#endif
+  }
+};
+
+TileRoutines routines(bool are_small) {
+  if (HWY_TARGET == HWY_AVX2 ? has_avx_vnni() : has_avx512_vnni()) {
+    return routines_of<VnniDot>();
+  }
+  return are_small ? routines_of<SmallDot>() : routines_of<WideningDot>();
+}
+
+#else
+
+/// The signed byte at that place of each word.
+template <int Place>
+HWY_INLINE Words byte_of(Vector words) {
+  return hn::ShiftRight<24>(hn::ShiftLeft<24 - 8 * Place>(as_words(words)));
+}
+
+struct PortableDot : IntegerDot {
+  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
+    const auto term = [](Words factor, Words weight)
+                          HWY_ATTR { return hn::Mul(hn::And(factor, splat_word(255)), weight); };
+    const Words low = hn::Add(term(byte_of<0>(left), byte_of<0>(weights)),
+                              term(byte_of<1>(left), byte_of<1>(weights)));
+    const Words high = hn::Add(term(byte_of<2>(left), byte_of<2>(weights)),
+                               term(byte_of<3>(left), byte_of<3>(weights)));
+    sum = add(sum, as_floats(hn::Add(low, high)));
+  }
+};
+
+TileRoutines routines(bool /*are_small*/) {
+  return routines_of<PortableDot>();
+}
+
+#endif
+
+}  // namespace
+}  // namespace stagewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stagewise::cpu {
+
+HWY_EXPORT(routines);
+
+TileRoutines int8_tile_routines(bool are_small) {
+  return HWY_DYNAMIC_DISPATCH(routines)(are_small);
+}
+
+}  // namespace stagewise::cpu
+#endif
