@@ -141,10 +141,14 @@ struct Factors {
     return evaluate_operator(std::string(product), inputs, call.attributes());
   }
 
-  Shapes shapes(const Call& call) const {
-    const Operation plain{
-        .type = std::string(product), .opset = call.opset(), .attributes = call.attributes()};
-    return find_operator(plain)->shapes(Call(plain, {&call.fact(left), &call.fact(right)}));
+  /// One of the product's own rules, for the two factors.
+  template <typename Rule>
+  auto rule_of_product(Rule Operator::*rule) const {
+    return [*this, rule](const Call& call) {
+      const Operation plain{
+          .type = std::string(product), .opset = call.opset(), .attributes = call.attributes()};
+      return (find_operator(plain)->*rule)(Call(plain, {&call.fact(left), &call.fact(right)}));
+    };
   }
 };
 
@@ -153,11 +157,12 @@ Operator integer_product(std::string_view type, std::string_view product) {
   return {.type = type,
           .inputs = {2, 4},
           .types = [](const Call&) { return Types{ElementType::Int32}; },
-          .shapes = [factors](const Call& call) { return factors.shapes(call); },
+          .shapes = factors.rule_of_product(&Operator::shapes),
           .evaluate =
               [factors](const Call& call, Outputs outputs) {
                 convert_elements(converted(factors.multiply(call), ElementType::Int64), outputs[0]);
-              }};
+              },
+          .multiplies = factors.rule_of_product(&Operator::multiplies)};
 }
 
 /// The sums are scaled in float32, as other runtimes do, since that decides ties.
@@ -187,9 +192,10 @@ Operator requantised_product(std::string_view type, std::string_view product) {
       .type = type,
       .inputs = {8, product == "Conv" ? 9U : 8U},
       .types = [](const Call& call) { return Types{call.type(7)}; },
-      .shapes = [factors](const Call& call) { return factors.shapes(call); },
+      .shapes = factors.rule_of_product(&Operator::shapes),
       .evaluate = [factors](const Call& call,
-                            Outputs outputs) { evaluate_requantised(call, factors, outputs[0]); }};
+                            Outputs outputs) { evaluate_requantised(call, factors, outputs[0]); },
+      .multiplies = factors.rule_of_product(&Operator::multiplies)};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace stagewise {
 std::span<const Pass> all_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       prune,
+      use_integer_products,
       fold_constants,
       prune,
       order_around_breaks,

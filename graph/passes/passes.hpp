@@ -9,6 +9,10 @@ namespace stagewise {
 /// Keeps only the operations that the outputs need, in topological order. Throws for a cycle.
 void prune(Graph& graph);
 
+/// Where both factors of a convolution or a matrix product are dequantised bytes, and the right one
+/// is constant, multiplies the bytes and scales the sums. The new operations are named after it.
+void use_integer_products(Graph& graph);
+
 /// Infers every operand's type and shape, and turns what needs no input into constants.
 void fold_constants(Graph& graph);
 

@@ -19,7 +19,11 @@ double bytes_of(const Fact& fact) {
   return static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
 }
 
-double multiplies_of(const Operator& rules, const Operation& operation, const Facts& typical) {
+double multiplies_of(const Operation& operation, const Facts& typical) {
+  const Operator& rules = *find_operator(operation);
+  if (!rules.multiplies) {
+    return 0;
+  }
   try {
     return static_cast<double>(rules.multiplies(Call(operation, typical))) *
            static_cast<double>(element_count(*typical[operation.outputs[0]].shape));
@@ -28,7 +32,7 @@ double multiplies_of(const Operator& rules, const Operation& operation, const Fa
   }
 }
 
-/// A fused kernel costs its first operation's arithmetic, and the traffic at its two ends.
+/// A fused kernel costs its products' arithmetic, and the traffic at its two ends.
 double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
                         const Facts& typical) {
   const Operation& head = graph.operations[group.front()];
@@ -45,7 +49,10 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
   for (const OperandIndex output : graph.operations[group.back()].outputs) {
     bytes += bytes_of(typical[output]);
   }
-  const double multiplies = rules.multiplies ? multiplies_of(rules, head, typical) : 0;
+  double multiplies = 0;
+  for (const OperationIndex operation : group) {
+    multiplies += multiplies_of(graph.operations[operation], typical);
+  }
   // A loop is counted once, and a branch as if it were always taken.
   double in_bodies = 0;
   for (const auto& [attribute, body] : head.bodies()) {

@@ -21,10 +21,12 @@ NodeWork work_of(const Scheduler& scheduler, const std::vector<OperationIndex>& 
     work.outputs.push_back(
         {type, shape, scheduler.layout(output), checked_byte_count(type, shape)});
   }
-  const Operation& head = scheduler.operation(group.front());
-  if (const auto& multiplies = find_operator(head)->multiplies) {
-    work.flops = 2 * static_cast<double>(multiplies(scheduler.call(group.front()))) *
-                 static_cast<double>(element_count(scheduler.shape(head.outputs[0])));
+  for (const OperationIndex index : group) {
+    const Operation& operation = scheduler.operation(index);
+    if (const auto& multiplies = find_operator(operation)->multiplies) {
+      work.flops += 2 * static_cast<double>(multiplies(scheduler.call(index))) *
+                    static_cast<double>(element_count(scheduler.shape(operation.outputs[0])));
+    }
   }
   return work;
 }

@@ -19,6 +19,11 @@ struct Frame {
     return slot ? reinterpret_cast<float*>(addresses[slot]) : nullptr;
   }
 
+  template <typename T>
+  T* elements(Slot slot) const {
+    return reinterpret_cast<T*>(addresses[slot]);
+  }
+
   Table<Slot, std::byte*> addresses;
   const RunContext& context;
   /// For each kernel, if the run is profiled.

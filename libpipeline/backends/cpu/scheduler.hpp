@@ -38,6 +38,9 @@ class Scheduler {
   /// Memory that lasts for the current kernel.
   Slot scratch(std::int64_t floats);
   Slot constant(Tensor value);
+  bool is_input(Slot slot) const {
+    return schedule_.buffers[slot].home == Schedule::Buffer::Home::Input;
+  }
 
   void add(Step step) { schedule_.steps.push_back({std::move(step), kernel_}); }
 

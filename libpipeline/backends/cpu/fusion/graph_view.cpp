@@ -22,10 +22,15 @@ bool GraphView::is_float(OperationIndex index) const {
          holds_floats(candidate.input(0)) && !has_legacy_broadcast(candidate);
 }
 
-OperationIndex GraphView::sole_consumer(OperandIndex operand) const {
+OperationIndex GraphView::sole_reader(OperandIndex operand) const {
   const std::vector<OperationIndex>& readers = consumers(operand);
-  const bool is_sole = readers.size() == 1 && !links_.is_output[operand] && is_float(readers[0]);
+  const bool is_sole = readers.size() == 1 && !links_.is_output[operand] && is_free(readers[0]);
   return is_sole ? readers[0] : OperationIndex();
+}
+
+OperationIndex GraphView::sole_consumer(OperandIndex operand) const {
+  const OperationIndex reader = sole_reader(operand);
+  return reader && is_float(reader) ? reader : OperationIndex();
 }
 
 bool GraphView::stays_within(OperandIndex operand,

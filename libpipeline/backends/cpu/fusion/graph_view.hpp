@@ -23,7 +23,12 @@ class GraphView {
   /// Whether it is free, has one output, and maps float32 to float32 by NumPy's broadcasting.
   bool is_float(OperationIndex index) const;
 
-  /// The one operation that needs the operand, if that `is_float`; or else absent.
+  /// Absent for inputs and constants.
+  OperationIndex producer(OperandIndex operand) const { return links_.producer[operand]; }
+
+  /// The one operation that needs the operand, if that is free; or else absent.
+  OperationIndex sole_reader(OperandIndex operand) const;
+  /// Likewise, if it `is_float`.
   OperationIndex sole_consumer(OperandIndex operand) const;
 
   /// Whether nothing but `operations` needs the operand.

@@ -10,6 +10,9 @@
   RULE(conv_transpose)        \
   RULE(recurrent)             \
   RULE(resize)                \
+  RULE(int8)                  \
+  RULE(quantise)              \
+  RULE(attention)             \
   RULE(matmul)                \
   RULE(layer_norm)            \
   RULE(softmax)               \

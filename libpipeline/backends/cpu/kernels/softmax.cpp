@@ -19,11 +19,10 @@ void schedule_softmax(Scheduler& scheduler, OperationIndex head) {
                    routines = reduction_routines()](const Frame& frame) {
       parallel_for(frame.context, split.outer * split.inner, 4 * split.extent,
                    [&](auto first, auto last) {
-                     for (std::int64_t at = first * split.extent; at < last * split.extent;
-                          at += split.extent) {
-                       routines.softmax(frame.floats(from) + at, frame.floats(to) + at,
-                                        split.extent, logarithm);
-                     }
+                     const std::int64_t at = first * split.extent;
+                     routines.softmax({frame.floats(from) + at, frame.floats(to) + at, last - first,
+                                       split.extent, split.extent},
+                                      logarithm);
                    });
     });
   };

@@ -126,20 +126,51 @@ void fold_across(Fold kind, std::span<const float* const> lines, std::int64_t co
   routine(lines, count, scale, output);
 }
 
-HWY_FLATTEN void softmax(const float* line, float* output, std::int64_t count, bool logarithm) {
-  const Vector largest = splat(fold_line_as<Fold::Max>(line, count));
-  const float sum =
-      fold_vectors<Fold::Sum>(count, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
-        const Vector shifted = hn::Sub(load_some(line + at, rest), largest);
-        const Vector power = decay(shifted);
-        store_some(logarithm ? shifted : power, output + at, rest);
-        return power;
-      });
-  const Vector scale = splat(logarithm ? 1 : 1 / sum);
-  const Vector shift = splat(logarithm ? -std::log(sum) : 0);
-  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
-    store_some(hn::MulAdd(load_some(output + at, rest), scale, shift), output + at, rest);
+/// A line with NaN may give anything, since its sum of powers is NaN anyway.
+HWY_INLINE float largest_of(const float* line, std::int64_t length) {
+  Vector largest = splat(-infinity);
+  for_vectors(length, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    largest = hn::Max(largest, load_some(line + at, rest, -infinity));
   });
+  return hn::GetLane(hn::MaxOfLanes(floats, largest));
+}
+
+/// Each pass goes over a few lines, so that none waits for the folding of a line's lanes.
+template <bool Logarithm>
+HWY_FLATTEN void softmax_as(const Lines& lines) {
+  constexpr std::int64_t together = 4;
+  const std::int64_t length = lines.length;
+  for (std::int64_t first = 0; first < lines.count; first += together) {
+    const std::int64_t count = std::min(together, lines.count - first);
+    std::array<float, together> folded;
+    for (std::int64_t line = 0; line < count; ++line) {
+      folded[line] = largest_of(lines.input + (first + line) * lines.stride, length);
+    }
+    for (std::int64_t line = 0; line < count; ++line) {
+      const float* const input = lines.input + (first + line) * lines.stride;
+      float* const output = lines.output + (first + line) * lines.stride;
+      const Vector largest = splat(folded[line]);
+      folded[line] =
+          fold_vectors<Fold::Sum>(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+            const Vector shifted = hn::Sub(load_some(input + at, rest), largest);
+            const Vector power = decay(shifted);
+            store_some(Logarithm ? shifted : power, output + at, rest);
+            return power;
+          });
+    }
+    for (std::int64_t line = 0; line < count; ++line) {
+      float* const output = lines.output + (first + line) * lines.stride;
+      const Vector norm = splat(Logarithm ? std::log(folded[line]) : 1 / folded[line]);
+      for_vectors(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+        const Vector value = load_some(output + at, rest);
+        store_some(Logarithm ? hn::Sub(value, norm) : hn::Mul(value, norm), output + at, rest);
+      });
+    }
+  }
+}
+
+void softmax(const Lines& lines, bool logarithm) {
+  (logarithm ? softmax_as<true> : softmax_as<false>)(lines);
 }
 
 HWY_FLATTEN void layer_norm(const float* line, const float* scale, const float* shift,

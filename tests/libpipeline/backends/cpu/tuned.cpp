@@ -12,8 +12,10 @@ namespace {
 struct Threads : RunContext {
   explicit Threads(int wanted) : count(wanted) {}
   int parallelism() const override { return count; }
+  NodeLog* log() const override { return nodes; }
 
   int count;
+  NodeLog* nodes = nullptr;
 };
 
 Tensor in_layout(const Tensor& tensor, Layout layout) {
@@ -25,10 +27,11 @@ Tensor in_layout(const Tensor& tensor, Layout layout) {
   return copy;
 }
 
-void check_program(const Sketch& model, const Tensors& expected, Tolerance tolerance) {
+void check_program(const Sketch& model, const Tensors& expected, Tolerance tolerance,
+                   const Tuning& tuning) {
   const Graph graph = model.simplified();
-  const auto program =
-      make_cpu_backend()->compile(graph, std::vector(graph.outputs.size(), PortUse::Result), {});
+  const auto program = make_cpu_backend()->compile(
+      graph, std::vector(graph.outputs.size(), PortUse::Result), tuning);
   for (const Layout layout : {Layout::RowMajor, Layout::ChannelsLast}) {
     std::vector<Value> inputs;
     for (const std::string& name : graph.names_of(graph.inputs)) {
@@ -45,9 +48,41 @@ void check_program(const Sketch& model, const Tensors& expected, Tolerance toler
   }
 }
 
+std::pair<ProgramInfo, NodeLog::Totals> profile(const Sketch& model, const Tuning& tuning) {
+  const Graph graph = model.simplified();
+  const auto program = make_cpu_backend()->compile(
+      graph, std::vector(graph.outputs.size(), PortUse::Result), tuning);
+  std::vector<Value> inputs;
+  for (const std::string& name : graph.names_of(graph.inputs)) {
+    inputs.emplace_back(in_layout(model.request.at(name), Layout::RowMajor));
+  }
+  NodeLog log(program->describe().nodes.size());
+  Threads context(1);
+  context.nodes = &log;
+  program->run(inputs, context);
+  return {program->describe(), log.totals()};
+}
+
 }  // namespace
 
-void check_tuned(const Sketch& model, Tolerance tolerance) {
+std::string implementations(const Sketch& model, const Tuning& tuning) {
+  const auto [info, totals] = profile(model, tuning);
+  std::string all;
+  for (std::size_t node = 0; node < info.nodes.size(); ++node) {
+    CHECK_GE(totals.nodes[node].time.count(), 0);
+    const std::string& said = totals.nodes[node].last->implementation;
+    if (said != "view") {
+      all += (all.empty() ? "" : " ") + (said.empty() ? info.nodes[node].implementation : said);
+    }
+  }
+  return all;
+}
+
+std::int64_t workspace_bytes(const Sketch& model) {
+  return profile(model, {}).second.scratch_bytes;
+}
+
+void check_tuned(const Sketch& model, Tolerance tolerance, const Tuning& tuning) {
   std::string description;
   for (const Operation& operation : model.graph.operations) {
     description += operation.type + ' ';
@@ -60,7 +95,7 @@ void check_tuned(const Sketch& model, Tolerance tolerance) {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     INFO(fmt::format("{} under {}", description, hwy::TargetName(target)));
     hwy::SetSupportedTargetsForTest(target);
-    check_program(model, expected, tolerance);
+    check_program(model, expected, tolerance, tuning);
   }
   hwy::SetSupportedTargetsForTest(0);
 }

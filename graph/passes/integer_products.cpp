@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <set>
+
+#include "graph/inference.hpp"
+#include "graph/ops/reals.hpp"
+#include "graph/passes/passes.hpp"
+
+namespace stagewise {
+namespace {
+
+/// A longer sum of products of bytes might not fit int32.
+constexpr std::int64_t deepest_sum = 32'768;
+
+bool is_bytes(const Tensor& tensor) {
+  return tensor.type() == ElementType::UInt8 || tensor.type() == ElementType::Int8;
+}
+
+/// A factor that comes out of a `DequantizeLinear` with a constant scale and zero point.
+struct Factor {
+  OperandIndex levels;
+  Tensor scale;
+  Tensor zero;
+  /// Of a scale with several numbers.
+  std::int64_t axis;
+};
+
+class Rewriter {
+ public:
+  explicit Rewriter(Graph& graph)
+      : graph_(graph),
+        operations_(std::exchange(graph.operations, {})),
+        names_(graph.names.begin(), graph.names.end()) {
+    for (const Operation& operation : operations_) {
+      names_.insert(operation.name);
+      for (const OperandIndex output : operation.outputs) {
+        makers_[output] = &operation;
+      }
+    }
+  }
+
+  void run() {
+    for (const Operation& operation : operations_) {
+      if (!is_product(operation) || !rewrite(operation)) {
+        graph_.operations.add(operation);
+      }
+    }
+  }
+
+ private:
+  static bool is_product(const Operation& operation) {
+    const Attributes& attributes = operation.attributes;
+    const bool is_plain_gemm = operation.is("Gemm") && !attributes.flag("transA") &&
+                               attributes.number("alpha", 1) == 1 &&
+                               attributes.number("beta", 1) == 1;
+    return (operation.is("Conv") || operation.is("MatMul") || is_plain_gemm) &&
+           operation.input(0) && operation.input(1) && operation.outputs.size() == 1;
+  }
+
+  const Operation* maker(OperandIndex operand, std::string_view type) const {
+    const auto found = makers_.find(operand);
+    return found != makers_.end() && found->second->is(type) ? found->second : nullptr;
+  }
+
+  /// No tensor unless it is a constant, or a quantised one as training leaves it.
+  Tensor constant(OperandIndex operand) {
+    const Operation* const quantiser = maker(operand, "QuantizeLinear");
+    const Operation* const source = quantiser != nullptr ? quantiser : maker(operand, "Constant");
+    const auto is_given = [this](OperandIndex input) {
+      return !input || (maker(input, "QuantizeLinear") == nullptr && constant(input));
+    };
+    if (source != nullptr && !graph_.facts[operand].value &&
+        std::ranges::all_of(source->inputs, is_given)) {
+      infer_outputs(*source, graph_.facts);
+      evaluate_outputs(*source, graph_.facts);
+    }
+    return operand ? graph_.facts[operand].value : Tensor();
+  }
+
+  std::optional<Factor> factor(OperandIndex operand) {
+    const Operation* const dequantiser = maker(operand, "DequantizeLinear");
+    if (dequantiser == nullptr || dequantiser->attributes.integer("block_size", 0) != 0 ||
+        dequantiser->attributes.integer("output_dtype", 0) > 1) {
+      return std::nullopt;
+    }
+    const Factor found{dequantiser->input(0), constant(dequantiser->input(1)),
+                       constant(dequantiser->input(2)), dequantiser->attributes.integer("axis", 1)};
+    const bool fits = found.levels && found.scale.type() == ElementType::Float32 &&
+                      is_bytes(found.zero) && found.zero.size() == found.scale.size();
+    return fits ? std::optional(found) : std::nullopt;
+  }
+
+  std::string fresh_name(std::string name) {
+    while (!names_.insert(name).second) {
+      name += '_';
+    }
+    return name;
+  }
+
+  OperandIndex add_constant(const Operation& product, std::string_view role, const Tensor& value) {
+    return graph_.add_operand(fresh_name(fmt::format("{}/{}", product.name, role)),
+                              Fact::of(value));
+  }
+
+  OperandIndex add(const Operation& product, std::string type, std::vector<OperandIndex> inputs,
+                   Attributes attributes = {}) {
+    const std::string name = fresh_name(product.name + '/' + type);
+    const OperandIndex output = graph_.add_operand(name);
+    graph_.operations.add({name,
+                           "",
+                           std::move(type),
+                           product.opset,
+                           std::move(attributes),
+                           std::move(inputs),
+                           {output}});
+    return output;
+  }
+
+  Operation& last() { return *std::prev(graph_.operations.end()); }
+
+  bool rewrite(const Operation& product) {
+    const bool is_conv = product.is("Conv");
+    const Operation* const transpose = is_conv ? nullptr : maker(product.inputs[1], "Transpose");
+    const std::optional<Factor> left = factor(product.inputs[0]);
+    const std::optional<Factor> right = factor(transpose ? transpose->input(0) : product.inputs[1]);
+    const Tensor weights = left && right ? constant(right->levels) : Tensor();
+    const auto rank = std::ssize(weights.shape());
+    if (weights.size() == 0 || weights.type() != right->zero.type() || left->scale.size() != 1 ||
+        (is_conv ? rank < 3 : rank != 2) ||
+        (transpose && transpose->attributes.integers("perm", {1, 0}) != Integers{1, 0})) {
+      return false;
+    }
+    const bool is_transposed = (transpose != nullptr) != product.attributes.flag("transB");
+    const std::int64_t axis = is_conv || is_transposed ? 0 : 1;
+    const std::int64_t filters = weights.shape()[axis];
+    const bool scales_filters = right->scale.shape() == Shape{filters} &&
+                                (right->axis == axis || right->axis == axis - rank);
+    if ((right->scale.size() != 1 && !scales_filters) || weights.size() / filters > deepest_sum) {
+      return false;
+    }
+    emit(product, *left, *right,
+         is_transposed ? add(product, "Transpose", {right->levels}) : right->levels, rank);
+    return true;
+  }
+
+  void emit(const Operation& product, const Factor& left, const Factor& right, OperandIndex weights,
+            std::int64_t rank) {
+    const bool is_conv = product.is("Conv");
+    // Other runtimes take only one zero point for a convolution's weights.
+    const Reals zeros = reals_of(right.zero);
+    const Tensor zero = std::ranges::count(zeros, zeros[0]) == std::ssize(zeros)
+                            ? converted(Tensor::of<double>({}, {zeros[0]}), right.zero.type())
+                            : right.zero;
+    OperandIndex value =
+        add(product, is_conv ? "ConvInteger" : "MatMulInteger",
+            {left.levels, weights, add_constant(product, "zero", reshaped(left.zero, {})),
+             add_constant(product, "weights_zero", zero)},
+            is_conv ? product.attributes : Attributes());
+    last().name = product.name;
+
+    Shape along_filters(rank - 1, 1);
+    along_filters[0] = right.scale.size();
+    const Tensor scale = evaluate_operator(
+        "Mul", {reshaped(left.scale, {}),
+                reshaped(right.scale, right.scale.size() > 1 ? along_filters : Shape())});
+    value =
+        add(product, "Cast", {value}, {{"to", static_cast<std::int64_t>(ElementType::Float32)}});
+    value = add(product, "Mul", {value, add_constant(product, "scale", scale)});
+    if (OperandIndex bias = product.input(2)) {
+      along_filters[0] = -1;
+      bias =
+          is_conv
+              ? add(product, "Reshape",
+                    {bias, add_constant(product, "shape", Tensor::of({rank - 1}, along_filters))})
+              : bias;
+      add(product, "Add", {value, bias});
+    }
+    graph_.names[last().outputs[0]].clear();
+    last().outputs = product.outputs;
+  }
+
+  Graph& graph_;
+  Table<OperationIndex, Operation> operations_;
+  std::map<OperandIndex, const Operation*> makers_;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+void use_integer_products(Graph& graph) {
+  const auto dequantises = [](const Operation& operation) {
+    return operation.is("DequantizeLinear");
+  };
+  if (std::any_of(graph.operations.begin(), graph.operations.end(), dequantises)) {
+    Rewriter(graph).run();
+    prune(graph);
+  }
+}
+
+}  // namespace stagewise

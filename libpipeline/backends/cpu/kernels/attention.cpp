@@ -1,0 +1,202 @@
+// Attention, as one operator or spelled out. It reads its inputs where they lie, so the transposes
+// around it cost nothing.
+
+#include <cmath>
+
+#include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/attention_step.hpp"
+#include "libpipeline/backends/cpu/kernels/kernels.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+/// A view's last two axes, for each position of `batch`, to which its others are broadcast.
+Matrices matrices_of(const View& view, const Shape& shape, const Shape& batch) {
+  Strides strides = broadcast_strides(shape, view.strides, batch.size() + 2);
+  Matrices all{view.slot, {}, strides[batch.size()], strides[batch.size() + 1]};
+  strides.resize(batch.size());
+  all.starts = offsets_of(batch, strides);
+  for (std::int64_t& start : all.starts) {
+    start += view.offset;
+  }
+  return all;
+}
+
+View in_row_major(Scheduler& scheduler, OperandIndex operand) {
+  return {scheduler.read(operand, Layout::RowMajor), row_major_strides(scheduler.shape(operand))};
+}
+
+View with_contiguous_rows(Scheduler& scheduler, OperandIndex operand) {
+  const View elements = scheduler.elements(operand);
+  return elements.strides.back() == 1 ? elements : in_row_major(scheduler, operand);
+}
+
+/// Room for [..., heads, rows, width]. Where `heads_are_inner` it lies as [..., rows, heads,
+/// width], as the next operation is likely to want it.
+View output_room(Scheduler& scheduler, const Shape& shape, bool heads_are_inner) {
+  View room{scheduler.scratch(element_count(shape)), row_major_strides(shape)};
+  if (const std::size_t rank = shape.size(); heads_are_inner && rank > 2) {
+    room.strides[rank - 3] = shape[rank - 1];
+    room.strides[rank - 2] = shape[rank - 1] * shape[rank - 3];
+  }
+  return room;
+}
+
+bool has_inner_heads(const View& queries) {
+  const std::size_t rank = queries.strides.size();
+  return rank > 2 && queries.strides[rank - 3] < queries.strides[rank - 2];
+}
+
+/// False for vectors, for empty factors and for masks that add rows or keys.
+bool schedule_spelled(Scheduler& scheduler, const SpelledAttention& spelled) {
+  const OperandIndex output = scheduler.operation(spelled.operations.back()).outputs[0];
+  for (const OperandIndex factor : {spelled.queries, spelled.keys, spelled.values}) {
+    if (scheduler.shape(factor).size() < 2 || element_count(scheduler.shape(factor)) == 0) {
+      return false;
+    }
+  }
+  const Shape& shape = scheduler.shape(output);
+  const Shape& query_shape = scheduler.shape(spelled.queries);
+  const Shape batch(shape.begin(), shape.end() - 2);
+  Shape scores = batch;
+  scores.insert(scores.end(), {query_shape.end()[-2], scheduler.shape(spelled.keys).back()});
+  for (const Masking& masking : spelled.maskings) {
+    if (!broadcasts_to(scheduler.shape(masking.operand), scores)) {
+      return false;
+    }
+  }
+
+  const auto read = [&](OperandIndex operand, const View& view) {
+    return matrices_of(view, scheduler.shape(operand), batch);
+  };
+  const View queries = with_contiguous_rows(scheduler, spelled.queries);
+  const View room = output_room(scheduler, shape, has_inner_heads(queries));
+  Attention attention{.rows = shape.end()[-2],
+                      .depth = query_shape.back(),
+                      .length = scores.back(),
+                      .width = shape.back(),
+                      .queries = read(spelled.queries, queries),
+                      .keys = read(spelled.keys, scheduler.elements(spelled.keys)),
+                      .values = read(spelled.values, scheduler.elements(spelled.values)),
+                      .output = read(output, room),
+                      .scale = spelled.scale,
+                      .clears_nan = spelled.clears_nan};
+  for (const Masking& masking : spelled.maskings) {
+    attention.maskings.emplace_back(
+        masking, read(masking.operand, in_row_major(scheduler, masking.operand)));
+  }
+  scheduler.add(attention_step(std::move(attention)));
+  scheduler.defer(output, room);
+  return true;
+}
+
+/// An operand of the operator as [batch, heads, steps, width].
+struct ByHeads {
+  ByHeads(View elements, Shape sizes, std::int64_t heads)
+      : view(std::move(elements)), shape(std::move(sizes)) {
+    if (shape.size() == 3) {
+      const Strides& own = view.strides;
+      shape = {shape[0], heads, shape[1], shape[2] / heads};
+      view.strides = {own[0], shape[3] * own[2], own[1], own[2]};
+    }
+  }
+
+  /// For `heads` heads, several of which may share one of its own.
+  Matrices for_heads(std::int64_t items, std::int64_t heads) const {
+    const Strides& own = view.strides;
+    return matrices_of({view.slot, {own[0], own[1], 0, own[2], own[3]}, view.offset},
+                       {shape[0], shape[1], 1, shape[2], shape[3]},
+                       {items, shape[1], heads / shape[1]});
+  }
+
+  View view;
+  Shape shape;
+};
+
+/// False for empty inputs, and for a mask that is shorter than the keys.
+bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
+  const Operation& operation = scheduler.operation(head);
+  const Attributes& attributes = operation.attributes;
+  const OperandIndex mask = operation.input(3);
+  const OperandIndex output = operation.outputs[0];
+  const auto by_heads = [&](OperandIndex operand, const View& view, std::string_view count) {
+    return ByHeads(view, scheduler.shape(operand), attributes.integer(count, 1));
+  };
+  const auto inputs = std::span(operation.inputs);
+  const ByHeads queries =
+      by_heads(inputs[0], with_contiguous_rows(scheduler, inputs[0]), "q_num_heads");
+  const ByHeads keys = by_heads(inputs[1], scheduler.elements(inputs[1]), "kv_num_heads");
+  const ByHeads values = by_heads(inputs[2], scheduler.elements(inputs[2]), "kv_num_heads");
+  const Shape scores{queries.shape[0], queries.shape[1], queries.shape[2], keys.shape[2]};
+  if (element_count(keys.shape) == 0 || (mask && !broadcasts_to(scheduler.shape(mask), scores))) {
+    return false;
+  }
+
+  const Shape& shape = scheduler.shape(output);
+  const View room =
+      output_room(scheduler, shape, shape.size() == 4 && has_inner_heads(queries.view));
+  const auto matrices = [&](const ByHeads& one) { return one.for_heads(scores[0], scores[1]); };
+  Attention attention{
+      .rows = scores[2],
+      .depth = keys.shape[3],
+      .length = scores[3],
+      .width = values.shape[3],
+      .queries = matrices(queries),
+      .keys = matrices(keys),
+      .values = matrices(values),
+      .output = matrices(by_heads(output, room, "q_num_heads")),
+      .scale = attributes.number("scale", static_cast<float>(1 / std::sqrt(keys.shape[3]))),
+      .is_causal = attributes.flag("is_causal"),
+      .clears_unseen = static_cast<bool>(mask)};
+  std::swap(attention.keys.row_stride, attention.keys.column_stride);
+  if (mask) {
+    const bool is_added = scheduler.fact(mask).type == ElementType::Float32;
+    attention.maskings.emplace_back(
+        Masking{mask, is_added ? std::optional(BinaryKind::Add) : std::nullopt, false,
+                -std::numeric_limits<float>::infinity()},
+        matrices_of(in_row_major(scheduler, mask), scheduler.shape(mask), {scores[0], scores[1]}));
+  }
+  scheduler.add(attention_step(std::move(attention)));
+  scheduler.defer(output, room);
+  return true;
+}
+
+/// Without a past, windows, counts of keys or a cap.
+bool is_simple_operator(const GraphView& view, OperationIndex head) {
+  const Call call = view.call(head);
+  const Attributes& attributes = call.attributes();
+  if (!call.operation().is("Attention") || !view.is_float(head)) {
+    return false;
+  }
+  const auto is_float = [&](std::size_t input) { return call.type(input) == ElementType::Float32; };
+  return is_float(1) && is_float(2) &&
+         (!call.has(3) || is_float(3) || call.type(3) == ElementType::Bool) && !call.has(4) &&
+         !call.has(5) && !call.has(6) && attributes.number("softcap", 0) <= 0 &&
+         attributes.integer("left_window_size", -1) < 0 &&
+         attributes.integer("right_window_size", -1) < 0;
+}
+
+}  // namespace
+
+std::optional<Match> match_attention(const GraphView& view, OperationIndex head) {
+  if (is_simple_operator(view, head)) {
+    return ready_match({head}, [head](Scheduler& scheduler) {
+      if (!schedule_operator(scheduler, head)) {
+        schedule_plain(scheduler, head);
+      }
+    });
+  }
+  const std::optional<SpelledAttention> spelled = match_spelled_attention(view, head);
+  if (!spelled) {
+    return std::nullopt;
+  }
+  return ready_match(spelled->operations, [spelled](Scheduler& scheduler) {
+    if (!schedule_spelled(scheduler, *spelled)) {
+      for (const OperationIndex operation : spelled->operations) {
+        schedule_plain(scheduler, operation);
+      }
+    }
+  });
+}
+
+}  // namespace stagewise::cpu

@@ -1,0 +1,223 @@
+// Convolutions and matrix products of bytes with constant weights. Their sums are exact.
+
+#include <bit>
+#include <cstring>
+
+#include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/depthwise.hpp"
+#include "libpipeline/backends/cpu/kernels/int8_ending.hpp"
+#include "libpipeline/backends/cpu/kernels/int8_weights.hpp"
+#include "libpipeline/backends/cpu/kernels/window_product.hpp"
+#include "libpipeline/backends/cpu/parallel.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+/// The left factor as a convolution's input. A matrix is one line of pixels.
+struct Image {
+  Image(Scheduler& scheduler, const QuantisedProduct& product)
+      : layout(product.is_convolution ? Layout::ChannelsLast : Layout::RowMajor),
+        shape(scheduler.shape(product.input)),
+        slot(scheduler.read(product.input, layout)),
+        levels(scheduler, scheduler.fact(product.input).type, {}, product.input_zero) {
+    if (product.is_convolution) {
+      window = sliding_window(scheduler.operation(product.epilogue.operations[0]).attributes, shape,
+                              Sizes(scheduler.shape(product.weights)).subspan(2));
+    } else {
+      shape = {1, shape.back(), element_count(shape) / shape.back()};
+      window = {{.input = shape[2], .output = shape[2]}};
+    }
+  }
+
+  /// Which is the output's too.
+  Layout layout;
+  Shape shape;
+  Slot slot;
+  QuantisationSlots levels;
+  Window window;
+};
+
+/// The bytes inside a border of their zero point, with each group's channels in whole words.
+Slot padded_bytes(Scheduler& scheduler, const Image& image, const Int8Weights& weights,
+                  const Shape& padded) {
+  if (padded == image.shape) {
+    return image.slot;
+  }
+  const std::int64_t count = element_count(padded);
+  const Slot slot = scheduler.scratch(count / 4);
+  scheduler.add([=, levels = image.levels](const Frame& frame) {
+    std::memset(frame.bytes(slot), levels.in(frame).zero, count);
+  });
+  View target{slot, strides_of(Layout::ChannelsLast, padded)};
+  target.offset = corner_of(image.window, target.strides);
+  View source{image.slot, strides_of(Layout::ChannelsLast, image.shape)};
+  Shape by_groups = image.shape;
+  by_groups[1] = weights.channels;
+  by_groups.insert(by_groups.begin() + 1, weights.groups);
+  target.strides.insert(target.strides.begin() + 1, weights.padded_channels);
+  source.strides.insert(source.strides.begin() + 1, weights.channels);
+  scheduler.add(copy_step(by_groups, ElementType::UInt8, target, source));
+  return slot;
+}
+
+/// Signed bytes become 128 more.
+template <typename T>
+Slot unsigned_copy(Scheduler& scheduler, Slot bytes, std::int64_t count, bool is_signed) {
+  const Slot copy = scheduler.scratch(count / 4 * std::int64_t{sizeof(T)});
+  scheduler.add([=, flip = is_signed ? 128 : 0](const Frame& frame) {
+    parallel_for(frame.context, count / 4, 1, [&](auto first, auto last) {
+      const auto* const source = frame.elements<std::uint8_t>(bytes);
+      std::transform(source + 4 * first, source + 4 * last, frame.elements<T>(copy) + 4 * first,
+                     [flip](std::uint8_t byte) { return static_cast<T>(byte ^ flip); });
+    });
+  });
+  return copy;
+}
+
+/// What each group's sums start from, for this run's zero point.
+Slot starting_sums(Scheduler& scheduler, const QuantisedProduct& product,
+                   const Int8Weights& weights, const QuantisationSlots& levels) {
+  const Panels& panels = weights.panels;
+  const Slot slot = scheduler.scratch(weights.groups * panels.padded_columns());
+  scheduler.add([=, &product, &weights, &panels](const Frame& frame) {
+    const std::int64_t zero = levels.in(frame).zero + (levels.is_signed ? 128 : 0);
+    for (std::int64_t group = 0, filter = 0; group < weights.groups; ++group) {
+      auto* const sums = frame.elements<std::int32_t>(slot) + group * panels.padded_columns();
+      std::fill(sums + panels.columns, sums + panels.padded_columns(), 0);
+      for (std::int64_t column = 0; column < panels.columns; ++column, ++filter) {
+        sums[column] = static_cast<std::int32_t>(static_cast<std::int64_t>(product.bias[filter]) -
+                                                 zero * weights.totals[filter]);
+      }
+    }
+  });
+  return slot;
+}
+
+/// For each group and each row, the sum of the left factor. Absent where nothing needs it.
+Slot row_sums_of(Scheduler& scheduler, const Int8Weights& weights, Product product, Slot left) {
+  if (!weights.ones) {
+    return {};
+  }
+  product.panels = weights.ones_panels;
+  product.output_stride = 1;
+  const std::int64_t rows = std::ssize(product.row_starts);
+  const Slot sums = scheduler.scratch(weights.groups * rows);
+  scheduler.add([=, &weights,
+                 zeros = std::vector<float>(product.panels.padded_columns())](const Frame& frame) {
+    const auto operands = [&](std::int64_t group) {
+      return Product::Operands{frame.floats(left) + group * weights.padded_channels /
+                                                        product.panels.routines.left_per_word,
+                               weights.ones.values<float>().data(), zeros.data(), nullptr,
+                               frame.floats(sums) + group * rows};
+    };
+    product.run_batch(weights.groups, operands, frame.context);
+  });
+  return sums;
+}
+
+/// The steps refer to `quantised` and `weights`, which the program keeps.
+void schedule_dense(Scheduler& scheduler, const QuantisedProduct& quantised,
+                    const Int8Weights& weights) {
+  const Image image(scheduler, quantised);
+  Shape padded = padded_shape(image.shape, image.window);
+  padded[1] = weights.groups * weights.padded_channels;
+  const Panels& panels = weights.panels;
+  Slot left = padded_bytes(scheduler, image, weights, padded);
+  if (panels.routines.left_per_word == 2) {
+    left =
+        unsigned_copy<std::int16_t>(scheduler, left, element_count(padded), image.levels.is_signed);
+  } else if (image.levels.is_signed || scheduler.is_input(left)) {
+    // A caller's bytes need not be aligned as words.
+    left =
+        unsigned_copy<std::uint8_t>(scheduler, left, element_count(padded), image.levels.is_signed);
+  }
+  const Product product = window_product(panels, weights.groups, padded[0], image.window,
+                                         strides_of(Layout::ChannelsLast, padded));
+  const Slot starts = starting_sums(scheduler, quantised, weights, image.levels);
+  const Slot row_sums = row_sums_of(scheduler, weights, product, left);
+
+  schedule_with_epilogue(scheduler, quantised.epilogue, image.layout, [&](EpilogueTarget target) {
+    const Int8Ending ending(scheduler, quantised, target);
+    scheduler.add([=, &weights, &panels](const Frame& frame) {
+      for (std::int64_t group = 0; group < weights.groups; ++group) {
+        const std::int64_t first = group * panels.columns;
+        const std::int32_t* const own_sums = row_sums ? frame.elements<std::int32_t>(row_sums) +
+                                                            group * std::ssize(product.row_starts)
+                                                      : nullptr;
+        const Product::Finish finish = [&](Range rows, Range columns) {
+          ending.finish(frame, rows, {first + columns.first, first + columns.last}, own_sums,
+                        weights.zeros.data());
+        };
+        product.run(
+            {frame.floats(left) + group * weights.padded_channels / panels.routines.left_per_word,
+             &weights.packed.values<float>()[group * panels.floats()],
+             frame.floats(starts) + group * panels.padded_columns(), nullptr,
+             frame.floats(ending.sums()) + first, &finish},
+            frame.context);
+      }
+    });
+  });
+}
+
+/// So few products of bytes add up exactly in float32.
+constexpr std::int64_t most_depthwise_taps = 256;
+
+Tensor pack_centred(const QuantisedProduct& product, const Tensor& weights, Packing& packing) {
+  Tensor centred = converted(weights, ElementType::Float32);
+  const std::int64_t taps = centred.size() / product.filters;
+  for (std::int64_t at = 0; at < centred.size(); ++at) {
+    centred.values<float>()[at] -= static_cast<float>(product.weight_zeros[at / taps]);
+  }
+  return pack_depthwise(centred, {Reals(product.filters, 1), Reals(product.filters)}, packing);
+}
+
+void schedule_depthwise(Scheduler& scheduler, const QuantisedProduct& quantised,
+                        const Tensor& packed) {
+  const Image image(scheduler, quantised);
+  const Plane plane(image.shape, image.window);
+  const std::int64_t count = element_count(image.shape);
+  const Slot floats = scheduler.scratch(count);
+  scheduler.add(dequantise_step(image.levels, image.slot, floats, count));
+  schedule_with_epilogue(scheduler, quantised.epilogue, image.layout, [&](EpilogueTarget target) {
+    const Int8Ending ending(scheduler, quantised, target);
+    RowStep step = depthwise_rows(plane, floats, packed, {.output = ending.sums()});
+    const auto bias = to_vector<std::int32_t>(Tensor::of({plane.channels}, quantised.bias));
+    step.make_row = [=, convolve = step.make_row](const Frame& frame, const Rows& input,
+                                                  std::int64_t row, float* sums) {
+      convolve(frame, input, row, sums);
+      for (std::int64_t x = 0; x < plane.x.output; ++x, sums += plane.channels) {
+        std::transform(bias.begin(), bias.end(), sums, sums, [](std::uint32_t start, float sum) {
+          return std::bit_cast<float>(start + static_cast<std::int32_t>(sum));
+        });
+      }
+      ending.finish(frame, {row * plane.x.output, (row + 1) * plane.x.output}, {0, plane.channels});
+    };
+    // The ending finds its rows in the whole output, so this step joins no chain.
+    scheduler.add(chain_step({std::move(step)}, {}));
+  });
+}
+
+}  // namespace
+
+std::optional<Match> match_int8(const GraphView& view, OperationIndex head) {
+  const std::optional<QuantisedProduct> found = match_quantised_product(view, head);
+  if (!found) {
+    return std::nullopt;
+  }
+  const auto build = [product = *found, &graph = view.graph(), head](Packing& packing) -> Kernel {
+    const Tensor& weights = *graph.constant(product.weights);
+    const Attributes& attributes = graph.operations[head].attributes;
+    if (product.is_convolution && is_depthwise(weights.shape(), attributes) &&
+        weights.size() / product.filters <= most_depthwise_taps) {
+      return [product, packed = pack_centred(product, weights, packing)](Scheduler& scheduler) {
+        schedule_depthwise(scheduler, product, packed);
+      };
+    }
+    const std::int64_t groups = product.is_convolution ? attributes.integer("group", 1) : 1;
+    return [product, packed = Int8Weights(product, weights, groups, packing)](
+               Scheduler& scheduler) { schedule_dense(scheduler, product, packed); };
+  };
+  return Match{found->epilogue.operations, build, found->weights};
+}
+
+}  // namespace stagewise::cpu

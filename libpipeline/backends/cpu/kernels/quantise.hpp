@@ -1,0 +1,27 @@
+#pragma once
+
+#include "libpipeline/backends/cpu/scheduler.hpp"
+#include "libpipeline/backends/cpu/simd/narrowing.hpp"
+
+namespace stagewise::cpu {
+
+inline bool is_byte(ElementType type) {
+  return type == ElementType::UInt8 || type == ElementType::Int8;
+}
+
+/// Where a run finds the one scale and the one zero point of some bytes.
+struct QuantisationSlots {
+  /// Without a scale it is 1, and without a zero point that is 0.
+  QuantisationSlots(Scheduler& scheduler, ElementType type, OperandIndex scale_operand,
+                    OperandIndex zero_operand);
+
+  Quantisation in(const Frame& frame) const;
+
+  Slot scale;
+  Slot zero;
+  bool is_signed;
+};
+
+Step dequantise_step(const QuantisationSlots& how, Slot bytes, Slot floats, std::int64_t count);
+
+}  // namespace stagewise::cpu

@@ -1,0 +1,77 @@
+#include <cmath>
+
+#include "libpipeline/backends/cpu/simd/narrowing.hpp"
+#include "tests/libpipeline/backends/cpu/tuned.hpp"
+
+namespace stagewise::test {
+namespace {
+
+constexpr Tuning narrow{.precision = Precision::BFloat16};
+
+/// Random numbers that bfloat16 holds exactly, so that only the sums round.
+Tensor exact(const Shape& shape, unsigned seed) {
+  return converted(converted(random_floats(shape, seed), ElementType::BFloat16),
+                   ElementType::Float32);
+}
+
+Sketch product(const std::string& type, const Shape& input, const Shape& weights,
+               const Attributes& attributes = {}) {
+  Sketch model;
+  const auto x = model.input(exact(input, 1));
+  const auto y = model.add(type, {x, model.constant(exact(weights, 2))}, attributes);
+  model.output(model.add("LeakyRelu", {model.add("Add", {y, model.scalar(0.123F)})}));
+  return model;
+}
+
+TEST_CASE("products in bfloat16 lose nothing but their factors' last bits") {
+  const Attributes padded{{"pads", Integers{1, 2, 0, 1}}, {"strides", Integers{2, 1}}};
+  for (const Sketch& model :
+       {product("MatMul", {2, 13, 38}, {38, 71}), product("MatMul", {3, 9000}, {9000, 70}),
+        product("Gemm", {10, 3}, {19, 10},
+                {{"transA", std::int64_t{1}}, {"transB", std::int64_t{1}}}),
+        product("Conv", {2, 6, 9, 14}, {21, 6, 3, 3}, padded),
+        product("Conv", {1, 40, 40, 40}, {9, 40, 1, 1}),
+        product("Conv", {1, 12, 20}, {9, 4, 3}, {{"group", 3}, {"dilations", Integers{2}}})}) {
+    CHECK_CONTAINS(implementations(model, narrow), "_bf16");
+    check_tuned(model, {.relative = 1e-5, .scaled = 1e-5}, narrow);
+  }
+}
+
+TEST_CASE("an odd depth and Winograd stay in float32") {
+  const Sketch odd = product("Conv", {1, 3, 9, 9}, {8, 3, 2, 2});
+  CHECK_EQ(implementations(odd, narrow), "conv");
+  const Sketch large = product("Conv", {1, 128, 18, 18}, {128, 128, 3, 3});
+  CHECK_EQ(implementations(large, narrow), "winograd_4x4");
+  check_tuned(large, {.relative = 1e-5, .scaled = 1e-5}, narrow);
+}
+
+TEST_CASE("any factors are rounded to 8 bits, also within a chain") {
+  Sketch model;
+  auto y = model.add("Conv", {model.input({1, 4, 36, 36}), model.weights({80, 4, 1, 1})});
+  y = model.add("Conv", {y, model.weights({80, 1, 3, 3})}, {{"group", 80}});
+  model.output(model.add("Conv", {y, model.weights({6, 80, 1, 1})}));
+  check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, narrow);
+}
+
+TEST_CASE("rounding to bfloat16 is to the nearest even, and keeps what is not finite") {
+  const float most = std::numeric_limits<float>::max();
+  const std::vector<float> numbers{1 + 1.0F / 256,
+                                   1 + 3.0F / 256,
+                                   -1.00391F,
+                                   most,
+                                   -most * 2,
+                                   -0.0F,
+                                   std::bit_cast<float>(0x7F800001),
+                                   1e-40F,
+                                   -3,
+                                   std::nanf("")};
+  std::vector<float> pairs(numbers.size() / 2);
+  cpu::narrowing_routines().to_bfloat16(numbers.data(), pairs.data(), std::ssize(numbers));
+  const Tensor rounded = Tensor::borrow(ElementType::BFloat16, {std::ssize(numbers)}, pairs.data());
+  const Tensor expected = converted(floats(numbers), ElementType::BFloat16);
+  CHECK_RIGHT(converted(rounded, ElementType::Float32), converted(expected, ElementType::Float32),
+              {0, 0, 0});
+}
+
+}  // namespace
+}  // namespace stagewise::test
