@@ -108,8 +108,9 @@ void multiply_part(const Product& product, const Product::Operands& operands, Ra
   const std::int64_t depth = product.panels.depth_words();
   const std::int64_t width = product.panels.routines.panel_width;
   const std::int64_t panel_bytes = std::max<std::int64_t>(depth, 1) * width * float_bytes;
+  // Activations take vectors in fours.
   const std::int64_t blocks =
-      ceil_divide(panels.size(), std::max<std::int64_t>(block_bytes / panel_bytes, 1));
+      ceil_divide(panels.size(), std::max<std::int64_t>(block_bytes / panel_bytes / 2 * 2, 1));
   const Tile tile{.segments = product.segments,
                   .segment_length = depth / std::ssize(product.segments)};
 

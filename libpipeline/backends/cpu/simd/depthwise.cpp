@@ -48,7 +48,10 @@ class Slider {
         }
       }
     };
-    sums_.fill(bias);
+    STAGEWISE_UNROLLED
+    for (std::int64_t age = 0; age < open; ++age) {
+      sums_[age] = bias;
+    }
     STAGEWISE_UNROLLED
     for (std::int64_t step = 1; step < open; ++step) {
       advance();

@@ -1,3 +1,9 @@
+// GCC then interleaves the long chains of several vectors, which processors do not look far enough
+// ahead to do.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns")
+#endif
+
 #include "libpipeline/backends/cpu/simd/pointwise.hpp"
 
 #include <utility>
@@ -12,9 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = decay(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
+/// `value * sigmoid(slope * x)`
+HWY_INLINE Vector gated(Vector value, Vector x, float slope) {
+  return hn::Div(value, hn::Add(splat(1), power_of_two(hn::Mul(x, splat(-log2_of_e * slope)))));
 }
 
 HWY_INLINE Vector hard_sigmoid(Vector x, float alpha, float beta) {
@@ -26,36 +32,38 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(floats, clamp(x, splat(-10), splat(10))));
 }
 
-/// 1 - erf(x) for x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE Vector error_complement(Vector x) {
-  const Vector t = hn::Div(splat(1), hn::MulAdd(x, splat(0.3275911F), splat(1)));
-  Vector sum = hn::MulAdd(t, splat(1.061405429F), splat(-1.453152027F));
-  sum = hn::MulAdd(t, sum, splat(1.421413741F));
-  sum = hn::MulAdd(t, sum, splat(-0.284496736F));
-  sum = hn::MulAdd(t, sum, splat(0.254829592F));
-  return hn::Mul(hn::Mul(t, sum), decay(hn::Neg(hn::Mul(x, x))));
+/// How likely a standard normal number is to exceed x >= 0, within 1e-7. The logarithm of that is a
+/// weighted minimax fit from 0 to 6, which goes on falling beyond. For NaN it may be anything.
+HWY_INLINE Vector normal_tail(Vector x) {
+  x = hn::Min(x, splat(16));
+  // The even and the odd powers apart, which halves the chain.
+  const Vector square = hn::Mul(x, x);
+  const Vector even =
+      polynomial(square, -9.96870606e-7F, -8.47448233e-5F, 7.33954218e-3F, -0.459162572F, -1.0F);
+  const Vector odd =
+      polynomial(square, 1.7413738e-5F, -3.68334966e-4F, -0.0526636044F, -1.15110918F);
+  return power_of_two(hn::MulAdd(x, odd, even));
 }
 
 HWY_INLINE Vector error_function(Vector x) {
   // Near 0 the complement loses the relative precision, which the Taylor series keeps.
   const Vector square = hn::Mul(x, x);
-  Vector series = hn::MulAdd(square, splat(-0.026866171F), splat(0.112837917F));
-  series = hn::MulAdd(square, series, splat(-0.376126389F));
-  series = hn::MulAdd(square, series, splat(1.128379167F));
-  const Vector far = hn::CopySign(hn::Sub(splat(1), error_complement(hn::Abs(x))), x);
-  return hn::IfThenElse(hn::Lt(square, splat(0.0625F)), hn::Mul(x, series), far);
+  const Vector series =
+      polynomial(square, -0.026866171F, 0.112837917F, -0.376126389F, 1.128379167F);
+  const Vector tail = normal_tail(hn::Mul(hn::Abs(x), splat(1.41421356F)));
+  const Vector far = hn::CopySign(hn::NegMulAdd(splat(2), tail, splat(1)), x);
+  return hn::IfThenElse(hn::Ge(square, splat(0.0625F)), far, hn::Mul(x, series));
 }
 
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail =
-      hn::Mul(splat(0.5F), error_complement(hn::Mul(hn::Abs(x), splat(0.70710678F))));
+  const Vector tail = normal_tail(hn::Abs(x));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
 HWY_INLINE Vector gelu_tanh(Vector x) {
   const Vector factor = hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.5957691216F));
-  return hn::Mul(x, sigmoid(hn::Mul(x, factor)));
+  return gated(x, hn::Mul(x, factor), 1);
 }
 
 HWY_INLINE Vector leak(Vector x, Vector slope) {
@@ -65,8 +73,19 @@ HWY_INLINE Vector leak(Vector x, Vector slope) {
 template <typename Function>
 HWY_NOINLINE HWY_FLATTEN void map(const float* input, float* output, std::int64_t count,
                                   Function function) {
-  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
-    store_some(function(load_some(input + at, rest)), output + at, rest);
+  std::int64_t done = 0;
+  for (; done + 4 * lanes <= count; done += 4 * lanes) {
+    const Vector a = function(load(input + done));
+    const Vector b = function(load(input + done + lanes));
+    const Vector c = function(load(input + done + 2 * lanes));
+    const Vector d = function(load(input + done + 3 * lanes));
+    store(a, output + done);
+    store(b, output + done + lanes);
+    store(c, output + done + 2 * lanes);
+    store(d, output + done + 3 * lanes);
+  }
+  for_vectors(count - done, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    store_some(function(load_some(input + done + at, rest)), output + done + at, rest);
   });
 }
 
@@ -101,14 +120,13 @@ void activate(const Activation& activation, const float* input, float* output, s
     case Kind::Reciprocal:
       return apply([](Vector x) HWY_ATTR { return hn::Div(splat(1), x); });
     case Kind::Sigmoid:
-      return apply([](Vector x) HWY_ATTR { return sigmoid(x); });
+      return apply([](Vector x) HWY_ATTR { return gated(splat(1), x, 1); });
     case Kind::Sqrt:
       return apply([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
     case Kind::Square:
       return apply([](Vector x) HWY_ATTR { return hn::Mul(x, x); });
     case Kind::Swish:
-      return apply([=](Vector x)
-                       HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+      return apply([=](Vector x) HWY_ATTR { return gated(x, x, alpha); });
     case Kind::Tanh:
       return apply([](Vector x) HWY_ATTR { return hyperbolic_tangent(x); });
   }

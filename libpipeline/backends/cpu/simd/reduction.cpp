@@ -153,7 +153,7 @@ HWY_FLATTEN void softmax_as(const Lines& lines) {
       folded[line] =
           fold_vectors<Fold::Sum>(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
             const Vector shifted = hn::Sub(load_some(input + at, rest), largest);
-            const Vector power = decay(shifted);
+            const Vector power = power_of_two(hn::Mul(shifted, splat(log2_of_e)));
             store_some(Logarithm ? shifted : power, output + at, rest);
             return power;
           });

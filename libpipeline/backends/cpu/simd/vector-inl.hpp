@@ -129,23 +129,27 @@ HWY_INLINE Vector exponential(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(underflows, result));
 }
 
-/// e^x for x <= 0 in half the steps, within 4 ulp. Results below the smallest normal float are 0.
-HWY_INLINE Vector decay(Vector x) {
+/// With the coefficients from the highest power down.
+template <typename... Rest>
+HWY_INLINE Vector polynomial(Vector x, float highest, Rest... rest) {
+  Vector sum = splat(highest);
+  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+  return sum;
+}
+
+inline constexpr float log2_of_e = 1.44269504F;
+
+/// 2^x within 2 ulp, in half the steps of `exponential`. It is 0 below -126.5 and infinite above
+/// 127.5.
+HWY_INLINE Vector power_of_two(Vector x) {
+  x = clamp(x, splat(-127), splat(128));
   // Adding 1.5 * 2^23 + 127 leaves the biased exponent of the nearest power of 2 in the low bits.
   const Vector rounder = splat(12583039.0F);
-  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
-  const Vector whole = hn::Sub(biased, rounder);
-  // ln 2 in two parts, the first with so few bits that its product is exact.
-  const Vector rest =
-      hn::MulAdd(whole, splat(2.12194440e-4F), hn::MulAdd(whole, splat(-0.693359375F), x));
-  Vector series = hn::MulAdd(rest, splat(1.0F / 720), splat(1.0F / 120));
-  series = hn::MulAdd(rest, series, splat(1.0F / 24));
-  series = hn::MulAdd(rest, series, splat(1.0F / 6));
-  series = hn::MulAdd(rest, series, splat(0.5F));
-  series = hn::MulAdd(rest, hn::MulAdd(rest, series, splat(1)), splat(1));
-  const hn::RebindToUnsigned<Floats> words;
-  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, biased)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)), hn::Mul(series, power));
+  const Vector biased = hn::Add(x, rounder);
+  // A minimax fit from -1/2 to 1/2.
+  const Vector rest = polynomial(hn::Sub(x, hn::Sub(biased, rounder)), 0.00132647387F,
+                                 0.00967151667F, 0.0555073375F, 0.24022242F, 0.693146978F, 1.0F);
+  return hn::Mul(rest, as_floats(hn::ShiftLeft<23>(as_words(biased))));
 }
 
 }  // namespace stagewise::cpu::HWY_NAMESPACE
