@@ -66,11 +66,18 @@ double peak_rss_mb() {
   return kibibytes / 1024;
 }
 
-void print_json(const Measurement& measured, const Options& options, double load_ms) {
+struct StartUp {
+  double load_ms;
+  /// Loading and the first request, without reading that.
+  double first_result_ms;
+};
+
+void print_json(const Measurement& measured, const Options& options, StartUp start) {
   const io::Json json{
       {"throughput", measured.throughput()},
       {"latency_ms", {{"p50", measured.latency_ms(0.5)}, {"p99", measured.latency_ms(0.99)}}},
-      {"load_ms", load_ms},
+      {"load_ms", start.load_ms},
+      {"first_result_ms", start.first_result_ms},
       {"peak_rss_mb", peak_rss_mb()},
       {"requests", measured.latencies.size()},
       {"stages", options.stages},
@@ -79,7 +86,7 @@ void print_json(const Measurement& measured, const Options& options, double load
   fmt::print("{}\n", io::to_text(json, 2));
 }
 
-void print_text(const Measurement& measured, const Pipeline& pipeline, double load_ms) {
+void print_text(const Measurement& measured, const Pipeline& pipeline, StartUp start) {
   const Options& options = pipeline.options();
   fmt::print("stages {}, threads {}, in flight {}\n", options.stages, options.threads,
              options.in_flight);
@@ -87,7 +94,8 @@ void print_text(const Measurement& measured, const Pipeline& pipeline, double lo
              measured.latencies.size(), measured.seconds);
   fmt::print("latency      p50 {:.3f} ms, p99 {:.3f} ms\n", measured.latency_ms(0.5),
              measured.latency_ms(0.99));
-  fmt::print("load         {:.0f} ms\npeak memory  {:.0f} MiB\n", load_ms, peak_rss_mb());
+  fmt::print("load         {:.0f} ms, first result after {:.0f} ms\npeak memory  {:.0f} MiB\n",
+             start.load_ms, start.first_result_ms, peak_rss_mb());
   fmt::print("\n{}", pipeline.report().summary());
 }
 
@@ -108,10 +116,13 @@ int bench(const Command& command) {
     }
     return stream(pipeline, requests, {.outputs = command.outputs}, seconds);
   };
+  const Clock::time_point first = Clock::now();
+  pipeline.run(requests[0], {.outputs = command.outputs});
+  const StartUp start_up{load_ms, load_ms + 1000 * seconds_since(first)};
   measure(std::min(command.seconds / 4, 1.0));
   const Measurement measured = measure(command.seconds);
-  command.json ? print_json(measured, pipeline.options(), load_ms)
-               : print_text(measured, pipeline, load_ms);
+  command.json ? print_json(measured, pipeline.options(), start_up)
+               : print_text(measured, pipeline, start_up);
   if (!command.reports.empty()) {
     save_reports(command, pipeline.report());
   }

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+# By request and output.
+Results = dict[tuple[str, str], Any]
+
 WAYS = (["--stages", "1"], ["--stages", "3"], ["--stages", "3", "--executor", "linear"])
 
 
@@ -34,21 +37,40 @@ def plain_session(model: Path) -> Any:
     return onnxruntime.InferenceSession(model, options)
 
 
-def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
-    """Over every request of the folder and every way of running it, as a share of the tolerance."""
+def plain_results(folder: Path) -> Results:
     session = plain_session(folder / "model.onnx")
     names = [output.name for output in session.get_outputs()]
-    expected = {
-        request.name: session.run(names, dict(np.load(request)))
-        for request in (folder / "requests").iterdir()
+    return {
+        (request.name, name): array
+        for request in sorted((folder / "requests").iterdir())
+        for name, array in zip(names, session.run(names, dict(np.load(request))), strict=True)
     }
 
+
+def our_results(program: Sequence[object], folder: Path, flags: Sequence[str] = ()) -> Results:
+    with tempfile.TemporaryDirectory() as results:
+        command = [*program, "run", folder / "model.onnx", folder / "requests", "-o", results]
+        subprocess.run([*map(str, command), *flags], check=True, capture_output=True)
+        return {
+            (file.name, name): array
+            for file in Path(results).iterdir()
+            for name, array in np.load(file).items()
+        }
+
+
+def relative_error(actual: Results, expected: Results) -> float:
+    """The norm of the difference over that of the expected array, for the worst one."""
+    return max(
+        float(np.linalg.norm(actual[key] - array) / np.linalg.norm(array))
+        for key, array in expected.items()
+    )
+
+
+def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
+    """Over every request of the folder and every way of running it, as a share of the tolerance."""
+    expected = plain_results(folder)
     errors: list[float] = []
     for way in ways:
-        with tempfile.TemporaryDirectory() as results:
-            command = [program, "run", folder / "model.onnx", folder / "requests", "-o", results]
-            subprocess.run([*map(str, command), *way], check=True, capture_output=True)
-            for request, outputs in expected.items():
-                actual = np.load(Path(results) / request)
-                errors += map(share_of_tolerance, [actual[name] for name in names], outputs)
+        actual = our_results([program], folder, way)
+        errors += [share_of_tolerance(actual[key], array) for key, array in expected.items()]
     return max(errors)

@@ -35,22 +35,23 @@ class Slider {
     const std::int64_t channels = row_.channels;
     const Vector bias = load(row_.bias + channel_);
     std::int64_t source = first * Stride - row_.x.pad_before;
+    Sums sums;
     const auto advance = [&]() HWY_ATTR {
       STAGEWISE_UNROLLED
       for (std::int64_t age = open - 1; age > 0; --age) {
-        sums_[age] = sums_[age - 1];
+        sums[age] = sums[age - 1];
       }
-      sums_[0] = bias;
+      sums[0] = bias;
       STAGEWISE_UNROLLED
       for (std::int64_t phase = 0; phase < Stride; ++phase, ++source) {
         if (static_cast<std::uint64_t>(source) < static_cast<std::uint64_t>(row_.x.input)) {
-          add_column(source * channels, phase);
+          add_column(sums, source * channels, phase);
         }
       }
     };
     STAGEWISE_UNROLLED
     for (std::int64_t age = 0; age < open; ++age) {
-      sums_[age] = bias;
+      sums[age] = bias;
     }
     STAGEWISE_UNROLLED
     for (std::int64_t step = 1; step < open; ++step) {
@@ -60,36 +61,38 @@ class Slider {
     const Vector high = splat(row_.bounds.high);
     for (std::int64_t x = first; x < last; ++x) {
       advance();
-      store(clamp(sums_[open - 1], low, high), row_.output + x * channels + channel_);
+      store(clamp(sums[open - 1], low, high), row_.output + x * channels + channel_);
     }
   }
 
  private:
   /// How many windows hold a pixel.
   static constexpr std::int64_t open = (Taps + Stride - 1) / Stride;
+  /// Theirs, the newest first.
+  using Sums = std::array<Vector, open>;
 
   template <typename Weight>
-  HWY_INLINE void add_pixel(Vector pixel, std::int64_t phase, const Weight& weight) {
+  HWY_INLINE void add_pixel(Sums& sums, Vector pixel, std::int64_t phase, const Weight& weight) {
     STAGEWISE_UNROLLED
     for (std::int64_t age = 0; age < open; ++age) {
       if (const std::int64_t tap = age * Stride + phase; tap < Taps) {
-        sums_[age] = hn::MulAdd(pixel, weight(tap), sums_[age]);
+        sums[age] = hn::MulAdd(pixel, weight(tap), sums[age]);
       }
     }
   }
 
-  HWY_INLINE void add_column(std::int64_t offset, std::int64_t phase) {
+  HWY_INLINE void add_column(Sums& sums, std::int64_t offset, std::int64_t phase) {
     if constexpr (Lines > 0) {
       STAGEWISE_UNROLLED
       for (std::int64_t line = 0; line < Lines; ++line) {
-        add_pixel(load(pixels_[line] + offset), phase,
+        add_pixel(sums, load(pixels_[line] + offset), phase,
                   [&](std::int64_t tap) HWY_ATTR { return weights_[line][tap]; });
       }
     } else {
       for (const TapLine& line : row_.lines) {
-        add_pixel(load(line.pixels + offset + channel_), phase, [&](std::int64_t tap) HWY_ATTR {
-          return load(line.weights + tap * row_.channels + channel_);
-        });
+        add_pixel(sums, load(line.pixels + offset + channel_), phase,
+                  [&](std::int64_t tap)
+                      HWY_ATTR { return load(line.weights + tap * row_.channels + channel_); });
       }
     }
   }
@@ -98,8 +101,6 @@ class Slider {
   std::int64_t channel_;
   std::array<const float*, Lines> pixels_;
   std::array<std::array<Vector, Taps>, Lines> weights_;
-  /// The newest first.
-  std::array<Vector, open> sums_;
 };
 
 template <std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>

@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 
 #include "graph/error.hpp"
@@ -56,13 +57,15 @@ void limit_instruction_sets() {
   if (name.empty()) {
     return;
   }
-  if (name != "avx2" && name != "sse4") {
-    fail("STAGEWISE_MAX_ISA is {}, but must be \"avx2\" or \"sse4\"", quote(name));
+  const std::map<std::string_view, std::int64_t> beyond{
+      {"avx2", 0}, {"sse4", HWY_AVX2}, {"scalar", HWY_AVX2 | HWY_SSE4}};
+  if (!beyond.contains(name)) {
+    fail("STAGEWISE_MAX_ISA is {}, but must be avx2, sse4 or scalar", quote(name));
   }
   static std::once_flag once;
   std::call_once(once, [&] {
     is_limited = true;
-    hwy::DisableTargets(HWY_AVX3_DL | HWY_AVX3 | (name == "sse4" ? HWY_AVX2 : 0));
+    hwy::DisableTargets(HWY_AVX3_DL | HWY_AVX3 | beyond.at(name));
   });
 }
 

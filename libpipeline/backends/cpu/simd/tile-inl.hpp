@@ -195,8 +195,9 @@ struct Descent {
   const std::byte* prefetch;
 };
 
+/// The panels from column `first` to `last`, which all have that many vectors.
 template <typename Dot, std::size_t Rows, std::size_t Vectors, bool IsDeep>
-HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
+HWY_NOINLINE void multiply_panels(Tile& tile, std::int64_t first, std::int64_t last) {
   constexpr std::int64_t width = Vectors * lanes;
   std::array<const float*, Rows> rows;
   STAGEWISE_UNROLLED
@@ -206,31 +207,32 @@ HWY_NOINLINE void multiply_panel(Tile& tile, std::int64_t column) {
 
   Sums<Dot, Rows, Vectors> sums;
   const float* const weights =
-      tile.panels + column * tile.segment_length * std::ssize(tile.segments);
+      tile.panels + first * tile.segment_length * std::ssize(tile.segments);
   Descent<Dot, Rows, Vectors> descent{tile, rows, sums, weights, tile.prefetch};
-  if constexpr (IsDeep) {
-    descent.sum_in_subtotals(tile.bias + column);
-  } else {
-    descent.sum_plainly(tile.bias + column);
-  }
-  tile.prefetch = descent.prefetch;
-
-  if (HWY_LIKELY(column + width <= tile.columns)) {
+  for (std::int64_t column = first; column < last; column += width) {
+    if constexpr (IsDeep) {
+      descent.sum_in_subtotals(tile.bias + column);
+    } else {
+      descent.sum_plainly(tile.bias + column);
+    }
+    if (HWY_UNLIKELY(column + width > last)) {
+      std::array<float, Rows * panel_width> buffer;
+      sums.finish({}, buffer.data(), panel_width);
+      finish_ragged<Dot>(tile, column, buffer.data());
+      break;
+    }
     if (tile.residual != nullptr) {
       sums.add_residual(tile.residual + column, tile.output_stride);
     }
     sums.finish(tile.bounds, tile.output + column, tile.output_stride);
-  } else {
-    std::array<float, Rows * panel_width> buffer;
-    sums.finish({}, buffer.data(), panel_width);
-    finish_ragged<Dot>(tile, column, buffer.data());
   }
+  tile.prefetch = descent.prefetch;
 }
 
 template <typename Dot, bool IsDeep, std::size_t... Shape>
 inline constexpr auto panel_table(std::index_sequence<Shape...> /*shapes*/) {
   return std::array{
-      multiply_panel<Dot, Shape / tile_vectors + 1, Shape % tile_vectors + 1, IsDeep>...};
+      multiply_panels<Dot, Shape / tile_vectors + 1, Shape % tile_vectors + 1, IsDeep>...};
 }
 
 template <typename Dot>
@@ -240,10 +242,13 @@ void multiply(Tile& tile) {
   static constexpr auto deep = panel_table<Dot, Dot::has_subtotals>(shapes);
   const auto& by_shape =
       tile.segment_length * std::ssize(tile.segments) > deepest_plain_sum ? deep : shallow;
-  for (std::int64_t column = 0; column < tile.columns; column += panel_width) {
-    const std::int64_t vectors =
-        std::min((tile.columns - column + lanes - 1) / lanes, tile_vectors);
-    by_shape[(tile.row_count - 1) * tile_vectors + vectors - 1](tile, column);
+  const auto* const by_vectors = &by_shape[(tile.row_count - 1) * tile_vectors];
+  const std::int64_t whole = tile.columns / panel_width * panel_width;
+  if (whole > 0) {
+    by_vectors[tile_vectors - 1](tile, 0, whole);
+  }
+  if (whole < tile.columns) {
+    by_vectors[(tile.columns - whole - 1) / lanes](tile, whole, tile.columns);
   }
 }
 
