@@ -95,6 +95,7 @@ TEST_CASE_FIXTURE(Workplace, "plan prints the stages and the maps of names") {
       nlohmann::json::parse(stagewise({"plan", "model.onnx", "--cut", "b", "--json"}).output);
   CHECK_EQ(plan["inputs"].dump(), R"({"x":[{"port":0,"stage":0},{"port":1,"stage":1}]})");
   CHECK_EQ(plan["outputs"].dump(), R"({"y":{"port":0,"stage":1}})");
+  CHECK_EQ(plan["shared"].dump(), R"([{"inputs":[],"output":"y","port":0,"stage":1}])");
   CHECK_EQ(plan["stages"][0]["nodes"].dump(), R"(["a","b"])");
   CHECK_EQ(plan["stages"][1]["inputs"].dump(), R"(["b","x"])");
   CHECK_EQ(plan["stages"][1]["backend"].dump(), R"("cpu")");
@@ -106,7 +107,7 @@ TEST_CASE_FIXTURE(Workplace, "bench prints its figures, from random inputs of a 
   const Finished bench =
       stagewise({"bench", "model.onnx", "--shape", "x=5x3", "--seconds", "0.05", "--json"});
   const auto figures = nlohmann::json::parse(bench.output);
-  for (const char* const name : {"throughput", "load_ms", "peak_rss_mb"}) {
+  for (const char* const name : {"throughput", "load_ms", "first_result_ms", "peak_rss_mb"}) {
     CHECK_GT(figures.at(name).get<double>(), 0);
   }
   CHECK_LE(figures["latency_ms"].at("p50").get<double>(),
@@ -124,6 +125,7 @@ TEST_CASE_FIXTURE(Workplace, "help has examples, and a wrong command line names 
   const Finished zero = stagewise({"plan", "model.onnx", "--stages", "0"});
   CHECK_EQ(zero.status, 2);
   CHECK_CONTAINS(zero.errors, "--stages: \"0\" is not a number above 0");
+  CHECK_CONTAINS(stagewise({"plan", "model.onnx", "--precision", "f64"}).errors, "bf16");
   const Finished absent = stagewise({"plan", "absent.onnx"});
   CHECK_EQ(absent.status, 1);
   CHECK_CONTAINS(absent.errors, "stagewise: absent.onnx: cannot read the file");

@@ -62,10 +62,15 @@ HWY_INLINE Vector load_some(const float* source, std::int64_t count, float fille
   if (HWY_LIKELY(count >= lanes)) {
     return load(source);
   }
+#if HWY_ARCH_X86 && !HWY_MEM_OPS_MIGHT_FAULT
+  const auto wanted = hn::FirstN(floats, count);
+  return hn::IfThenElse(wanted, hn::MaskedLoad(wanted, floats, source), splat(filler));
+#else
   std::array<float, lanes> buffer;
   store(splat(filler), buffer.data());
   std::copy_n(source, count, buffer.data());
   return load(buffer.data());
+#endif
 }
 
 HWY_INLINE void store_some(Vector value, float* target, std::int64_t count) {
@@ -73,9 +78,13 @@ HWY_INLINE void store_some(Vector value, float* target, std::int64_t count) {
     store(value, target);
     return;
   }
+#if HWY_ARCH_X86 && !HWY_MEM_OPS_MIGHT_FAULT
+  hn::BlendedStore(value, hn::FirstN(floats, count), floats, target);
+#else
   std::array<float, lanes> buffer;
   store(value, buffer.data());
   std::copy_n(buffer.data(), count, target);
+#endif
 }
 
 /// Calls `visit(offset, floats)` for each vector of a line, the last of which may be partial.
