@@ -1,5 +1,7 @@
 // Padding, and cropping by negative pads.
 
+#include "graph/ops/pad.hpp"
+
 #include <algorithm>
 
 #include "graph/limits.hpp"
@@ -7,31 +9,6 @@
 
 namespace stagewise {
 namespace {
-
-struct Padding {
-  std::int64_t before = 0;
-  std::int64_t after = 0;
-};
-
-std::string_view pad_mode(const Call& call) {
-  return call.attributes().choice("mode", {"constant", "reflect", "edge", "wrap"});
-}
-
-std::vector<Padding> paddings(const Call& call) {
-  const Integers pads = call.integers(1, call.opset() < 2 ? "paddings" : "pads");
-  const Axes axes = call.has(3) ? call.integers(3) : memory_order(Layout::RowMajor, call.rank(0));
-  const auto is_sane = [](std::int64_t pad) {
-    return pad >= -limits::tensor_bytes && pad <= limits::tensor_bytes;
-  };
-  if (pads.size() != 2 * axes.size() || !std::ranges::all_of(pads, is_sane)) {
-    fail("the pads {} do not fit shape {}", list_to_string(pads), to_string(call.shape(0)));
-  }
-  std::vector<Padding> result(call.rank(0));
-  for (std::size_t entry = 0; entry < axes.size(); ++entry) {
-    result[normalise_axis(axes[entry], call.rank(0))] = {pads[entry], pads[axes.size() + entry]};
-  }
-  return result;
-}
 
 Shapes pad_shape(const Call& call) {
   pad_mode(call);
@@ -82,10 +59,7 @@ Integers source_indices(std::string_view mode, std::int64_t size, Padding paddin
 }
 
 void evaluate_pad(const Call& call, Outputs outputs) {
-  const bool has_fill = call.has(2) && call.value(2).size() > 0;
-  const Tensor fill = converted(
-      has_fill ? call.scalar(2) : Tensor::of<float>({}, {call.attributes().number("value", 0)}),
-      call.type(0));
+  const Tensor fill = pad_filler(call);
   const std::vector<Padding> pads = paddings(call);
   Tensor result = call.value(0);
   for (std::int64_t axis = call.rank(0) - 1; axis >= 0; --axis) {
@@ -98,6 +72,33 @@ void evaluate_pad(const Call& call, Outputs outputs) {
 }
 
 }  // namespace
+
+std::string_view pad_mode(const Call& call) {
+  return call.attributes().choice("mode", {"constant", "reflect", "edge", "wrap"});
+}
+
+std::vector<Padding> paddings(const Call& call) {
+  const Integers pads = call.integers(1, call.opset() < 2 ? "paddings" : "pads");
+  const Axes axes = call.has(3) ? call.integers(3) : memory_order(Layout::RowMajor, call.rank(0));
+  const auto is_sane = [](std::int64_t pad) {
+    return pad >= -limits::tensor_bytes && pad <= limits::tensor_bytes;
+  };
+  if (pads.size() != 2 * axes.size() || !std::ranges::all_of(pads, is_sane)) {
+    fail("the pads {} do not fit shape {}", list_to_string(pads), to_string(call.shape(0)));
+  }
+  std::vector<Padding> result(call.rank(0));
+  for (std::size_t entry = 0; entry < axes.size(); ++entry) {
+    result[normalise_axis(axes[entry], call.rank(0))] = {pads[entry], pads[axes.size() + entry]};
+  }
+  return result;
+}
+
+Tensor pad_filler(const Call& call) {
+  const bool has_fill = call.has(2) && call.value(2).size() > 0;
+  return converted(has_fill ? reshaped(call.scalar(2), {})
+                            : Tensor::of<float>({}, {call.attributes().number("value", 0)}),
+                   call.type(0));
+}
 
 Operators pad_operators() {
   return {{.type = "Pad",

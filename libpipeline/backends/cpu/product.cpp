@@ -12,6 +12,7 @@ constexpr std::int64_t block_bytes = std::int64_t{128} << 10;
 constexpr std::int64_t largest_unsliced_bytes = 2 * block_bytes;
 /// With fewer rows than this, a thread would wait for its weights.
 constexpr std::int64_t least_rows = 24;
+constexpr std::int64_t most_late_tiles = 24;
 constexpr std::int64_t cache_line = 64;
 constexpr std::int64_t float_bytes = sizeof(float);
 
@@ -26,21 +27,24 @@ Range part_of(std::int64_t count, std::int64_t part, std::int64_t parts) {
 /// Some rows on their way over one block of weights. The operands start at its corner.
 struct Sweep {
   /// `tile` gives the block's segments. What lies behind the block is likely needed next and in
-  /// main memory, so as much again is fetched evenly meanwhile.
+  /// main memory, so the last tiles fetch as much again. Those before them fetch the next rows.
   void run(Tile tile, bool is_last) const {
     const TileRoutines& routines = product.panels.routines;
     const std::int64_t depth = tile.segment_length * std::ssize(tile.segments);
     const std::int64_t floats = round_up(columns.size(), routines.lanes) * depth;
     const std::int64_t tiles = ceil_divide(rows.size(), tile_rows);
+    const std::int64_t late_tiles = std::min(tiles, most_late_tiles);
     const std::int64_t fetches =
-        tiles * ceil_divide(columns.size(), routines.panel_width) * (depth / prefetch_period);
+        ceil_divide(columns.size(), routines.panel_width) * (depth / prefetch_period) + 1;
+    const auto fetch = [&](const float* start, std::int64_t count) {
+      tile.prefetch = reinterpret_cast<const std::byte*>(start);
+      tile.prefetch_step = std::min(count * float_bytes / fetches + 1, cache_line);
+    };
     tile.panels = operands.panels;
     tile.columns = columns.size();
     tile.bias = operands.bias;
     tile.bounds = is_last ? product.activation.bounds : Bounds();
     tile.output_stride = product.output_stride;
-    tile.prefetch = reinterpret_cast<const std::byte*>(operands.panels + floats);
-    tile.prefetch_step = std::min(ceil_divide(floats * float_bytes, fetches + 1), cache_line);
 
     // Rows are shared out evenly, since a last tile of one or two could not fill the FMA units.
     const std::int64_t height = rows.size() / tiles;
@@ -49,6 +53,12 @@ struct Sweep {
       tile.row_count = number < higher ? height + 1 : height;
       for (std::int64_t r = 0; r < tile.row_count; ++r) {
         tile.rows[r] = operands.left + product.row_starts[rows.first + row + r];
+      }
+      if (number < tiles - late_tiles) {
+        const std::int64_t* const next = &product.row_starts[rows.first + row + tile.row_count];
+        fetch(operands.left + next[0] + tile.segments.back(), next[tile_rows] - next[0]);
+      } else if (number == tiles - late_tiles) {
+        fetch(operands.panels + floats, floats / late_tiles);
       }
       const std::int64_t corner = row * product.output_stride;
       tile.residual = operands.residual != nullptr ? operands.residual + corner : nullptr;

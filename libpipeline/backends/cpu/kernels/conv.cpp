@@ -6,6 +6,7 @@
 #include "graph/ops/conv.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/pad.hpp"
 #include "libpipeline/backends/cpu/kernels/window_product.hpp"
 #include "libpipeline/backends/cpu/kernels/winograd.hpp"
 
@@ -58,21 +59,12 @@ View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window
   }
 
   const Slot slot = scheduler.scratch(element_count(padded));
-  View zeros{scheduler.constant(Tensor(ElementType::Float32, {shape[1]})), Strides(shape.size())};
-  zeros.strides[1] = 1;
-  for (std::size_t axis = 2; axis < shape.size(); ++axis) {
-    const WindowAxis& along = window[axis - 2];
-    const auto clear = [&](std::int64_t start, std::int64_t count) {
-      Shape slab = padded;
-      slab[axis] = count;
-      scheduler.add(
-          copy_step(slab, ElementType::Float32, {slot, strides, start * strides[axis]}, zeros));
-    };
-    clear(0, along.pad_before);
-    clear(along.pad_before + along.input, along.pad_after);
+  std::vector<Padding> pads(2);
+  for (const WindowAxis& axis : window) {
+    pads.push_back({axis.pad_before, axis.pad_after});
   }
-  scheduler.add(copy_step(shape, ElementType::Float32, {slot, strides, corner_of(window, strides)},
-                          scheduler.elements(input)));
+  schedule_padded_copy(scheduler, input, pads, Tensor(ElementType::Float32, {}), slot,
+                       Layout::ChannelsLast);
   return {slot, strides};
 }
 

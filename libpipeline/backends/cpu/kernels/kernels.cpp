@@ -19,6 +19,7 @@
   RULE(pool)                  \
   RULE(reduce)                \
   RULE(pointwise)             \
+  RULE(pad)                   \
   RULE(movement)              \
   RULE(plain)
 

@@ -195,6 +195,17 @@ struct Descent {
   const std::byte* prefetch;
 };
 
+template <std::size_t Rows, std::int64_t Width>
+HWY_INLINE void prefetch_rows(const float* first, std::int64_t stride) {
+  STAGEWISE_UNROLLED
+  for (std::size_t r = 0; r < Rows; ++r, first += stride) {
+    STAGEWISE_UNROLLED
+    for (std::int64_t at = 0; at < Width; at += 16) {
+      __builtin_prefetch(first + at, 0, 2);
+    }
+  }
+}
+
 /// The panels from column `first` to `last`, which all have that many vectors.
 template <typename Dot, std::size_t Rows, std::size_t Vectors, bool IsDeep>
 HWY_NOINLINE void multiply_panels(Tile& tile, std::int64_t first, std::int64_t last) {
@@ -210,6 +221,12 @@ HWY_NOINLINE void multiply_panels(Tile& tile, std::int64_t first, std::int64_t l
       tile.panels + first * tile.segment_length * std::ssize(tile.segments);
   Descent<Dot, Rows, Vectors> descent{tile, rows, sums, weights, tile.prefetch};
   for (std::int64_t column = first; column < last; column += width) {
+    // What the tile below will need at its end.
+    const std::int64_t below = column + Rows * tile.output_stride;
+    prefetch_rows<Rows, width>(tile.output + below, tile.output_stride);
+    if (tile.residual != nullptr) {
+      prefetch_rows<Rows, width>(tile.residual + below, tile.output_stride);
+    }
     if constexpr (IsDeep) {
       descent.sum_in_subtotals(tile.bias + column);
     } else {
