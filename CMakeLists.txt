@@ -4,6 +4,7 @@ project(stagewise VERSION 0.1.0 LANGUAGES CXX)
 option(STAGEWISE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(STAGEWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(STAGEWISE_INSTALL "Add the rules for installing" ON)
+option(STAGEWISE_CUDA "Build the cuda backend where its libraries are found" ON)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)

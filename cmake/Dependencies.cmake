@@ -1,32 +1,67 @@
-# scripts/build names the Debian package of each.
+# Finds the libraries, and says at once which Debian packages would supply all that are missing.
 
-find_package(Boost REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL 3 REQUIRED)
-find_package(PNG REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(ONNX REQUIRED)
-find_package(TBB REQUIRED)
+set(missing_packages)
+
+macro(stagewise_require package is_found)
+  if(NOT ${is_found})
+    list(APPEND missing_packages ${package})
+  endif()
+endmacro()
+
+macro(stagewise_find package name)
+  find_package(${name} ${ARGN} QUIET)
+  stagewise_require(${package} ${name}_FOUND)
+endmacro()
+
+macro(stagewise_find_module package name)
+  if(PkgConfig_FOUND)
+    pkg_check_modules(${name} QUIET IMPORTED_TARGET lib${name})
+  endif()
+  stagewise_require(${package} ${name}_FOUND)
+endmacro()
+
 find_package(Threads REQUIRED)
-find_package(yaml-cpp REQUIRED)
-find_package(ZLIB REQUIRED)
+stagewise_find(libboost-graph-dev Boost)
+stagewise_find(libcli11-dev CLI11)
+stagewise_find(libfmt-dev fmt)
+stagewise_find(libhwy-dev hwy)
+stagewise_find(libjpeg-dev JPEG)
+stagewise_find(nlohmann-json3-dev nlohmann_json)
+stagewise_find(libssl-dev OpenSSL 3)
+stagewise_find(libpng-dev PNG)
+stagewise_find(libprotobuf-dev Protobuf)
+stagewise_find(libonnx-dev ONNX)
+stagewise_find(libtbb-dev TBB)
+stagewise_find(libyaml-cpp-dev yaml-cpp)
+stagewise_find(zlib1g-dev ZLIB)
+if(SKBUILD)
+  stagewise_find(python3-dev Python 3.11 COMPONENTS Interpreter Development.Module)
+endif()
 
 # libzip's own CMake package also demands its command-line tools.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+stagewise_find(pkg-config PkgConfig)
+stagewise_find_module(libexif-dev exif)
+stagewise_find_module(libxxhash-dev xxhash)
+stagewise_find_module(libzip-dev zip)
 
 # CAF 0.17 ships neither a CMake package nor a pkg-config file.
-find_path(CAF_INCLUDE_DIR caf/all.hpp REQUIRED)
+find_path(CAF_INCLUDE_DIR caf/all.hpp)
 foreach(part core io openssl)
-  find_library(CAF_${part}_LIBRARY caf_${part} REQUIRED)
+  find_library(CAF_${part}_LIBRARY caf_${part})
+  stagewise_require(libcaf-dev CAF_${part}_LIBRARY)
   add_library(CAF::${part} UNKNOWN IMPORTED)
   set_target_properties(CAF::${part} PROPERTIES
     IMPORTED_LOCATION ${CAF_${part}_LIBRARY}
     INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
 endforeach()
+
+if(missing_packages)
+  list(REMOVE_DUPLICATES missing_packages)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "Stagewise needs libraries that this machine lacks. On Debian, run:\n"
+    "  sudo apt-get install ${missing_packages}")
+endif()
+
+if(SKBUILD)
+  find_package(nanobind CONFIG REQUIRED)
+endif()

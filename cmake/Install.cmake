@@ -8,6 +8,7 @@ set_target_properties(stagewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/${program_t
 
 install(TARGETS stagewise stagewise_cli EXPORT stagewise
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+stagewise_install_plugins(${CMAKE_INSTALL_LIBDIR})
 foreach(folder IN LISTS STAGEWISE_PUBLIC_FOLDERS)
   install(DIRECTORY ${folder}/stagewise TYPE INCLUDE)
 endforeach()
@@ -26,6 +27,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_PACKAGE_CONTACT "The Stagewise developers")
   set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Dataflow runtime for neural-network pipelines")
   set(CPACK_PACKAGE_DESCRIPTION "The stagewise program, and the C++ library with its headers.")
+  # The cuda plug-in would make the package depend on libraries that Debian does not have.
+  set(CPACK_INSTALL_CMAKE_PROJECTS
+    ${PROJECT_BINARY_DIR} stagewise Unspecified / ${PROJECT_BINARY_DIR} stagewise ort /)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)

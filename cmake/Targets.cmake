@@ -55,3 +55,27 @@ function(stagewise_program target)
   add_executable(${target})
   stagewise_sources(${target} ${ARGN})
 endfunction()
+
+# A backend that is loaded on demand. Whatever needs the program gets it too.
+function(stagewise_plugin name)
+  set(target stagewise_backend_${name})
+  add_library(${target} MODULE)
+  stagewise_sources(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE stagewise fmt::fmt)
+  target_compile_definitions(${target} PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
+  target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise)
+  add_dependencies(stagewise_cli ${target})
+endfunction()
+
+# Below the folder of the library, where that looks for them.
+function(stagewise_install_plugins folder)
+  foreach(backend cuda ort)
+    if(TARGET stagewise_backend_${backend})
+      set_target_properties(stagewise_backend_${backend} PROPERTIES
+        INSTALL_RPATH $ORIGIN/.. INSTALL_RPATH_USE_LINK_PATH ON)
+      install(TARGETS stagewise_backend_${backend} DESTINATION ${folder}/stagewise COMPONENT ${backend})
+    endif()
+  endforeach()
+endfunction()

@@ -70,6 +70,8 @@ enum class PortUse : std::uint8_t {
   Internal,
   /// The caller gets it: row-major, on the host, and sharing memory with nothing else.
   Result,
+  /// Only stages of the same backend read it, so it may also stay on that one's device.
+  Resident,
 };
 
 /// What the user trades speed against.
@@ -82,17 +84,37 @@ struct Tuning {
 /// A way of running subgraphs.
 class Backend {
  public:
+  struct Traits {
+    /// What a stage costs a request beyond its work, and each byte that enters or leaves it.
+    double crossing_seconds = 0;
+    double crossing_seconds_per_byte = 0;
+    /// If not 0, its runs wait for a device: they get threads of their own, so many to a stage.
+    /// Only then are its ports ever `Resident`.
+    std::size_t device_runs = 0;
+    /// Whether `decline` also answers for all that is in an operation's bodies.
+    bool judges_bodies = false;
+  };
+
   virtual ~Backend() = default;
 
   virtual std::string name() const = 0;
+  virtual Traits traits() const { return {}; }
+
+  /// Says what it runs on, or throws the reason why it cannot run on this machine.
+  virtual std::string start() const { return ""; }
 
   /// Why it cannot run `operation`, or nothing if it can. Equal reasons are reported together, so
-  /// a reason names the operator and not the node.
+  /// a reason names the operator and not the node. An empty one is not worth telling.
   virtual std::optional<std::string> decline(const Graph& graph,
                                              const Operation& operation) const = 0;
 
-  /// Whether `operation` must have a subgraph to itself.
-  virtual bool isolates(const Operation& /*operation*/) const { return false; }
+  /// The facts of the outputs of an operator that we lack, if it knows them.
+  virtual std::vector<Fact> infer(const Graph& /*graph*/, const Operation& /*operation*/) const {
+    return {};
+  }
+
+  /// Whether `operation` is for it alone, and must have a subgraph to itself.
+  virtual bool claims(const Operation& /*operation*/) const { return false; }
 
   /// Puts every operation of `graph` in one group. `typical` has the shapes of a likely request.
   virtual std::vector<FusionGroup> fusion_groups(const Graph& graph,
@@ -103,7 +125,7 @@ class Backend {
                                                  const Tuning& tuning) const = 0;
 };
 
-/// In order of preference.
+/// The last one passes on the outputs that are inputs or constants.
 using Backends = std::vector<std::shared_ptr<const Backend>>;
 
 }  // namespace stagewise

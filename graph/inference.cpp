@@ -74,6 +74,9 @@ void apply_rules(const Operator& rules, const Operation& operation, Facts& facts
     check_arity("outputs", operation.outputs.size(), {0, made.size()});
     for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
       const Fact& fact = made[output];
+      if (fact.type == ElementType::Undefined) {
+        continue;  // A body ends in an operator that we lack, whose type a backend may have told.
+      }
       facts[operation.outputs[output]] = {
           fact.type, fact.shape, {}, fact.is_sequence, fact.is_optional};
     }

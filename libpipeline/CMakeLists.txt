@@ -4,8 +4,11 @@ stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
 stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_api
-  . backends/function backends/plain builtin compose pipeline_file planning remote report
+  . backends backends/custom backends/function backends/fusion backends/plain builtin compose
+  pipeline_file planning remote report
   USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
+set_source_files_properties(backends/available.cpp PROPERTIES
+  COMPILE_DEFINITIONS STAGEWISE_VERSION="${PROJECT_VERSION}")
 
 # The report's page, with its style and its scripts put in, as a constant.
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page)
@@ -38,3 +41,11 @@ set_target_properties(stagewise_cli PROPERTIES OUTPUT_NAME stagewise EXPORT_NAME
 target_compile_definitions(stagewise_cli PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stagewise_cli PRIVATE
   stagewise CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+
+if(STAGEWISE_CUDA)
+  add_subdirectory(backends/cuda)
+endif()
+add_subdirectory(backends/ort)
+if(SKBUILD)
+  add_subdirectory(python)
+endif()

@@ -23,7 +23,8 @@ Pipeline compose(const Blueprint& blueprint, const Options& options, std::string
   }
   check_executor_options(options);
   auto composition = std::make_unique<Composition>(
-      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options));
+      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options),
+      Preferences{options.backends, options.place});
   return PipelineState::open(std::move(composition), options, open_fleet(options),
                              std::move(title));
 }
@@ -35,6 +36,8 @@ Options merged(Options options, const Options& written) {
   options.in_flight_bytes =
       options.in_flight_bytes != 0 ? options.in_flight_bytes : written.in_flight_bytes;
   options.precision = options.precision ? options.precision : written.precision;
+  options.backends = options.backends.empty() ? written.backends : options.backends;
+  options.place.insert(written.place.begin(), written.place.end());
   options.low_memory = options.low_memory || written.low_memory;
   return options;
 }
@@ -46,7 +49,8 @@ Pipeline load(const std::filesystem::path& model, const Options& options) {
     const PipelineFile file = read_pipeline_file(model);
     return compose(file.blueprint, merged(options, file.options), model.filename());
   }
-  return load_model(model, available_backends(), options, cutting_of(model, options));
+  const Cutting cutting = cutting_of(model, options);
+  return load_model(model, backends_for(cutting.cuts, !options.workers.empty()), options, cutting);
 }
 
 Pipeline load(const Module& module, const Options& options) {

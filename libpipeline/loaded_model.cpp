@@ -1,6 +1,5 @@
 #include "libpipeline/loaded_model.hpp"
 
-#include "graph/passes/passes.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/options.hpp"
 #include "libpipeline/pipeline_state.hpp"
@@ -38,7 +37,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
     overridable_->defaults[graph.names[input.operand]] = graph.facts[input.operand].value;
     input.make_required(overridable_->graph);
   }
-  signature_ = simplify_for_signature(model);
+  signature_ = simplify_for_signature(model, backends);
   overridable_->cuts =
       fleet != nullptr ? cut_for(*fleet, graph, backends, cutting.cuts) : cutting.cuts;
   deploy(deployed(std::move(graph), backends, overridable_->cuts, overridable_->tuning));
@@ -53,6 +52,12 @@ Blueprint LoadedModel::outline() const {
   return blueprint_around({"model", nullptr, std::make_shared<Recipe>(Recipe{model})}, signature_);
 }
 
+Options LoadedModel::savable(Options options) const {
+  options.backends.clear();
+  options.place.clear();
+  return options;
+}
+
 std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
   for (const std::string& name : unused_inputs_) {
     inputs.erase(name);
@@ -65,7 +70,7 @@ std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
   const std::lock_guard lock(shared.mutex);
   if (!shared.deployment) {
     Graph graph = shared.graph;
-    simplify(graph);
+    simplify_with(graph, shared.backends);
     shared.deployment = deployed(std::move(graph), shared.backends, shared.cuts, shared.tuning);
   }
   return shared.deployment;

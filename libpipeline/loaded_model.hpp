@@ -25,6 +25,7 @@ class LoadedModel : public Workload {
 
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;
+  Options savable(Options options) const override;
 
  private:
   /// What clones share.

@@ -26,7 +26,7 @@ inline void check_executor_options(const Options& options) {
 
 /// In the order of `Precision`.
 inline std::vector<std::string> precision_names() {
-  return {"f32", "bf16"};
+  return {"f32", "bf16", "tf32", "f16"};
 }
 
 inline Tuning tuning_of(const Options& options) {

@@ -94,7 +94,8 @@ Pipeline Pipeline::clone() const {
 }
 
 void Pipeline::save(const std::filesystem::path& yaml_file) const {
-  write_pipeline_file(yaml_file, {state_->workload->outline(), state_->given});
+  write_pipeline_file(yaml_file,
+                      {state_->workload->outline(), state_->workload->savable(state_->given)});
 }
 
 const std::vector<TensorInfo>& Pipeline::inputs() const {

@@ -40,7 +40,8 @@ PlanInfo describe(const Deployment& deployment, const ParameterGroups& parameter
     StageInfo stage{.backend = subgraph.backend,
                     .nodes = subgraph.nodes,
                     .inputs = subgraph.inputs,
-                    .estimated_share = total > 0 ? subgraph.estimated_seconds / total : 0};
+                    .estimated_share = total > 0 ? subgraph.estimated_seconds / total : 0,
+                    .reasons = subgraph.reasons};
     for (const OutputPort& output : subgraph.outputs) {
       stage.outputs.push_back(output.name);
     }

@@ -4,7 +4,7 @@
 
 #include "graph/error.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/passes/passes.hpp"
+#include "graph/plan/placement.hpp"
 #include "graph/tensor.hpp"
 
 namespace stagewise {
@@ -57,7 +57,7 @@ std::string describe(const TensorInfo& port) {
                           : describe(port.type, port.shape);
 }
 
-Signature simplify_for_signature(Model& model) {
+Signature simplify_for_signature(Model& model, const Backends& backends) {
   Signature signature;
   for (const auto& [operand, declared] : model.optional_inputs) {
     signature.optional_inputs.push_back(port_of(model.graph.names[operand], declared));
@@ -65,7 +65,7 @@ Signature simplify_for_signature(Model& model) {
   for (const auto& [name, fact] : model.unused_inputs) {
     signature.optional_inputs.push_back(port_of(name, fact));
   }
-  simplify(model.graph);
+  simplify_with(model.graph, backends);
   signature.inputs = describe_all(model.graph, model.graph.inputs);
   signature.outputs = describe_all(model.graph, model.graph.outputs);
   return signature;

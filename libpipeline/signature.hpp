@@ -2,6 +2,8 @@
 
 #include <stagewise/plan_info.hpp>
 
+#include "graph/backend.hpp"
+
 namespace stagewise {
 
 struct Model;
@@ -23,7 +25,7 @@ struct Signature {
 std::string describe(const TensorInfo& port);
 
 /// Simplifies the model's graph, which is what tells the types and shapes of its outputs.
-Signature simplify_for_signature(Model& model);
+Signature simplify_for_signature(Model& model, const Backends& backends);
 
 /// Throws unless `tensor` has the type and a shape that `info` allows. `role` is "input" or the
 /// like.

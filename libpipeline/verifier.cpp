@@ -5,8 +5,8 @@
 
 #include "graph/error.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/passes/passes.hpp"
 #include "graph/plan/typical_shapes.hpp"
+#include "libpipeline/backends/available.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/comparison.hpp"
@@ -22,12 +22,14 @@ Pipeline load_plain(const std::filesystem::path& file, const Options& options) {
   const Options linear{.executor = ExecutorKind::Linear};
   if (is_pipeline_file(file)) {
     return PipelineState::open(
-        std::make_unique<Composition>(read_pipeline_file(file).blueprint, Purpose::Plain), linear,
-        nullptr);
+        std::make_unique<Composition>(read_pipeline_file(file).blueprint, Purpose::Plain, Tuning(),
+                                      Preferences()),
+        linear, nullptr);
   }
   Cutting uncut = cutting_of(file, options);
-  uncut.cuts = {};
-  return load_model(file, {make_plain_backend()}, linear, uncut);
+  Backends backends = backends_for(uncut.cuts, !options.workers.empty());
+  uncut.cuts = {.preferences = plainly(backends)};
+  return load_model(file, backends, linear, uncut);
 }
 
 /// The first of `names` that differs, and how.
@@ -49,11 +51,12 @@ std::optional<std::pair<std::string, std::string>> compare(const Tensors& tuned,
 /// for these as outputs leaves the fusion as it is.
 std::vector<std::pair<std::string, std::string>> kernel_outputs(const std::filesystem::path& file,
                                                                 const Options& options) {
-  Model model = read_part(file, cutting_of(file, options));
+  const Cutting cutting = cutting_of(file, options);
+  Model model = read_part(file, cutting);
   Graph& graph = model.graph;
   // An inlined branch has tensors that the file's model does not.
   const std::set<std::string> known(graph.names.begin(), graph.names.end());
-  simplify(graph);
+  simplify_with(graph, backends_for(cutting.cuts, true));
   std::vector<FusionGroup> groups = make_cpu_backend()->fusion_groups(graph, typical_facts(graph));
   std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
   std::vector<std::pair<std::string, std::string>> made;
@@ -61,8 +64,9 @@ std::vector<std::pair<std::string, std::string>> kernel_outputs(const std::files
     std::string makers;
     for (const OperationIndex index : group.operations) {
       const Operation& operation = graph.operations[index];
+      const Operator* const rules = find_operator(operation);
       makers += (makers.empty() ? "" : " fused with ") + operation.label() +
-                (find_operator(operation)->is_random ? ", which draws random numbers" : "");
+                (rules != nullptr && rules->is_random ? ", which draws random numbers" : "");
     }
     for (const std::string& name :
          graph.names_of(graph.operations[group.operations.back()].outputs)) {

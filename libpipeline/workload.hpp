@@ -39,6 +39,8 @@ class Workload {
   virtual std::unique_ptr<Workload> clone() const = 0;
   /// What it takes to build it again as it is now. The modules have recipes, and no definitions.
   virtual detail::Blueprint outline() const = 0;
+  /// The options less those that the outline holds.
+  virtual Options savable(Options options) const { return options; }
 
  protected:
   Workload() = default;

@@ -70,6 +70,8 @@ stagewise_model_suite(conformance ${ONNX_TEST_DATA})
 stagewise_model_suite(conformance_current ${PROJECT_BINARY_DIR}/onnx-cases)
 stagewise_model_suite(shared ${PROJECT_SOURCE_DIR}/../shared)
 
+add_subdirectory(libpipeline/backends)
+
 add_test(NAME includes
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds and runs examples/function_library outside the checkout, as a user's project.
+# Builds and runs examples/function_library outside the checkout, as a user's project, and after an
+# installation examples/custom_backend too.
 #
 #   outside.sh install|deb|fetch SOURCE_FOLDER BUILD_FOLDER
 set -euo pipefail
@@ -60,3 +61,13 @@ cmake --build "$project_build" --parallel "$(nproc)"
 cd "$project_build"
 [[ $(./my_program) == "best 40" ]]
 [[ $("$program" bench pipeline.yaml --seconds 0.05) == *throughput* ]]
+
+if [[ $way == install ]]; then
+  rm -r "$work/project"
+  cp -r "$source/examples/custom_backend" "$work/project"
+  project_build=$work/backend
+  configure -DCMAKE_PREFIX_PATH="$work/prefix"
+  cmake --build "$project_build"
+  [[ $(STAGEWISE_BACKEND_PATH=$project_build "$program" verify \
+    "$source/examples/fashion_mnist/model.onnx" --place Relu=rectifier) == *"every output agrees" ]]
+fi

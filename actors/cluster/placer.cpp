@@ -89,7 +89,8 @@ bool Placer::can_run(HostIndex host, SubgraphIndex stage) const {
   const Needs& needs = needs_[stage];
   return host == coordinator_host ||
          (needs.is_portable && hosts_[host].is_known &&
-          (needs.module.empty() || hosts_[host].modules.contains(needs.module)));
+          (needs.module.empty() || hosts_[host].modules.contains(needs.module)) &&
+          (needs.backend.empty() || hosts_[host].backends.contains(needs.backend)));
 }
 
 void Placer::check_wishes() const {
@@ -100,6 +101,10 @@ void Placer::check_wishes() const {
           fail(
               "it cannot run on a worker: it is a function in the program's own code, or has a "
               "path among its settings");
+        }
+        if (hosts_[host].is_known && !can_run(host, stage) && !needs_[stage].backend.empty()) {
+          fail("worker {} does not offer the backend {}", hosts_[host].name,
+               quote(needs_[stage].backend));
         }
         if (hosts_[host].is_known && !can_run(host, stage)) {
           fail("worker {} does not have {}; start it with --load and that library",
@@ -278,6 +283,10 @@ void Placer::rehouse(const Stages& stages, bool may_fall_back, Assignment& assig
     }
     if (!host) {
       const Needs& needs = needs_[stage];
+      if (!needs.backend.empty() && candidates_for(stage).empty()) {
+        fail("no worker offers the backend {}, which stage {} needs", quote(needs.backend),
+             stage.position());
+      }
       fail("no worker can run stage {}, which needs {}", stage.position(),
            needs.module.empty()
                ? fmt::format("{:.1f} MiB", (needs.weight_bytes + needs.live_bytes) / (1 << 20))

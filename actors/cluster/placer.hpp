@@ -15,6 +15,7 @@ struct HostProfile {
   /// With one speed, relative to the core that the backends' estimates are for.
   Host figures;
   std::set<std::string> modules;
+  std::set<std::string> backends;
 };
 using Hosts = Table<HostIndex, HostProfile>;
 

@@ -30,6 +30,8 @@ struct Needs {
   double live_bytes = 0;
   double input_bytes = 0;
   double output_bytes = 0;
+  /// The backend that a worker must offer; or empty.
+  std::string backend;
 };
 
 /// What a worker makes a program from. Only those who make and unpack it know its form.

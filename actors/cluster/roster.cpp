@@ -60,6 +60,7 @@ Hosts Roster::hosts(int own_threads) const {
       host.figures.bandwidth = std::min(host.figures.bandwidth, fastest_link);
       host.figures.delay = worker.delay < 5e-3 ? 0 : rounded(worker.delay, unlimited, 1, 2);
       host.modules = welcome.modules;
+      host.backends = welcome.backends;
     }
     hosts.add(std::move(host));
   }

@@ -28,6 +28,7 @@ struct Welcome {
   double gflops = 0;
   std::int64_t memory_bytes = 0;
   std::set<std::string> modules;
+  std::set<std::string> backends;
 };
 
 /// For timing the link, and comparing the clocks.

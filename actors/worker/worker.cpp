@@ -99,7 +99,7 @@ class Worker::House {
     network_->send(link,
                    encode(Welcome{token, options_.advertised ? options_.advertised->text() : "",
                                   options_.threads, options_.gflops, options_.free_memory(),
-                                  options_.modules}));
+                                  options_.modules, options_.backends}));
   }
 
   void on_close(LinkId link, const std::string& reason) {

@@ -20,6 +20,8 @@ struct WorkerOptions {
   std::function<std::int64_t()> free_memory;
   /// The libraries' modules that `make_unpack` knows.
   std::set<std::string> modules;
+  /// Likewise the names of backends.
+  std::set<std::string> backends;
   /// Called for each pipeline, whose stages may then share scratch memory.
   std::function<Unpack()> make_unpack;
   std::filesystem::path cache_folder;

@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <set>
 
 #include "graph/error.hpp"
@@ -17,6 +18,7 @@ struct File {
   const WriteOptions& options;
   std::map<std::string, int> opsets;
   std::size_t external_bytes = 0;
+  std::size_t identities = 0;
 };
 
 void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file);
@@ -66,6 +68,20 @@ void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& 
   }
 }
 
+/// ONNX Runtime lets no body return an outer value as it is.
+void return_through_identities(const std::vector<std::string>& outer, onnx::GraphProto& body,
+                               File& file) {
+  for (onnx::ValueInfoProto& output : *body.mutable_output()) {
+    if (std::ranges::count(outer, output.name()) > 0) {
+      onnx::NodeProto& node = *body.add_node();
+      node.set_op_type("Identity");
+      node.add_input(output.name());
+      output.set_name(fmt::format("{} as returned {}", output.name(), file.identities++));
+      node.add_output(output.name());
+    }
+  }
+}
+
 struct AttributeWriter {
   using Proto = onnx::AttributeProto;
 
@@ -93,6 +109,7 @@ struct AttributeWriter {
     }
     open.inputs.resize(own);
     write_graph(open, *as(Proto::GRAPH).mutable_g(), file);
+    return_through_identities(captured, *proto.mutable_g(), file);
   }
   void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }
 

@@ -89,6 +89,10 @@ std::vector<std::string_view> operator_types() {
   return types;
 }
 
+bool is_operator_type(std::string_view type) {
+  return registry().contains(type);
+}
+
 const Operator* find_operator(const Operation& operation) {
   if (!operation.domain.empty() || operation.opset > newest_opset) {
     return nullptr;

@@ -10,6 +10,8 @@ inline constexpr int newest_opset = 29;
 /// Null for an operator that we lack.
 const Operator* find_operator(const Operation& operation);
 
+bool is_operator_type(std::string_view type);
+
 /// The types of all that there are, sorted.
 std::vector<std::string_view> operator_types();
 

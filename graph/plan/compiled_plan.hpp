@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "graph/plan/planner.hpp"
 
 namespace stagewise {
@@ -12,7 +14,12 @@ struct CompiledPlan {
   Programs programs;
 };
 
-CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning = {});
+/// For outputs of a plan that is part of a larger one: the backends that read each. The caller
+/// counts as one without a name.
+using ResultReaders = std::map<std::string, std::set<std::string>>;
+
+CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning = {},
+                     const ResultReaders& readers = {});
 
 /// `stage 2, `: what goes before an error from that subgraph.
 std::string stage_context(SubgraphIndex subgraph);

@@ -20,7 +20,7 @@ void add_needed_cuts(const Graph& graph, const Placement& placement, const Row& 
     backends[unit] = placement[operation];
     const Operation& placed = graph.operations[operation];
     is_alone[unit] =
-        is_alone[unit] || backends[unit]->isolates(placed) || (placed.is_break && !keeps_breaks);
+        is_alone[unit] || backends[unit]->claims(placed) || (placed.is_break && !keeps_breaks);
   }
   const std::vector<std::size_t> balanced =
       std::exchange(part_of, std::vector<std::size_t>(part_of.size()));
@@ -30,14 +30,6 @@ void add_needed_cuts(const Graph& graph, const Placement& placement, const Row& 
         backends[unit - 1] != backends[unit] || is_alone[unit - 1] || is_alone[unit];
     part_of[unit] = part_of[unit - 1] + (is_cut ? 1 : 0);
   }
-}
-
-const Backend* backend_of(const AssignedStage& stage, const Backends& backends) {
-  const auto found = std::ranges::find(backends, stage.backend, &Backend::name);
-  if (found == backends.end()) {
-    fail("the plan needs the backend {}, which is not available", quote(stage.backend));
-  }
-  return found->get();
 }
 
 /// An operation that no stage names, or names too early, goes where its last input is made.
@@ -66,7 +58,7 @@ Table<OperationIndex, std::size_t> stages_of(const Graph& graph,
 }
 
 /// Each operation is a unit, and those of a stage share its time.
-std::vector<Part> follow(const Graph& graph, const Backends& backends, Placement placement,
+std::vector<Part> follow(const Graph& graph, const Backends& backends, Placed& placed,
                          const CutOptions& options) {
   const auto stage_of = stages_of(graph, options.assigned);
   std::vector<std::vector<OperationIndex>> members(options.assigned.size());
@@ -77,17 +69,18 @@ std::vector<Part> follow(const Graph& graph, const Backends& backends, Placement
   std::vector<std::size_t> part_of;
   for (std::size_t stage = 0; stage < members.size(); ++stage) {
     const AssignedStage& assigned = options.assigned[stage];
-    const Backend* const backend = backend_of(assigned, backends);
+    const Backend* const backend = &backend_called(backends, assigned.backend);
     for (const OperationIndex operation : members[stage]) {
-      if (!backend->decline(graph, graph.operations[operation])) {
-        placement[operation] = backend;
+      if (!placed.is_pinned[operation] && !refusal(*backend, graph, graph.operations[operation])) {
+        placed.placement[operation] = backend;
+        placed.reasons[operation] = "planned";
       }
       row.unit_of[operation] = row.units.size();
       row.units.push_back({assigned.seconds / static_cast<double>(members[stage].size())});
       part_of.push_back(stage);
     }
   }
-  return divide(graph, placement, row, std::move(part_of), options.keeps_breaks);
+  return divide(graph, placed.placement, row, std::move(part_of), options.keeps_breaks);
 }
 
 }  // namespace
@@ -125,13 +118,22 @@ std::vector<Part> divide(const Graph& graph, const Placement& placement, const R
 }
 
 std::vector<Part> cut(const Graph& graph, const Backends& backends, const CutOptions& options) {
-  const Placement placement = place(graph, backends);
-  if (!options.assigned.empty()) {
-    return follow(graph, backends, placement, options);
+  Placed placed = place(graph, backends, options.preferences);
+  std::vector<Part> parts;
+  if (options.assigned.empty()) {
+    const Row row = make_row(graph, placed.placement, options.cuts);
+    // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
+    parts = divide(graph, placed.placement, row, balance(row.units, options.stages),
+                   options.keeps_breaks);
+  } else {
+    parts = follow(graph, backends, placed, options);
   }
-  const Row row = make_row(graph, placement, options.cuts);
-  // On one machine a cut gives no speed by itself, so the planner's own choice is to make none.
-  return divide(graph, placement, row, balance(row.units, options.stages), options.keeps_breaks);
+  for (Part& part : parts) {
+    for (const OperationIndex operation : part.operations) {
+      part.reasons.push_back(std::move(placed.reasons[operation]));
+    }
+  }
+  return parts;
 }
 
 }  // namespace stagewise

@@ -10,6 +10,8 @@ struct Part {
   std::string backend;
   std::vector<OperationIndex> operations;
   double estimated_seconds = 0;
+  /// One for each operation, or none.
+  std::vector<std::string> reasons;
 };
 
 /// Divides the operations into parts, each on one backend, none of which reads from a later one.

@@ -62,6 +62,8 @@ struct Subgraph {
   Role role = Role::Compute;
   /// As in the `CutOptions` of its model.
   std::size_t spread = 0;
+  /// For each node, why it is on this backend. Empty for a function.
+  std::vector<std::string> reasons;
 };
 
 /// Plain data: the subgraphs, the edges between them and the maps of global names.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/backend.hpp"
+#include "graph/plan/placement.hpp"
 #include "graph/plan/plan.hpp"
 
 namespace stagewise {
@@ -25,6 +25,7 @@ struct CutOptions {
   std::vector<AssignedStage> assigned;
   /// How many of the parts should be on different workers; 0 leaves that to the placement.
   std::size_t spread = 0;
+  Preferences preferences;
 };
 
 /// A plan, and the graph of each of its subgraphs, whose inputs and outputs are its ports.

@@ -6,6 +6,7 @@
 
 #include "graph/names.hpp"
 #include "graph/ops/registry.hpp"
+#include "graph/plan/phases.hpp"
 #include "graph/plan/typical_shapes.hpp"
 
 namespace stagewise {
@@ -28,46 +29,20 @@ std::vector<OperandIndex> find_cuts(const Graph& graph, const std::vector<std::s
   return operands;
 }
 
-/// The groups of the operations that are placed on `backend`. It is shown those alone, and sees the
-/// forced cuts and what other backends read as outputs, so that it fuses nothing across them.
-std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
-                                   const Placement& placement, const Facts& typical,
-                                   const std::vector<OperandIndex>& cuts) {
-  if (cuts.empty() && std::ranges::count(placement, &backend) == std::ssize(placement)) {
-    return backend.fusion_groups(graph, typical);
-  }
-  Graph own{graph.names, graph.facts, {}, graph.inputs, graph.outputs};
-  own.outputs.insert(own.outputs.end(), cuts.begin(), cuts.end());
-  Table<OperationIndex, OperationIndex> originals;
-  for (const OperationIndex index : graph.operations.indices()) {
-    const Operation& operation = graph.operations[index];
-    if (placement[index] == &backend) {
-      own.operations.add(operation);
-      originals.add(index);
-    } else {
-      std::ranges::copy(operation.reads(), std::back_inserter(own.outputs));
-      std::ranges::copy(operation.outputs, std::back_inserter(own.inputs));
-    }
-  }
-  std::vector<FusionGroup> groups = backend.fusion_groups(own, typical);
-  for (FusionGroup& group : groups) {
-    for (OperationIndex& operation : group.operations) {
-      operation = originals[operation];
-    }
-  }
-  return groups;
-}
-
 /// The groups of all backends, in an order in which they can run.
 std::vector<FusionGroup> ordered_groups(const Graph& graph, const Placement& placement,
                                         const Facts& typical,
                                         const std::vector<OperandIndex>& cuts) {
   std::vector<FusionGroup> groups;
-  for (const Backend* const backend : std::set(placement.begin(), placement.end())) {
+  const std::set<const Backend*> backends(placement.begin(), placement.end());
+  for (const Backend* const backend : backends) {
     std::ranges::move(groups_on(*backend, graph, placement, typical, cuts),
                       std::back_inserter(groups));
   }
   std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
+  if (backends.size() > 1) {
+    gather_by_backend(graph, placement, groups);
+  }
   return groups;
 }
 
@@ -96,6 +71,34 @@ Row row_of_groups(const Graph& graph, const Links& links, const Placement& place
 }
 
 }  // namespace
+
+std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
+                                   const Placement& placement, const Facts& typical,
+                                   const std::vector<OperandIndex>& cuts) {
+  if (cuts.empty() && std::ranges::count(placement, &backend) == std::ssize(placement)) {
+    return backend.fusion_groups(graph, typical);
+  }
+  Graph own{graph.names, graph.facts, {}, graph.inputs, graph.outputs};
+  own.outputs.insert(own.outputs.end(), cuts.begin(), cuts.end());
+  Table<OperationIndex, OperationIndex> originals;
+  for (const OperationIndex index : graph.operations.indices()) {
+    const Operation& operation = graph.operations[index];
+    if (placement[index] == &backend) {
+      own.operations.add(operation);
+      originals.add(index);
+    } else {
+      std::ranges::copy(operation.reads(), std::back_inserter(own.outputs));
+      std::ranges::copy(operation.outputs, std::back_inserter(own.inputs));
+    }
+  }
+  std::vector<FusionGroup> groups = backend.fusion_groups(own, typical);
+  for (FusionGroup& group : groups) {
+    for (OperationIndex& operation : group.operations) {
+      operation = originals[operation];
+    }
+  }
+  return groups;
+}
 
 ByteCounts bytes_of(const Facts& facts) {
   ByteCounts bytes;

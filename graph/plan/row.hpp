@@ -17,6 +17,12 @@ using ByteCounts = Table<OperandIndex, double>;
 /// boundary.
 Row make_row(const Graph& graph, const Placement& placement, const std::vector<std::string>& cuts);
 
+/// The groups of the operations that are placed on `backend`. It is shown those alone, and sees the
+/// forced cuts and what other backends read as outputs, so that it fuses nothing across them.
+std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
+                                   const Placement& placement, const Facts& typical,
+                                   const std::vector<OperandIndex>& cuts);
+
 /// The facts must have fixed shapes.
 ByteCounts bytes_of(const Facts& facts);
 

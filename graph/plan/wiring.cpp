@@ -40,7 +40,8 @@ class Wiring {
       const Part& part = parts_[index.position()];
       Subgraph subgraph{.backend = part.backend,
                         .inputs = graph_.names_of(inputs_[index]),
-                        .estimated_seconds = part.estimated_seconds};
+                        .estimated_seconds = part.estimated_seconds,
+                        .reasons = part.reasons};
       for (const OperationIndex operation : part.operations) {
         subgraph.nodes.push_back(graph_.operations[operation].name);
       }

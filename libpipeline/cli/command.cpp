@@ -1,10 +1,10 @@
 #include "libpipeline/cli/command.hpp"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cmath>
 
 #include "graph/error.hpp"
+#include "libpipeline/cli/examples.hpp"
 #include "libpipeline/io/scalars.hpp"
 #include "libpipeline/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
@@ -13,43 +13,6 @@ namespace stagewise::cli {
 namespace {
 
 constexpr int usage_status = 2;
-
-constexpr const char* overview = R"(Examples:
-  stagewise run resnet50.onnx photos/ -o out/ --stages 4
-  stagewise bench resnet50.onnx --stages 4
-  stagewise plan resnet50.onnx --stages 4
-  stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
-
-`stagewise COMMAND --help` has each command's options and more examples.)";
-
-constexpr const char* run_examples = R"(Examples:
-  stagewise run resnet50.onnx photos/ -o out/ --stages 4
-  stagewise run resnet50.onnx cat.jpg --labels imagenet.txt
-  stagewise run detector.onnx frames/ -o out/ --stretch --bgr --mean 0 --std 1
-  stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy
-  stagewise run encoder.onnx texts/ --outputs embedding -o embeddings.npy
-  ffmpeg -i clip.mp4 -f rawvideo -pix_fmt rgb24 - | stagewise run detect.yaml --video 1280x720 -o -)";
-
-constexpr const char* bench_examples = R"(Examples:
-  stagewise bench resnet50.onnx --stages 4 --seconds 10
-  stagewise bench resnet50.onnx --in-flight 1
-  stagewise bench resnet50.onnx --stages 4 --report report.html
-  stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json)";
-
-constexpr const char* plan_examples = R"(Examples:
-  stagewise plan resnet50.onnx --stages 4
-  stagewise plan resnet50.onnx --cut relu_21 --json
-  stagewise plan resnet50.onnx --measure --stages 4 -o plan.json
-  stagewise plan resnet50.onnx --measure --hosts 8 --memory 64MiB
-  stagewise plan resnet50.onnx --plan plan.json --export parts/)";
-
-constexpr const char* verify_examples = R"(Examples:
-  stagewise verify resnet50.onnx cat.jpg --stages 4
-  stagewise verify encoder.onnx --shape input_ids=1x16 --shape attention_mask=1x16)";
-
-constexpr const char* worker_examples = R"(Examples:
-  stagewise worker --listen 127.0.0.1:7001 --threads 2
-  stagewise worker --listen 0.0.0.0:7000 --keys keys/ --load libmine.so)";
 
 /// Unlike CLI11's own ranges, it refuses NaN, and its message is in words.
 CLI::Validator number_that_is(const std::string& wanted, bool (*test)(double)) {
@@ -143,6 +106,38 @@ void add_cluster_options(CLI::App& app, Options& options) {
   add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)");
 }
 
+void add_backends(CLI::App& app, Options& options, const std::string& help) {
+  add_repeated(app, "--backend", options.backends, help)->delimiter(',')->type_name("A,B");
+}
+
+void add_backend_options(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Backends");
+  add_backends(app, options, "In order of preference, such as cuda,cpu or cpu,ort (cpu)");
+  // A backend's settings may hold = too.
+  const auto set_pins = [&options](const std::vector<std::string>& pins) {
+    for (const std::string& pin : pins) {
+      const std::size_t equals = pin.find('=');
+      if (equals == 0 || equals == std::string::npos) {
+        throw CLI::ValidationError("--place", quote(pin) + " is not WHAT=BACKEND");
+      }
+      options.place[pin.substr(0, equals)] = pin.substr(equals + 1);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--place", set_pins, "Pin an operator type, a node or a module; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("WHAT=BACKEND");
+  const auto set_precision = [&options](const std::string& word) {
+    options.precision = parsed("--precision", word, [](const std::string& text) {
+      return static_cast<Precision>(io::parse_choice(text, precision_names()));
+    });
+  };
+  app.add_option_function<std::string>("--precision", set_precision,
+                                       "What the factors of products may be rounded to (f32)")
+      ->type_name("f32|bf16|tf32|f16");
+  app.add_flag("--low-memory", options.low_memory, "Give up some speed for smaller weights");
+}
+
 void add_worker_commands(CLI::App& app, Command& command) {
   CLI::App& sub = *app.add_subcommand("worker", "Run stages for other machines' pipelines");
   sub.footer(worker_examples)->callback([&command] { command.action = worker; });
@@ -153,6 +148,7 @@ void add_worker_commands(CLI::App& app, Command& command) {
       ->type_name("HOST:PORT");
   add_keys(sub, command.options);
   add_threads(sub, command.options);
+  add_backends(sub, command.options, "Offer these and cpu (all that start without settings)");
   add_repeated(sub, "--load", flags.libraries, "Offer this library's functions; may be repeated")
       ->check(not_empty())
       ->type_name("LIBRARY");
@@ -209,15 +205,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                                        "Actors (the default), or stage after stage on one thread")
       ->check(CLI::IsMember({"dataflow", "linear"}).description(""))
       ->type_name("dataflow|linear");
-  const auto set_precision = [&options](const std::string& word) {
-    options.precision = parsed("--precision", word, [](const std::string& text) {
-      return static_cast<Precision>(io::parse_choice(text, precision_names()));
-    });
-  };
-  sub.add_option_function<std::string>("--precision", set_precision,
-                                       "What the factors of products may be rounded to (f32)")
-      ->type_name("f32|bf16");
-  sub.add_flag("--low-memory", options.low_memory, "Give up some speed for smaller weights");
+  add_backend_options(sub, options);
   add_cluster_options(sub, options);
   sub.option_defaults()->group("Options");
   return sub;
@@ -353,20 +341,6 @@ void add_video_options(CLI::App& app, Command& command) {
 
 }  // namespace
 
-Shape parse_shape(std::string_view text) {
-  Shape shape;
-  const char* const end = text.data() + text.size();
-  for (const char* next = text.data(); next != end;) {
-    const auto [stop, error] = std::from_chars(next, end, shape.emplace_back());
-    const bool goes_on = stop != end && stop + 1 != end && (*stop == 'x' || *stop == ',');
-    if (error != std::errc() || shape.back() < 0 || (stop != end && !goes_on)) {
-      fail("{} is not a shape such as 1x3x224x224", quote(text));
-    }
-    next = goes_on ? stop + 1 : end;
-  }
-  return shape;
-}
-
 std::variant<Command, int> parse_command_line(int count, const char* const* arguments) {
   Command command;
   CLI::App app("Streams requests through an ONNX model, cut into stages that run as actors.",
@@ -411,6 +385,9 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   add_input_options(checking, command);
   add_shape_option(checking, command);
   add_worker_commands(app, command);
+  app.add_subcommand("backends", "List the backends, and whether this machine can use each")
+      ->callback([&command] { command.action = backends; })
+      ->add_flag("--json", command.json, "Print JSON");
 
   try {
     app.parse(count, arguments);

@@ -74,6 +74,7 @@ int bench(const Command& command);
 int plan(const Command& command);
 int verify(const Command& command);
 int worker(const Command& command);
+int backends(const Command& command);
 int keys(const Command& command);
 
 }  // namespace stagewise::cli

@@ -15,14 +15,19 @@ namespace stagewise::cli {
 namespace {
 
 /// The workers that are up, as they were measured.
-std::optional<Cluster> cluster_of(const std::vector<HostInfo>& hosts, const Host& usual) {
+std::optional<Cluster> cluster_of(const std::vector<HostInfo>& hosts, const Host& usual,
+                                  const Backends& backends) {
   Cluster cluster;
   const double own_gflops = hosts.empty() ? 0 : measure_gflops();
   for (const HostInfo& worker : hosts) {
     if (worker.is_up && worker.gflops > 0) {
       Host& host = cluster.hosts.emplace_back(usual);
       host.threads = worker.threads;
-      std::ranges::fill(host.speeds, worker.gflops / own_gflops);
+      // Its device is taken to be as fast as this machine's.
+      std::ranges::transform(backends, host.speeds.begin(), [&](const auto& backend) {
+        const double speed = backend->traits().device_runs > 0 ? 1 : worker.gflops / own_gflops;
+        return std::ranges::count(worker.backends, backend->name()) > 0 ? speed : 0;
+      });
       host.memory = std::min(host.memory, static_cast<double>(worker.memory_bytes));
       host.bandwidth =
           worker.link_bytes_per_second > 0 ? worker.link_bytes_per_second : host.bandwidth;
@@ -39,7 +44,7 @@ Target target_of(const Command& command, const Backends& backends, const Pipelin
     target.machine.memory = static_cast<double>(command.memory);
   }
   if (command.hosts.empty()) {
-    target.cluster = cluster_of(pipeline.hosts(), target.machine);
+    target.cluster = cluster_of(pipeline.hosts(), target.machine, backends);
     return target;
   }
   std::vector<std::string> names(backends.size());
@@ -56,6 +61,8 @@ class Planner {
   explicit Planner(const Command& command)
       : command_(command),
         cutting_(cutting_of(command.model, command.options)),
+        backends_(
+            backends_for(cutting_.cuts, !command.options.workers.empty() && !command.measures)),
         jobs_(list_jobs(command.inputs)),
         pipeline_(open()),
         reader_(make_reader(*pipeline_, command)),
@@ -134,8 +141,8 @@ class Planner {
   }
 
   const Command& command_;
-  Backends backends_ = available_backends();
   Cutting cutting_;
+  Backends backends_;
   std::vector<Job> jobs_;
   std::optional<Pipeline> pipeline_;
   io::InputReader reader_;

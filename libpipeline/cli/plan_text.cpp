@@ -1,5 +1,7 @@
 #include "libpipeline/cli/plan_text.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "libpipeline/io/json.hpp"
@@ -20,6 +22,7 @@ Json to_json(const PlanInfo& plan) {
   for (const StageInfo& stage : plan.stages) {
     json["stages"].push_back({{"backend", stage.backend},
                               {"nodes", stage.nodes},
+                              {"reasons", stage.reasons},
                               {"inputs", stage.inputs},
                               {"outputs", stage.outputs},
                               {"estimated_share", stage.estimated_share}});
@@ -57,6 +60,20 @@ void print_ports(std::string_view role, const TensorInfo& info, std::string_view
   }
   fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
              list.empty() ? "unused" : list);
+}
+
+void print_reasons(const StageInfo& stage) {
+  constexpr std::size_t most_named = 3;
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (std::size_t node = 0; node < stage.reasons.size(); ++node) {
+    by_reason[stage.reasons[node]].push_back(stage.nodes[node]);
+  }
+  for (auto& [reason, nodes] : by_reason) {
+    const std::size_t others = nodes.size() - std::min(nodes.size(), most_named);
+    nodes.resize(nodes.size() - others);
+    fmt::print("  {}: {}{}\n", printable(reason), quote_all(nodes),
+               others > 0 ? fmt::format(" and {} more", others) : "");
+  }
 }
 
 void print_shared(const PlanInfo& plan, std::size_t stage) {
@@ -98,6 +115,7 @@ Json to_json(const HostInfo& host) {
           {"problem", host.problem},
           {"stages", host.stages},
           {"threads", host.threads},
+          {"backends", host.backends},
           {"gflops", host.gflops},
           {"memory_bytes", host.memory_bytes},
           {"link_bytes_per_second", host.link_bytes_per_second},
@@ -110,10 +128,10 @@ void print_worker(const HostInfo& host) {
     return;
   }
   const auto link = static_cast<std::int64_t>(host.link_bytes_per_second);
-  fmt::print("worker {}: {} of {:.0f} GFLOP/s, {} free{}; it was sent {}\n", host.name,
+  fmt::print("worker {}: {} of {:.0f} GFLOP/s, {} free{}; it has {} and was sent {}\n", host.name,
              say_count(host.threads, "thread"), host.gflops, say_bytes(host.memory_bytes),
              link > 0 ? fmt::format(", a link of {}/s", say_bytes(link)) : "",
-             say_bytes(host.weight_bytes_sent));
+             fmt::join(host.backends, ", "), say_bytes(host.weight_bytes_sent));
 }
 
 }  // namespace
@@ -166,6 +184,7 @@ void print_plan(const Pipeline& pipeline, const SavedPlan* saved) {
         !names.empty()) {
       fmt::print("  runs on {}\n", quote_all(names));
     }
+    print_reasons(stage);
     fmt::print("  reads {}\n  gives {}\n", quote_all(stage.inputs), quote_all(stage.outputs));
     print_shared(plan, index);
   }

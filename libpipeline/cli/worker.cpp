@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include <stagewise/backend.hpp>
+
 #include "actors/compute_pool.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "libpipeline/backends/available.hpp"
@@ -46,6 +48,17 @@ std::filesystem::path default_cache(std::int64_t bytes) try {
   return {};
 }
 
+/// A coordinator's word for a backend is only compared with these, since settings may name files.
+std::vector<std::string> offered_backends(const Options& options) {
+  std::vector<std::string> names = options.backends;
+  for (const BackendInfo& backend : names.empty() ? list_backends() : std::vector<BackendInfo>()) {
+    if (backend.is_usable) {
+      names.push_back(backend.name);
+    }
+  }
+  return names;
+}
+
 cluster::WorkerOptions options_of(const Command& command) {
   const WorkerFlags& flags = command.worker;
   const Options& shared = command.options;
@@ -64,7 +77,13 @@ cluster::WorkerOptions options_of(const Command& command) {
   options.cache_bytes = options.cache_folder.empty() ? 0 : flags.cache_bytes;
   const auto libraries = std::make_shared<const Libraries>(flags.libraries);
   options.modules = libraries->modules();
-  options.make_unpack = [libraries] { return make_unpack(available_backends(), libraries); };
+  const CutOptions offered{.preferences = {offered_backends(shared)}};
+  for (const auto& backend : backends_for(offered)) {
+    options.backends.insert(backend->name());
+  }
+  options.make_unpack = [libraries, offered] {
+    return make_unpack(backends_for(offered, true), libraries);
+  };
   options.threads = shared.threads > 0 ? shared.threads : ComputePool::available_cores();
   options.gflops = measure_gflops();
   options.free_memory = [limit = command.memory] {

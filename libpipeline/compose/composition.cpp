@@ -18,11 +18,12 @@ bool same_wiring(const Plan& one, const Plan& other) {
 
 }  // namespace
 
-Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning)
+Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning,
+                         const Preferences& preferences)
     : outline_(blueprint.outline()) {
   outline_.values.clear();
   const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
-  Lowered lowered = lower(flat, purpose, tuning);
+  Lowered lowered = lower(flat, purpose, tuning, preferences);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
     const Member& member =

@@ -9,7 +9,8 @@ namespace stagewise {
 /// Modules that run as one plan.
 class Composition : public Workload {
  public:
-  Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning = {});
+  Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning,
+              const Preferences& preferences);
 
   void set_params(const std::string& group, const Tensors& weights,
                   const Prepare& prepare) override;

@@ -40,6 +40,9 @@ struct Demand {
   Tensors weights;
   Purpose purpose = Purpose::Here;
   Tuning tuning;
+  /// The pipeline's, as far as they concern it.
+  Preferences preferences;
+  ResultReaders readers;
 };
 
 /// What is behind a `Module`. It is immutable.
@@ -54,6 +57,8 @@ class detail::Definition {
 
   /// The constants that a parameter group may name.
   virtual std::vector<TensorInfo> weights() const { return {}; }
+
+  virtual bool is_model() const { return false; }
 
   /// Whether some stage of it sees each stream in order.
   virtual bool keeps_order() const { return false; }

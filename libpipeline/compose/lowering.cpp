@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/error.hpp"
+#include "graph/ops/registry.hpp"
 #include "libpipeline/remote/shipping.hpp"
 
 namespace stagewise {
@@ -46,11 +47,39 @@ void separate_outputs(Netlist& netlist) {
   }
 }
 
+/// A key is a model, a nested pipeline, "module.node" or an operator's type.
+void share_out_pins(const Preferences& preferences, Table<ModuleIndex, Member>& members) {
+  for (const auto& [key, backend] : preferences.pins) {
+    bool is_used = is_operator_type(key);
+    for (Member& member : members) {
+      const std::string& name = member.instance.name;
+      auto& pins = member.demand.preferences.pins;
+      if (!member.instance.definition->is_model()) {
+        continue;
+      }
+      if (name == key || name.starts_with(key + '/')) {
+        pins[""] = backend;
+        is_used = true;
+      } else if (key.starts_with(name + '.') && key.size() > name.size() + 1) {
+        pins[key.substr(name.size() + 1)] = backend;
+        is_used = true;
+      } else if (is_operator_type(key)) {
+        pins.emplace(key, backend);
+      }
+    }
+    if (!is_used) {
+      fail("cannot place {}: it is no model of the pipeline, no MODULE.NODE and no operator's type",
+           quote(key));
+    }
+  }
+}
+
 /// Last to first, since what a module must give depends on what the later ones really read.
 Table<ModuleIndex, Programs> compile_members(const Netlist& netlist,
                                              Table<ModuleIndex, Member>& members) {
   for (const auto& [name, source] : netlist.outputs) {
     members[source.module].demand.outputs[source.port] = PortUse::Result;
+    members[source.module].demand.readers[source.port].insert("");
   }
   Table<ModuleIndex, Programs> programs(members.size());
   for (std::size_t position = members.size(); position-- > 0;) {
@@ -64,6 +93,10 @@ Table<ModuleIndex, Programs> compile_members(const Netlist& netlist,
     for (const auto& [port, source] : member.instance.sources) {
       if (source.module && !member.plan.inputs.at(port).empty()) {
         members[source.module].demand.outputs.emplace(source.port, PortUse::Internal);
+        for (const Port& reader : member.plan.inputs.at(port)) {
+          members[source.module].demand.readers[source.port].insert(
+              member.plan.subgraphs[reader.subgraph].backend);
+        }
       }
     }
   }
@@ -157,7 +190,8 @@ CompiledPlan Member::compile() const {
   return compiled;
 }
 
-Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning) {
+Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning,
+              const Preferences& preferences) {
   for (const Netlist::Loop& loop : netlist.loops) {
     netlist.signature.inputs.push_back(loop.port);
     netlist.signature.outputs.push_back(loop.port);
@@ -166,12 +200,14 @@ Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning) {
   separate_outputs(netlist);
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
-    Member member{instance, {.purpose = purpose, .tuning = tuning}};
+    Member member{instance,
+                  {.purpose = purpose, .tuning = tuning, .preferences = {preferences.order}}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }
     lowered.members.add(std::move(member));
   }
+  share_out_pins(preferences, lowered.members);
   for (const auto& [group, weights] : netlist.values) {
     for (const auto& [name, tensor] : weights) {
       lowered.members[netlist.groups.at(group).module].demand.weights[name] = tensor;

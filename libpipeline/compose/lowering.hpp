@@ -24,6 +24,7 @@ struct Lowered {
   Table<ModuleIndex, Member> members;
 };
 
-Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning);
+Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning,
+              const Preferences& preferences);
 
 }  // namespace stagewise

@@ -2,7 +2,6 @@
 
 #include "graph/error.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/passes/passes.hpp"
 #include "graph/plan/placement.hpp"
 #include "libpipeline/backends/available.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
@@ -13,20 +12,23 @@
 namespace stagewise {
 namespace {
 
-Signature signature_of(Model copy, const Backends& backends) {
-  Signature signature = simplify_for_signature(copy);
+/// An operator that we lack needs a backend among the module's own, since only that tells its type.
+Signature signature_of(Model copy, const CutOptions& cuts, const StandIns& stand_ins) {
+  Backends backends = backends_for(cuts, true);
+  backends.push_back(make_stand_in_backend(stand_ins));
+  std::rotate(backends.begin(), backends.end() - 1, backends.end());
+  Signature signature = simplify_for_signature(copy, backends);
   place(copy.graph, backends);
   return signature;
 }
 
 class ModelDefinition : public Definition {
  public:
-  ModelDefinition(Model model, const ModelOptions& options, CutOptions cuts, StandIns stand_ins,
-                  Backends backends)
-      : Definition(signature_of(model, backends)),
+  ModelDefinition(Model model, const ModelOptions& options, CutOptions cuts, StandIns stand_ins)
+      : Definition(signature_of(model, cuts, stand_ins)),
         model_(std::move(model)),
         stand_ins_(std::move(stand_ins)),
-        backends_(std::move(backends)),
+        has_own_order_(!options.backends.empty() || !options.plan.empty()),
         cuts_(std::move(cuts)),
         batching_(options.batching),
         scheduling_(scheduling_of({.concurrency = options.concurrency,
@@ -44,6 +46,8 @@ class ModelDefinition : public Definition {
       batching_.inputs.try_emplace(input.name, BatchInput{.axis = std::nullopt});
     }
   }
+
+  bool is_model() const override { return true; }
 
   bool keeps_order() const override {
     return std::ranges::any_of(stand_ins_, &Definition::keeps_order);
@@ -75,20 +79,32 @@ class ModelDefinition : public Definition {
     std::erase_if(graph.outputs, [&](OperandIndex output) {
       return !demand.outputs.contains(graph.names[output]);
     });
-    simplify(graph);
-    const bool is_plain = demand.purpose == Purpose::Plain;
-    Backends backends =
-        demand.purpose == Purpose::Workers ? portable(backends_, stand_ins_) : backends_;
-    backends.back() = is_plain ? make_plain_backend() : backends.back();
-    Partition partition =
-        make_plan(std::move(graph), backends, is_plain ? CutOptions{.keeps_breaks = true} : cuts_);
+    CutOptions cuts = cuts_;
+    cuts.preferences = preferences_under(demand.preferences);
+    Backends backends = backends_for(cuts, demand.purpose == Purpose::Workers);
+    if (demand.purpose == Purpose::Plain) {
+      cuts = {.keeps_breaks = true, .preferences = plainly(backends)};
+    }
+    if (!stand_ins_.empty()) {
+      backends.insert(backends.begin(), make_stand_in_backend(stand_ins_));
+      cuts.preferences.order.insert(cuts.preferences.order.begin(), backends.front()->name());
+    }
+    backends = demand.purpose == Purpose::Workers ? portable(backends, stand_ins_) : backends;
+    simplify_with(graph, backends);
+    Partition partition = make_plan(std::move(graph), backends, cuts);
     for (const SubgraphIndex stage : partition.graphs.indices()) {
       partition.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs[stage]);
     }
-    return stagewise::compile(std::move(partition), backends, demand.tuning);
+    return stagewise::compile(std::move(partition), backends, demand.tuning, demand.readers);
   }
 
  private:
+  Preferences preferences_under(Preferences outer) const {
+    outer.order = has_own_order_ || outer.order.empty() ? cuts_.preferences.order : outer.order;
+    outer.pins.insert(cuts_.preferences.pins.begin(), cuts_.preferences.pins.end());
+    return outer;
+  }
+
   Scheduling scheduling_for(const Graph& subgraph) const {
     if (const Definition* const function = stand_in_of(subgraph, stand_ins_)) {
       return scheduling_of(*function->function_options(), function->signature());
@@ -101,7 +117,7 @@ class ModelDefinition : public Definition {
 
   Model model_;
   StandIns stand_ins_;
-  Backends backends_;
+  bool has_own_order_;
   CutOptions cuts_;
   Batching batching_;
   Scheduling scheduling_;
@@ -111,12 +127,7 @@ class ModelDefinition : public Definition {
 
 std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
                                                CutOptions cuts, const StandIns& stand_ins) {
-  Backends backends = available_backends();
-  if (!stand_ins.empty()) {
-    backends.insert(backends.begin(), make_stand_in_backend(stand_ins));
-  }
-  return std::make_shared<ModelDefinition>(std::move(model), options, std::move(cuts), stand_ins,
-                                           backends);
+  return std::make_shared<ModelDefinition>(std::move(model), options, std::move(cuts), stand_ins);
 }
 
 }  // namespace stagewise

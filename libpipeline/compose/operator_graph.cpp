@@ -1,5 +1,9 @@
+#include <stagewise/backend.hpp>
+
 #include "graph/error.hpp"
+#include "graph/inference.hpp"
 #include "graph/onnx/reader.hpp"
+#include "graph/onnx/writer.hpp"
 #include "libpipeline/compose/definition.hpp"
 #include "libpipeline/options.hpp"
 
@@ -53,6 +57,14 @@ Model to_model(const OperatorGraph& written) {
     graph.outputs.push_back(find(name));
   }
   return {std::move(graph)};
+}
+
+std::string to_onnx(const OperatorGraph& graph) {
+  Graph typed = to_model(graph).graph;
+  for (const Operation& operation : typed.operations) {
+    infer_outputs(operation, typed.facts);
+  }
+  return encode_model(typed);
 }
 
 }  // namespace stagewise

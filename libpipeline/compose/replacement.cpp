@@ -5,6 +5,7 @@
 
 #include "graph/error.hpp"
 #include "graph/plan/placement.hpp"
+#include "libpipeline/backends/custom/custom_backend.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 
 namespace stagewise {
@@ -19,22 +20,6 @@ bool is_stand_in(const Operation& operation) {
 
 std::string full_type(const Operation& operation) {
   return operation.domain.empty() ? operation.type : operation.domain + '.' + operation.type;
-}
-
-Node to_node(const Graph& graph, const Operation& operation) {
-  Node node{.type = operation.type, .outputs = graph.names_of(operation.outputs)};
-  for (const OperandIndex input : operation.inputs) {
-    node.inputs.push_back(input ? graph.names[input] : "");
-  }
-  for (const auto& entry : operation.attributes.all()) {
-    const auto keep = [&]<typename Kind>(const Kind& value) {
-      if constexpr (std::is_constructible_v<Node::Attribute, std::in_place_type_t<Kind>, Kind>) {
-        node.attributes.emplace(entry.first, value);
-      }
-    };
-    std::visit(keep, entry.second);
-  }
-  return node;
 }
 
 void turn_into_stand_in(Graph& graph, Operation& operation, const Definition& function,
@@ -184,10 +169,10 @@ class StandInBackend : public Backend {
 
   std::optional<std::string> decline(const Graph& /*graph*/,
                                      const Operation& operation) const override {
-    return is_stand_in(operation) ? std::nullopt : std::optional<std::string>("it is no function");
+    return is_stand_in(operation) ? std::nullopt : std::optional<std::string>("");
   }
 
-  bool isolates(const Operation& /*operation*/) const override { return true; }
+  bool claims(const Operation& /*operation*/) const override { return true; }
 
   std::vector<FusionGroup> fusion_groups(const Graph& graph,
                                          const Facts& /*typical*/) const override {

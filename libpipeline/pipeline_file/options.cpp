@@ -122,6 +122,28 @@ void read_scheduling(const Entry& module, ModuleOptions& options) {
   }
 }
 
+template <typename AnyOptions>
+void read_backends(const Entry& entry, AnyOptions& options) {
+  options.backends = entry["backends"].texts();
+  for (const Entry& pin : entry["place"].map()) {
+    options.place[pin.key] = pin.text();
+  }
+}
+
+template <typename AnyOptions>
+void write_backends(Entry& entry, const AnyOptions& options) {
+  if (!options.backends.empty()) {
+    entry.set("backends", list_entry(options.backends));
+  }
+  Entry pins;
+  for (const auto& [key, backend] : options.place) {
+    pins.set(key, Entry::of(backend));
+  }
+  if (!options.place.empty()) {
+    entry.set("place", std::move(pins));
+  }
+}
+
 }  // namespace
 
 ElementType read_type(const Entry& entry) {
@@ -206,12 +228,14 @@ ModelOptions read_model_options(const Entry& module) {
   if (const Entry* const plan = module.find("plan")) {
     options.plan = plan->path();
   }
+  read_backends(module, options);
   read_count(module, "stages", options.stages, limits::stages);
   read_scheduling(module, options);
   return options;
 }
 
 void write_options(Entry& module, const ModelOptions& options) {
+  write_backends(module, options);
   write_count(module, "stages", options.stages);
   write_count(module, "concurrency", options.concurrency);
   for (const auto& [key, names] :
@@ -230,8 +254,10 @@ void write_options(Entry& module, const ModelOptions& options) {
 }
 
 Options read_pipeline_options(const Entry& entry) {
-  entry.allow({"threads", "in_flight", "in_flight_bytes", "precision", "low_memory"});
+  entry.allow(
+      {"threads", "in_flight", "in_flight_bytes", "precision", "low_memory", "backends", "place"});
   Options options;
+  read_backends(entry, options);
   read_count(entry, "threads", options.threads, limits::threads);
   read_count(entry, "in_flight", options.in_flight);
   if (const Entry* const bytes = entry.find("in_flight_bytes")) {
@@ -246,6 +272,7 @@ Options read_pipeline_options(const Entry& entry) {
 }
 
 void write_options(Entry& entry, const Options& options) {
+  write_backends(entry, options);
   write_count(entry, "threads", options.threads);
   write_count(entry, "in_flight", options.in_flight);
   write_count(entry, "in_flight_bytes", options.in_flight_bytes);

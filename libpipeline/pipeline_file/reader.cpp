@@ -83,7 +83,7 @@ Module read_named(const Entry& entry, const Settings& inherited = {}) {
 
 Module read_model_module(const Entry& entry) {
   entry.allow({"model", "inputs", "stages", "cuts", "plan", "from", "to", "concurrency", "cores",
-               "batch", "replace", "workers"});
+               "batch", "replace", "workers", "backends", "place"});
   ModelOptions options = read_model_options(entry);
   for (const Entry& target : entry["replace"].map()) {
     if (const Entry* const inputs = target.find("inputs")) {

@@ -24,8 +24,13 @@ inline std::filesystem::path absolute_or_empty(const std::filesystem::path& file
 }
 
 inline ModelOptions model_options_of(const Options& options) {
-  return {options.stages, options.cuts, absolute_or_empty(options.plan), options.inputs,
-          options.outputs};
+  return {.stages = options.stages,
+          .cuts = options.cuts,
+          .plan = absolute_or_empty(options.plan),
+          .inputs = options.inputs,
+          .outputs = options.outputs,
+          .backends = options.backends,
+          .place = options.place};
 }
 
 Cutting cutting_of(const std::filesystem::path& model, const Options& options);

@@ -65,7 +65,10 @@ Blueprint joining(const Plan& plan, const Signature& signature, const fs::path& 
   }
   for (const SubgraphIndex stage : plan.subgraphs.indices()) {
     const std::string name = name_of(plan, stage);
-    const Recipe::Model model{fs::absolute(folder) / (name + ".onnx")};
+    Recipe::Model model{fs::absolute(folder) / (name + ".onnx")};
+    if (const std::string& backend = plan.subgraphs[stage].backend; backend != "cpu") {
+      model.options.backends = {backend};
+    }
     blueprint.modules.push_back({name, nullptr, std::make_shared<Recipe>(Recipe{model})});
     for (const OutputPort& output : plan.subgraphs[stage].outputs) {
       for (const Port& port : output.consumers) {
@@ -86,7 +89,7 @@ std::vector<std::string> export_stages(const fs::path& model, const Cutting& cut
                                        const Backends& backends, const fs::path& folder,
                                        const ExportOptions& options) {
   Model part = with_context(naming(model), [&] { return read_part(model, cutting); });
-  const Signature signature = simplify_for_signature(part);
+  const Signature signature = simplify_for_signature(part, backends);
   Partition partition = make_plan(std::move(part.graph), backends, cutting.cuts);
   std::vector<std::string> unranked = fill_in_ranks(partition, part.annotations, options.observe);
   const Blueprint blueprint = joining(partition.plan, signature, folder);

@@ -49,6 +49,30 @@ Measurements::ByTensor times_in(const Report& report) {
   return times;
 }
 
+/// A stage that is one node of several operations is not timed by kernels.
+void set_lumps_apart(const Report& report, const PlanInfo& plan, Measurements& measured) {
+  for (const Report::Node& node : report.nodes) {
+    const StageInfo& stage = plan.stages[node.stage];
+    if (stage.backend != "cpu" && stage.nodes.size() > 1 &&
+        node.original_names.size() >= stage.nodes.size()) {
+      measured.lumps.push_back(
+          {measured.seconds.size() - 1,
+           {stage.nodes.begin(), stage.nodes.end()},
+           std::exchange(measured.seconds.back()[node.outputs.at(0).name], 0)});
+    }
+  }
+}
+
+/// One that is only a pin's target stays that.
+Preferences led_by(const std::string& name, Preferences preferences, const Backends& backends) {
+  std::vector<std::string>& order = preferences.order;
+  if (order.empty()) {
+    std::ranges::transform(backends, std::back_inserter(order), &Backend::name);
+  }
+  std::ranges::stable_partition(order, [&](const std::string& other) { return other == name; });
+  return preferences;
+}
+
 double sum_of(const Measurements::ByTensor& times) {
   double sum = 0;
   for (const auto& [tensor, seconds] : times) {
@@ -89,16 +113,18 @@ Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
       .threads = options.threads, .precision = options.precision, .low_memory = options.low_memory};
   Measurements measured;
   for (const auto& backend : backends) {
-    Pipeline pipeline = load_model(model, {backend, backends.back()}, here, whole);
+    whole.cuts.preferences = led_by(backend->name(), cutting.cuts.preferences, backends);
+    Pipeline pipeline = load_model(model, backends, here, whole);
     const std::size_t full = pipeline.options().in_flight;
     profile(pipeline, requests, full, seconds / 8);
     const Report report = profile(pipeline, requests, full, seconds * 3 / 4);
     measured.seconds.push_back(times_in(report));
+    const double busy = sum_of(measured.seconds.back());
+    set_lumps_apart(report, pipeline.plan(), measured);
     add_sizes(report, measured.bytes);
     if (backend == backends.back()) {
       const double lone = sum_of(times_in(profile(pipeline, requests, 1, seconds / 8)));
-      measured.serial_share =
-          serial_share_of(sum_of(measured.seconds.back()), lone, options.threads);
+      measured.serial_share = serial_share_of(busy, lone, options.threads);
     }
   }
   return measured;

@@ -35,9 +35,26 @@ void add_operation(const Graph& graph, const Operation& operation, const Backend
       const auto found = times.find(graph.names[output]);
       unit.seconds[backend] += found != times.end() ? found->second : 0;
     }
-    if (backends[backend]->decline(graph, operation)) {
-      unit.seconds[backend] = unlimited;
+  }
+}
+
+/// A backend that times a whole subgraph as one kernel has that time shared out among the units, in
+/// the proportions of their estimates.
+void share_out(const Graph& graph, const Row& row, const Measurements::Lump& lump,
+               MeasuredRow& result) {
+  std::set<std::size_t> units;
+  for (const OperationIndex index : graph.operations.indices()) {
+    if (lump.nodes.contains(graph.operations[index].name)) {
+      units.insert(row.unit_of[index]);
     }
+  }
+  const auto weight_of = [&](std::size_t unit) { return row.units[unit].cost + 1e-9; };
+  double total = 0;
+  for (const std::size_t unit : units) {
+    total += weight_of(unit);
+  }
+  for (const std::size_t unit : units) {
+    result.units[unit].seconds[lump.backend] += lump.seconds * weight_of(unit) / total;
   }
 }
 
@@ -79,6 +96,9 @@ MeasuredRow measured_row(const Graph& graph, const Row& row, const Backends& bac
   for (const OperationIndex index : graph.operations.indices()) {
     add_operation(graph, graph.operations[index], backends, measured,
                   result.units[row.unit_of[index]]);
+  }
+  for (const Measurements::Lump& lump : measured.lumps) {
+    share_out(graph, row, lump, result);
   }
   for (const OperandIndex input : graph.inputs) {
     result.input_bytes += bytes[input];

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/passes/passes.hpp"
 #include "graph/plan/cut.hpp"
 #include "libpipeline/planning/choice.hpp"
 #include "libpipeline/planning/measured_row.hpp"
@@ -10,9 +9,10 @@
 namespace stagewise {
 namespace {
 
-Graph simplified_part(const std::filesystem::path& model, const Cutting& cutting) {
+Graph simplified_part(const std::filesystem::path& model, const Cutting& cutting,
+                      const Backends& backends) {
   Graph graph = read_part(model, cutting).graph;
-  simplify(graph);
+  simplify_with(graph, backends);
   return graph;
 }
 
@@ -32,17 +32,57 @@ SavedPlan plan_of(const std::filesystem::path& model, const Cutting& cutting, co
   return plan;
 }
 
+/// For each unit and each backend, whether the unit may move there. Otherwise it stays where it is,
+/// as it did while that backend was measured.
+using Freedom = std::vector<std::vector<bool>>;
+
+Freedom freedom_of(const Graph& graph, const Row& row, const Placed& placed,
+                   const Backends& backends, const Preferences& preferences) {
+  Freedom freedom(row.units.size(), std::vector<bool>(backends.size(), true));
+  for (std::size_t backend = 0; backend < backends.size(); ++backend) {
+    const bool is_listed = preferences.order.empty() ||
+                           std::ranges::count(preferences.order, backends[backend]->name()) > 0;
+    for (const OperationIndex operation : graph.operations.indices()) {
+      if (!is_listed || placed.is_pinned[operation] ||
+          refusal(*backends[backend], graph, graph.operations[operation])) {
+        freedom[row.unit_of[operation]][backend] = false;
+      }
+    }
+  }
+  return freedom;
+}
+
+/// A host can lead with a backend only if it also has those of the units that stay.
+Cluster able_hosts(Cluster cluster, const Freedom& freedom, const Placement& placement,
+                   const Row& row, const Backends& backends) {
+  for (Host& host : cluster.hosts) {
+    const std::vector<double> own = host.speeds;
+    for (const OperationIndex operation : placement.indices()) {
+      const auto needed =
+          std::ranges::find(backends, placement[operation], &Backends::value_type::get);
+      for (std::size_t lead = 0; lead < own.size() && own[needed - backends.begin()] == 0; ++lead) {
+        host.speeds[lead] = freedom[row.unit_of[operation]][lead] ? host.speeds[lead] : 0;
+      }
+    }
+  }
+  return cluster;
+}
+
 SavedPlan plan_from(const std::filesystem::path& model, const Cutting& cutting,
                     const Backends& backends, const Measurements& measured, const Target& target) {
-  const Graph graph = simplified_part(model, cutting);
-  Placement placement = place(graph, backends);
+  const Graph graph = simplified_part(model, cutting, backends);
+  Placed placed = place(graph, backends, cutting.cuts.preferences);
+  Placement& placement = placed.placement;
   Row row = make_row(graph, placement, cutting.cuts.cuts);
   if (row.units.empty()) {
     fail("its outputs need no operation, so there is nothing to plan");
   }
   const MeasuredRow costs = measured_row(graph, row, backends, measured);
+  const Freedom freedom = freedom_of(graph, row, placed, backends, cutting.cuts.preferences);
   const Choice choice =
-      target.cluster ? choose_for_cluster(costs, *target.cluster, target.goal, cutting.cuts.stages)
+      target.cluster ? choose_for_cluster(
+                           costs, able_hosts(*target.cluster, freedom, placement, row, backends),
+                           target.goal, cutting.cuts.stages)
                      : choose_for_machine(costs, target.machine, cutting.cuts.stages);
 
   std::vector<std::size_t> chosen(row.units.size());
@@ -54,7 +94,10 @@ SavedPlan plan_from(const std::filesystem::path& model, const Cutting& cutting,
     }
   }
   for (const OperationIndex operation : graph.operations.indices()) {
-    placement[operation] = backends[choice.stages[chosen[row.unit_of[operation]]].backend].get();
+    const std::size_t unit = row.unit_of[operation];
+    if (const std::size_t backend = choice.stages[chosen[unit]].backend; freedom[unit][backend]) {
+      placement[operation] = backends[backend].get();
+    }
   }
   // Break operations and forced cuts divide a chosen stage further, on the same hosts.
   const std::vector<Part> parts = divide(graph, placement, row, chosen);
@@ -69,7 +112,8 @@ SavedPlan plan_from(const std::filesystem::path& model, const Cutting& cutting,
   plan.prediction = choice.prediction;
   if (parts.size() > choice.stages.size()) {
     plan.prediction->notes.emplace_back(
-        "Break operations and forced cuts add stages, which share their neighbours' hosts.");
+        "Break operations, forced cuts and changes of backend add stages, which share their "
+        "neighbours' hosts.");
   }
   return plan;
 }
@@ -79,7 +123,7 @@ SavedPlan plan_from(const std::filesystem::path& model, const Cutting& cutting,
 SavedPlan estimated_plan(const std::filesystem::path& model, const Cutting& cutting,
                          const Backends& backends) {
   return with_context(naming(model), [&] {
-    const Graph graph = simplified_part(model, cutting);
+    const Graph graph = simplified_part(model, cutting, backends);
     return plan_of(model, cutting, graph, cut(graph, backends, cutting.cuts), backends);
   });
 }

@@ -80,29 +80,25 @@ std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
   }
   parcel.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);
-  return std::visit(
-      cluster::Overloaded{
-          [&](ForBackend& model) {
-            const auto backend = std::ranges::find(backends, model.backend, &Backend::name);
-            if (backend == backends.end()) {
-              fail("the backend {} is not available", quote(model.backend));
-            }
-            return (*backend)->compile(std::move(model.graph), model.outputs, model.tuning);
-          },
-          [&](ForStandIn& node) {
-            return make_stand_in_program(std::move(node.graph), *libraries->make(node.function),
-                                         node.outputs);
-          },
-          [&](ForFunction& call) {
-            return libraries->make(call.function)
-                ->compile({call.outputs, call.inputs})
-                .programs[only];
-          },
-          [&](ForGather& gather) {
-            return define_gather(gather.ports)->compile({}).programs[only];
-          },
-          [](ForMember&) { return std::shared_ptr<const Program>(); }},
-      shipment);
+  return std::visit(cluster::Overloaded{
+                        [&](ForBackend& model) {
+                          return backend_called(backends, model.backend)
+                              .compile(std::move(model.graph), model.outputs, model.tuning);
+                        },
+                        [&](ForStandIn& node) {
+                          return make_stand_in_program(
+                              std::move(node.graph), *libraries->make(node.function), node.outputs);
+                        },
+                        [&](ForFunction& call) {
+                          return libraries->make(call.function)
+                              ->compile({call.outputs, call.inputs})
+                              .programs[only];
+                        },
+                        [&](ForGather& gather) {
+                          return define_gather(gather.ports)->compile({}).programs[only];
+                        },
+                        [](ForMember&) { return std::shared_ptr<const Program>(); }},
+                    shipment);
 }
 
 class PortableBackend : public Backend {
@@ -117,7 +113,13 @@ class PortableBackend : public Backend {
     return inner_->decline(graph, operation);
   }
 
-  bool isolates(const Operation& operation) const override { return inner_->isolates(operation); }
+  Traits traits() const override { return inner_->traits(); }
+
+  std::vector<Fact> infer(const Graph& graph, const Operation& operation) const override {
+    return inner_->infer(graph, operation);
+  }
+
+  bool claims(const Operation& operation) const override { return inner_->claims(operation); }
 
   std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {
     return inner_->fusion_groups(graph, typical);
@@ -129,6 +131,7 @@ class PortableBackend : public Backend {
     const Definition* const stand_in =
         stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
     if (stand_in == nullptr) {
+      needs.backend = name();
       Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
       const auto make = [parcel = cargo.parcel, inner = inner_] {
         return build(parcel, {inner}, nullptr);

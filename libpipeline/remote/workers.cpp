@@ -91,7 +91,8 @@ std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& pl
                   .gflops = host.gflops,
                   .memory_bytes = host.memory_bytes,
                   .link_bytes_per_second = host.bandwidth,
-                  .weight_bytes_sent = host.bytes_sent};
+                  .weight_bytes_sent = host.bytes_sent,
+                  .backends = {profile.backends.begin(), profile.backends.end()}};
     for (const SubgraphIndex stage : host.stages) {
       info.stages.push_back(stage.position());
     }
@@ -121,7 +122,7 @@ CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backen
   if (hosts[0].memory == unlimited && std::ranges::count(hosts, hosts[0]) == std::ssize(hosts)) {
     return asked;  // Then balanced parts are best; and where none are asked for, replicas.
   }
-  const Placement placement = place(graph, backends);
+  const Placement placement = place(graph, backends, asked.preferences).placement;
   const Row row = make_row(graph, placement, {});
   MeasuredRow costs =
       measured_row(graph, row, backends, {std::vector<Measurements::ByTensor>(backends.size())});
@@ -137,7 +138,7 @@ CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backen
   for (std::size_t part = 0; part < found.stages.size(); ++part) {
     part_of.resize(found.stages[part].end, part);
   }
-  CutOptions chosen{.spread = found.stages.size()};
+  CutOptions chosen{.spread = found.stages.size(), .preferences = asked.preferences};
   for (const Part& part : divide(graph, placement, row, part_of)) {
     chosen.assigned.push_back(assigned_stage(graph, part));
   }

@@ -4,6 +4,7 @@
 
 #include "tests/models/case_data.hpp"
 #include "tests/models/models_folder.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
 
@@ -28,11 +29,12 @@ void check_result(const std::string& name, const Tensor& actual, const Tensor& e
 }
 
 /// False if the case is declined by name. A wrong result or any other error fails the test.
-bool passes(const fs::path& folder) {
+bool passes(const fs::path& folder, const std::string& backend) {
   const std::string name = folder.filename();
   INFO(name);
   try {
-    Pipeline pipeline = load(folder / "model.onnx", {.executor = ExecutorKind::Linear});
+    Pipeline pipeline = load(folder / "model.onnx",
+                             {.executor = ExecutorKind::Linear, .backends = {backend, "cpu"}});
     for (const std::string& data : names_in(folder)) {
       if (data.starts_with("test_data_set")) {
         const Tensors results = pipeline.run(read_ports(folder / data, "input", pipeline.inputs()));
@@ -57,7 +59,8 @@ bool passes(const fs::path& folder) {
 /// The least numbers that must pass: of the cases with plain ports, and of the others.
 void check_all_cases(int least_plain, int least_others, std::string_view left_out = "") {
   const auto root = models_folder();
-  if (!root) {
+  const auto backend = backend_under_test();
+  if (!root || !backend) {
     return;
   }
   std::map<bool, int> cases;
@@ -67,7 +70,7 @@ void check_all_cases(int least_plain, int least_others, std::string_view left_ou
          fs::exists(*root / set) ? names_in(*root / set) : std::vector<std::string>()) {
       const bool is_plain = has_plain_ports(*root / set / name / "model.onnx");
       ++cases[is_plain];
-      passing[is_plain] += name != left_out && passes(*root / set / name) ? 1 : 0;
+      passing[is_plain] += name != left_out && passes(*root / set / name, *backend) ? 1 : 0;
     }
   }
   fmt::print("{} of {} cases with plain ports pass, and {} of {} others\n", passing[true],

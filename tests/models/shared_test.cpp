@@ -5,6 +5,7 @@
 #include "libpipeline/planning/planning.hpp"
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/models/models_folder.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/farm.hpp"
 #include "tests/support/ways.hpp"
@@ -37,7 +38,7 @@ void check_folder(const fs::path& folder) {
   INFO("under a saved plan, profiled, and exported");
   const Folder scratch;
   const Cutting cutting{.cuts = {3}};
-  write_plan(scratch / "plan.json", estimated_plan(model, cutting, available_backends()));
+  write_plan(scratch / "plan.json", estimated_plan(model, cutting, backends_for()));
   Pipeline planned = load(model, {.plan = scratch / "plan.json"});
   planned.start_profiling();
   check_requests(folder, planned);
@@ -51,9 +52,33 @@ void check_folder(const fs::path& folder) {
   }
   // An export has its initializers' defaults for good.
   if (folder.filename() != "initializer_listed_as_input") {
-    export_stages(model, cutting, available_backends(), scratch.path());
+    export_stages(model, cutting, backends_for(), scratch.path());
     Pipeline exported = load(scratch / "pipeline.yaml");
     check_requests(folder, exported);
+  }
+}
+
+TEST_SUITE("placed") {
+  TEST_CASE(
+      "each model is right with its Conv and Neg on another backend, and with that preferred") {
+    const auto root = models_folder();
+    const auto backend = backend_under_test();
+    if (!root || !backend) {
+      return;
+    }
+    std::vector<Options> ways{{.backends = {*backend, "cpu"}}};
+    if (backend == "ort") {
+      ways.push_back({.place = {{"Conv", *backend}, {"Neg", *backend}}});
+    }
+    for (const fs::path& group : {*root / "cases", *root / "models"}) {
+      for (const std::string& name : names_in(group)) {
+        for (const Options& way : ways) {
+          INFO(name, ", ", way.place.size(), " pins");
+          Pipeline pipeline = load(group / name / "model.onnx", way);
+          check_requests(group / name, pipeline);
+        }
+      }
+    }
   }
 }
 

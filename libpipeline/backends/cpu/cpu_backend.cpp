@@ -5,6 +5,7 @@
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/segments.hpp"
 #include "libpipeline/backends/cpu/simd/processor.hpp"
+#include "libpipeline/backends/specialised.hpp"
 
 namespace stagewise {
 namespace cpu {
@@ -14,19 +15,19 @@ namespace {
 constexpr double multiplies_per_second = 45e9;
 constexpr double bytes_per_second = 30e9;
 constexpr double seconds_per_kernel = 1e-6;
+/// A guess, for backends that borrow these estimates and have operators that we lack.
+constexpr double seconds_per_foreign_kernel = 1e-4;
 
 double bytes_of(const Fact& fact) {
-  return static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
+  return fact.type == ElementType::Undefined
+             ? 0
+             : static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
 }
 
-double multiplies_of(const Operation& operation, const Facts& typical) {
-  const Operator& rules = *find_operator(operation);
-  if (!rules.multiplies) {
-    return 0;
-  }
+double multiplies_of(const Graph& graph, const std::vector<OperationIndex>& group,
+                     const Facts& typical) {
   try {
-    return static_cast<double>(rules.multiplies(Call(operation, typical))) *
-           static_cast<double>(element_count(*typical[operation.outputs[0]].shape));
+    return flops_of(graph, group, typical) / 2;
   } catch (const Error&) {
     return 0;  // Guessed shapes need not fit each other.
   }
@@ -36,7 +37,11 @@ double multiplies_of(const Operation& operation, const Facts& typical) {
 double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
                         const Facts& typical) {
   const Operation& head = graph.operations[group.front()];
-  const Operator& rules = *find_operator(head);
+  const Operator* const known = find_operator(head);
+  if (known == nullptr) {
+    return seconds_per_foreign_kernel;
+  }
+  const Operator& rules = *known;
   if (rules.data_use != DataUse::Reads) {
     return seconds_per_kernel;
   }
@@ -49,10 +54,7 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
   for (const OperandIndex output : graph.operations[group.back()].outputs) {
     bytes += bytes_of(typical[output]);
   }
-  double multiplies = 0;
-  for (const OperationIndex operation : group) {
-    multiplies += multiplies_of(graph.operations[operation], typical);
-  }
+  const double multiplies = multiplies_of(graph, group, typical);
   // A loop is counted once, and a branch as if it were always taken.
   double in_bodies = 0;
   for (const auto& [attribute, body] : head.bodies()) {
@@ -68,6 +70,7 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
 class CpuBackend : public Backend {
  public:
   std::string name() const override { return "cpu"; }
+  std::string start() const override { return instruction_sets(); }
 
   std::optional<std::string> decline(const Graph& /*graph*/,
                                      const Operation& operation) const override {
@@ -86,7 +89,8 @@ class CpuBackend : public Backend {
     for (const OperationIndex operation : graph.operations.indices()) {
       if (flow.includes(operation)) {
         groups.push_back({{operation}, 0});
-      } else if (graph.operations[operation].is_break) {
+      } else if (graph.operations[operation].is_break ||
+                 find_operator(graph.operations[operation]) == nullptr) {
         groups.push_back({{operation}, estimate_seconds(graph, {operation}, typical)});
       }
     }

@@ -1,32 +1,23 @@
 #include "libpipeline/backends/cpu/program.hpp"
 
 #include <algorithm>
-#include <list>
 
-#include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/specialised.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
-constexpr std::size_t cached_schedules = 64;
-
 /// Of the kernel that has just been scheduled.
-NodeWork work_of(const Scheduler& scheduler, const std::vector<OperationIndex>& group) {
-  NodeWork work;
+NodeWork work_of(const Graph& graph, const Scheduler& scheduler,
+                 const std::vector<OperationIndex>& group) {
+  NodeWork work{.flops = flops_of(graph, group, scheduler.facts())};
   for (const OperandIndex output : scheduler.operation(group.back()).outputs) {
     const ElementType type = scheduler.fact(output).type;
     const Shape& shape = scheduler.shape(output);
     work.outputs.push_back(
         {type, shape, scheduler.layout(output), checked_byte_count(type, shape)});
-  }
-  for (const OperationIndex index : group) {
-    const Operation& operation = scheduler.operation(index);
-    if (const auto& multiplies = find_operator(operation)->multiplies) {
-      work.flops += 2 * static_cast<double>(multiplies(scheduler.call(index))) *
-                    static_cast<double>(element_count(scheduler.shape(operation.outputs[0])));
-    }
   }
   return work;
 }
@@ -66,6 +57,9 @@ class CpuProgram : public Program {
       }
     }
     compilation.nodes += kernels_.size();
+    for (const OperandIndex input : graph_.inputs) {
+      steer_.push_back(flow_.steers(input));
+    }
   }
 
   std::vector<Value> run(const std::vector<Value>& values,
@@ -118,45 +112,10 @@ class CpuProgram : public Program {
     Kernel kernel;
   };
 
-  struct Cached {
-    std::string key;
-    std::shared_ptr<const Schedule> schedule;
-  };
-
-  /// All that a schedule depends on: shapes, layouts, and the values that steer shapes.
-  std::string key_of(const std::vector<Tensor>& inputs) const {
-    std::string key;
-    const auto append = [&](std::span<const std::byte> bytes) {
-      key.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    };
-    for (std::size_t port = 0; port < inputs.size(); ++port) {
-      const Tensor& input = inputs[port];
-      key += {static_cast<char>(input.type()), static_cast<char>(storage_of(input).layout),
-              static_cast<char>(input.shape().size())};
-      append(std::as_bytes(std::span(input.shape())));
-      if (flow_.steers(graph_.inputs[port])) {
-        append(input.bytes());
-      }
-    }
-    return key;
-  }
-
   std::shared_ptr<const Schedule> schedule_for(const std::vector<Tensor>& inputs,
                                                bool is_profiled) const {
-    std::string key = key_of(inputs);
-    key += static_cast<char>(is_profiled);
-    {
-      const std::lock_guard lock(mutex_);
-      if (const auto found = std::ranges::find(cache_, key, &Cached::key); found != cache_.end()) {
-        cache_.splice(cache_.begin(), cache_, found);
-        return found->schedule;
-      }
-    }
-    auto schedule = std::make_shared<const Schedule>(specialise(inputs, is_profiled));
-    const std::lock_guard lock(mutex_);
-    cache_.push_front({std::move(key), schedule});
-    cache_.resize(std::min(cache_.size(), cached_schedules));
-    return schedule;
+    return schedules_.find(key_of(inputs, steer_) + static_cast<char>(is_profiled),
+                           [&] { return specialise(inputs, is_profiled); });
   }
 
   Schedule specialise(const std::vector<Tensor>& inputs, bool is_profiled) const {
@@ -164,8 +123,8 @@ class CpuProgram : public Program {
     std::vector<Layout> layouts;
     for (std::size_t port = 0; port < inputs.size(); ++port) {
       const Tensor& input = inputs[port];
-      facts.push_back(flow_.steers(graph_.inputs[port]) ? Fact::of(to_row_major(input).clone())
-                                                        : Fact{input.type(), input.shape()});
+      facts.push_back(steer_[port] ? Fact::of(to_row_major(input).clone())
+                                   : Fact{input.type(), input.shape()});
       layouts.push_back(storage_of(input).layout);
     }
     Scheduler scheduler(graph_, flow_.resolve(graph_, std::move(facts)), layouts);
@@ -174,7 +133,7 @@ class CpuProgram : public Program {
       with_context([&] { return graph_.operations[built.operations.front()].label() + ": "; },
                    [&] { schedule_kernel(scheduler, built); });
       if (is_profiled) {
-        work.push_back(work_of(scheduler, built.operations));
+        work.push_back(work_of(graph_, scheduler, built.operations));
       }
       scheduler.next_kernel();
     }
@@ -214,9 +173,9 @@ class CpuProgram : public Program {
   std::size_t first_node_;
   std::int64_t weight_bytes_;
   std::vector<Built> kernels_;
-  mutable std::mutex mutex_;
-  /// The most recently used first.
-  mutable std::list<Cached> cache_;
+  /// For each input, whether some shape depends on its value.
+  std::vector<bool> steer_;
+  Specialised<Schedule> schedules_;
 };
 
 }  // namespace

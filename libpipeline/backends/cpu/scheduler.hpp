@@ -3,7 +3,7 @@
 #include "graph/ops/operator.hpp"
 #include "libpipeline/backends/cpu/chain.hpp"
 #include "libpipeline/backends/cpu/copy.hpp"
-#include "libpipeline/backends/cpu/memory_plan.hpp"
+#include "libpipeline/backends/memory_plan.hpp"
 
 namespace stagewise::cpu {
 
@@ -16,6 +16,7 @@ class Scheduler {
 
   const Operation& operation(OperationIndex index) const { return graph_.operations[index]; }
   Call call(OperationIndex index) const { return {operation(index), facts_}; }
+  const Facts& facts() const { return facts_; }
   const Fact& fact(OperandIndex operand) const { return facts_[operand]; }
   const Shape& shape(OperandIndex operand) const { return *facts_[operand].shape; }
 

@@ -53,6 +53,15 @@ class PlainBackend : public Backend {
 
 }  // namespace
 
+Preferences plainly(Backends& backends) {
+  backends.back() = make_plain_backend();
+  Preferences preferences{{backends.back()->name()}};
+  for (std::size_t other = 0; other + 1 < backends.size(); ++other) {
+    preferences.order.push_back(backends[other]->name());
+  }
+  return preferences;
+}
+
 std::shared_ptr<const Backend> make_plain_backend() {
   return std::make_shared<PlainBackend>();
 }

@@ -91,6 +91,9 @@ struct ModelOptions {
   std::map<std::string, Replacement> replace = {};
   /// As in `FunctionOptions`. The stages that it is cut into are spread over them.
   std::vector<std::string> workers = {};
+  /// As in `Options`, whose list stands in for an empty one and whose pins win.
+  std::vector<std::string> backends = {};
+  std::map<std::string, std::string> place = {};
 };
 
 }  // namespace stagewise

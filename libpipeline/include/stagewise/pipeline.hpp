@@ -57,6 +57,12 @@ struct Options {
   /// default 1 GiB. A larger request runs alone.
   std::int64_t in_flight_bytes = 0;
   ExecutorKind executor = ExecutorKind::Dataflow;
+  /// In order of preference, such as "cuda:1" and then "cpu", which is the default. One that cannot
+  /// start is an error.
+  std::vector<std::string> backends = {};
+  /// Pins to backends, which need not be among those: by operator type, by the name of a node, or
+  /// in a composition by "module" and "module.node".
+  std::map<std::string, std::string> place = {};
   /// By default a pipeline file's, or else float32.
   std::optional<Precision> precision = {};
   /// Gives up the faster convolutions whose weights take several times the memory.

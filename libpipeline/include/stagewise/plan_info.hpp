@@ -39,6 +39,8 @@ struct StageInfo {
   std::vector<std::string> outputs;
   /// Its part of the model's estimated cost, from 0 to 1.
   double estimated_share = 0;
+  /// For each of `nodes`, why it is on this backend; empty for a function.
+  std::vector<std::string> reasons = {};
 };
 
 /// An output of a stage that lies in the caller's memory, as then do the inputs that it feeds.
@@ -74,6 +76,8 @@ struct HostInfo {
   double link_bytes_per_second = 0;
   /// What its cache has lacked.
   std::int64_t weight_bytes_sent = 0;
+  /// Those that a worker offers.
+  std::vector<std::string> backends = {};
 };
 
 /// How a pipeline was cut and wired.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stagewise/backend.hpp>
 #include <stagewise/builder.hpp>
 #include <stagewise/error.hpp>
 #include <stagewise/library.hpp>

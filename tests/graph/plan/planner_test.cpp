@@ -102,7 +102,8 @@ TEST_CASE("all missing operators are listed at once, but not those that no outpu
   CHECK_EQ(error_of([&] { plan_of(model, {}); }),
            "the cpu backend does not support these operators:\n"
            "  Frobnicate, in node \"first\" and 1 more\n"
-           "  Wibble, in node \"other\"");
+           "  Wibble, in node \"other\"\n"
+           "ONNX Runtime may have them: try --backend cpu,ort, or those backends on the module");
 }
 
 }  // namespace

@@ -120,7 +120,8 @@ TEST_CASE("each stage goes to the backend that was faster on it") {
   CHECK_EQ(pipeline.plan().stages[1].backend, "cpu");
   CHECK_RIGHT(pipeline.run(layers.model.request), layers.model.expected());
   write_plan(layers / "plan.json", plan);
-  CHECK_REFUSED(load(layers.file, {.plan = layers / "plan.json"}), R"(needs the backend "plain")");
+  CHECK_REFUSED(load(layers.file, {.plan = layers / "plan.json"}),
+                R"(the backend "plain" cannot start)");
 }
 
 TEST_CASE("measuring gives a loop the time of its body, and tensors their real sizes") {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/fusion/attention.hpp"
 #include "libpipeline/backends/cpu/schedule.hpp"
+#include "libpipeline/backends/fusion/attention.hpp"
 
 namespace stagewise::cpu {
 

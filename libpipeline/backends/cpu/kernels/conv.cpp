@@ -1,10 +1,9 @@
 // Dense, pointwise and grouped convolution over any number of spatial axes, channels-last. Each
 // group is a product whose rows are the output pixels, and whose left factor is read in place.
 
-#include "libpipeline/backends/cpu/kernels/conv.hpp"
+#include "libpipeline/backends/fusion/conv.hpp"
 
 #include "graph/ops/conv.hpp"
-#include "graph/ops/registry.hpp"
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pad.hpp"
 #include "libpipeline/backends/cpu/kernels/window_product.hpp"
@@ -240,27 +239,6 @@ void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
 }
 
 }  // namespace
-
-bool is_constant_conv(const GraphView& view, OperationIndex head) {
-  const Call call = view.call(head);
-  if (!call.operation().is("Conv") || !view.is_float(head) || !call.knows(1) || !call.knows(2)) {
-    return false;
-  }
-  // Where the input's rank is not known, nothing has checked the weights yet.
-  const Fact any_input{ElementType::Float32, Shape(call.rank(1), free_size)};
-  const Fact* const bias = call.has(2) ? &call.fact(2) : nullptr;
-  find_operator(call.operation())
-      ->shapes(Call(call.operation(), {&any_input, &call.fact(1), bias}));
-  return call.value(1).size() > 0;
-}
-
-Epilogue match_conv_epilogue(const GraphView& view, OperationIndex head, bool takes_residual) {
-  const Call call = view.call(head);
-  const std::int64_t count = call.shape(1)[0];
-  return match_epilogue(view, head, {count, call.rank(1) - 1},
-                        {Reals(count, 1), call.has(2) ? reals_of(call.value(2)) : Reals(count)},
-                        takes_residual);
-}
 
 std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
   const Operation& conv = view.operation(head);

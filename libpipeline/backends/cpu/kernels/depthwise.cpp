@@ -3,8 +3,8 @@
 #include "libpipeline/backends/cpu/kernels/depthwise.hpp"
 
 #include "graph/ops/conv.hpp"
-#include "libpipeline/backends/cpu/kernels/conv.hpp"
 #include "libpipeline/backends/cpu/simd/depthwise.hpp"
+#include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -19,10 +19,6 @@ void schedule_depthwise(Scheduler& scheduler, const Epilogue& epilogue, const Te
 }
 
 }  // namespace
-
-bool is_depthwise(const Shape& weights, const Attributes& attributes) {
-  return weights.size() <= 4 && weights[1] == 1 && weights[0] == attributes.integer("group", 1);
-}
 
 Tensor pack_depthwise(const Tensor& weights, const ChannelAffine& affine, Packing& packing) {
   const AxisSplit shape(weights.shape(), 0);

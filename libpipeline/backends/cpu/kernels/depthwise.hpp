@@ -5,9 +5,6 @@
 
 namespace stagewise::cpu {
 
-/// Whether a convolution with those weights has a filter for each channel, over one or two axes.
-bool is_depthwise(const Shape& weights, const Attributes& attributes);
-
 /// Rows of one float for each channel: the bias, and then each tap.
 Tensor pack_depthwise(const Tensor& weights, const ChannelAffine& affine, Packing& packing);
 

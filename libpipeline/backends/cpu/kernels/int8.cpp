@@ -9,6 +9,7 @@
 #include "libpipeline/backends/cpu/kernels/int8_weights.hpp"
 #include "libpipeline/backends/cpu/kernels/window_product.hpp"
 #include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/fusion/quantised.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/kernels/quantise.hpp"
 #include "libpipeline/backends/cpu/product.hpp"
+#include "libpipeline/backends/fusion/quantised.hpp"
 
 namespace stagewise::cpu {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/fusion/quantised.hpp"
 #include "libpipeline/backends/cpu/packing.hpp"
 #include "libpipeline/backends/cpu/panels.hpp"
+#include "libpipeline/backends/fusion/quantised.hpp"
 
 namespace stagewise::cpu {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/fusion/graph_view.hpp"
 #include "libpipeline/backends/cpu/packing.hpp"
 #include "libpipeline/backends/cpu/scheduler.hpp"
+#include "libpipeline/backends/fusion/graph_view.hpp"
 
 namespace stagewise::cpu {
 

@@ -6,6 +6,7 @@
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/kernels/window_product.hpp"
 #include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/fusion/dense.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -87,38 +88,18 @@ void schedule_unpacked(Scheduler& scheduler, OperationIndex head) {
   });
 }
 
-/// Gemm's alpha, and its addend if that is one constant for each column.
-std::optional<ChannelAffine> own_affine(const GraphView& view, const Operation& operation,
-                                        std::int64_t columns) {
-  std::optional<Reals> shift = Reals(columns);
-  const float beta = operation.attributes.number("beta", 1);
-  if (operation.input(2) && beta != 0) {
-    shift = per_channel(view, operation.input(2), {columns, 1}, 2);
-  }
-  if (!shift) {
+std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
+  const std::optional<DenseLayer> layer = find_dense_layer(view, head);
+  if (!layer) {
     return std::nullopt;
   }
-  for (double& number : *shift) {
-    number *= beta;
-  }
-  return ChannelAffine{Reals(columns, operation.attributes.number("alpha", 1)), *shift};
-}
-
-std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
   const Operation& operation = view.operation(head);
   const Tensor* const weights = view.graph().constant(operation.inputs[1]);
-  if (weights == nullptr || weights->shape().size() != 2) {
-    return std::nullopt;
-  }
-  const bool transposed = operation.is("Gemm") && operation.attributes.flag("transB");
-  const std::int64_t depth = weights->shape()[transposed ? 1 : 0];
-  const std::int64_t columns = weights->shape()[transposed ? 0 : 1];
-  const std::optional<ChannelAffine> affine = own_affine(view, operation, columns);
-  if (!affine) {
-    return std::nullopt;
-  }
-  const Epilogue epilogue = match_epilogue(view, head, {columns, 1}, *affine, true);
+  const Epilogue& epilogue = layer->epilogue;
   const auto build = [=](Packing& packing) -> Kernel {
+    const std::int64_t depth = layer->depth;
+    const std::int64_t columns = layer->columns;
+    const bool transposed = layer->is_transposed;
     const Panels panels{depth, columns, tile_routines_for(packing.tuning().precision, depth)};
     Tensor packed = packing.allocate(panels.floats() + panels.padded_columns());
     float* const target = packed.values<float>().data();
@@ -154,10 +135,7 @@ void schedule_gemm_addend(Scheduler& scheduler, OperationIndex head) {
 }  // namespace
 
 std::optional<Match> match_matmul(const GraphView& view, OperationIndex head) {
-  const Operation& operation = view.operation(head);
-  const bool is_gemm_of_matrices =
-      operation.is("Gemm") && (operation.opset < 29 || view.rank(operation.inputs[0]) == 2);
-  if (!view.is_float(head) || (!operation.is("MatMul") && !is_gemm_of_matrices)) {
+  if (!is_float_product(view, head)) {
     return std::nullopt;
   }
   if (std::optional<Match> packed = match_packed(view, head)) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/fusion/epilogue.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/fusion/epilogue.hpp"
 
 namespace stagewise::cpu {
 

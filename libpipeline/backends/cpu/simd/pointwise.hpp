@@ -1,51 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <limits>
+#include "libpipeline/backends/fusion/functions.hpp"
 
 /// Vector routines that work element by element. Like every table of routines in this folder,
 /// theirs is for the best instruction set of the processor at hand.
 namespace stagewise::cpu {
-
-/// A range that values are held to. NaN passes through.
-struct Bounds {
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-
-  bool operator==(const Bounds&) const = default;
-};
-
-/// A function of one float. The default is the identity.
-struct Activation {
-  enum class Kind : std::uint8_t {
-    Clamp,
-    Abs,
-    Erf,
-    Exp,
-    Gelu,
-    GeluTanh,
-    HardSigmoid,
-    HardSwish,
-    LeakyRelu,
-    Neg,
-    Reciprocal,
-    Sigmoid,
-    Sqrt,
-    Square,
-    Swish,
-    Tanh,
-  };
-
-  Kind kind = Kind::Clamp;
-  /// Those of `Clamp`; no limit for the other kinds.
-  Bounds bounds;
-  float alpha = 0;
-  float beta = 0;
-
-  bool operator==(const Activation&) const = default;
-};
-
-enum class BinaryKind : std::uint8_t { Add, Sub, Mul, Div, Max, Min, PRelu };
 
 /// Consecutive floats, or one float that stands for all of them.
 struct Lane {

@@ -51,6 +51,16 @@ bool has_avx_vnni() {
   return has_it && !is_limited;
 }
 
+std::string instruction_sets() {
+  const std::int64_t best = hwy::SupportedAndGeneratedTargets().front();
+  if (best > HWY_AVX3) {
+    return fmt::format("{}{}", hwy::TargetName(best),
+                       best == HWY_AVX2 && has_avx_vnni() ? ", VNNI" : "");
+  }
+  return fmt::format("AVX-512{}{}", has_avx512_vnni() ? ", VNNI" : "",
+                     has_avx512_bfloat16() ? ", BF16" : "");
+}
+
 void limit_instruction_sets() {
   const char* const variable = std::getenv("STAGEWISE_MAX_ISA");  // NOLINT(concurrency-mt-unsafe)
   const std::string_view name = variable != nullptr ? variable : "";

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
+
 /// What the processor offers beyond the instruction sets that Highway tells apart.
 namespace stagewise::cpu {
 
 bool has_avx512_bfloat16();
 bool has_avx512_vnni();
 bool has_avx_vnni();
+
+/// Those in use, in words.
+std::string instruction_sets();
 
 /// Holds all routines to the instruction set that STAGEWISE_MAX_ISA names, if it is set. Throws for
 /// a name that it does not know.

@@ -1,4 +1,4 @@
-#include "libpipeline/backends/cpu/memory_plan.hpp"
+#include "libpipeline/backends/memory_plan.hpp"
 
 #include "graph/memory.hpp"
 #include "tests/support/properties.hpp"

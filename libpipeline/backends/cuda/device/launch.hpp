@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <variant>
+
+#include "libpipeline/backends/cuda/device/lines.hpp"
+#include "libpipeline/backends/cuda/device/map.hpp"
+
+namespace stagewise::cuda {
+
+using Job = std::variant<Map<float>, Map<std::int64_t>, Gather, Slide, Softmax, Normalise, Reduce>;
+
+/// Enqueues all its items, of which it has fewer than 2^31.
+cudaError_t launch(const Job& job, cudaStream_t stream);
+
+}  // namespace stagewise::cuda

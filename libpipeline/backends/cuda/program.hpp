@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/backend.hpp"
+
+namespace stagewise::cuda {
+
+/// Fuses the graph into kernels and uploads their weights. The program makes a schedule for each
+/// set of input shapes that it meets, and keeps the ones that were used last.
+std::shared_ptr<const Program> compile_program(Graph graph, std::vector<PortUse> uses,
+                                               Precision precision, int device);
+
+}  // namespace stagewise::cuda

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "libpipeline/backends/fusion/epilogue.hpp"
+
+namespace stagewise {
+
+/// Whether it is a float32 `MatMul`, or a `Gemm` of matrices.
+bool is_float_product(const GraphView& view, OperationIndex head);
+
+/// Such a product whose right factor is a constant matrix.
+struct DenseLayer {
+  std::int64_t depth;
+  std::int64_t columns;
+  /// Whether the constant is [columns, depth].
+  bool is_transposed;
+  Epilogue epilogue;
+};
+
+std::optional<DenseLayer> find_dense_layer(const GraphView& view, OperationIndex head);
+
+}  // namespace stagewise

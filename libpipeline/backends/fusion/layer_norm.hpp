@@ -1,0 +1,24 @@
+#pragma once
+
+#include "libpipeline/backends/fusion/graph_view.hpp"
+
+namespace stagewise {
+
+struct LayerNorm {
+  std::vector<OperationIndex> operations;
+  OperandIndex input;
+  /// Either may be absent.
+  OperandIndex scale;
+  OperandIndex shift;
+  /// The first of the normalised axes.
+  std::int64_t axis = -1;
+  float epsilon = 0;
+};
+
+/// As one operator, or spelled out as exporters do before opset 17.
+std::optional<LayerNorm> find_layer_norm(const GraphView& view, OperationIndex head);
+
+/// Whether a parameter has one number for each element of a line, and adds no axis.
+bool fits_line(const Shape& parameter, const Shape& input, Sizes line);
+
+}  // namespace stagewise

@@ -1,0 +1,139 @@
+#include "libpipeline/backends/fusion/quantised.hpp"
+
+#include <algorithm>
+
+#include "graph/ops/registry.hpp"
+
+namespace stagewise {
+namespace {
+
+bool holds_bytes(const Call& call, std::size_t input) {
+  return call.type(input) == ElementType::UInt8 || call.type(input) == ElementType::Int8;
+}
+
+bool is_one_number(const Call& call, std::size_t input) {
+  return call.fact(input).shape && std::ranges::count(call.shape(input), 1) == call.rank(input);
+}
+
+/// A constant input as one number for each filter; zeros if it is left out.
+std::optional<Reals> for_filters(const Call& call, std::size_t input, std::int64_t filters) {
+  if (!call.has(input)) {
+    return Reals(filters);
+  }
+  if (!call.knows(input)) {
+    return std::nullopt;
+  }
+  const Reals numbers = reals_of(call.value(input));
+  if (numbers.size() == 1) {
+    return Reals(filters, numbers[0]);
+  }
+  return call.shape(input) == Shape{filters} ? std::optional(numbers) : std::nullopt;
+}
+
+/// Whether it has one number, or one for each channel, and adds no axis to `sums`.
+bool scales_channels(const GraphView& view, OperandIndex scale, OperandIndex sums,
+                     ChannelAxis channels) {
+  const std::optional<Shape>& shape = view.graph().facts[scale].shape;
+  if (!shape || view.rank(scale) > std::max(view.rank(sums), channels.from_end)) {
+    return false;
+  }
+  Shape rest = *shape;
+  if (const std::int64_t axis = std::ssize(rest) - channels.from_end;
+      axis >= 0 && rest[axis] == channels.count) {
+    rest[axis] = 1;
+  }
+  return std::ranges::count(rest, 1) == std::ssize(rest);
+}
+
+void take_scaling(const GraphView& view, QuantisedProduct& product, ChannelAxis channels) {
+  const OperationIndex head = product.epilogue.operations[0];
+  const OperationIndex cast = view.sole_reader(product.epilogue.output);
+  if (!cast || !view.operation(cast).is("Cast")) {
+    return;
+  }
+  const OperandIndex floats = view.operation(cast).outputs[0];
+  const OperationIndex scaling = view.sole_consumer(floats);
+  if (!scaling || !view.operation(scaling).is("Mul")) {
+    return;
+  }
+  const OperandIndex scale = other_input(view.operation(scaling), floats);
+  if (scales_channels(view, scale, floats, channels)) {
+    product.result = QuantisedProduct::Result::Floats;
+    product.scale = scale;
+    product.epilogue = match_epilogue(view, scaling, channels, product.epilogue.affine, true);
+    product.epilogue.operations.insert(product.epilogue.operations.begin(), {head, cast});
+  }
+}
+
+/// The scales are combined in float32 and in this order, which decides ties.
+bool take_requantisation(const Call& call, QuantisedProduct& product) {
+  const auto is_fixed_float = [&](std::size_t input) {
+    return call.type(input) == ElementType::Float32 && call.knows(input);
+  };
+  const std::optional<Reals> scales = for_filters(call, 4, product.filters);
+  const std::optional<Reals> bias = for_filters(call, 8, product.filters);
+  if (!std::ranges::all_of(std::array{1, 4, 6}, is_fixed_float) || !scales || !bias ||
+      !is_one_number(call, 1) || !is_one_number(call, 6) || !is_one_number(call, 7) ||
+      !holds_bytes(call, 7) || (call.has(8) && call.shape(8) != Shape{product.filters})) {
+    return false;
+  }
+  std::ranges::transform(*scales, product.epilogue.affine.scale.begin(), [&](double scale) {
+    return call.value(1).values<float>()[0] * static_cast<float>(scale) /
+           call.value(6).values<float>()[0];
+  });
+  product.result = QuantisedProduct::Result::Bytes;
+  product.bias = *bias;
+  product.output_zero = call.operation().inputs[7];
+  return true;
+}
+
+/// Where the input's rank is not known, nothing has checked the weights yet.
+void check_filters(const Call& call, std::size_t weights) {
+  const Operation conv{.type = "Conv", .opset = call.opset(), .attributes = call.attributes()};
+  const Fact any_input{ElementType::Float32, Shape(call.rank(weights), free_size)};
+  find_operator(conv)->shapes(Call(conv, {&any_input, &call.fact(weights)}));
+}
+
+}  // namespace
+
+std::optional<QuantisedProduct> match_quantised_product(const GraphView& view,
+                                                        OperationIndex head) {
+  const Call call = view.call(head);
+  const Operation& operation = call.operation();
+  const bool is_convolution = operation.is("ConvInteger") || operation.is("QLinearConv");
+  const bool requantises = operation.is("QLinearConv") || operation.is("QLinearMatMul");
+  if (!is_convolution && !requantises && !operation.is("MatMulInteger")) {
+    return std::nullopt;
+  }
+  const std::size_t weights = requantises ? 3 : 1;
+  if (!holds_bytes(call, 0) || !holds_bytes(call, weights) || call.value(weights).size() == 0 ||
+      (!is_convolution && call.rank(weights) != 2) ||
+      (call.has(2) && (call.type(2) != call.type(0) || !is_one_number(call, 2)))) {
+    return std::nullopt;
+  }
+  if (is_convolution) {
+    check_filters(call, weights);
+  }
+  const ChannelAxis channels{call.shape(weights)[is_convolution ? 0 : 1], call.rank(weights) - 1};
+  const std::optional<Reals> zeros = for_filters(call, weights + 2, channels.count);
+  if (!zeros || (call.has(weights + 2) && call.type(weights + 2) != call.type(weights))) {
+    return std::nullopt;
+  }
+  QuantisedProduct product{.is_convolution = is_convolution,
+                           .filters = channels.count,
+                           .input = operation.inputs[0],
+                           .weights = operation.inputs[weights],
+                           .input_zero = operation.input(2),
+                           .weight_zeros = *zeros,
+                           .bias = Reals(channels.count),
+                           .epilogue = {.operations = {head},
+                                        .affine = {Reals(channels.count, 1), Reals(channels.count)},
+                                        .scaled = operation.outputs[0],
+                                        .output = operation.outputs[0]}};
+  if (!requantises) {
+    take_scaling(view, product, channels);
+  }
+  return !requantises || take_requantisation(call, product) ? std::optional(product) : std::nullopt;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,163 @@
+#include "libpipeline/backends/ort/session.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "graph/error.hpp"
+#include "graph/limits.hpp"
+#include "graph/tensor.hpp"
+
+namespace stagewise::ort {
+namespace {
+
+std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+  return pointers;
+}
+
+Fact fact_of(const OrtTensorTypeAndShapeInfo* info) {
+  ONNXTensorElementDataType type{};
+  std::size_t rank = 0;
+  check(api().GetTensorElementType(info, &type));
+  check(api().GetDimensionsCount(info, &rank));
+  Shape shape(rank);
+  check(api().GetDimensions(info, shape.data(), rank));
+  return {element_type_from_code(type), shape};
+}
+
+Tensor tensor_of(Owned<OrtValue> value) {
+  const Fact fact = fact_of(
+      make(api().ReleaseTensorTypeAndShapeInfo, api().GetTensorTypeAndShape, value.get()).get());
+  void* data = nullptr;
+  check(api().GetTensorMutableData(value.get(), &data));
+  return make_tensor(fact.type, *fact.shape, data, {.owner = std::move(value)});
+}
+
+template <typename Count, typename Name>
+std::vector<std::string> names_of(const OrtSession* session, Count count_of, Name name_of) {
+  OrtAllocator* allocator = nullptr;
+  std::size_t count = 0;
+  check(api().GetAllocatorWithDefaultOptions(&allocator));
+  check(count_of(session, &count));
+  std::vector<std::string> names(count);
+  for (std::size_t port = 0; port < count; ++port) {
+    char* name = nullptr;
+    check(name_of(session, port, allocator, &name));
+    names[port] = name;
+    check(api().AllocatorFree(allocator, name));
+  }
+  return names;
+}
+
+}  // namespace
+
+SessionSettings::SessionSettings(std::map<std::string, std::string> settings)
+    : provider_options_(std::move(settings)) {
+  if (const auto provider = provider_options_.extract("provider")) {
+    provider_ = provider.mapped();
+  }
+  if (const auto threads = provider_options_.extract("threads")) {
+    const std::string& text = threads.mapped();
+    const char* const end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, threads_).ptr != end || threads_ < 1 ||
+        threads_ > limits::threads) {
+      fail("threads is {}, but must be from 1 to {}", quote(text), limits::threads);
+    }
+  }
+  if (provider_.empty() && !provider_options_.empty()) {
+    fail("the setting {} is for a provider, and none is named",
+         quote(provider_options_.begin()->first));
+  }
+}
+
+Owned<OrtSessionOptions> SessionSettings::options(bool optimises) const {
+  environment();
+  auto made = make(api().ReleaseSessionOptions, api().CreateSessionOptions);
+  // With one thread it has no pool, and runs on the compute thread that calls it.
+  check(api().SetIntraOpNumThreads(made.get(), optimises ? threads_ : 1));
+  check(api().AddSessionConfigEntry(made.get(), "session.intra_op.allow_spinning", "0"));
+  check(api().SetSessionGraphOptimizationLevel(made.get(),
+                                               optimises ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
+  if (!provider_.empty()) {
+    add_provider(made.get());
+  }
+  return made;
+}
+
+void SessionSettings::add_provider(OrtSessionOptions* options) const {
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : provider_options_) {
+    keys.push_back(key.c_str());
+    values.push_back(value.c_str());
+  }
+  const OrtApi& ort = api();
+  if (provider_ == "CUDA") {
+    const auto own = make(ort.ReleaseCUDAProviderOptions, ort.CreateCUDAProviderOptions);
+    check(ort.UpdateCUDAProviderOptions(own.get(), keys.data(), values.data(), keys.size()));
+    check(ort.SessionOptionsAppendExecutionProvider_CUDA_V2(options, own.get()));
+  } else if (provider_ == "TensorRT") {
+    const auto own = make(ort.ReleaseTensorRTProviderOptions, ort.CreateTensorRTProviderOptions);
+    check(ort.UpdateTensorRTProviderOptions(own.get(), keys.data(), values.data(), keys.size()));
+    check(ort.SessionOptionsAppendExecutionProvider_TensorRT_V2(options, own.get()));
+  } else {
+    check(ort.SessionOptionsAppendExecutionProvider(options, provider_.c_str(), keys.data(),
+                                                    values.data(), keys.size()));
+  }
+}
+
+Session::Session(const std::string& model, const OrtSessionOptions& options)
+    : session_(make(api().ReleaseSession, api().CreateSessionFromArray, environment(), model.data(),
+                    model.size(), &options)),
+      host_(make(api().ReleaseMemoryInfo, api().CreateCpuMemoryInfo, OrtDeviceAllocator,
+                 OrtMemTypeDefault)),
+      inputs_(names_of(session_.get(), api().SessionGetInputCount, api().SessionGetInputName)),
+      outputs_(names_of(session_.get(), api().SessionGetOutputCount, api().SessionGetOutputName)) {}
+
+Fact Session::output(std::size_t port) const {
+  const auto type =
+      make(api().ReleaseTypeInfo, api().SessionGetOutputTypeInfo, session_.get(), port);
+  const OrtTensorTypeAndShapeInfo* tensor = nullptr;
+  check(api().CastTypeInfoToTensorInfo(type.get(), &tensor));
+  if (tensor == nullptr) {
+    fail("an output is no tensor");
+  }
+  Fact fact = fact_of(tensor);
+  if (fact.shape->empty()) {
+    fact.shape.reset();  // The library says the same of a scalar and of an unknown rank.
+  }
+  return fact;
+}
+
+void Session::run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs,
+                  const OrtRunOptions* options) const {
+  std::vector<Owned<OrtValue>> borrowed;
+  const auto borrow = [&](const Tensor& tensor) -> OrtValue* {
+    if (!tensor) {
+      return nullptr;
+    }
+    borrowed.push_back(make(api().ReleaseValue, api().CreateTensorWithDataAsOrtValue, host_.get(),
+                            const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(),
+                            tensor.shape().data(), tensor.shape().size(),
+                            static_cast<ONNXTensorElementDataType>(tensor.type())));
+    return borrowed.back().get();
+  };
+  std::vector<OrtValue*> given(inputs.size());
+  std::vector<OrtValue*> made(outputs.size());
+  std::ranges::transform(inputs, given.begin(), borrow);
+  std::ranges::transform(outputs, made.begin(), borrow);
+  check(api().Run(session_.get(), options, pointers_to(inputs_).data(), given.data(), given.size(),
+                  pointers_to(outputs_).data(), made.size(), made.data()));
+
+  std::vector<Owned<OrtValue>> owned;
+  owned.reserve(made.size());
+  for (std::size_t port = 0; port < made.size(); ++port) {
+    owned.emplace_back(outputs[port] ? nullptr : made[port], api().ReleaseValue);
+  }
+  for (std::size_t port = 0; port < made.size(); ++port) {
+    outputs[port] = outputs[port] ? outputs[port] : tensor_of(std::move(owned[port]));
+  }
+}
+
+}  // namespace stagewise::ort

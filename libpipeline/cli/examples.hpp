@@ -1,0 +1,44 @@
+#pragma once
+
+/// The ends of the pages of help.
+namespace stagewise::cli {
+
+inline constexpr const char* overview = R"(Examples:
+  stagewise run resnet50.onnx photos/ -o out/ --stages 4
+  stagewise bench resnet50.onnx --stages 4
+  stagewise plan resnet50.onnx --stages 4
+  stagewise run resnet50.onnx photos/ -o out/ --backend cuda,cpu --precision f16
+  stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
+
+`stagewise COMMAND --help` has each command's options and more examples.)";
+
+inline constexpr const char* run_examples = R"(Examples:
+  stagewise run resnet50.onnx photos/ -o out/ --stages 4
+  stagewise run resnet50.onnx cat.jpg --labels imagenet.txt
+  stagewise run detector.onnx frames/ -o out/ --stretch --bgr --mean 0 --std 1
+  stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy
+  stagewise run encoder.onnx texts/ --outputs embedding -o embeddings.npy
+  ffmpeg -i clip.mp4 -f rawvideo -pix_fmt rgb24 - | stagewise run detect.yaml --video 1280x720 -o -)";
+
+inline constexpr const char* bench_examples = R"(Examples:
+  stagewise bench resnet50.onnx --stages 4 --seconds 10
+  stagewise bench resnet50.onnx --in-flight 1
+  stagewise bench resnet50.onnx --stages 4 --report report.html
+  stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json)";
+
+inline constexpr const char* plan_examples = R"(Examples:
+  stagewise plan resnet50.onnx --stages 4
+  stagewise plan resnet50.onnx --cut relu_21 --json
+  stagewise plan resnet50.onnx --measure --stages 4 -o plan.json
+  stagewise plan resnet50.onnx --measure --hosts 8 --memory 64MiB
+  stagewise plan resnet50.onnx --plan plan.json --export parts/)";
+
+inline constexpr const char* verify_examples = R"(Examples:
+  stagewise verify resnet50.onnx cat.jpg --stages 4
+  stagewise verify encoder.onnx --shape input_ids=1x16 --shape attention_mask=1x16)";
+
+inline constexpr const char* worker_examples = R"(Examples:
+  stagewise worker --listen 127.0.0.1:7001 --threads 2
+  stagewise worker --listen 0.0.0.0:7000 --keys keys/ --load libmine.so)";
+
+}  // namespace stagewise::cli

@@ -1,0 +1,33 @@
+# Plug-ins that only the tests see.
+set(plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+add_library(stagewise_backend_rectifier MODULE)
+stagewise_sources(stagewise_backend_rectifier ${PROJECT_SOURCE_DIR}/examples/custom_backend)
+target_link_libraries(stagewise_backend_rectifier PRIVATE stagewise)
+set_target_properties(stagewise_backend_rectifier PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${plugins})
+if(TARGET stagewise_cuda)
+  stagewise_plugin(cudasim cuda/simulator)
+  target_link_libraries(stagewise_backend_cudasim PRIVATE stagewise_cuda)
+  set_target_properties(stagewise_backend_cudasim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${plugins})
+endif()
+
+stagewise_program(backends_tests . cuda)
+target_link_libraries(backends_tests PRIVATE stagewise_test_support)
+add_dependencies(backends_tests stagewise_backend_rectifier)
+
+# Each is skipped where its backend cannot start, or its folder of models is absent.
+function(stagewise_backend_test name backend models)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no" ENVIRONMENT
+    "STAGEWISE_BACKEND_PATH=${plugins};STAGEWISE_TEST_BACKEND=${backend};STAGEWISE_MODELS=${models}")
+endfunction()
+
+set(shared ${PROJECT_SOURCE_DIR}/../shared)
+stagewise_backend_test(placement cpu "" backends_tests --test-suite-exclude=cuda,ort)
+stagewise_backend_test(ort ort "" backends_tests --test-suite=ort)
+stagewise_backend_test(ort_shared ort ${shared} model_tests --test-suite=placed)
+foreach(backend cuda cudasim)
+  stagewise_backend_test(${backend} ${backend} "" backends_tests --test-suite=cuda)
+  stagewise_backend_test(${backend}_conformance ${backend} ${ONNX_TEST_DATA}
+    model_tests --test-suite=conformance)
+endforeach()
+stagewise_backend_test(cuda_shared cuda ${shared} model_tests --test-suite=placed)

@@ -1,0 +1,137 @@
+#include "tests/support/backends.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/control_flow.hpp"
+#include "tests/support/farm.hpp"
+
+namespace stagewise::test {
+namespace {
+
+void make_foreign(Sketch& model) {
+  Operation& last = *std::prev(model.graph.operations.end());
+  last.domain = "com.microsoft";
+  last.opset = 1;
+}
+
+/// With Microsoft's BiasGelu between two products, or else with what that stands for.
+Sketch layers(bool is_foreign) {
+  Sketch model;
+  const auto x = model.input("x", random_floats({3, 4}, 1), Shape{free_size, 4});
+  const auto first =
+      model.named("first", "MatMul", {x, model.constant(random_floats({4, 400}, 2))});
+  const auto bias = model.constant(random_floats({400}, 3));
+  const auto middle = is_foreign ? model.named("middle", "BiasGelu", {first, bias})
+                                 : model.add("Gelu", {model.add("Add", {first, bias})});
+  if (is_foreign) {
+    make_foreign(model);
+  }
+  model.output(model.named("y", "MatMul", {middle, model.constant(random_floats({400, 2}, 4))}));
+  return model;
+}
+
+TEST_SUITE("ort") {
+  TEST_CASE("only the operators that we lack run on ort") {
+    if (!backend_under_test()) {
+      return;
+    }
+    const Sketch model = layers(true);
+    CHECK_REFUSED(load_sketch(model), "try --backend cpu,ort");
+    const Farm farm(2);
+    for (const Options& options :
+         {Options{.backends = {"cpu", "ort"}}, farm.options({.backends = {"cpu", "ort"}})}) {
+      Pipeline pipeline = load_sketch(model, options);
+      CHECK_EQ(stages_of(pipeline), "cpu:first ort:middle cpu:y");
+      CHECK_EQ(pipeline.plan().stages[1].reasons.at(0), "cpu declines com.microsoft.BiasGelu");
+      CHECK(pipeline.outputs().at(0).shape == Shape{free_size, 2});
+      pipeline.start_profiling();
+      CHECK_RIGHT(pipeline.run(model.request), layers(false).expected());
+      CHECK_EQ(pipeline.report().nodes.at(1).implementation, "onnxruntime");
+      CHECK_EQ(pipeline.report().nodes.at(2).implementation, "matmul");
+    }
+
+    const Folder folder;
+    const auto file = model.save(folder / "model.onnx");
+    CHECK_RIGHT(load(Module::model(file, {.backends = {"cpu", "ort"}})).run(model.request),
+                layers(false).expected());
+    for (const Words& command :
+         {Words{"verify"}, Words{"plan", "--measure", "--seconds", "0.05", "--export", "parts"}}) {
+      Words words = command;
+      words.insert(words.end(), {"model.onnx", "--backend", "cpu,ort"});
+      const Finished finished = Process(folder.path(), words).finish();
+      CHECK_MESSAGE(finished.status == 0, finished.errors);
+    }
+    CHECK_RIGHT(load(folder / "parts/pipeline.yaml").run(model.request), layers(false).expected());
+  }
+
+  TEST_CASE("an operator that we lack takes the control flow around it along") {
+    if (!backend_under_test()) {
+      return;
+    }
+    Sketch model;
+    model.input("x", floats({1, -1}));
+    Body foreign("foreign.");
+    Body usual("usual.");
+    const auto gelu = foreign.add("Gelu", {foreign.outer("x")});
+    make_foreign(foreign);
+    const auto chosen =
+        model.named("chosen", "If", {model.input("condition", flag(true))},
+                    {{"then_branch", foreign.giving({gelu})},
+                     {"else_branch", usual.giving({usual.add("Neg", {usual.outer("x")})})}});
+    model.output(model.named("y", "Abs", {chosen}));
+    Pipeline pipeline = load_sketch(model, {.backends = {"cpu", "ort"}});
+    CHECK_EQ(stages_of(pipeline), "ort:chosen cpu:y");
+    CHECK_RIGHT(pipeline.run(model.request).at("y"), floats({0.841345, 0.158655}));
+  }
+
+  TEST_CASE("ort writes to the caller's buffer, and shares no result with an input") {
+    if (!backend_under_test()) {
+      return;
+    }
+    Sketch model;
+    const auto x = model.input("x", random_floats({2, 3}, 1));
+    model.output(model.named("y", "Neg", {x}));
+    model.output(model.named("view", "Flatten", {x}));
+    const Tensor buffer(ElementType::Float32, {2, 3});
+    const Tensors results =
+        load_sketch(model, {.backends = {"ort"}}).run(model.request, {.into = {{"y", buffer}}});
+    CHECK_RIGHT(results, model.expected());
+    CHECK(share_memory(results.at("y"), buffer));
+    CHECK_FALSE(share_memory(results.at("view"), model.request.at("x")));
+  }
+
+  TEST_CASE("an endless loop on ort stops with its request") {
+    if (!backend_under_test()) {
+      return;
+    }
+    Pipeline pipeline = load_sketch(growing_loop(), {.threads = 1, .backends = {"ort"}});
+    const auto soon = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
+    CHECK_REFUSED(pipeline.run({{"x", floats({1})}, {"n", count(INT64_MAX)}}, {.deadline = soon}),
+                  "deadline");
+    CHECK_RIGHT(pipeline.run({{"x", floats({1})}, {"n", count(2)}}).at("y"), floats({-1, -2, -7}));
+  }
+
+  TEST_CASE("ort's settings and refusals name their cause") {
+    if (!backend_under_test()) {
+      return;
+    }
+    const Sketch model = layers(false);
+    CHECK_RIGHT(load_sketch(model, {.backends = {"ort:threads=2"}}).run(model.request),
+                model.expected());
+    CHECK_REFUSED(load_sketch(model, {.backends = {"ort:provider=Absent"}}),
+                  "cannot start: Unknown provider");
+    CHECK_REFUSED(load_sketch(model, {.backends = {"ort:threads=none"}}), "threads is \"none\"");
+    CHECK_REFUSED(load_sketch(model, {.backends = {"ort:device_id=1"}}), "is for a provider");
+    Sketch unknown;
+    unknown.output(unknown.add("Frobnicate", {unknown.input({1})}));
+    CHECK_REFUSED(load_sketch(unknown, {.backends = {"cpu", "ort"}}),
+                  "the ort backend does not support these operators:\n  Frobnicate (");
+  }
+
+  TEST_CASE("random placements over cpu and ort") {
+    if (backend_under_test()) {
+      check_random_placements({"cpu", "ort"}, 150);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stagewise::test
