@@ -1,0 +1,16 @@
+# The Python package's native part, which only pip builds. The program and the libraries lie beside it.
+
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE)
+stagewise_sources(_native native)
+target_link_libraries(_native PRIVATE stagewise fmt::fmt)
+target_compile_definitions(_native PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
+
+# A wheel has no links, so the library's file is named as those that need it know it.
+get_target_property(soversion stagewise SOVERSION)
+set_target_properties(stagewise PROPERTIES VERSION ${soversion})
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(stagewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS _native DESTINATION stagewise)
+install(TARGETS stagewise LIBRARY DESTINATION stagewise/lib NAMELINK_SKIP)
+install(TARGETS stagewise_cli DESTINATION stagewise/bin)
+stagewise_install_plugins(stagewise/lib)

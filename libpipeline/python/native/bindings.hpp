@@ -1,0 +1,17 @@
+#pragma once
+
+#include <stagewise/stagewise.hpp>
+
+#include "libpipeline/python/native/interpreter.hpp"
+
+/// The parts of `stagewise._native`, which only the package's own Python code uses.
+namespace stagewise::python {
+
+/// Where None stands for a skipped output.
+using MaybeTensors = std::map<std::string, std::optional<Tensor>>;
+
+void bind_tensors(nb::module_& module);
+void bind_composition(nb::module_& module);
+void bind_pipeline(nb::module_& module);
+
+}  // namespace stagewise::python

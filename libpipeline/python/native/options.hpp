@@ -1,0 +1,13 @@
+#pragma once
+
+#include "libpipeline/python/native/bindings.hpp"
+
+/// From keyword arguments. Each raises a TypeError for one that is unknown or of the wrong kind.
+namespace stagewise::python {
+
+Options pipeline_options(const nb::dict& given);
+ModelOptions model_options(const nb::dict& given);
+FunctionOptions function_options(const nb::dict& given, FunctionOptions defaults);
+RequestOptions request_options(const nb::dict& given);
+
+}  // namespace stagewise::python

@@ -1,0 +1,106 @@
+#include <nanobind/stl/filesystem.h>
+
+#include "libpipeline/python/native/handle.hpp"
+#include "libpipeline/python/native/options.hpp"
+
+namespace stagewise::python {
+namespace {
+
+using Path = std::filesystem::path;
+
+/// A member of `Pipeline` as one of `Handle`, which runs without the lock and returns a copy.
+template <typename... Arguments, typename Member>
+auto forward(Member member) {
+  return [member](const Handle& handle, const Arguments&... arguments) {
+    const std::shared_ptr<Pipeline> pipeline = handle.pipeline();
+    const Unlocked unlocked;
+    return std::invoke(member, *pipeline, arguments...);
+  };
+}
+
+Pipeline open(const Path& file, const Options& options) {
+  return load(file, options);
+}
+Pipeline open(const Module& module, const Options& options) {
+  return load(module, options);
+}
+Pipeline open(const Builder& builder, const Options& options) {
+  return builder.build(options);
+}
+
+/// The source is a copy, which no other Python thread can change meanwhile.
+template <typename Source>
+Handle open_handle(Source source,
+                   const nb::dict& given) {  // NOLINT(performance-unnecessary-value-param)
+  const Options options = pipeline_options(given);
+  const Unlocked unlocked;
+  return Handle(open(source, options));
+}
+
+void bind_descriptions(nb::module_& module) {
+  nb::class_<StageInfo>(module, "StageInfo")
+      .def_ro("backend", &StageInfo::backend)
+      .def_ro("nodes", &StageInfo::nodes)
+      .def_ro("inputs", &StageInfo::inputs)
+      .def_ro("outputs", &StageInfo::outputs)
+      .def_ro("estimated_share", &StageInfo::estimated_share)
+      .def_ro("reasons", &StageInfo::reasons);
+  nb::class_<StagePort>(module, "StagePort").def_ro("stage", &StagePort::stage);
+  nb::class_<ParameterGroup>(module, "ParameterGroup").def_ro("weights", &ParameterGroup::weights);
+  nb::class_<PlanInfo>(module, "PlanInfo")
+      .def_ro("stages", &PlanInfo::stages)
+      .def_ro("inputs", &PlanInfo::inputs)
+      .def_ro("outputs", &PlanInfo::outputs)
+      .def_ro("parameters", &PlanInfo::parameters);
+  nb::class_<HostInfo>(module, "HostInfo")
+      .def_ro("name", &HostInfo::name)
+      .def_ro("is_up", &HostInfo::is_up)
+      .def_ro("problem", &HostInfo::problem)
+      .def_ro("stages", &HostInfo::stages);
+  nb::class_<Report>(module, "Report")
+      .def("save", &Report::save, WithoutLock())
+      .def("summary", &Report::summary);
+}
+
+}  // namespace
+
+void bind_pipeline(nb::module_& module) {
+  bind_descriptions(module);
+  const nb::class_<Stream> stream(module, "Stream");
+  nb::class_<Ticket>(module, "Ticket")
+      .def("result", &Ticket::result)
+      .def("is_ready", &Ticket::is_ready)
+      .def("cancel", [](Ticket& ticket) { ticket.stop->request(); });
+
+  const auto in_flight = [](const Pipeline& pipeline) { return pipeline.options().in_flight; };
+  const auto clone = [](const Pipeline& pipeline) { return Handle(pipeline.clone()); };
+  const auto profile = [](Pipeline& pipeline, bool has_kernels) {
+    pipeline.start_profiling(has_kernels ? ProfileDetail::Kernels : ProfileDetail::Stages);
+  };
+  nb::class_<Handle>(module, "Pipeline")
+      .def_static("open", open_handle<Builder>)
+      .def_static("open", open_handle<Module>)
+      .def_static("open", open_handle<Path>)
+      .def("submit", &Handle::submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("close", &Handle::close)
+      .def("cancel_all", &Handle::cancel_all)
+      .def("release", &Handle::release)
+      .def("is_released", &Handle::is_released)
+      .def("leak", &Handle::leak)
+      .def("wait_until_freed", &Handle::wait_until_freed)
+      .def("open_stream", forward(&Pipeline::open_stream))
+      .def("inputs", forward(&Pipeline::inputs))
+      .def("optional_inputs", forward(&Pipeline::optional_inputs))
+      .def("outputs", forward(&Pipeline::outputs))
+      .def("most_in_flight", forward(in_flight))
+      .def("plan", forward(&Pipeline::plan))
+      .def("hosts", forward(&Pipeline::hosts))
+      .def("set_params", forward<std::string, Tensors>(&Pipeline::set_params))
+      .def("clone", forward(clone))
+      .def("save", forward<Path>(&Pipeline::save))
+      .def("start_profiling", forward<bool>(profile))
+      .def("stop_profiling", forward(&Pipeline::stop_profiling))
+      .def("report", forward(&Pipeline::report));
+}
+
+}  // namespace stagewise::python

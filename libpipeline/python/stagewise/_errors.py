@@ -1,0 +1,49 @@
+"""The runtime's errors, and the way of a Python stage's exception back to the caller."""
+
+import itertools
+import re
+import threading
+import traceback
+from typing import Literal, get_args
+
+Kind = Literal["failed", "full", "closed", "dropped", "cancelled", "timed_out"]
+
+
+class Error(RuntimeError):
+    """Something is wrong with a model or an input, or a request was stopped, as `kind` says."""
+
+    __module__ = "stagewise"
+
+    def __init__(self, message: str, kind: Kind = "failed") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+# A failure travels as text, also through workers, and the exception waits here under a number.
+# Nobody asks for that of a cancelled request or a failed batch, so only the latest are kept.
+_MOST_KEPT = 256
+_kept: dict[int, BaseException] = {}
+_numbers = itertools.count()
+_lock = threading.RLock()
+
+
+def message_for(exception: BaseException) -> str:
+    """Holds the traceback, in case the exception is gone when its request ends."""
+    number = next(_numbers)
+    with _lock:
+        _kept[number] = exception
+        _kept.pop(number - _MOST_KEPT, None)
+    text = "".join(traceback.format_exception(exception)).replace("\0", "\\0")
+    return f"Python exception {number}:\n{text.encode(errors='backslashreplace').decode()}"
+
+
+def exception_for(message: bytes, kind: int) -> BaseException:
+    text = message.decode(errors="backslashreplace")
+    if found := re.search(r"Python exception (\d+):\n", text):
+        with _lock:
+            exception = _kept.pop(int(found[1]), None)
+        if exception is not None:
+            if place := text[: found.start()].rstrip(": "):
+                exception.add_note(f"in {place}")
+            return exception
+    return Error(text, get_args(Kind)[kind])
