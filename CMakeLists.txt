@@ -5,8 +5,11 @@ option(STAGEWISE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(STAGEWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(STAGEWISE_INSTALL "Add the rules for installing" ON)
 option(STAGEWISE_CUDA "Build the cuda backend where its libraries are found" ON)
+option(STAGEWISE_UNITS "Compile the files of a folder together, which is faster from scratch" ON)
+set(STAGEWISE_SANITIZE "" CACHE STRING "Empty, address or thread")
 
 include(cmake/Dependencies.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(graph)

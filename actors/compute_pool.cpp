@@ -13,6 +13,7 @@
 
 #include "actors/affinity.hpp"
 #include "actors/side_threads.hpp"
+#include "graph/at_exit.hpp"
 #include "graph/limits.hpp"
 
 namespace stagewise {
@@ -67,7 +68,7 @@ class Arena : public ComputePool {
 
   void execute(const std::function<void()>& work) override {
     ++runs_;
-    const std::shared_ptr<void> at_exit(nullptr, [this](void*) { --runs_; });
+    const AtExit done([this] { --runs_; });
     for_callers_.execute(work);
   }
 

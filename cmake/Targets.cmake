@@ -25,15 +25,58 @@ set(STAGEWISE_PUBLIC_FOLDERS
   ${PROJECT_SOURCE_DIR}/actors/include
   ${PROJECT_SOURCE_DIR}/libpipeline/include)
 
+# Keeps files out of the units below. It must come before their target's sources are gathered.
+function(stagewise_keep_apart)
+  file(GLOB files ${ARGN})
+  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# Replaces the files in the named list by units that include up to 16 each. Parsing and instantiating
+# the standard library is two thirds of the time of a small file. CMake's own unity builds hold
+# absolute paths, with which ccache could not share objects between build folders.
+function(stagewise_unite list unit)
+  set(result)
+  set(joined)
+  foreach(source IN LISTS ${list})
+    get_source_file_property(is_apart ${source} SKIP_UNITY_BUILD_INCLUSION)
+    if(is_apart)
+      list(APPEND result ${source})
+    else()
+      file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+      list(APPEND joined "#include \"${path}\"\n")
+    endif()
+  endforeach()
+  list(LENGTH joined count)
+  foreach(first RANGE 0 ${count} 16)
+    if(first LESS count)
+      list(SUBLIST joined ${first} 16 lines)
+      string(JOIN "" text ${lines})
+      file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/units/${unit}${first}.cpp CONTENT "${text}")
+      list(APPEND result ${CMAKE_BINARY_DIR}/units/${unit}${first}.cpp)
+    endif()
+  endforeach()
+  set(${list} ${result} PARENT_SCOPE)
+endfunction()
+
 # Gives a target every source file in the listed folders, so that a new file needs no listing.
 function(stagewise_sources target)
-  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  target_sources(${target} PRIVATE ${sources})
+  foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+    string(REGEX REPLACE "/$" "" folder ${folder})
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(LENGTH sources count)
+    if(STAGEWISE_UNITS AND count GREATER 1)
+      file(RELATIVE_PATH unit ${PROJECT_SOURCE_DIR} ${folder})
+      stagewise_unite(sources ${unit}/)
+    endif()
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Designated initialisers leave fields at their defaults on purpose.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+  # GCC takes a unit's files for headers.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # A part of the one shared library. Arguments after USES are the libraries that it needs.
@@ -48,7 +91,10 @@ endfunction()
 
 # For files with plain loops that matter. At -O2, GCC vectorises only loops of a known length.
 function(stagewise_vectorise)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
+  if(NOT STAGEWISE_SANITIZE)
+    stagewise_keep_apart(${ARGN})
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
+  endif()
 endfunction()
 
 function(stagewise_program target)
@@ -63,7 +109,7 @@ function(stagewise_plugin name)
   stagewise_sources(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE stagewise fmt::fmt)
   target_compile_definitions(${target} PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
-  target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  target_link_options(${target} PRIVATE ${STAGEWISE_NO_UNDEFINED})
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise)
   add_dependencies(stagewise_cli ${target})

@@ -14,7 +14,7 @@ struct TypeInfo {
 };
 
 /// By ONNX's number. Types without a size are the ones that we decline.
-constexpr auto types = std::to_array<TypeInfo>({
+constexpr auto known_types = std::to_array<TypeInfo>({
     {"undefined"},
     {"float32", NumberKind::Floating, 4},
     {"uint8", NumberKind::Integer, 1},
@@ -45,7 +45,7 @@ constexpr auto types = std::to_array<TypeInfo>({
 });
 
 const TypeInfo& info(ElementType type) {
-  return types.at(static_cast<std::size_t>(type));
+  return known_types.at(static_cast<std::size_t>(type));
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ std::int64_t size_of(ElementType type) {
 }
 
 ElementType element_type_from_code(std::int64_t code) {
-  if (code < 0 || code >= std::ssize(types)) {
+  if (code < 0 || code >= std::ssize(known_types)) {
     fail("element type number {} is not supported", code);
   }
   const auto type = static_cast<ElementType>(code);

@@ -11,6 +11,13 @@ inline constexpr int tensor_rank = 32;
 inline constexpr int operations = 2'000'000;
 /// Functions that call functions.
 inline constexpr int function_depth = 64;
+/// What all inlined calls of functions may take in memory.
+inline constexpr std::int64_t inlined_bytes = std::int64_t{1} << 30;
+/// Bodies of control flow within each other.
+inline constexpr int body_depth = 32;
+/// An archive's arrays may have this many bytes, or that many times the archive's own.
+inline constexpr std::int64_t archive_bytes = std::int64_t{1} << 30;
+inline constexpr std::int64_t archive_expansion = 100;
 /// Any size, stride, dilation or padding of a convolution's or a pool's window.
 inline constexpr std::int64_t window_extent = std::int64_t{1} << 24;
 inline constexpr std::int64_t image_pixels = 250'000'000;

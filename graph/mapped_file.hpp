@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <span>
 
+#include "graph/error.hpp"
+
 namespace stagewise {
 
 /// A whole regular file, mapped for reading.
@@ -22,5 +24,10 @@ class MappedFile {
  private:
   std::span<std::byte> bytes_;
 };
+
+/// For `with_context`.
+inline auto naming(const std::filesystem::path& file) {
+  return [&file] { return printable(file.string()) + ": "; };
+}
 
 }  // namespace stagewise

@@ -17,7 +17,12 @@ namespace {
 constexpr std::size_t page = std::size_t{4} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 /// From this size on, `malloc` may hand freed memory back to the kernel.
+/// A sanitizer knows only the bounds of what comes from there, so it gets all but the largest.
+#ifdef STAGEWISE_SANITIZED
+constexpr std::size_t large_block = std::size_t{64} << 20;
+#else
 constexpr std::size_t large_block = std::size_t{64} << 10;
+#endif
 
 struct Block {
   std::byte* data;

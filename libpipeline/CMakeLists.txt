@@ -1,14 +1,13 @@
 add_subdirectory(backends/cpu)
 
+stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
-stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_api
   . backends backends/custom backends/function backends/fusion backends/plain builtin compose
   pipeline_file planning remote report
   USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
-set_source_files_properties(backends/available.cpp PROPERTIES
-  COMPILE_DEFINITIONS STAGEWISE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(stagewise_api PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
 # The report's page, with its style and its scripts put in, as a constant.
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page)
@@ -29,7 +28,7 @@ target_link_libraries(stagewise PRIVATE
 target_compile_features(stagewise PUBLIC cxx_std_20)
 target_include_directories(stagewise INTERFACE "$<BUILD_INTERFACE:${STAGEWISE_PUBLIC_FOLDERS}>")
 target_link_options(stagewise PRIVATE
-  LINKER:--no-undefined LINKER:-Bsymbolic-functions
+  ${STAGEWISE_NO_UNDEFINED} LINKER:-Bsymbolic-functions
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(stagewise PROPERTIES
   VERSION ${PROJECT_VERSION}

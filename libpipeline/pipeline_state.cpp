@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t default_bytes = std::int64_t{1} << 30;
 
-StagePort describe(const Port& port) {
+StagePort info_of(const Port& port) {
   return {port.subgraph.position(), port.index};
 }
 
@@ -29,7 +29,7 @@ std::vector<SharedPort> shared_ports(const Deployment& deployment) {
   return all;
 }
 
-PlanInfo describe(const Deployment& deployment, const ParameterGroups& parameters) {
+PlanInfo info_of(const Deployment& deployment, const ParameterGroups& parameters) {
   const Plan& plan = deployment.plan();
   double total = 0;
   for (const Subgraph& subgraph : plan.subgraphs) {
@@ -50,11 +50,11 @@ PlanInfo describe(const Deployment& deployment, const ParameterGroups& parameter
   for (const auto& [name, ports] : plan.inputs) {
     std::vector<StagePort>& entries = info.inputs[name];
     for (const Port& port : ports) {
-      entries.push_back(describe(port));
+      entries.push_back(info_of(port));
     }
   }
   for (const auto& [name, port] : plan.outputs) {
-    info.outputs[name] = describe(port);
+    info.outputs[name] = info_of(port);
   }
   return info;
 }
@@ -132,11 +132,19 @@ std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineS
   return state;
 }
 
+bool PipelineState::remembers(const Pipeline& pipeline) {
+  const auto deployment = pipeline.state_->workload->deployment();
+  const Plan& whole = deployment->plan();
+  return !whole.states.empty() ||
+         std::any_of(whole.subgraphs.begin(), whole.subgraphs.end(),
+                     [](const Subgraph& stage) { return stage.scheduling.in_order; });
+}
+
 PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
                              std::shared_ptr<cluster::Fleet> workers)
     : workload(std::move(compiled)),
       fleet(std::move(workers)),
-      plan(describe(*workload->deployment(), workload->parameters())),
+      plan(info_of(*workload->deployment(), workload->parameters())),
       given(wanted),
       options(with_choices(wanted, workload->deployment()->plan(), fleet.get())),
       entrance(make_entrance(options, fleet.get())) {}

@@ -27,6 +27,8 @@ struct detail::PipelineState {
                        std::shared_ptr<cluster::Fleet> fleet, std::string title = "");
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
+  /// Whether a result may depend on the earlier requests of its stream.
+  static bool remembers(const Pipeline& pipeline);
 
   PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
                 std::shared_ptr<cluster::Fleet> workers);

@@ -2,7 +2,7 @@
 
 namespace stagewise {
 
-Result to_result(Outcome outcome) {
+Result to_result(Outcome&& outcome) {
   if (const auto* const failure = std::get_if<Failure>(&outcome)) {
     return {.error = Error(failure->message, failure->kind)};
   }

@@ -8,7 +8,7 @@
 
 namespace stagewise {
 
-Result to_result(Outcome outcome);
+Result to_result(Outcome&& outcome);
 
 /// The results of a `Queue` until they are read. Any thread may use it.
 class detail::QueueState {

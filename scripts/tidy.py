@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every file of the build, except those that passed before just as they are."""
+"""Runs clang-tidy on every file of the builds, except those that passed before just as they are."""
 
 import hashlib
 import json
@@ -12,7 +12,8 @@ from pathlib import Path
 # Earlier ones take twice as long, since they also search the system's headers.
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build"
+# The files to take from each build have this in their paths.
+BUILDS = {ROOT / "build": "", ROOT / "build-wheel": "libpipeline/python/"}
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "stagewise" / "tidy"
 SETTINGS = subprocess.check_output([TIDY, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
 
@@ -30,7 +31,7 @@ def passes(entry: dict[str, str]) -> bool:
     mark = PASSED / fingerprint(entry)
     if mark.exists():
         return True
-    command = [TIDY, "-p", str(BUILD), "--quiet", entry["file"]]
+    command = [TIDY, "-p", entry["directory"], "--quiet", entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)
@@ -41,7 +42,12 @@ def passes(entry: dict[str, str]) -> bool:
 
 def main() -> None:
     PASSED.mkdir(parents=True, exist_ok=True)
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = [
+        entry
+        for build, part in BUILDS.items()
+        for entry in json.loads((build / "compile_commands.json").read_text())
+        if part in entry["file"]
+    ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         failures = list(threads.map(passes, entries)).count(False)
     if failures > 0:

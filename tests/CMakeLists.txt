@@ -7,6 +7,7 @@ add_library(test_modules MODULE)
 stagewise_sources(test_modules libpipeline/library)
 target_link_libraries(test_modules PRIVATE stagewise)
 
+stagewise_keep_apart(support/doctest.cpp support/main.cpp)
 add_library(stagewise_test_support STATIC)
 stagewise_sources(stagewise_test_support support)
 target_link_libraries(stagewise_test_support
@@ -48,7 +49,7 @@ stagewise_suite(io libpipeline/io)
 target_link_libraries(io_tests PRIVATE PkgConfig::zip)
 
 stagewise_suite(cli libpipeline/cli)
-target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json onnx_proto PkgConfig::zip)
 target_compile_definitions(cli_tests PRIVATE
   STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>"
   STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
@@ -75,12 +76,17 @@ add_subdirectory(libpipeline/backends)
 add_test(NAME includes
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
 
+add_test(NAME tutorial
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.sh ${PROJECT_SOURCE_DIR} $<TARGET_FILE_DIR:stagewise_cli>)
+
 # Each builds examples/function_library, as a project outside the checkout.
-foreach(way install deb fetch)
-  add_test(NAME outside_${way}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(outside_${way} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
-endforeach()
+if(STAGEWISE_INSTALL)
+  foreach(way install deb fetch)
+    add_test(NAME outside_${way}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+    set_tests_properties(outside_${way} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  endforeach()
+endif()
 
 if(STAGEWISE_EXAMPLES)
   add_test(NAME demo
@@ -106,4 +112,10 @@ if(STAGEWISE_EXAMPLES)
   set_tests_properties(streams PROPERTIES PASS_REGULAR_EXPRESSION "^1 100 3 300 5 \n$")
 endif()
 
-add_subdirectory(bench)
+add_subdirectory(compatibility)
+add_subdirectory(fuzz)
+add_subdirectory(soak)
+add_subdirectory(tsan)
+if(NOT STAGEWISE_SANITIZE)
+  add_subdirectory(bench)
+endif()

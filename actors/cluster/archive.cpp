@@ -1,5 +1,6 @@
 #include "actors/cluster/archive.hpp"
 
+#include "graph/limits.hpp"
 #include "graph/tensor.hpp"
 
 namespace stagewise::cluster {
@@ -7,8 +8,8 @@ namespace {
 
 enum class Form : std::uint8_t { None, Dense, Sequence, Absent };
 
-/// Protobuf reads no model that is nested so deeply.
-constexpr int deepest = 100;
+/// Bodies, the graph around them, and a sequence in the innermost.
+constexpr int deepest = limits::body_depth + 2;
 
 bool has_sound_indices(const Graph& graph) {
   const auto are_operands = [&](const std::vector<OperandIndex>& operands, bool may_be_absent) {

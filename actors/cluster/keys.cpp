@@ -118,10 +118,6 @@ std::shared_ptr<const std::string> held_in_memory(const std::string& text) {
   return path;
 }
 
-auto naming(const fs::path& file) {
-  return [file] { return printable(file.string()) + ": "; };
-}
-
 /// The file's text, and what `parse` finds in it.
 template <typename Object, typename Parse>
 std::pair<std::string, Object> read_pem(const fs::path& file, const char* what,

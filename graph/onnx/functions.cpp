@@ -37,11 +37,21 @@ std::string overload_of(const Message& message, int number) {
   return values.empty() ? "" : values.back();
 }
 
+/// Comes before each copy, since a few small functions can multiply what they hold without bound.
+void charge(const google::protobuf::Message& copied, std::int64_t& bytes) {
+  bytes += static_cast<std::int64_t>(copied.SpaceUsedLong());
+  if (bytes > limits::inlined_bytes) {
+    fail("inlining the model's functions takes more than {} GiB, which is the limit",
+         limits::inlined_bytes >> 30);
+  }
+}
+
 /// Rewrites the nodes of a function for one call.
 class Substitution {
  public:
-  Substitution(const onnx::FunctionProto& function, const onnx::NodeProto& call, std::string prefix)
-      : prefix_(std::move(prefix)) {
+  Substitution(const onnx::FunctionProto& function, const onnx::NodeProto& call, std::string prefix,
+               std::int64_t& inlined_bytes)
+      : prefix_(std::move(prefix)), bytes_(inlined_bytes) {
     if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
       fail("it has more inputs or outputs than the function");
     }
@@ -87,6 +97,7 @@ class Substitution {
         *node.add_attribute() = std::move(attribute);
       } else if (const auto found = attributes_.find(attribute.ref_attr_name());
                  found != attributes_.end()) {
+        charge(found->second, bytes_);
         (*node.add_attribute() = found->second).set_name(attribute.name());
       }
     }
@@ -108,6 +119,7 @@ class Substitution {
   }
 
   std::string prefix_;
+  std::int64_t& bytes_;
   std::map<std::string, std::string> names_;
   std::map<std::string, onnx::AttributeProto> attributes_;
 };
@@ -161,8 +173,10 @@ std::int64_t Functions::inlined_size(const Nodes& nodes, Sizes& known, int depth
 }
 
 std::vector<onnx::NodeProto> inline_call(const onnx::FunctionProto& function,
-                                         const onnx::NodeProto& call, const std::string& prefix) {
-  const Substitution substitution(function, call, prefix);
+                                         const onnx::NodeProto& call, const std::string& prefix,
+                                         std::int64_t& bytes) {
+  charge(function, bytes);
+  const Substitution substitution(function, call, prefix, bytes);
   std::vector<onnx::NodeProto> nodes(function.node().begin(), function.node().end());
   for (onnx::NodeProto& node : nodes) {
     substitution.apply(node);

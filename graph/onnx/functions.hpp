@@ -32,9 +32,10 @@ class Functions {
 };
 
 /// The nodes that replace `call`, with its arguments and attributes put in. Every name that is the
-/// function's own gets `prefix`.
+/// function's own gets `prefix`. It adds their memory to `bytes`, and throws past the limit.
 std::vector<onnx::NodeProto> inline_call(const onnx::FunctionProto& function,
-                                         const onnx::NodeProto& call, const std::string& prefix);
+                                         const onnx::NodeProto& call, const std::string& prefix,
+                                         std::int64_t& bytes);
 
 /// "ai.onnx" and "" are one domain.
 std::string canonical_domain(const std::string& domain);

@@ -1,10 +1,13 @@
 #include "graph/onnx/model_file.hpp"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/onnx_pb.h>
 
 #include <fstream>
 
 #include "graph/error.hpp"
+#include "graph/limits.hpp"
 #include "graph/mapped_file.hpp"
 
 namespace stagewise {
@@ -36,8 +39,15 @@ void parse_model_file(const std::filesystem::path& path, onnx::ModelProto& model
   check_contents(MappedFile(path).bytes());
   // From a stream, so that the weights are never in memory twice.
   std::ifstream stream(path, std::ios::binary);
-  if (!model.ParseFromIstream(&stream)) {
-    fail("cannot parse the file: it is truncated, corrupt or not an ONNX model");
+  google::protobuf::io::IstreamInputStream blocks(&stream);
+  google::protobuf::io::CodedInputStream coded(&blocks);
+  // A body is three messages deep. The margin lets the reader name the cause.
+  coded.SetRecursionLimit(3 * 10 * limits::body_depth);
+  if (!model.ParseFromCodedStream(&coded) || !coded.ConsumedEntireMessage()) {
+    fail(
+        "cannot parse the file: it is truncated, corrupt or not an ONNX model, or its control flow "
+        "is nested far deeper than the limit of {}",
+        limits::body_depth);
   }
   if (!model.has_graph()) {
     fail("the file holds no graph: it is truncated or not an ONNX model");

@@ -86,6 +86,8 @@ struct Source {
   Functions functions;
   ExternalWeights weights;
   std::size_t inlined_calls = 0;
+  std::int64_t inlined_bytes = 0;
+  int body_depth = 0;
 };
 
 /// Reads one graph. Names that it uses and does not define are left in `undefined()`.
@@ -183,8 +185,10 @@ class GraphReader {
       const std::string prefix = fmt::format("{}#{}/", operation.name, source_.inlined_calls++);
       graph().note_removed(operation, RemovedOperation::Reason::Inlined);
       const Opsets inner_opsets = with_imports(opsets, *function);
-      for (auto& inner :
-           with_context(context, [&] { return inline_call(*function, node, prefix); })) {
+      const auto expand = [&] {
+        return inline_call(*function, node, prefix, source_.inlined_bytes);
+      };
+      for (auto& inner : with_context(context, expand)) {
         add_node(inner, inner_opsets);
       }
       return;
@@ -248,7 +252,11 @@ class GraphReader {
 
   std::shared_ptr<const Graph> read_body(onnx::GraphProto& proto, const Opsets& opsets,
                                          Operation& owner) {
+    if (++source_.body_depth > limits::body_depth) {
+      fail("control flow is nested more than {} deep, which is the limit", limits::body_depth);
+    }
     GraphReader body(source_, proto, opsets, false);
+    --source_.body_depth;
     for (const auto& [name, reader] : body.undefined()) {
       const OperandIndex captured = use(name, reader);
       if (std::ranges::count(owner.captures, captured) == 0) {

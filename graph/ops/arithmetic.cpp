@@ -44,7 +44,7 @@ void evaluate_mod(const Call& call, Outputs outputs) {
   combine_elements(call.value(0), call.value(1), outputs[0], modulo);
 }
 
-constexpr auto power = []<typename Number>(Number base, Number exponent) -> Number {
+constexpr auto raise_to = []<typename Number>(Number base, Number exponent) -> Number {
   if constexpr (std::is_integral_v<Number>) {
     if (!is_negative(exponent)) {
       Number result = 1;
@@ -67,7 +67,7 @@ void evaluate_pow(const Call& call, Outputs outputs) {
                                                           : ElementType::Float64;
   const Tensor exponent = reshaped(call.value(1), aligned_shape(call, 1));
   Tensor result = allocate_tensor(common, outputs[0].shape());
-  combine_elements(converted(call.value(0), common), converted(exponent, common), result, power);
+  combine_elements(converted(call.value(0), common), converted(exponent, common), result, raise_to);
   convert_elements(result, outputs[0]);
 }
 

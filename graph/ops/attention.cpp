@@ -137,7 +137,7 @@ class Bias {
 };
 
 /// A row in which no key is seen gives zeros.
-void softmax(Reals& scores) {
+void masked_softmax(Reals& scores) {
   const double largest = std::accumulate(scores.begin(), scores.end(), minus_infinity, Larger());
   double total = 0;
   for (double& score : scores) {
@@ -183,7 +183,7 @@ void evaluate_attention(const Call& call, Outputs outputs) {
         shown_scores.push_back(std::array{raw, capped, scores[key]}.at(shown));
       }
     }
-    softmax(scores);
+    masked_softmax(scores);
     shown_scores.insert(shown_scores.end(), scores.begin(),
                         shown == 3 ? scores.end() : scores.begin());
     const std::span<double> sums = result.values<double>().subspan(row++ * width, width);

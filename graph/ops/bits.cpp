@@ -48,7 +48,7 @@ void evaluate_shift(const Call& call, Outputs outputs) {
   });
 }
 
-void evaluate_not(const Call& call, Outputs outputs) {
+void evaluate_bitwise_not(const Call& call, Outputs outputs) {
   std::ranges::transform(call.value(0).bytes(), outputs[0].bytes().begin(), std::bit_not<>());
 }
 
@@ -86,7 +86,7 @@ Operators bits_operators() {
       on_two("BitwiseAnd", evaluate_bitwise<std::bit_and<>>),
       on_two("BitwiseOr", evaluate_bitwise<std::bit_or<>>),
       on_two("BitwiseXor", evaluate_bitwise<std::bit_xor<>>),
-      {.type = "BitwiseNot", .types = integer_type, .evaluate = evaluate_not},
+      {.type = "BitwiseNot", .types = integer_type, .evaluate = evaluate_bitwise_not},
   };
 }
 

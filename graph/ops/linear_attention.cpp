@@ -11,7 +11,7 @@
 namespace stagewise {
 namespace {
 
-enum Input : std::uint8_t { Queries, Keys, Values, Past, Decay, Rate };
+enum LinearInput : std::uint8_t { Query, Key, Vector, Past, Decay, Rate };
 
 struct Heads {
   explicit Heads(const Call& call)
@@ -25,11 +25,11 @@ struct Heads {
         (is_stated && queries != keys)) {
       fail("{} query, {} key and {} value heads do not suit each other", queries, keys, values);
     }
-    key_width = width_of(call, Queries, queries);
-    value_width = width_of(call, Values, values);
+    key_width = width_of(call, Query, queries);
+    value_width = width_of(call, Vector, values);
   }
 
-  static std::int64_t width_of(const Call& call, Input input, std::int64_t heads) {
+  static std::int64_t width_of(const Call& call, LinearInput input, std::int64_t heads) {
     call.require_rank(input, 3, 3);
     const std::int64_t packed = call.shape(input)[2];
     if (packed != free_size && (packed == 0 || packed % heads != 0)) {
@@ -54,15 +54,15 @@ Shapes linear_attention_shapes(const Call& call) {
   if (call.has(Decay) != rule.starts_with("gated") || call.has(Rate) != rule.ends_with("delta")) {
     fail("its decay and beta inputs do not suit the update rule {}", quote(rule));
   }
-  const std::int64_t batch = call.shape(Queries)[0];
-  const std::int64_t steps = call.shape(Queries)[1];
-  const auto require_width = [&](Input input, std::int64_t one, std::int64_t other) {
+  const std::int64_t batch = call.shape(Query)[0];
+  const std::int64_t steps = call.shape(Query)[1];
+  const auto require_width = [&](LinearInput input, std::int64_t one, std::int64_t other) {
     const bool is_first =
         !call.has(input) || compatible(call.shape(input), Shape{batch, steps, one});
     call.require_shape(input, {batch, steps, is_first ? one : other});
   };
-  call.require_shape(Keys, {batch, steps, element_count(Shape{heads.keys, heads.key_width})});
-  call.require_shape(Values, {batch, steps, free_size});
+  call.require_shape(Key, {batch, steps, element_count(Shape{heads.keys, heads.key_width})});
+  call.require_shape(Vector, {batch, steps, free_size});
   require_width(Decay, heads.values, element_count(Shape{heads.values, heads.key_width}));
   require_width(Rate, 1, heads.values);
   const Shape state{heads.values, heads.key_width, heads.value_width};
@@ -85,8 +85,8 @@ class LinearAttention {
   /// Moves one head's state on by a token.
   void update(std::span<double> state, std::int64_t token, std::int64_t head) const {
     const double* const key =
-        row_of(Keys, token) + head / (heads_.values / heads_.keys) * heads_.key_width;
-    const double* const value = row_of(Values, token) + head * heads_.value_width;
+        row_of(Key, token) + head / (heads_.values / heads_.keys) * heads_.key_width;
+    const double* const value = row_of(Vector, token) + head * heads_.value_width;
     Reals change(value, value + heads_.value_width);
     for (std::int64_t place = 0; place < std::ssize(state); ++place) {
       const std::int64_t row = place / heads_.value_width;
@@ -107,7 +107,7 @@ class LinearAttention {
             double* sums) const {
     const std::int64_t size = heads_.key_width * heads_.value_width;
     const double* const query =
-        row_of(Queries, token) + head / (heads_.outputs / heads_.queries) * heads_.key_width;
+        row_of(Query, token) + head / (heads_.outputs / heads_.queries) * heads_.key_width;
     const double* const state = states + head / (heads_.outputs / heads_.values) * size;
     for (std::int64_t place = 0; place < size; ++place) {
       sums[place % heads_.value_width] += scale * query[place / heads_.value_width] * state[place];
@@ -115,7 +115,7 @@ class LinearAttention {
   }
 
  private:
-  const double* row_of(Input input, std::int64_t token) const {
+  const double* row_of(LinearInput input, std::int64_t token) const {
     return inputs_.at(input).data() + token * widths_.at(input);
   }
 
@@ -127,15 +127,15 @@ class LinearAttention {
 void evaluate_linear_attention(const Call& call, Outputs outputs) {
   const Heads heads(call);
   const LinearAttention attention(call);
-  const std::int64_t steps = call.shape(Queries)[1];
+  const std::int64_t steps = call.shape(Query)[1];
   const std::int64_t size = heads.key_width * heads.value_width;
   const double stated = call.attributes().number("scale", 0);
   const double scale = stated != 0 ? stated : 1 / std::sqrt(heads.key_width);
   std::array results{Reals(outputs[0].size()),
                      call.has(Past) ? reals_of(call.value(Past))
-                                    : Reals(call.shape(Queries)[0] * heads.values * size),
+                                    : Reals(call.shape(Query)[0] * heads.values * size),
                      Reals()};
-  for (std::int64_t token = 0; token < call.shape(Queries)[0] * steps; ++token) {
+  for (std::int64_t token = 0; token < call.shape(Query)[0] * steps; ++token) {
     const std::span<double> states(&results[1][token / steps * heads.values * size],
                                    heads.values * size);
     for (std::int64_t head = 0; head < heads.values; ++head) {
@@ -211,7 +211,7 @@ Operators linear_attention_operators() {
        .outputs = {1, 3},
        .types =
            [](const Call& call) {
-             return Types{call.type(0), call.type(call.has(Past) ? Past : Queries)};
+             return Types{call.type(0), call.type(call.has(Past) ? Past : Query)};
            },
        .shapes = linear_attention_shapes,
        .evaluate = evaluate_linear_attention},

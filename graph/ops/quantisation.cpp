@@ -55,13 +55,13 @@ void store_quantised(Reals scaled, const Reals& zeros, Tensor& output) {
   store(std::move(scaled), output);
 }
 
-ElementType stated_type(const Call& call, std::string_view attribute, ElementType fallback) {
+ElementType type_in(const Call& call, std::string_view attribute, ElementType fallback) {
   const std::int64_t code = call.attributes().integer(attribute, 0);
   return code != 0 ? element_type_from_code(code) : fallback;
 }
 
 Types quantised_type(const Call& call) {
-  return {stated_type(call, "output_dtype", call.has(2) ? call.type(2) : ElementType::UInt8)};
+  return {type_in(call, "output_dtype", call.has(2) ? call.type(2) : ElementType::UInt8)};
 }
 
 /// The quotient is rounded to the scale's precision first, which decides ties.
@@ -70,7 +70,7 @@ void evaluate_quantise(const Call& call, Outputs outputs) {
   std::ranges::transform(values, parameter(call, 1), values.begin(), std::divides<>());
   const bool is_real = kind_of(call.type(1)) == NumberKind::Floating;
   Tensor rounded = allocate_tensor(
-      stated_type(call, "precision", is_real ? call.type(1) : ElementType::Float64), call.shape(0));
+      type_in(call, "precision", is_real ? call.type(1) : ElementType::Float64), call.shape(0));
   store(std::move(values), rounded);
   store_quantised(reals_of(rounded), parameter(call, 2), outputs[0]);
 }
@@ -208,8 +208,7 @@ Operators quantisation_operators() {
        .evaluate = evaluate_quantise},
       {.type = "DequantizeLinear",
        .inputs = {2, 3},
-       .types =
-           [](const Call& call) { return Types{stated_type(call, "output_dtype", call.type(1))}; },
+       .types = [](const Call& call) { return Types{type_in(call, "output_dtype", call.type(1))}; },
        .evaluate = evaluate_dequantise},
       {.type = "DynamicQuantizeLinear",
        .outputs = {1, 3},

@@ -19,7 +19,7 @@ Engine engine_for(const Call& call) {
   return Engine(seed != nullptr ? std::bit_cast<std::uint32_t>(*seed) : seeds());
 }
 
-Types stated_type(const Call& call) {
+Types drawn_type(const Call& call) {
   const ElementType usual = call.operation().is("Multinomial") ? ElementType::Int32
                             : call.has(0)                      ? call.type(0)
                                                                : ElementType::Float32;
@@ -31,7 +31,7 @@ Shapes stated_shape(const Call& call) {
     return first_shape(call);
   }
   const auto& shape = call.attributes().required<Integers>("shape");
-  checked_byte_count(stated_type(call)[0], shape);
+  checked_byte_count(drawn_type(call)[0], shape);
   return {shape};
 }
 
@@ -99,7 +99,7 @@ Operator random(std::string_view type, std::size_t inputs, void (*evaluate)(cons
                 Shapes (*shapes)(const Call&) = stated_shape) {
   return {.type = type,
           .inputs = {inputs},
-          .types = stated_type,
+          .types = drawn_type,
           .shapes = shapes,
           .evaluate = evaluate,
           .is_random = true};

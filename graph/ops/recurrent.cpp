@@ -11,7 +11,7 @@
 namespace stagewise {
 namespace {
 
-enum Input : std::uint8_t {
+enum RecurrentInput : std::uint8_t {
   Sequence,
   Weights,
   Feedback,
@@ -97,7 +97,7 @@ class Cell {
         resets_late_(call.attributes().flag("linear_before_reset")),
         couples_gates_(call.attributes().flag("input_forget")),
         activations_(activations_of(call, sizes)) {
-    const auto share = [&](Input input, std::int64_t count) {
+    const auto share = [&](RecurrentInput input, std::int64_t count) {
       const Reals all = call.has(input) ? reals_of(call.value(input)) : Reals(2 * count);
       return Reals(all.begin() + direction * count, all.begin() + (direction + 1) * count);
     };
@@ -218,7 +218,7 @@ void evaluate_recurrent(const Call& call, Outputs outputs) {
   const Reals input = reals_of(call.value(Sequence));
   const Integers lengths =
       call.has(Lengths) ? call.integers(Lengths) : Integers(sizes.batch, sizes.steps);
-  const auto first_state = [&](Input which) {
+  const auto first_state = [&](RecurrentInput which) {
     return call.has(which) ? reals_of(call.value(which))
                            : Reals(sizes.directions * sizes.batch * sizes.hidden);
   };

@@ -83,7 +83,7 @@ void reduce_lines(const Call& call, Tensor& output, const Reduce& reduce) {
 template <typename Number>
 using Line = std::span<const Number>;
 
-constexpr auto sum = []<typename Number>(Line<Number> line) {
+constexpr auto sum_of = []<typename Number>(Line<Number> line) {
   return std::accumulate(line.begin(), line.end(), Number{0}, Plus());
 };
 
@@ -91,9 +91,10 @@ constexpr auto product = []<typename Number>(Line<Number> line) {
   return std::accumulate(line.begin(), line.end(), Number{1}, Times());
 };
 
-constexpr auto mean = []<typename Number>(Line<Number> line) {
-  return std::is_integral_v<Number> && line.empty() ? 0
-                                                    : sum(line) / static_cast<Number>(line.size());
+constexpr auto mean_of = []<typename Number>(Line<Number> line) {
+  return std::is_integral_v<Number> && line.empty()
+             ? 0
+             : sum_of(line) / static_cast<Number>(line.size());
 };
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -118,7 +119,7 @@ constexpr auto l1_norm = []<typename Number>(Line<Number> line) {
 
 constexpr auto l2_norm = [](auto line) { return std::sqrt(sum_of_squares(line)); };
 
-constexpr auto log_sum = [](auto line) { return std::log(sum(line)); };
+constexpr auto log_sum = [](auto line) { return std::log(sum_of(line)); };
 
 constexpr auto log_sum_exp = [](auto line) {
   const auto largest = static_cast<double>(maximum(line));
@@ -171,20 +172,13 @@ Operator arg_operator(std::string_view type) {
 
 Operators reduce_operators() {
   return {
-      reduction("GlobalAveragePool", mean),
-      reduction("GlobalMaxPool", maximum),
-      reduction("ReduceL1", l1_norm),
-      reduction("ReduceL2", l2_norm),
-      reduction("ReduceLogSum", log_sum),
-      reduction("ReduceLogSumExp", log_sum_exp),
-      reduction("ReduceMax", maximum),
-      reduction("ReduceMean", mean),
-      reduction("ReduceMin", minimum),
-      reduction("ReduceProd", product),
-      reduction("ReduceSum", sum),
-      reduction("ReduceSumSquare", sum_of_squares),
-      arg_operator<std::greater<>>("ArgMax"),
-      arg_operator<std::less<>>("ArgMin"),
+      reduction("GlobalAveragePool", mean_of), reduction("GlobalMaxPool", maximum),
+      reduction("ReduceL1", l1_norm),          reduction("ReduceL2", l2_norm),
+      reduction("ReduceLogSum", log_sum),      reduction("ReduceLogSumExp", log_sum_exp),
+      reduction("ReduceMax", maximum),         reduction("ReduceMean", mean_of),
+      reduction("ReduceMin", minimum),         reduction("ReduceProd", product),
+      reduction("ReduceSum", sum_of),          reduction("ReduceSumSquare", sum_of_squares),
+      arg_operator<std::greater<>>("ArgMax"),  arg_operator<std::less<>>("ArgMin"),
   };
 }
 

@@ -109,7 +109,7 @@ void evaluate_align(const Call& call, Outputs outputs) {
   store(std::move(result), outputs[0]);
 }
 
-void evaluate_max_pool(const Call& call, Outputs outputs) {
+void evaluate_max_roi_pool(const Call& call, Outputs outputs) {
   const Reals input = reals_of(call.value(0));
   const std::vector<float> regions = to_vector<float>(call.value(1));
   const float scale = call.attributes().number("spatial_scale", 1);
@@ -152,7 +152,7 @@ Operators roi_operators() {
            [](const Call& call) {
              return pooled_shape(call, call.attributes().integers("pooled_shape"), 5);
            },
-       .evaluate = evaluate_max_pool},
+       .evaluate = evaluate_max_roi_pool},
       {.type = "RoiAlign",
        .inputs = {3},
        .types = first_type,

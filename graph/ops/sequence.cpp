@@ -79,7 +79,7 @@ Tensor concatenate(const Call& call) {
              : evaluate_operator("Concat", items_of(call), {{"axis", axis}});
 }
 
-Integers split_lengths(const Call& call, std::int64_t extent) {
+Integers item_lengths(const Call& call, std::int64_t extent) {
   Integers lengths = call.has(1) ? call.integers(1) : Integers{1};
   if (!call.has(1) || call.rank(1) == 0) {
     const std::int64_t each = lengths[0];
@@ -103,7 +103,7 @@ Tensor split(const Call& call) {
   const std::int64_t axis = call.axis(0);
   List items;
   std::int64_t start = 0;
-  for (const std::int64_t length : split_lengths(call, call.shape(0)[axis])) {
+  for (const std::int64_t length : item_lengths(call, call.shape(0)[axis])) {
     Integers indices(length);
     std::iota(indices.begin(), indices.end(), std::exchange(start, start + length));
     Tensor& item = items.emplace_back(take(call.value(0), axis, indices));

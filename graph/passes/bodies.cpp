@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/at_exit.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"
@@ -18,10 +19,14 @@ Graph simplified(Graph body, const std::vector<Fact>& inputs) {
 }
 
 /// A branch that is not taken need not suit the shapes and values at hand. Then it is simplified
-/// for their types alone, and fails only if it runs.
+/// for their types alone, and fails only if it runs. So are the bodies within it, at once, since
+/// two tries at each level would take time that is exponential in the depth.
 Graph specialised(const Graph& body, std::vector<Fact> inputs) {
+  thread_local int second_tries = 0;
   try {
-    return simplified(body, inputs);
+    if (second_tries == 0) {
+      return simplified(body, inputs);
+    }
   } catch (const Error&) {
     if (std::ranges::none_of(inputs, [](const Fact& fact) { return fact.shape.has_value(); })) {
       throw;
@@ -30,6 +35,8 @@ Graph specialised(const Graph& body, std::vector<Fact> inputs) {
   for (Fact& fact : inputs) {
     fact = {.type = fact.type, .is_sequence = fact.is_sequence, .is_optional = fact.is_optional};
   }
+  ++second_tries;
+  const AtExit done([] { --second_tries; });
   return simplified(body, inputs);
 }
 

@@ -10,6 +10,14 @@ namespace {
 /// Anything bigger is cheaper to compute for each request than to keep.
 constexpr std::int64_t always_folded_bytes = std::int64_t{16} << 20;
 constexpr std::int64_t largest_growth = 8;
+/// All results together, so that a small file cannot fill the memory. Dequantising and transposing
+/// a weight takes several steps, each with a result.
+constexpr std::int64_t first_allowance = std::int64_t{256} << 20;
+constexpr std::int64_t allowance_per_weight_byte = 32;
+/// Lists of sizes and the like are folded in any case, since shapes depend on them.
+constexpr std::int64_t free_bytes = 1024;
+/// A second or two of the plain evaluation.
+constexpr double most_multiplies = 1e9;
 
 std::int64_t bytes_of(const std::vector<OperandIndex>& operands, const Facts& facts) {
   std::int64_t bytes = 0;
@@ -19,27 +27,58 @@ std::int64_t bytes_of(const std::vector<OperandIndex>& operands, const Facts& fa
   return bytes;
 }
 
-bool is_worth_keeping(const Operation& operation, const Facts& facts) {
-  if (operation.inputs.empty() || find_operator(operation)->produce) {
-    return true;
+/// Decides what is worth folding in one graph.
+class Allowance {
+ public:
+  explicit Allowance(const Facts& facts) {
+    for (const Fact& fact : facts) {
+      left_ += fact.value ? allowance_per_weight_byte * std::ssize(fact.value.bytes()) : 0;
+    }
   }
-  const std::int64_t bytes = bytes_of(operation.outputs, facts);
-  return bytes <= always_folded_bytes ||
-         bytes <= largest_growth * bytes_of(operation.reads(), facts);
-}
+
+  /// A `Constant` node is a weight, and adds to it.
+  bool admits(const Operation& operation, const Facts& facts) {
+    const Operator& rules = *find_operator(operation);
+    if (rules.produce) {
+      return left_ > 0;
+    }
+    const std::int64_t bytes = bytes_of(operation.outputs, facts);
+    if (operation.inputs.empty()) {
+      left_ += (allowance_per_weight_byte + 1) * bytes;
+      return true;
+    }
+    const auto elements = static_cast<double>(element_count(*facts[operation.outputs[0]].shape));
+    if (rules.multiplies &&
+        elements * static_cast<double>(rules.multiplies(Call(operation, facts))) >
+            most_multiplies) {
+      return false;
+    }
+    return bytes <= free_bytes ||
+           (bytes <= left_ && (bytes <= always_folded_bytes ||
+                               bytes <= largest_growth * bytes_of(operation.reads(), facts)));
+  }
+
+  void spend(const Operation& folded, const Facts& facts) {
+    left_ -= bytes_of(folded.outputs, facts);
+  }
+
+ private:
+  std::int64_t left_ = first_allowance;
+};
 
 /// Adds the operation to the graph, unless its outputs can be constants.
-void add_folded(Graph& graph, Operation operation) {
+void add_folded(Graph& graph, Operation operation, Allowance& allowance) {
   if (std::optional<std::vector<Operation>> branch = inline_decided_branch(graph, operation)) {
     for (Operation& inner : *branch) {
-      add_folded(graph, std::move(inner));
+      add_folded(graph, std::move(inner), allowance);
     }
     return;
   }
   simplify_bodies(operation, graph.facts);
   infer_outputs(operation, graph.facts);
-  if (can_evaluate(operation, graph.facts) && is_worth_keeping(operation, graph.facts)) {
+  if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
     evaluate_outputs(operation, graph.facts);
+    allowance.spend(operation, graph.facts);
     graph.note_removed(operation, RemovedOperation::Reason::Constant);
   } else {
     mark_if_break(operation, graph.facts);
@@ -50,8 +89,9 @@ void add_folded(Graph& graph, Operation operation) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
+  Allowance allowance(graph.facts);
   for (Operation& operation : std::exchange(graph.operations, {})) {
-    add_folded(graph, std::move(operation));
+    add_folded(graph, std::move(operation), allowance);
   }
 }
 

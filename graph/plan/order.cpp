@@ -12,7 +12,7 @@ namespace {
 
 /// An edge leads from a vertex to one that it needs. The last vertex is the goal, which needs
 /// whatever is wanted.
-using Needs = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
+using Dependencies = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
 using Namer = std::function<std::string(std::size_t)>;
 
 struct Search {
@@ -25,16 +25,16 @@ class Visitor : public boost::default_dfs_visitor {
  public:
   explicit Visitor(Search& search) : search_(&search) {}
 
-  void discover_vertex(std::size_t vertex, const Needs& /*needs*/) {
+  void discover_vertex(std::size_t vertex, const Dependencies& /*needs*/) {
     search_->path.push_back(vertex);
   }
 
-  void finish_vertex(std::size_t vertex, const Needs& /*needs*/) {
+  void finish_vertex(std::size_t vertex, const Dependencies& /*needs*/) {
     search_->path.pop_back();
     search_->finished.push_back(vertex);
   }
 
-  void back_edge(Needs::edge_descriptor edge, const Needs& needs) {
+  void back_edge(Dependencies::edge_descriptor edge, const Dependencies& needs) {
     constexpr int most_named = 12;
     const std::size_t start = boost::target(edge, needs);
     std::string cycle = search_->name(start);
@@ -51,7 +51,7 @@ class Visitor : public boost::default_dfs_visitor {
 };
 
 template <typename IndexType>
-std::vector<IndexType> order_for_goal(const Needs& needs, Namer name) {
+std::vector<IndexType> order_for_goal(const Dependencies& needs, Namer name) {
   Search search{.name = std::move(name)};
   std::vector<boost::default_color_type> colours(boost::num_vertices(needs), boost::white_color);
   // Boost keeps its own stack, so a long chain cannot overflow ours.
@@ -64,7 +64,7 @@ std::vector<IndexType> order_for_goal(const Needs& needs, Namer name) {
 std::vector<OperationIndex> order_operations(const Graph& graph) {
   const Links links(graph);
   const std::size_t goal = graph.operations.size();
-  Needs needs(goal + 1);
+  Dependencies needs(goal + 1);
   const auto add_needs = [&](std::size_t reader, const std::vector<OperandIndex>& operands) {
     for (const OperandIndex operand : operands) {
       if (const OperationIndex producer = links.producer[operand]) {
@@ -82,7 +82,7 @@ std::vector<OperationIndex> order_operations(const Graph& graph) {
 
 std::vector<SubgraphIndex> order_subgraphs(const Plan& plan) {
   const std::size_t goal = plan.subgraphs.size();
-  Needs needs(goal + 1);
+  Dependencies needs(goal + 1);
   for (const SubgraphIndex index : plan.subgraphs.indices()) {
     boost::add_edge(goal, index.position(), needs);
     for (const OutputPort& output : plan.subgraphs[index].outputs) {

@@ -357,6 +357,13 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
           "-o,--output", command.output,
           "DIR for a <stem>.npz each, X.npy for one stacked array, X.jsonl or - for JSON Lines")
       ->type_name("PLACE");
+  running.add_flag("--resume", command.resumes, "Skip the inputs whose results are there already")
+      ->needs("--output")
+      ->excludes("--video");
+  running.add_option("--timeout", command.timeout, "Fail a request that takes longer")
+      ->check(number_that_is("above 0 and at most a year",
+                             [](double value) { return value > 0 && value <= 366 * 86'400; }))
+      ->type_name("S");
   CLI::Option* const labels =
       running
           .add_option("--labels", command.labels, "Print the top classes, named one a line here")

@@ -43,6 +43,9 @@ struct Command {
   std::vector<std::string> outputs;
   /// A folder, a .jsonl or .npy file, or "-"; for `plan`, the file to save.
   std::string output;
+  bool resumes = false;
+  /// Of each request, in seconds; 0 for none.
+  double timeout = 0;
   std::string labels;
   int top = 5;
 

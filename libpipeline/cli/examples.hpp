@@ -14,6 +14,7 @@ inline constexpr const char* overview = R"(Examples:
 
 inline constexpr const char* run_examples = R"(Examples:
   stagewise run resnet50.onnx photos/ -o out/ --stages 4
+  stagewise run resnet50.onnx photos/ -o out/ --resume
   stagewise run resnet50.onnx cat.jpg --labels imagenet.txt
   stagewise run detector.onnx frames/ -o out/ --stretch --bgr --mean 0 --std 1
   stagewise run encoder.onnx -i input_ids=ids.npy -i attention_mask=mask.npy

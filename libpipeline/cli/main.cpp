@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 #include <system_error>
 
@@ -6,6 +7,8 @@
 
 int main(int count, char** arguments) {
   using namespace stagewise;
+  // A file that may grow no more is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     const auto parsed = cli::parse_command_line(count, arguments);
     const auto* const command = std::get_if<cli::Command>(&parsed);

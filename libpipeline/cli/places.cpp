@@ -35,7 +35,7 @@ void Originals::prepare_for(const fs::path& result) const {
     fail("{} is a folder", printable(result.string()));
   }
   make_folder(result.parent_path());
-  io::WholeFile(result).append("");
+  const io::WholeFile trial(result);
 }
 
 void make_folder(const fs::path& folder) {

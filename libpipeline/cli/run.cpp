@@ -1,33 +1,28 @@
 // `stagewise run`
 
 #include <condition_variable>
-#include <csignal>
 
+#include "graph/at_exit.hpp"
 #include "graph/error.hpp"
+#include "libpipeline/cli/interruption.hpp"
 #include "libpipeline/cli/sinks.hpp"
 #include "libpipeline/cli/tally.hpp"
 #include "libpipeline/io/scalars.hpp"
+#include "libpipeline/pipeline_state.hpp"
 
 namespace stagewise::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::atomic<int> caught_signal = 0;
-
-/// The first Ctrl-C ends the input, so that what is under way is still written. A second one kills.
-void catch_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int signal) { caught_signal = signal; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) {
-    sigaction(signal, &action, nullptr);
-  }
-}
-
 std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipeline& pipeline,
                                               const std::vector<Job>& jobs,
                                               const io::InputReader& reader) {
+  if (command.resumes && PipelineState::remembers(pipeline)) {
+    fail(
+        "--resume would change the results, since this pipeline has state or a module that is "
+        "in_order");
+  }
   const Originals originals(command, jobs, reader);
   prepare_reports(command, originals);
   const std::vector<TensorInfo> outputs = wanted_outputs(pipeline, command);
@@ -43,9 +38,9 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
     fail("--labels and `-o -` cannot share standard output");
   }
   sinks.insert(sinks.begin(), command.output == "-" || ending == ".jsonl"
-                                  ? make_json_lines_sink(command.output, originals)
+                                  ? make_json_lines_sink(command, originals)
                               : ending == ".npy"
-                                  ? make_stack_sink(command.output, outputs, originals)
+                                  ? make_stack_sink(command, outputs, originals)
                                   : make_folder_sink(command.output, jobs, originals));
   return sinks;
 }
@@ -59,11 +54,17 @@ class Runner {
         jobs_(command.video ? std::vector<Job>() : list_jobs(command.inputs, command.output)),
         pipeline_(load(command.model, command.options)),
         reader_(make_reader(pipeline_, command)),
-        sinks_(make_sinks(command, pipeline_, jobs_, reader_)) {}
+        sinks_(make_sinks(command, pipeline_, jobs_, reader_)) {
+    if (command.resumes) {
+      const std::size_t all = jobs_.size();
+      const std::size_t done = std::erase_if(
+          jobs_, [this](const Job& job) { return sinks_.front()->claim_earlier(job); });
+      fmt::print(stderr, "skipping {} of {} requests, which are done\n", done, all);
+    }
+  }
 
   int run() {
     const Clock::time_point start = Clock::now();
-    catch_signals();
     if (!command_.reports.empty()) {
       pipeline_.start_profiling();
     }
@@ -85,7 +86,8 @@ class Runner {
     }
     feeding.get();
     constexpr int signal_status = 128;
-    return caught_signal != 0 ? signal_status + caught_signal : tally_.failed() > 0 ? 1 : 0;
+    const int signal = Interruption::signal();
+    return signal != 0 ? signal_status + signal : tally_.failed() > 0 ? 1 : 0;
   }
 
  private:
@@ -95,20 +97,25 @@ class Runner {
     Result result;
   };
 
-  bool is_stopping() const { return caught_signal != 0 || has_given_up_; }
+  bool is_stopping() const { return Interruption::signal() != 0 || has_given_up_; }
 
   void feed() {
-    const std::shared_ptr<void> at_exit(nullptr, [this](void*) { announce(std::nullopt); });
+    const AtExit done([this] { announce(std::nullopt); });
     const Feed source = command_.video
                             ? feed_video(*command_.video, reader_, [this] { return is_stopping(); })
                             : feed_files(jobs_, reader_, pipeline_.options().threads);
     Stream stream = pipeline_.open_stream();
-    const RequestOptions options{.outputs = command_.outputs,
-                                 .when_full = command_.live ? WhenFull::DropOldest : WhenFull::Wait,
-                                 .stream = &stream};
+    RequestOptions options{.outputs = command_.outputs,
+                           .stop = interruption_.token(),
+                           .when_full = command_.live ? WhenFull::DropOldest : WhenFull::Wait,
+                           .stream = &stream};
     for (std::optional<Reading> reading; !is_stopping() && (reading = source());) {
       Report report{std::move(reading->subject)};
       if (auto* const inputs = std::get_if<Tensors>(&reading->inputs)) {
+        if (command_.timeout > 0) {
+          const std::chrono::duration<double> timeout(command_.timeout);
+          options.deadline = Clock::now() + std::chrono::ceil<Clock::duration>(timeout);
+        }
         queue_.push(std::move(*inputs), options);
       } else {
         report.result.error = std::get<Error>(reading->inputs);
@@ -184,6 +191,7 @@ class Runner {
   Queue queue_ = pipeline_.open_queue();
   io::InputReader reader_;
   std::vector<std::unique_ptr<Sink>> sinks_;
+  Interruption interruption_;
   Tally tally_;
   std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;
@@ -196,6 +204,9 @@ class Runner {
 int run(const Command& command) {
   if (command.live && command.options.executor == ExecutorKind::Linear) {
     fail("--live needs the dataflow executor, since the linear one reads no frame while it works");
+  }
+  if (command.resumes && (command.output.empty() || command.output == "-")) {
+    fail("--resume needs results to look at, so -o must be a folder or a file");
   }
   return Runner(command).run();
 }

@@ -69,22 +69,19 @@ std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& res
 }
 
 Labels::Labels(const std::filesystem::path& file, const std::vector<TensorInfo>& outputs) {
-  with_context(
-      [&] { return printable(file.string()) + ": "; },
-      [&] {
-        labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes()));
-        std::string shapes;
-        for (const TensorInfo& output : outputs) {
-          if (!output.shape || has_a_score_each(*output.shape)) {
-            candidates_.push_back(output.name);
-          }
-          shapes +=
-              fmt::format("; {} is {}", quote(output.name), describe(output.type, output.shape));
-        }
-        if (labels_.empty() || candidates_.empty()) {
-          fail("it has {} labels, but no output has that many scores{}", labels_.size(), shapes);
-        }
-      });
+  with_context(naming(file), [&] {
+    labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes()));
+    std::string shapes;
+    for (const TensorInfo& output : outputs) {
+      if (!output.shape || has_a_score_each(*output.shape)) {
+        candidates_.push_back(output.name);
+      }
+      shapes += fmt::format("; {} is {}", quote(output.name), describe(output.type, output.shape));
+    }
+    if (labels_.empty() || candidates_.empty()) {
+      fail("it has {} labels, but no output has that many scores{}", labels_.size(), shapes);
+    }
+  });
 }
 
 bool Labels::has_a_score_each(const Shape& shape) const {

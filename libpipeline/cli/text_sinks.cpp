@@ -3,20 +3,16 @@
 #include <cmath>
 
 #include "graph/error.hpp"
+#include "graph/mapped_file.hpp"
 #include "graph/tensor.hpp"
+#include "libpipeline/cli/line_writer.hpp"
 #include "libpipeline/cli/sinks.hpp"
 #include "libpipeline/cli/summary.hpp"
 #include "libpipeline/io/json.hpp"
+#include "libpipeline/io/whole_file.hpp"
 
 namespace stagewise::cli {
 namespace {
-
-void put(std::FILE* stream, std::string_view text, const std::string& name) {
-  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
-    const std::string cause = std::generic_category().message(errno);
-    fail("cannot write to {}: {}", name, cause);
-  }
-}
 
 /// Floats get the fewest digits that give them back exactly. JSON has no numbers for the rest.
 template <typename Number>
@@ -63,10 +59,15 @@ void append_tensor(std::string& line, const Tensor& tensor) {
   line += ']';
 }
 
+constexpr std::string_view before_outputs = R"(,"outputs":{)";
+
+std::string start_of_line(const Job& job) {
+  return R"({"input":)" + (job.file.empty() ? "null" : io::to_text(job.file));
+}
+
 std::string to_line(const Subject& subject, const Result& result) {
-  std::string line = subject.frame              ? fmt::format(R"({{"frame":{})", *subject.frame)
-                     : subject.job.file.empty() ? R"({"input":null)"
-                                                : R"({"input":)" + io::to_text(subject.job.file);
+  std::string line =
+      subject.frame ? fmt::format(R"({{"frame":{})", *subject.frame) : start_of_line(subject.job);
   if (result.error) {
     return line + (result.error->kind() == ErrorKind::Dropped
                        ? R"(,"dropped":true})"
@@ -75,7 +76,7 @@ std::string to_line(const Subject& subject, const Result& result) {
   if (subject.frame) {
     line += fmt::format(R"(,"age_ms":{:.1f})", 1000 * seconds_since(subject.arrival));
   }
-  line += R"(,"outputs":{)";
+  line += before_outputs;
   for (const auto& output : result.outputs) {
     line += (line.ends_with('{') ? "" : ",") + io::to_text(output.first) + ':';
     append_tensor(line, output.second);
@@ -83,29 +84,45 @@ std::string to_line(const Subject& subject, const Result& result) {
   return line + "}}";
 }
 
-/// Each line is flushed, so that another program can follow the file.
+/// Leaves only the whole lines of requests that succeeded, and gives how each starts.
+std::multiset<std::string> keep_successes(const std::filesystem::path& path) {
+  const MappedFile earlier = with_context(naming(path), [&] { return MappedFile(path); });
+  io::WholeFile kept(path);
+  std::multiset<std::string> starts;
+  std::string_view rest = io::as_text(earlier.bytes());
+  for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
+    const std::string_view line = rest.substr(0, end + 1);
+    rest.remove_prefix(line.size());
+    const std::size_t outputs = line.find(before_outputs);
+    if (!io::Json::accept(line) || !line.starts_with(R"({"input":)")) {
+      fail("cannot resume {}: it has a line that no run on files wrote", printable(path.string()));
+    }
+    if (outputs != std::string_view::npos) {
+      starts.emplace(line.substr(0, outputs));
+      kept.append(line);
+    }
+  }
+  kept.commit();
+  return starts;
+}
+
 class JsonLinesSink : public Sink {
  public:
-  JsonLinesSink() : name_("standard output") {}
+  JsonLinesSink() = default;
+  JsonLinesSink(const std::filesystem::path& path, std::multiset<std::string> earlier)
+      : earlier_(std::move(earlier)), writer_(path, !earlier_.empty()) {}
 
-  explicit JsonLinesSink(const std::filesystem::path& path)
-      : name_(printable(path.string())), file_(std::fopen(path.c_str(), "we")) {
-    if (!file_) {
-      fail("cannot write to {}: {}", name_, std::generic_category().message(errno));
-    }
+  bool claim_earlier(const Job& job) override {
+    return !earlier_.extract(start_of_line(job)).empty();
   }
 
   void record(const Subject& subject, const Result& result) override {
-    put(file_ ? file_.get() : stdout, to_line(subject, result) + '\n', name_);
+    writer_.write(to_line(subject, result) + '\n');
   }
 
  private:
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
-  std::string name_;
-  std::unique_ptr<std::FILE, Close> file_;
+  std::multiset<std::string> earlier_;
+  LineWriter writer_;
 };
 
 class TextSink : public Sink {
@@ -123,7 +140,7 @@ class TextSink : public Sink {
 
   void record(const Subject& subject, const Result& result) override {
     if (!result.error) {
-      put(stdout, subject.job.label() + '\n' + text_, "standard output");
+      writer_.write(subject.job.label() + '\n' + text_);
     }
   }
 
@@ -133,18 +150,20 @@ class TextSink : public Sink {
   std::optional<Labels> labels_;
   /// Of the request taken last.
   std::string text_;
+  LineWriter writer_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> make_json_lines_sink(const std::filesystem::path& file,
-                                           const Originals& originals) {
+std::unique_ptr<Sink> make_json_lines_sink(const Command& command, const Originals& originals) {
+  const std::filesystem::path file = command.output;
   if (file == "-") {
     return std::make_unique<JsonLinesSink>();
   }
   originals.protect_from(file);
   make_folder(file.parent_path());
-  return std::make_unique<JsonLinesSink>(file);
+  return std::make_unique<JsonLinesSink>(
+      file, command.resumes && exists(file) ? keep_successes(file) : std::multiset<std::string>());
 }
 
 std::unique_ptr<Sink> make_text_sink(const Command& command, std::vector<TensorInfo> outputs) {

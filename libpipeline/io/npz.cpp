@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "graph/error.hpp"
+#include "graph/limits.hpp"
 #include "graph/tensor.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/whole_file.hpp"
@@ -41,6 +42,26 @@ Archive open_archive(zip_source_t* source, int flags, ZipError& error) {
   return {archive, zip_discard};
 }
 
+/// Refuses an archive that expands past the limit, before any of it is read.
+std::vector<zip_stat_t> list_entries(zip_t* archive, std::uint64_t file_bytes) {
+  std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
+  std::uint64_t room =
+      std::max<std::uint64_t>(limits::archive_bytes, limits::archive_expansion * file_bytes);
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    if (zip_stat_index(archive, index, 0, &entries[index]) != 0) {
+      fail("the .npz archive is corrupt: {}", zip_strerror(archive));
+    }
+    if (entries[index].size > room) {
+      fail(
+          "the .npz archive expands to more than {} GiB and {} times its size, which is the limit; "
+          "save it uncompressed",
+          limits::archive_bytes >> 30, limits::archive_expansion);
+    }
+    room -= entries[index].size;
+  }
+  return entries;
+}
+
 Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, entry.index, 0), zip_fclose);
@@ -69,15 +90,49 @@ Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   return tensor;
 }
 
-void write_archive(const std::filesystem::path& path, const Tensors& tensors) {
+/// Lets libzip write a new archive to a stream. Given a name, it would make files of its own.
+struct Destination {
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    return static_cast<Destination*>(self)->obey(data, size, command);
+  }
+
+  zip_int64_t obey(void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    const auto checked = [this](bool succeeded, auto result) {
+      zip_error_set(error.get(), succeeded ? ZIP_ER_OK : ZIP_ER_WRITE, errno);
+      return succeeded ? static_cast<zip_int64_t>(result) : -1;
+    };
+    const auto* const place = static_cast<const zip_source_args_seek_t*>(data);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_WRITE:
+        return checked(std::fwrite(data, 1, size, stream) == size, size);
+      case ZIP_SOURCE_SEEK_WRITE:
+        return checked(fseeko(stream, place->offset, place->whence) == 0, 0);
+      case ZIP_SOURCE_TELL_WRITE:
+        return ftello(stream);
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(error.get(), data, size);
+      default:
+        return 0;
+    }
+  }
+
+  std::FILE* stream;
+  ZipError error;
+};
+
+void write_archive(std::FILE* stream, const Tensors& tensors) {
   struct Entry {
     Tensor tensor;
     std::string header;
   };
   std::deque<Entry> entries;  // libzip reads them only when the archive is closed.
   ZipError error;
-  Archive archive = open_archive(zip_source_file_create(path.c_str(), 0, -1, error.get()),
-                                 ZIP_CREATE | ZIP_TRUNCATE, error);
+  Destination destination{stream};
+  Archive archive =
+      open_archive(zip_source_function_create(Destination::serve, &destination, error.get()),
+                   ZIP_CREATE | ZIP_TRUNCATE, error);
   if (!archive) {
     fail("{}", error.text());
   }
@@ -118,11 +173,7 @@ Tensors decode_npz(Bytes bytes) {
     fail("the .npz archive is truncated or corrupt: {}", error.text());
   }
   Tensors tensors;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) {
-      fail("the .npz archive is corrupt: {}", zip_strerror(archive.get()));
-    }
+  for (const zip_stat_t& entry : list_entries(archive.get(), bytes.size())) {
     std::string name = entry.name;
     name.resize(name.size() - (name.ends_with(array_suffix) ? array_suffix.size() : 0));
     const Tensor tensor = with_context([&] { return fmt::format("array {}: ", quote(name)); },
@@ -159,7 +210,7 @@ std::vector<Tensor> take_sequence(Tensors& arrays, const std::string& name) {
 void write_npz(const std::filesystem::path& path, const Tensors& tensors) {
   WholeFile file(path);
   with_context([&] { return fmt::format("cannot write {}: ", printable(path.string())); },
-               [&] { write_archive(file.hidden_path(), tensors); });
+               [&] { write_archive(file.stream(), tensors); });
   if (tensors.empty()) {
     // All outputs were skipped. libzip makes no file then, so this is an archive's last record
     // alone.

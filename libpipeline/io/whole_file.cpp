@@ -1,5 +1,6 @@
 #include "libpipeline/io/whole_file.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,6 +12,16 @@ namespace stagewise::io {
 WholeFile::WholeFile(std::filesystem::path path) : path_(std::move(path)) {
   static std::atomic<int> count = 0;
   hidden_ = path_.parent_path() / fmt::format(".partial-{}-{}", getpid(), count++);
+  const std::filesystem::path descriptors = "/proc/self/fd";
+  const int descriptor =
+      access(descriptors.c_str(), X_OK) == 0
+          ? open((path_.parent_path() / ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+          : -1;
+  if (descriptor >= 0) {
+    unnamed_ = descriptors / std::to_string(descriptor);
+  }
+  stream_ = descriptor >= 0 ? fdopen(descriptor, "wb") : std::fopen(hidden_.c_str(), "wbe");
+  require(stream_ != nullptr);
 }
 
 WholeFile::~WholeFile() {
@@ -23,9 +34,7 @@ WholeFile::~WholeFile() {
 }
 
 void WholeFile::append(Bytes bytes) {
-  stream_ = stream_ != nullptr ? stream_ : std::fopen(hidden_.c_str(), "wbe");
-  require(stream_ != nullptr &&
-          (bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_) == 1));
+  require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_) == 1);
 }
 
 void WholeFile::replace_start(std::string_view text) {
@@ -34,8 +43,18 @@ void WholeFile::replace_start(std::string_view text) {
 }
 
 void WholeFile::commit() {
-  require(stream_ == nullptr || std::fclose(std::exchange(stream_, nullptr)) == 0);
-  require(std::rename(hidden_.c_str(), path_.c_str()) == 0);
+  require(std::fflush(stream_) == 0);
+  const auto name_it = [this](const std::filesystem::path& name) {
+    return linkat(AT_FDCWD, unnamed_.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  // Only a rename can replace a file.
+  const bool is_placed = !unnamed_.empty() && name_it(path_);
+  if (!is_placed && !unnamed_.empty()) {
+    std::remove(hidden_.c_str());
+    require(name_it(hidden_));
+  }
+  require(std::fclose(std::exchange(stream_, nullptr)) == 0);
+  require(is_placed || std::rename(hidden_.c_str(), path_.c_str()) == 0);
   hidden_.clear();
 }
 

@@ -7,8 +7,9 @@
 
 namespace stagewise::io {
 
-/// A file that appears whole or not at all. It is written under a hidden name, so that what a
-/// killed process leaves behind is taken for no result and for no input. Errors name the file.
+/// A file that appears whole or not at all. It has no name while it is written, or where the file
+/// system cannot do that a hidden one, which is taken for no result and for no input. Errors name
+/// the file.
 class WholeFile {
  public:
   explicit WholeFile(std::filesystem::path path);
@@ -17,8 +18,8 @@ class WholeFile {
   /// Removes what has not been committed.
   ~WholeFile();
 
-  /// For a library that writes the file itself.
-  const std::filesystem::path& hidden_path() const { return hidden_; }
+  /// For a library that writes the file itself, and may seek.
+  std::FILE* stream() const { return stream_; }
 
   void append(Bytes bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
@@ -32,6 +33,8 @@ class WholeFile {
 
   std::filesystem::path path_;
   std::filesystem::path hidden_;
+  /// The link in /proc by which a file without a name can be given one; or empty.
+  std::filesystem::path unnamed_;
   std::FILE* stream_ = nullptr;
 };
 

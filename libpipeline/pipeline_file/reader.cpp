@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/at_exit.hpp"
 #include "graph/limits.hpp"
 #include "graph/mapped_file.hpp"
 #include "graph/strided.hpp"
@@ -19,10 +20,8 @@ namespace fs = std::filesystem;
 template <typename Decode>
 auto read_arrays(const Entry& entry, const Decode& decode) {
   const fs::path path = entry.path();
-  return entry.blame([&] {
-    return with_context([&] { return printable(path.string()) + ": "; },
-                        [&] { return decode(MappedFile(path).bytes()); });
-  });
+  return entry.blame(
+      [&] { return with_context(naming(path), [&] { return decode(MappedFile(path).bytes()); }); });
 }
 
 template <typename Values>
@@ -188,7 +187,7 @@ class Reader {
     }
     const Options options = read_pipeline_options(root["options"]);
     open_files_.push_back(path);
-    const std::shared_ptr<void> at_exit(nullptr, [this](void*) { open_files_.pop_back(); });
+    const AtExit done([this] { open_files_.pop_back(); });
     return {read_pipeline(root, {"stagewise", "options"}), options};
   }
 

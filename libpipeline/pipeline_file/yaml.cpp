@@ -203,11 +203,11 @@ Entry Entry::read(const std::filesystem::path& path, int& entries_left) {
   const auto decode = [&] {
     const MappedFile mapped(path);
     if (std::ssize(mapped.bytes()) > limits::pipeline_file_bytes) {
-      fail("a pipeline file may have at most {} MiB", limits::pipeline_file_bytes >> 20);
+      fail("the file may have at most {} MiB", limits::pipeline_file_bytes >> 20);
     }
     return io::decode_text(mapped.bytes());
   };
-  const std::string text = with_context([&] { return printable(path.string()) + ": "; }, decode);
+  const std::string text = with_context(naming(path), decode);
   Assembler assembler(root, entries_left);
   const std::string tidy = tidy_lines(text, root);
   try {
@@ -228,7 +228,7 @@ Entry Entry::read(const std::filesystem::path& path, int& entries_left) {
   std::vector<Entry>& documents = assembler.documents();
   std::erase_if(documents, [](const Entry& document) { return document.kind == Kind::Empty; });
   if (documents.size() > 1) {
-    documents[1].refuse("a second YAML document starts here, and a file holds one pipeline");
+    documents[1].refuse("a second YAML document starts here, and the file may hold only one");
   }
   return documents.empty() ? root : std::move(documents[0]);
 }

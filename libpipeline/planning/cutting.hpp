@@ -3,7 +3,7 @@
 #include <stagewise/module_options.hpp>
 #include <stagewise/pipeline.hpp>
 
-#include "graph/error.hpp"
+#include "graph/mapped_file.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/plan/planner.hpp"
 
@@ -36,10 +36,5 @@ inline ModelOptions model_options_of(const Options& options) {
 Cutting cutting_of(const std::filesystem::path& model, const Options& options);
 
 Model read_part(const std::filesystem::path& model, const Cutting& cutting);
-
-/// For `with_context`.
-inline auto naming(const std::filesystem::path& file) {
-  return [&file] { return printable(file.string()) + ": "; };
-}
 
 }  // namespace stagewise

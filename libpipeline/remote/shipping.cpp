@@ -4,6 +4,7 @@
 #include "actors/cluster/overloaded.hpp"
 #include "graph/plan/row.hpp"
 #include "graph/plan/typical_shapes.hpp"
+#include "graph/verify.hpp"
 #include "libpipeline/compose/replacement.hpp"
 
 namespace stagewise {
@@ -71,6 +72,13 @@ std::shared_ptr<const Program> with_cargo(Cargo cargo, std::shared_ptr<const Pro
                                            [program = std::move(program)] { return program; });
 }
 
+/// Backends compile on trust, and this came over a network.
+Graph verified(Graph graph, const std::vector<PortUse>& outputs) {
+  cluster::Unpacker::require(outputs.size() == graph.outputs.size());
+  verify(graph);
+  return graph;
+}
+
 std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
                                      const Libraries* libraries) {
   auto shipment = cluster::unpack<Shipment>(parcel);
@@ -80,25 +88,27 @@ std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
   }
   parcel.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);
-  return std::visit(cluster::Overloaded{
-                        [&](ForBackend& model) {
-                          return backend_called(backends, model.backend)
-                              .compile(std::move(model.graph), model.outputs, model.tuning);
-                        },
-                        [&](ForStandIn& node) {
-                          return make_stand_in_program(
-                              std::move(node.graph), *libraries->make(node.function), node.outputs);
-                        },
-                        [&](ForFunction& call) {
-                          return libraries->make(call.function)
-                              ->compile({call.outputs, call.inputs})
-                              .programs[only];
-                        },
-                        [&](ForGather& gather) {
-                          return define_gather(gather.ports)->compile({}).programs[only];
-                        },
-                        [](ForMember&) { return std::shared_ptr<const Program>(); }},
-                    shipment);
+  return std::visit(
+      cluster::Overloaded{[&](ForBackend& model) {
+                            return backend_called(backends, model.backend)
+                                .compile(verified(std::move(model.graph), model.outputs),
+                                         model.outputs, model.tuning);
+                          },
+                          [&](ForStandIn& node) {
+                            return make_stand_in_program(
+                                verified(std::move(node.graph), node.outputs),
+                                *libraries->make(node.function), node.outputs);
+                          },
+                          [&](ForFunction& call) {
+                            return libraries->make(call.function)
+                                ->compile({call.outputs, call.inputs})
+                                .programs[only];
+                          },
+                          [&](ForGather& gather) {
+                            return define_gather(gather.ports)->compile({}).programs[only];
+                          },
+                          [](ForMember&) { return std::shared_ptr<const Program>(); }},
+      shipment);
 }
 
 class PortableBackend : public Backend {

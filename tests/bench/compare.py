@@ -63,7 +63,9 @@ class Bench:
         return {peer: [*command, "--streams", CORES], f"{peer} lone": [*command, "--streams", 1]}
 
     def all_sides(self, name: str) -> dict[str, Command]:
-        return {"stagewise": self.ours(name)} | self.peer(PEERS[0], name) | self.peer(PEERS[1], name)
+        return (
+            {"stagewise": self.ours(name)} | self.peer(PEERS[0], name) | self.peer(PEERS[1], name)
+        )
 
     def measure(self, sides: dict[str, Command], seconds: float = 0) -> dict[str, list[Figures]]:
         """The sides alternate, since a shared host's speed drifts."""
@@ -146,7 +148,9 @@ def bfloat16(bench: Bench) -> None:
         sides = {"stagewise": bench.ours(name, *flags)} | bench.peer("openvino", name, *flags)
         expected = plain_results(bench.models / name)
         errors = [
-            relative_error(our_results([*held, bench.program], bench.models / name, flags), expected)
+            relative_error(
+                our_results([*held, bench.program], bench.models / name, flags), expected
+            )
             for held in ([], ["env", "STAGEWISE_MAX_ISA=scalar"])
         ]
         rows.append([name, *rate_cells(bench.best_rates(sides)), *[f"{e:.2%}" for e in errors]])

@@ -49,13 +49,7 @@ TEST_CASE(
 }
 
 TEST_CASE("an endless loop stops at its deadline, and the pipeline goes on") {
-  Sketch model;
-  Body body("body.");
-  body.formal();
-  const auto goes_on = body.formal();
-  const auto start = body.formal();
-  model.output(model.named("y", "Loop", {{}, model.input("go", flag(true)), model.scalar(1)},
-                           {{"body", body.giving({goes_on, start})}}));
+  const Sketch model = endless_loop();
   const Folder folder;
   Pipeline pipeline = load(model.save(folder / "model.onnx"), {.threads = 1, .in_flight = 1});
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);

@@ -10,8 +10,8 @@
 namespace stagewise::test {
 namespace {
 
-Pipeline load(const Sketch& model, const Options& options = {}) {
-  return stagewise::load(model.save(Folder() / "model.onnx"), options);
+Pipeline load_sketch(const Sketch& model, const Options& options = {}) {
+  return load(model.save(Folder() / "model.onnx"), options);
 }
 
 /// y = table[index] + x
@@ -26,7 +26,7 @@ Sketch lookup() {
 
 TEST_CASE("a pipeline describes its ports, its plan and its load") {
   const Sketch model = lookup();
-  Pipeline pipeline = load(model, {.stages = 3, .threads = 2});
+  Pipeline pipeline = load_sketch(model, {.stages = 3, .threads = 2});
   REQUIRE_EQ(pipeline.inputs().size(), 2);
   CHECK_EQ(pipeline.inputs()[0].name, "x");
   CHECK(pipeline.inputs()[1].type == ElementType::Int64);
@@ -60,7 +60,7 @@ TEST_CASE("a wrong request says what was expected, and fails alone") {
       {changed("index", integers({4})), R"(, Gather "row": index 4 is out of range)"},
   };
   for (const Options& way : all_ways()) {
-    Pipeline pipeline = load(model, way);
+    Pipeline pipeline = load_sketch(model, way);
     for (const auto& entry : wrong) {
       std::array results{pipeline.submit(model.request), pipeline.submit(entry.first),
                          pipeline.submit(model.request)};
@@ -72,9 +72,9 @@ TEST_CASE("a wrong request says what was expected, and fails alone") {
 }
 
 TEST_CASE("wrong options and files are refused by name") {
-  CHECK_REFUSED(load(lookup(), {.stages = -1}), "stages is -1");
-  CHECK_REFUSED(load(lookup(), {.threads = 100'000}), "threads is 100000");
-  CHECK_REFUSED(stagewise::load("no such model.onnx"), "no such model.onnx: cannot read");
+  CHECK_REFUSED(load_sketch(lookup(), {.stages = -1}), "stages is -1");
+  CHECK_REFUSED(load_sketch(lookup(), {.threads = 100'000}), "threads is 100000");
+  CHECK_REFUSED(load("no such model.onnx"), "no such model.onnx: cannot read");
 }
 
 TEST_CASE("results share memory with no input, no constant and no other result") {
@@ -86,7 +86,7 @@ TEST_CASE("results share memory with no input, no constant and no other result")
     model.output(output);
   }
   for (const Options& way : all_ways()) {
-    Pipeline pipeline = load(model, way);
+    Pipeline pipeline = load_sketch(model, way);
     const Tensor input = model.request.at("x").clone();
     Tensors first = pipeline.run({{"x", input}});
     std::set addresses{input.bytes().data()};
@@ -152,7 +152,7 @@ TEST_CASE("an initializer that is listed as an input is a default that a request
   overridden["w"] = random_floats({3, 2, 3, 3}, 4);
   const Tensor input = model.request.at("x");
   for (const Options& way : all_ways()) {
-    Pipeline pipeline = load(with_defaults, way);
+    Pipeline pipeline = load_sketch(with_defaults, way);
     CHECK_EQ(pipeline.inputs().size(), 1);
     CHECK_EQ(pipeline.optional_inputs().size(), 2);
     std::array results{pipeline.submit({{"x", input}}),
@@ -168,7 +168,7 @@ TEST_CASE("a thousand results may wait to be read, and outlive their pipeline") 
   const Sketch model = lookup();
   std::vector<std::future<Tensors>> results(1000);
   {
-    Pipeline pipeline = load(model, {.stages = 3, .in_flight = 2});
+    Pipeline pipeline = load_sketch(model, {.stages = 3, .in_flight = 2});
     std::ranges::generate(results, [&] { return pipeline.submit(model.request); });
   }
   const Tensors expected = model.expected();

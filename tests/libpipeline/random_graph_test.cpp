@@ -8,7 +8,7 @@
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/exhaustive.hpp"
-#include "tests/support/folder.hpp"
+#include "tests/support/farm.hpp"
 #include "tests/support/random_model.hpp"
 #include "tests/support/ways.hpp"
 
@@ -19,6 +19,35 @@ TEST_CASE("random graphs give the plain evaluation's results in every way") {
   for (unsigned seed = 0; seed < 400; ++seed) {
     INFO("seed ", seed);
     check_all_ways(RandomModel(seed).model());
+  }
+}
+
+TEST_CASE("so they do for random shapes, cuts, threads and executors, here and on workers") {
+  const Farm farm(3);
+  for (unsigned seed = 1000; seed < 1300; ++seed) {
+    std::mt19937 engine(seed);
+    const auto below = [&](std::size_t end) { return static_cast<int>(engine() % end); };
+    const RandomModel random(seed, 1 + below(below(4) == 0 ? 18 : 7));
+    const Sketch& model = random.model();
+    Options way{.stages = below(6),
+                .threads = 1 + below(5),
+                .in_flight = below(4),
+                .low_memory = below(4) == 0};
+    const Graph graph = model.simplified();
+    for (const Operation& operation : graph.operations) {
+      if (below(8) == 0 && !graph.facts[operation.outputs[0]].follows_shapes) {
+        way.cuts.push_back(graph.names[operation.outputs[0]]);
+      }
+    }
+    if (const int kind = below(3); kind == 0) {
+      way.executor = ExecutorKind::Linear;
+    } else if (kind == 1) {
+      way = farm.options(way);
+      way.workers.resize(1 + below(farm.size()));
+    }
+    INFO("seed ", seed, ": ", describe(way), ", cuts ", quote_all(way.cuts));
+    check_ways(model, {random.request(1 + below(4)), random.request(1 + below(4)), model.request},
+               {way});
   }
 }
 

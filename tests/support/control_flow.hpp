@@ -38,6 +38,18 @@ inline Tensor count(std::int64_t value) {
   return Tensor::of<std::int64_t>({}, {value});
 }
 
+/// "y" is 1 if "go" is false, and otherwise never comes.
+inline Sketch endless_loop() {
+  Sketch model;
+  Body body("body.");
+  body.formal();
+  const auto goes_on = body.formal();
+  const auto start = body.formal();
+  model.output(model.named("y", "Loop", {{}, model.input("go", flag(true)), model.scalar(1)},
+                           {{"body", body.giving({goes_on, start})}}));
+  return model;
+}
+
 /// It starts with x, and for n trips appends the outer "doubled" if the trip is even and the outer
 /// weight if not. It also stacks the trips' numbers.
 inline Sketch growing_loop() {

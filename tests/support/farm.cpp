@@ -1,10 +1,11 @@
 #include "tests/support/farm.hpp"
 
 #include <array>
-#include <fstream>
 #include <sstream>
 
+#include <fstream>
 #include "actors/cluster/keys.hpp"
+
 #include "graph/error.hpp"
 
 namespace stagewise::test {
@@ -112,17 +113,6 @@ void Farm::start(std::size_t worker, const Words& more_flags) {
   });
   std::string word;
   std::istringstream(seat.process->output()) >> word >> word >> seat.address;
-}
-
-std::int64_t Farm::status(std::size_t worker, const std::string& key) const {
-  std::ifstream text(fmt::format("/proc/{}/status", process(worker).id()));
-  for (std::string word; word != key && text >> word;) {
-  }
-  std::int64_t figure = 0;
-  if (!(text >> figure)) {
-    fail("the worker's status has no {}", key);
-  }
-  return figure;
 }
 
 Options Farm::options(Options others) const {

@@ -37,8 +37,6 @@ class Farm {
   const Process& process(std::size_t worker) const { return *seats_[worker].process; }
   std::filesystem::path cache(std::size_t worker) const { return folder_ / std::to_string(worker); }
   std::filesystem::path keys() const { return folder_ / "keys"; }
-  /// A figure of /proc/PID/status, such as "VmHWM:".
-  std::int64_t status(std::size_t worker, const std::string& key) const;
 
   /// The options with these workers, whose events it collects. It must outlive their pipeline.
   Options options(Options others = {}) const;

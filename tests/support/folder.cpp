@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "graph/error.hpp"
 #include "graph/mapped_file.hpp"
@@ -13,6 +14,26 @@ namespace stagewise::test {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Copies the small files that a fuzzer can start from, each into that one's folder.
+void keep_seeds(const fs::path& folder, const fs::path& seeds) {
+  const std::map<fs::path, std::string> targets{{".npy", "arrays"}, {".npz", "arrays"},
+                                                {".onnx", "model"}, {".yaml", "pipeline"},
+                                                {".json", "plan"},  {".wire", "wire"}};
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    const auto target = targets.find(entry.path().extension());
+    if (target != targets.end() && entry.file_size(ignored) <= 8192) {
+      const std::string contents = read_file(entry);
+      write_file(seeds / target->second / std::to_string(std::hash<std::string>()(contents)),
+                 contents);
+    }
+  }
+}
+
+}  // namespace
+
 Folder::Folder() {
   std::string pattern = fs::temp_directory_path() / "stagewise-test-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) {
@@ -22,6 +43,9 @@ Folder::Folder() {
 }
 
 Folder::~Folder() {
+  if (const char* const seeds = std::getenv("STAGEWISE_SEEDS")) {
+    keep_seeds(path_, seeds);
+  }
   std::error_code ignored;
   fs::remove_all(path_, ignored);
 }

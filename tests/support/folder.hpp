@@ -9,7 +9,8 @@
 
 namespace stagewise::test {
 
-/// A new, empty folder, which is removed with this object.
+/// A new, empty folder, which is removed with this object. scripts/fuzz has its files kept as
+/// seeds.
 class Folder {
  public:
   Folder();

@@ -8,11 +8,23 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "graph/error.hpp"
 
 namespace stagewise::test {
+
+std::int64_t status_of(pid_t process, const std::string& key) {
+  std::ifstream text(fmt::format("/proc/{}/status", process));
+  for (std::string word; word != key && text >> word;) {
+  }
+  std::int64_t figure = 0;
+  if (!(text >> figure)) {
+    fail("the status of process {} has no {}", process, key);
+  }
+  return figure;
+}
 
 void wait_until(const std::string& what, const std::function<bool()>& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);

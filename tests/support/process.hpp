@@ -17,6 +17,16 @@ struct Finished {
   std::string errors;
 };
 
+#ifdef STAGEWISE_SANITIZED
+/// Then a process's memory and speed say little about the product's.
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
+/// A figure of /proc/PID/status, such as "VmHWM:".
+std::int64_t status_of(pid_t process, const std::string& key);
+
 /// Asks again and again, and throws if it is still false after a minute.
 void wait_until(const std::string& what, const std::function<bool()>& condition);
 

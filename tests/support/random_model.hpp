@@ -11,9 +11,9 @@ namespace stagewise::test {
 /// Every value is a cube of one size, so any may feed any operation.
 class RandomModel {
  public:
-  explicit RandomModel(unsigned seed) : engine_(seed) {
-    const Shape cube{2, side, side, side};
-    const Shape declared = below(2) == 0 ? cube : Shape{free_size, side, free_size, free_size};
+  explicit RandomModel(unsigned seed, std::int64_t side = 5) : side_(side), engine_(seed) {
+    const Shape cube{2, side_, side_, side_};
+    const Shape declared = below(2) == 0 ? cube : Shape{free_size, side_, free_size, free_size};
     values_ = {model_.input("a", random_floats(cube, seed), declared),
                model_.input("b", random_floats(cube, seed + 1), declared)};
     for (std::int64_t count = below(14) + 2; count > 0; --count) {
@@ -31,9 +31,14 @@ class RandomModel {
 
   const Sketch& model() const { return model_; }
 
- private:
-  static constexpr std::int64_t side = 5;
+  /// With other values, and that batch size if the model leaves it free.
+  Tensors request(std::int64_t batch) const {
+    const bool is_free = !is_fixed(*model_.graph.facts[values_[0]].shape);
+    const Shape shape{is_free ? batch : 2, side_, side_, side_};
+    return {{"a", random_floats(shape, 2 * batch)}, {"b", random_floats(shape, 2 * batch + 1)}};
+  }
 
+ private:
   std::int64_t below(std::size_t end) { return static_cast<std::int64_t>(engine_() % end); }
 
   /// Mostly the newest, so that there are chains to fuse.
@@ -47,12 +52,13 @@ class RandomModel {
     const Attributes same{{"pads", Integers{1, 1, 1, 1}}, {"kernel_shape", Integers{3, 3}}};
     switch (below(9)) {
       case 0:
-        return model_.add("Conv", {pick(), small_weights({side, side, 3, 3})}, same);
+        return model_.add("Conv", {pick(), small_weights({side_, side_, 3, 3})}, same);
       case 1:
-        return model_.add("Conv", {pick(), small_weights({side, 1, 2, 2})},
-                          {{"group", side}, {"auto_pad", "SAME_UPPER"}});
+        return model_.add("Conv", {pick(), small_weights({side_, 1, 2, 2})},
+                          {{"group", side_}, {"auto_pad", "SAME_UPPER"}});
       case 2:
-        return model_.add("MatMul", {pick(), below(2) == 0 ? small_weights({side, side}) : pick()});
+        return model_.add("MatMul",
+                          {pick(), below(2) == 0 ? small_weights({side_, side_}) : pick()});
       case 3:
         return model_.add(below(2) == 0 ? "MaxPool" : "AveragePool", {pick()}, same);
       case 4:
@@ -81,14 +87,14 @@ class RandomModel {
                           {model_.add("Flatten", {pick()}), model_.add("Shape", {pick()})});
       case 2: {
         const std::int64_t axis = below(3) + 1;
-        const std::int64_t start = below(side);
+        const std::int64_t start = below(side_);
         const OperandIndex joined = model_.add("Concat", {pick(), pick()}, {{"axis", axis}});
-        return model_.add("Slice", {joined, model_.list({start}), model_.list({start + side}),
+        return model_.add("Slice", {joined, model_.list({start}), model_.list({start + side_}),
                                     model_.list({axis})});
       }
       case 3: {
         Shape shape(below(4), 1);
-        shape.insert(shape.begin(), shape.size() == 3 ? 1 : side);
+        shape.insert(shape.begin(), shape.size() == 3 ? 1 : side_);
         return model_.add(below(2) == 0 ? "Mul" : "Add", {pick(), model_.weights(shape)});
       }
       default:
@@ -96,6 +102,7 @@ class RandomModel {
     }
   }
 
+  std::int64_t side_;
   std::mt19937 engine_;
   Sketch model_;
   std::vector<OperandIndex> values_;

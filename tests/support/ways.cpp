@@ -21,13 +21,14 @@ std::string describe(const Options& way) {
                      way.executor == ExecutorKind::Linear ? "linear" : "dataflow");
 }
 
-void check_all_ways(const Sketch& model, std::vector<Tensors> requests) {
+void check_ways(const Sketch& model, std::vector<Tensors> requests,
+                const std::vector<Options>& ways) {
   if (requests.empty()) {
     requests.push_back(model.request);
   }
   const Folder folder;
   const std::filesystem::path file = model.save(folder / "model.onnx");
-  for (const Options& way : all_ways()) {
+  for (const Options& way : ways) {
     INFO(describe(way));
     Pipeline pipeline = load(file, way);
     std::vector<std::future<Tensors>> results;

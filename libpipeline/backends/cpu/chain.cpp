@@ -15,7 +15,6 @@ using Clock = std::chrono::steady_clock;
 constexpr std::int64_t least_image_bytes = std::int64_t{192} << 10;
 /// For a chain's weights and the rows between its steps.
 constexpr std::int64_t cache_bytes = std::int64_t{400} << 10;
-constexpr std::int64_t float_bytes = sizeof(float);
 constexpr std::int64_t line_floats = 16;
 
 /// How many rows of its input one row of its output spans.

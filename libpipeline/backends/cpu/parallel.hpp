@@ -7,6 +7,8 @@
 
 namespace stagewise::cpu {
 
+inline constexpr std::int64_t float_bytes = sizeof(float);
+
 /// Work is counted in floats that a simple loop passes over. Less than this, about 3 µs, is not
 /// worth handing to another thread.
 inline constexpr std::int64_t least_shared_work = 12'288;

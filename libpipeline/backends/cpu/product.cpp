@@ -14,7 +14,6 @@ constexpr std::int64_t largest_unsliced_bytes = 2 * block_bytes;
 constexpr std::int64_t least_rows = 24;
 constexpr std::int64_t most_late_tiles = 24;
 constexpr std::int64_t cache_line = 64;
-constexpr std::int64_t float_bytes = sizeof(float);
 
 std::int64_t panel_count(const Panels& panels) {
   return ceil_divide(panels.columns, panels.routines.panel_width);

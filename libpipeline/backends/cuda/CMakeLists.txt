@@ -23,6 +23,11 @@ target_include_directories(stagewise_cuda PRIVATE ${STAGEWISE_PUBLIC_FOLDERS})
 target_link_libraries(stagewise_cuda PRIVATE fmt::fmt)
 target_compile_definitions(stagewise_cuda PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
+# A sanitizer has only the simulator to look at.
+if(STAGEWISE_SANITIZE)
+  return()
+endif()
+
 # By hand, since this CMake cannot ask nvcc for C++20. Other cards compile the PTX when it is loaded.
 list(TRANSFORM STAGEWISE_PUBLIC_FOLDERS PREPEND -I OUTPUT_VARIABLE public_folders)
 add_custom_command(OUTPUT launch.o

@@ -92,23 +92,22 @@ std::optional<Term> apply(const Operation& operation, const std::vector<Term>& i
 }
 
 std::optional<Activation> recognise(const Term& term) {
-  using Kind = Activation::Kind;
   const auto slope = static_cast<float>(term.argument[1]);
   if (is_near(term.factor, {0, 0.5}) && term.offset == 1) {
     if (term.gate == "Erf" && is_near(term.argument, {0, 0.70710678})) {
-      return Activation{Kind::Gelu};
+      return Activation{Activation::Kind::Gelu};
     }
     if (term.gate == "Tanh" && is_near(term.argument, {0, 0.79788456, 0, 0.035677408})) {
-      return Activation{Kind::GeluTanh};
+      return Activation{Activation::Kind::GeluTanh};
     }
   }
   if (term.factor == Cubic{0, 1} && term.offset == 0) {
     if (term.gate == "Sigmoid" && term.argument == Cubic{0, term.argument[1]}) {
-      return Activation{.kind = Kind::Swish, .alpha = slope};
+      return Activation{.kind = Activation::Kind::Swish, .alpha = slope};
     }
     if (term.gate == "Unit") {
       const auto intercept = static_cast<float>(term.argument[0]);
-      return Activation{.kind = Kind::HardSwish, .alpha = slope, .beta = intercept};
+      return Activation{.kind = Activation::Kind::HardSwish, .alpha = slope, .beta = intercept};
     }
   }
   return std::nullopt;

@@ -37,7 +37,8 @@ void measure_memory(const std::filesystem::path& model, int in_flight) {
   std::vector<double> peaks;
   peaks.reserve(farm.size());
   for (std::size_t worker = 0; worker < farm.size(); ++worker) {
-    peaks.push_back(static_cast<double>(farm.status(worker, "VmHWM:")) / 1024);
+    peaks.push_back(static_cast<double>(test::status_of(farm.process(worker).id(), "VmHWM:")) /
+                    1024);
   }
   pipeline.start_profiling();
   pipeline.run(request_for(pipeline));

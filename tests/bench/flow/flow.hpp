@@ -27,6 +27,7 @@ Module function_of(const std::function<Tensor(const Tensor&)>& function,
 
 void measure_hops();
 void measure_idling();
+void measure_growth();
 void measure_byte_bounds();
 void measure_profiling(const std::filesystem::path& file);
 void measure_chained_models(const std::vector<std::filesystem::path>& files);

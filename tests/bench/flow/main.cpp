@@ -10,6 +10,7 @@ int main(int count, char** arguments) try {
   measure_byte_bounds();
   measure_hops();
   measure_idling();
+  measure_growth();
   if (count > 1) {
     measure_chained_models({arguments + 1, arguments + count});
     measure_profiling(arguments[count - 1]);

@@ -24,6 +24,13 @@ class Workplace : public Folder {
   Finished stagewise(std::vector<std::string> words, const std::string& error_path = "") const {
     return Process(path(), std::move(words), error_path).finish();
   }
+
+  /// Under limits as `prlimit` takes them.
+  Finished limited(Words limits, const Words& words) const {
+    limits.push_back(Process::stagewise());
+    limits.insert(limits.end(), words.begin(), words.end());
+    return Process(path(), std::move(limits), "", "prlimit").finish();
+  }
 };
 
 }  // namespace stagewise::test

@@ -19,7 +19,7 @@ Tensor as_rgb(const Tensor& grey) {
   return evaluate_one("Tile", {grey, integers({1, 1, 3})});
 }
 
-Tensor decode(const std::string& file) {
+Tensor pixels_in(const std::string& file) {
   return io::decode_image(bytes_of(file));
 }
 
@@ -32,24 +32,25 @@ std::string visible_difference(const Tensor& actual, const Tensor& expected) {
 TEST_CASE("PNG files of every colour type become RGB") {
   const Tensor rgb = pixels({1, 2, 3}, {10, 20, 30, 200, 100, 0});
   const Tensor grey = pixels({1, 2, 1}, {7, 130});
-  CHECK_RIGHT(decode(encode_png(rgb)), rgb);
-  CHECK_RIGHT(decode(encode_png(pixels({1, 2, 4}, {10, 20, 30, 255, 200, 100, 0, 9}))), rgb);
-  CHECK_RIGHT(decode(encode_png(pixels({1, 2, 1}, {0, 1}), rgb)), rgb);
-  CHECK_RIGHT(decode(encode_png(grey)), as_rgb(grey));
-  CHECK_RIGHT(decode(encode_png(pixels({1, 2, 2}, {7, 0, 130, 50}))), as_rgb(grey));
-  CHECK_RIGHT(decode(encode_png(Tensor::of<std::uint16_t>({1, 2, 1}, {7 * 257, 130 * 257}))),
+  CHECK_RIGHT(pixels_in(encode_png(rgb)), rgb);
+  CHECK_RIGHT(pixels_in(encode_png(pixels({1, 2, 4}, {10, 20, 30, 255, 200, 100, 0, 9}))), rgb);
+  CHECK_RIGHT(pixels_in(encode_png(pixels({1, 2, 1}, {0, 1}), rgb)), rgb);
+  CHECK_RIGHT(pixels_in(encode_png(grey)), as_rgb(grey));
+  CHECK_RIGHT(pixels_in(encode_png(pixels({1, 2, 2}, {7, 0, 130, 50}))), as_rgb(grey));
+  CHECK_RIGHT(pixels_in(encode_png(Tensor::of<std::uint16_t>({1, 2, 1}, {7 * 257, 130 * 257}))),
               as_rgb(grey));
 }
 
 TEST_CASE("JPEG files, progressive, grey and CMYK ones too, become RGB") {
   const Tensor rgb = pixels({1, 2, 3}, {10, 20, 30, 200, 100, 0});
   const Tensor grey = pixels({1, 2, 1}, {7, 130});
-  CHECK_EQ(visible_difference(decode(encode_jpeg(rgb)), rgb), "");
-  CHECK_EQ(visible_difference(decode(encode_jpeg(rgb, true)), rgb), "");
-  CHECK_EQ(visible_difference(decode(encode_jpeg(grey)), as_rgb(grey)), "");
-  CHECK_EQ(visible_difference(
-               decode(encode_jpeg(pixels({1, 2, 4}, {50, 100, 150, 51, 200, 100, 0, 255}))), rgb),
-           "");
+  CHECK_EQ(visible_difference(pixels_in(encode_jpeg(rgb)), rgb), "");
+  CHECK_EQ(visible_difference(pixels_in(encode_jpeg(rgb, true)), rgb), "");
+  CHECK_EQ(visible_difference(pixels_in(encode_jpeg(grey)), as_rgb(grey)), "");
+  CHECK_EQ(
+      visible_difference(
+          pixels_in(encode_jpeg(pixels({1, 2, 4}, {50, 100, 150, 51, 200, 100, 0, 255}))), rgb),
+      "");
 }
 
 TEST_CASE("a photo is turned as its EXIF orientation says") {
@@ -64,7 +65,7 @@ TEST_CASE("a photo is turned as its EXIF orientation says") {
     const std::string little =
         "II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0"s + orientation + "\0\0\0\0\0\0\0"s;
     for (const std::string& tiff : {big, little}) {
-      const Tensor decoded = decode(encode_jpeg(upright[0], false, "Exif\0\0"s + tiff));
+      const Tensor decoded = pixels_in(encode_jpeg(upright[0], false, "Exif\0\0"s + tiff));
       CHECK_EQ(visible_difference(decoded, as_rgb(upright[orientation - 1])), "");
     }
   }
@@ -75,11 +76,11 @@ TEST_CASE("an image that is cut short or past the limit is refused") {
       evaluate_one("Mul", {random_floats({64, 64, 3}, 1), floats({255})}), ElementType::UInt8);
   for (const std::string& file :
        {encode_jpeg(noise), encode_jpeg(noise, true), encode_png(noise)}) {
-    CHECK_REFUSED(decode(file.substr(0, file.size() / 2)), "cannot decode");
+    CHECK_REFUSED(pixels_in(file.substr(0, file.size() / 2)), "cannot decode");
   }
   std::string huge = encode_jpeg(noise);
   huge.replace(huge.find("\xff\xc0") + 5, 4, "\xf0\0\xf0\0"s);
-  CHECK_REFUSED(decode(huge), "61440 x 61440 pixels");
+  CHECK_REFUSED(pixels_in(huge), "61440 x 61440 pixels");
 }
 
 TEST_CASE("pixels are normalised into the model's layout") {

@@ -8,8 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t mebibyte = 1 << 20;
-
 TEST_SUITE("partitions") {
   TEST_CASE("a stream loses nothing through seeded faults, with partitions") {
     Farm farm(3, Farm::Wiring::Namespaces);

@@ -9,8 +9,6 @@
 namespace stagewise::test {
 namespace {
 
-constexpr std::int64_t mebibyte = 1 << 20;
-
 TEST_CASE("each worker gets its own weights, once") {
   Farm farm(2);
   const Folder folder;

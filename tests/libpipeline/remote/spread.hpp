@@ -5,6 +5,8 @@
 
 namespace stagewise::test {
 
+inline constexpr std::int64_t mebibyte = 1 << 20;
+
 /// A module of the tests' library, on those workers.
 inline Module on(const Words& workers, const std::string& name, const Settings& settings = {}) {
   return test_module(name, settings).with({.workers = workers});

@@ -10,7 +10,7 @@ namespace stagewise::cpu {
 namespace {
 
 /// With fewer channels or filters, the transforms cost more than they save.
-constexpr std::int64_t least_channels = 16;
+constexpr std::int64_t least_winograd_channels = 16;
 /// Fetching a weight from main memory takes as long as multiplying it with this many tiles.
 constexpr double tiles_per_fetch = 12;
 /// Transforming one float takes as long as this many multiplications.
@@ -223,7 +223,7 @@ bool Winograd::can_take(const Call& call) {
                                [](std::int64_t step) { return step == 1; });
   };
   return weights.size() == 4 && weights[2] == 3 && weights[3] == 3 &&
-         std::min(weights[0], weights[1]) >= least_channels &&
+         std::min(weights[0], weights[1]) >= least_winograd_channels &&
          call.attributes().integer("group", 1) == 1 && are_ones("strides") && are_ones("dilations");
 }
 

@@ -7,7 +7,7 @@
 namespace stagewise::cuda {
 namespace {
 
-constexpr std::string_view describing = "describing a product";
+constexpr std::string_view describing_product = "describing a product";
 constexpr std::uint64_t most_scratch_bytes = std::uint64_t{32} << 20;
 
 /// Evenly spaced matrices, with one of their two axes contiguous.
@@ -62,7 +62,7 @@ std::uint32_t alignment_of(const Factor& factor) {
 template <typename Set, typename Object, typename Attribute, typename T>
 void set(Set setter, const Object& object, Attribute attribute, const T& value) {
   check(setter(object.get(), attribute, &value, sizeof(T)),
-        describing);  // NOLINT(bugprone-sizeof-expression)
+        describing_product);  // NOLINT(bugprone-sizeof-expression)
 }
 
 Shared<cublasLtMatrixLayout_t> layout_of(const Factor& factor, std::int64_t count) {

@@ -3,8 +3,6 @@
 namespace stagewise::test {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
-
 /// Random, but that the second row is all `false`.
 Tensor random_flags(const Shape& shape) {
   const Tensor numbers = random_floats(shape, 5);

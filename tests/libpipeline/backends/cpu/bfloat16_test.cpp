@@ -6,10 +6,10 @@
 namespace stagewise::test {
 namespace {
 
-constexpr Tuning narrow{.precision = Precision::BFloat16};
+constexpr Tuning in_bfloat16{.precision = Precision::BFloat16};
 
 /// Random numbers that bfloat16 holds exactly, so that only the sums round.
-Tensor exact(const Shape& shape, unsigned seed) {
+Tensor representable(const Shape& shape, unsigned seed) {
   return converted(converted(random_floats(shape, seed), ElementType::BFloat16),
                    ElementType::Float32);
 }
@@ -17,8 +17,8 @@ Tensor exact(const Shape& shape, unsigned seed) {
 Sketch product(const std::string& type, const Shape& input, const Shape& weights,
                const Attributes& attributes = {}) {
   Sketch model;
-  const auto x = model.input(exact(input, 1));
-  const auto y = model.add(type, {x, model.constant(exact(weights, 2))}, attributes);
+  const auto x = model.input(representable(input, 1));
+  const auto y = model.add(type, {x, model.constant(representable(weights, 2))}, attributes);
   model.output(model.add("LeakyRelu", {model.add("Add", {y, model.scalar(0.123F)})}));
   return model;
 }
@@ -32,17 +32,17 @@ TEST_CASE("products in bfloat16 lose nothing but their factors' last bits") {
         product("Conv", {2, 6, 9, 14}, {21, 6, 3, 3}, padded),
         product("Conv", {1, 40, 40, 40}, {9, 40, 1, 1}),
         product("Conv", {1, 12, 20}, {9, 4, 3}, {{"group", 3}, {"dilations", Integers{2}}})}) {
-    CHECK_CONTAINS(implementations(model, narrow), "_bf16");
-    check_tuned(model, {.relative = 1e-5, .scaled = 1e-5}, narrow);
+    CHECK_CONTAINS(implementations(model, in_bfloat16), "_bf16");
+    check_tuned(model, {.relative = 1e-5, .scaled = 1e-5}, in_bfloat16);
   }
 }
 
 TEST_CASE("an odd depth and Winograd stay in float32") {
   const Sketch odd = product("Conv", {1, 3, 9, 9}, {8, 3, 2, 2});
-  CHECK_EQ(implementations(odd, narrow), "conv");
+  CHECK_EQ(implementations(odd, in_bfloat16), "conv");
   const Sketch large = product("Conv", {1, 128, 18, 18}, {128, 128, 3, 3});
-  CHECK_EQ(implementations(large, narrow), "winograd_4x4");
-  check_tuned(large, {.relative = 1e-5, .scaled = 1e-5}, narrow);
+  CHECK_EQ(implementations(large, in_bfloat16), "winograd_4x4");
+  check_tuned(large, {.relative = 1e-5, .scaled = 1e-5}, in_bfloat16);
 }
 
 TEST_CASE("any factors are rounded to 8 bits, also within a chain") {
@@ -50,7 +50,7 @@ TEST_CASE("any factors are rounded to 8 bits, also within a chain") {
   auto y = model.add("Conv", {model.input({1, 4, 36, 36}), model.weights({80, 4, 1, 1})});
   y = model.add("Conv", {y, model.weights({80, 1, 3, 3})}, {{"group", 80}});
   model.output(model.add("Conv", {y, model.weights({6, 80, 1, 1})}));
-  check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, narrow);
+  check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
 }
 
 TEST_CASE("rounding to bfloat16 is to the nearest even, and keeps what is not finite") {

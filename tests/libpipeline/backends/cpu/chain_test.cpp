@@ -5,8 +5,8 @@ namespace {
 
 constexpr Tolerance chain_tolerance{.relative = 1e-5, .scaled = 1e-5};
 constexpr std::int64_t wide = 48;
-constexpr std::int64_t side = 36;
-constexpr std::int64_t wide_image_bytes = wide * side * side * 4;
+constexpr std::int64_t image_side = 36;
+constexpr std::int64_t wide_image_bytes = wide * image_side * image_side * 4;
 
 OperandIndex pointwise(Sketch& model, OperandIndex x, std::int64_t from, std::int64_t to) {
   return model.add("Conv", {x, model.weights({to, from, 1, 1}), model.weights({to})});
@@ -27,7 +27,8 @@ TEST_CASE("expansion, depthwise convolution and projection keep only rows of the
   for (const auto& [kernel, attributes] : windows) {
     for (const std::int64_t images : {1, 2}) {
       Sketch model;
-      auto y = model.add("Relu", {pointwise(model, model.input({images, 4, side, side}), 4, wide)});
+      auto y = model.add(
+          "Relu", {pointwise(model, model.input({images, 4, image_side, image_side}), 4, wide)});
       y = model.add("HardSwish", {depthwise(model, y, kernel, attributes)});
       model.output(pointwise(model, y, wide, 4));
       CHECK_EQ(implementations(model), "conv depthwise conv");
@@ -39,7 +40,8 @@ TEST_CASE("expansion, depthwise convolution and projection keep only rows of the
 
 TEST_CASE("a first layer, pools, gates, concatenations and batch norms join chains") {
   Sketch model;
-  auto y = model.add("Conv", {model.input({2, 3, side, side}), model.weights({wide, 3, 3, 3})},
+  auto y = model.add("Conv",
+                     {model.input({2, 3, image_side, image_side}), model.weights({wide, 3, 3, 3})},
                      {{"pads", Integers{1, 1, 1, 1}}});
   y = model.add("Mul", {model.input({2, wide, 1, 1}), y});
   y = model.add("MaxPool", {y}, {{"kernel_shape", Integers{3, 3}}, {"pads", Integers{1, 1, 1, 1}}});
@@ -61,13 +63,13 @@ TEST_CASE("a first layer, pools, gates, concatenations and batch norms join chai
 TEST_CASE("an image that is needed again stays whole, and a chain's residual lives to its end") {
   Sketch model;
   const Attributes same{{"pads", Integers{1, 1, 1, 1}}};
-  const auto first = pointwise(model, model.input({1, 4, side, side}), 4, wide);
+  const auto first = pointwise(model, model.input({1, 4, image_side, image_side}), 4, wide);
   const auto own_residual = model.add("Add", {pointwise(model, first, wide, wide), first});
   const auto result = depthwise(model, own_residual, 3, same);
   auto y = model.add("Add", {pointwise(model, result, wide, wide), own_residual});
   y = depthwise(model, depthwise(model, y, 3, same), 3, same);
   model.output(result);
-  model.output(model.add("Add", {pointwise(model, y, wide, wide), model.weights({side, 1})}));
+  model.output(model.add("Add", {pointwise(model, y, wide, wide), model.weights({image_side, 1})}));
   check_tuned(model, chain_tolerance);
 }
 

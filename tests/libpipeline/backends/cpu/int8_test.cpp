@@ -108,7 +108,6 @@ TEST_CASE("a dynamically quantised layer has its scales, bias, residual and acti
 }
 
 TEST_CASE("quantising rounds halves to even, saturates and agrees on what is not finite") {
-  const float infinity = std::numeric_limits<float>::infinity();
   const Tensor edges =
       floats({0.25, 0.75, -0.25, -0.75, 63.75, 1e9, -1e9, infinity, -infinity, std::nanf(""), 3});
   for (const ElementType type : byte_types) {

@@ -5,8 +5,6 @@
 namespace stagewise::test {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
-
 /// Each element on its own, so that a large one excuses no error in a small one.
 constexpr Tolerance each_element{.relative = 2e-5, .scaled = 0, .absolute = 5e-7};
 

@@ -7,8 +7,6 @@
 namespace stagewise::test {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
-
 Tensor with_element(const Shape& shape, std::size_t place, float value) {
   Tensor tensor = random_floats(shape, 1);
   tensor.values<float>()[place] = value;

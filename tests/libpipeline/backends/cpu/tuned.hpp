@@ -6,6 +6,8 @@
 
 namespace stagewise::test {
 
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
 /// Tighter than what users are promised, since these graphs are one kernel deep.
 inline constexpr Tolerance kernel_tolerance{.relative = 1e-5, .scaled = 2e-6, .absolute = 1e-7};
 

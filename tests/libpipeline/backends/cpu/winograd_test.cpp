@@ -59,7 +59,6 @@ TEST_CASE("Winograd has the epilogue of any convolution") {
 }
 
 TEST_CASE("an infinite or a huge input does not spread beyond its windows") {
-  const float infinity = std::numeric_limits<float>::infinity();
   for (const std::int64_t side : {7, 18}) {
     for (const float outlier : {infinity, -infinity, std::nanf(""), 1e30F, 1e7F}) {
       Tensor input = random_floats({1, 48, side, side}, 1);

@@ -60,13 +60,13 @@ void* poisoned(std::size_t bytes) {
 }
 
 template <typename Object>
-cudaError_t create(Object** made) {
+cudaError_t create_handle(Object** made) {
   *made = new Object;
   return cudaSuccess;
 }
 
 template <typename Object>
-cudaError_t destroy(Object* object) {
+cudaError_t destroy_handle(Object* object) {
   delete object;
   return cudaSuccess;
 }
@@ -172,11 +172,11 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t bytes,
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return create(stream);
+  return create_handle(stream);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return destroy(stream);
+  return destroy_handle(stream);
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -185,11 +185,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return create(event);
+  return create_handle(event);
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return destroy(event);
+  return destroy_handle(event);
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
@@ -228,11 +228,11 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return destroy(graph);
+  return destroy_handle(graph);
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return destroy(executable);
+  return destroy_handle(executable);
 }
 
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,51 @@
+#include "libpipeline/cli/line_writer.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "graph/error.hpp"
+#include "libpipeline/cli/interruption.hpp"
+
+namespace stagewise::cli {
+
+LineWriter::LineWriter()
+    : name_("standard output"), descriptor_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {}
+
+LineWriter::LineWriter(const std::filesystem::path& file, bool appends)
+    : name_(printable(file.string())),
+      descriptor_(open(file.c_str(),
+                       O_WRONLY | O_CREAT | O_CLOEXEC | (appends ? O_APPEND : O_TRUNC), 0666)) {
+  if (descriptor_ < 0) {
+    fail_with(errno);
+  }
+}
+
+LineWriter::~LineWriter() {
+  close(descriptor_);
+}
+
+void LineWriter::write(std::string_view lines) {
+  for (off_t written = 0; written < std::ssize(lines);) {
+    const ssize_t count = ::write(descriptor_, &lines[written], lines.size() - written);
+    const int error = errno;
+    if (count >= 0) {
+      written += count;
+    } else if (error == EPIPE) {
+      Interruption::raise(SIGPIPE);
+      return;
+    } else if (error != EINTR) {
+      if (written > 0) {
+        std::ignore = ftruncate(descriptor_, lseek(descriptor_, -written, SEEK_CUR));
+      }
+      fail_with(error);
+    }
+  }
+}
+
+void LineWriter::fail_with(int error) const {
+  fail("cannot write to {}: {}", name_, std::generic_category().message(error));
+}
+
+}  // namespace stagewise::cli

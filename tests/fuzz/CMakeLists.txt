@@ -1,0 +1,13 @@
+# scripts/fuzz runs these. Without libFuzzer they are only compiled, so that the linter sees them.
+foreach(name arrays model pipeline plan wire)
+  if(STAGEWISE_SANITIZE STREQUAL address)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  stagewise_sources(fuzz_${name})
+  target_link_libraries(fuzz_${name} PRIVATE stagewise_test_support)
+endforeach()
+target_link_libraries(fuzz_model PRIVATE onnx_proto)
+target_sources(fuzz_model PRIVATE proto_mutator.cpp)

@@ -1,0 +1,137 @@
+// Debian's CAF and TBB are not instrumented, so ThreadSanitizer cannot see that they hand a message
+// or a task from one thread to another. These functions stand in front of theirs and tell it.
+
+#include <dlfcn.h>
+#include <tbb/task_arena.h>
+
+#include <caf/scheduled_actor.hpp>
+
+#include "graph/at_exit.hpp"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" void __tsan_acquire(const void* address);
+extern "C" void __tsan_release(const void* address);
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace {
+
+namespace d1 = tbb::detail::d1;
+
+/// The library's own function that has the caller's name.
+template <typename Signature>
+[[gnu::noinline]] Signature* original() {
+  Dl_info caller{};
+  dladdr(__builtin_return_address(0), &caller);
+  return reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, caller.dli_sname));
+}
+
+class HandedTask : public d1::task {
+ public:
+  static d1::task& of(d1::task& inner) {
+    auto* const handed = new HandedTask(inner);
+    __tsan_release(handed);
+    return *handed;
+  }
+
+  d1::task* execute(d1::execution_data& data) override { return take()->execute(data); }
+  d1::task* cancel(d1::execution_data& data) override { return take()->cancel(data); }
+
+ private:
+  explicit HandedTask(d1::task& inner) : inner_(&inner) {}
+
+  d1::task* take() {
+    __tsan_acquire(this);
+    d1::task* const inner = inner_;
+    delete this;
+    return inner;
+  }
+
+  d1::task* inner_;
+};
+
+/// A full arena has one of its own threads do a caller's work.
+class HandedCall : public d1::delegate_base {
+ public:
+  explicit HandedCall(d1::delegate_base& inner) : inner_(inner) {}
+
+  bool operator()() const override {
+    __tsan_acquire(this);
+    const stagewise::AtExit done([this] { __tsan_release(this); });
+    return inner_();
+  }
+
+ private:
+  d1::delegate_base& inner_;
+};
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+namespace tbb::detail::r1 {
+
+void enqueue(d1::task& task, d1::task_arena_base* arena) {
+  static auto* const next = original<void(d1::task&, d1::task_arena_base*)>();
+  next(HandedTask::of(task), arena);
+}
+
+void spawn(d1::task& task, d1::task_group_context& group) {
+  static auto* const next = original<void(d1::task&, d1::task_group_context&)>();
+  next(HandedTask::of(task), group);
+}
+
+void execute_and_wait(d1::task& task, d1::task_group_context& group, d1::wait_context& count,
+                      d1::task_group_context& waiting_group) {
+  static auto* const next = original<decltype(execute_and_wait)>();
+  // Tasks count themselves off in instrumented code, and this reads that count likewise.
+  const stagewise::AtExit done([&count] { count.reserve(0); });
+  next(task, group, count, waiting_group);
+}
+
+void execute(d1::task_arena_base& arena, d1::delegate_base& call) {
+  static auto* const next = original<decltype(execute)>();
+  HandedCall handed(call);
+  __tsan_release(&handed);
+  const stagewise::AtExit done([&handed] { __tsan_acquire(&handed); });
+  next(arena, handed);
+}
+
+// Tasks are recycled among the threads, unless they come from the heap.
+
+void* allocate(d1::small_object_pool*& pool, std::size_t bytes) {
+  pool = static_cast<d1::small_object_pool*>(operator new (bytes, std::align_val_t{max_nfs_size}));
+  return pool;
+}
+
+void* allocate(d1::small_object_pool*& pool, std::size_t bytes,
+               const d1::execution_data& /*data*/) {
+  return allocate(pool, bytes);
+}
+
+void deallocate(d1::small_object_pool& /*pool*/, void* memory, std::size_t /*bytes*/) {
+  operator delete (memory, std::align_val_t{max_nfs_size});
+}
+
+void deallocate(d1::small_object_pool& pool, void* memory, std::size_t bytes,
+                const d1::execution_data& /*data*/) {
+  deallocate(pool, memory, bytes);
+}
+
+}  // namespace tbb::detail::r1
+
+namespace caf {
+
+void scheduled_actor::enqueue(mailbox_element_ptr message, execution_unit* context) {
+  static auto* const next =
+      original<void(scheduled_actor*, mailbox_element_ptr, execution_unit*)>();
+  __tsan_release(message.get());
+  next(this, std::move(message), context);
+}
+
+scheduled_actor::activation_result scheduled_actor::reactivate(mailbox_element& message) {
+  static auto* const next = original<activation_result(scheduled_actor*, mailbox_element&)>();
+  __tsan_acquire(&message);
+  return next(this, message);
+}
+
+}  // namespace caf
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
