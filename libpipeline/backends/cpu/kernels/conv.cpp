@@ -175,7 +175,8 @@ class ConstantConv {
         wide.panels,
         wide.floats() == filters_.floats()
             ? packed_
-            : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})));
+            : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})),
+        filters_.panels.routines);
     if (is_known) {
       winograd_->prepare(side);
     }
@@ -190,7 +191,8 @@ class ConstantConv {
       schedule_direct(scheduler, epilogue_, filters_, scheduler.constant(packed_));
       return;
     }
-    scheduler.note(fmt::format("winograd_{0}x{0}", side));
+    scheduler.note(fmt::format("winograd_{0}x{0}{1}", side,
+                               winograd_->routines_for(side).left_per_word > 1 ? "_bf16" : ""));
     const Slot input = scheduler.read(call.operation().inputs[0], Layout::ChannelsLast);
     schedule_with_epilogue(scheduler, epilogue_, Layout::ChannelsLast, [&](EpilogueTarget target) {
       scheduler.add(winograd_->step(side, window, images, input, target));

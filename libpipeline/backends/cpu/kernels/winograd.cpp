@@ -5,6 +5,7 @@
 #include "libpipeline/backends/cpu/parallel.hpp"
 #include "libpipeline/backends/cpu/product.hpp"
 #include "libpipeline/backends/cpu/scratch.hpp"
+#include "libpipeline/backends/cpu/simd/narrowing.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -24,7 +25,8 @@ constexpr std::int64_t least_block_tiles = 24;
 class WinogradStep {
  public:
   WinogradStep(const WinogradForm& form, const Plane& plane, const Panels& direct, Tensor packed,
-               Tensor transformed, Slot input, const EpilogueTarget& target)
+               const TileRoutines& routines, Tensor transformed, Slot input,
+               const EpilogueTarget& target)
       : form_(form),
         plane_(plane),
         filters_(direct.columns),
@@ -32,7 +34,7 @@ class WinogradStep {
         down_(ceil_divide(plane.y.output, form.side)),
         widest_(std::max(plane.channels, filters_)),
         block_(std::max(block_floats / (form.points() * widest_), least_block_tiles)),
-        product_{.panels = {plane.channels, filters_, direct.routines},
+        product_{.panels = {plane.channels, filters_, routines},
                  .row_starts = offsets_of(Shape{2 * block_}, {plane.channels}),
                  .segments = {0},
                  .output_stride = filters_},
@@ -45,7 +47,9 @@ class WinogradStep {
         packed_(std::move(packed)),
         transformed_(std::move(transformed)),
         input_(input),
-        target_(target) {}
+        target_(target) {
+    product_.count_in_words();
+  }
 
   void operator()(const Frame& frame) const {
     const std::int64_t tiles = plane_.images * down_ * across_;
@@ -145,12 +149,16 @@ class WinogradStep {
     }
   }
 
-  void multiply(Range points, std::int64_t tiles, const float* inputs, float* outputs,
+  void multiply(Range points, std::int64_t tiles, float* inputs, float* outputs,
                 std::int64_t stride) const {
     const float* const weights = transformed_.values<float>().data();
     for (std::int64_t point = points.first; point < points.last; ++point) {
-      product_.run_rows({inputs + point * stride, weights + point * product_.panels.floats(),
-                         zeros_.data(), nullptr, outputs + point * stride},
+      float* const left = inputs + point * stride;
+      if (product_.panels.routines.left_per_word > 1) {
+        narrowing_.to_bfloat16(left, left, tiles * plane_.channels);
+      }
+      product_.run_rows({left, weights + point * product_.panels.floats(), zeros_.data(), nullptr,
+                         outputs + point * stride},
                         {0, tiles});
     }
   }
@@ -212,7 +220,27 @@ class WinogradStep {
   Tensor transformed_;
   Slot input_;
   EpilogueTarget target_;
+  NarrowingRoutines narrowing_ = narrowing_routines();
 };
+
+/// Each row of `points` is float32 panels, and of the result the same as `panels` lie.
+Tensor narrowed(const Tensor& points, const Panels& panels) {
+  Tensor result = allocate_tensor(ElementType::Float32, {points.shape()[0], panels.floats()});
+  const auto pair = narrowing_routines().pair_bfloat16;
+  const float* source = points.values<float>().data();
+  float* target = result.values<float>().data();
+  for (std::int64_t point = 0; point < points.shape()[0]; ++point) {
+    for (std::int64_t rest = panels.padded_columns(); rest > 0;
+         rest -= panels.routines.panel_width) {
+      const std::int64_t width = std::min(panels.routines.panel_width, rest);
+      for (std::int64_t word = 0; word < panels.depth_words();
+           ++word, source += 2 * width, target += width) {
+        pair(source, source + width, target, width);
+      }
+    }
+  }
+  return result;
+}
 
 }  // namespace
 
@@ -239,9 +267,11 @@ std::int64_t Winograd::best_side(const Window& window, std::int64_t images, std:
       0.85 * 9 * weights * std::max(tiles_of(1), tiles_per_fetch) / static_cast<double>(speed);
   std::int64_t best = 0;
   for (const std::int64_t side : {2, 4}) {
+    // A narrow product must make up for its rounding, too.
+    const double gain = side == 2 && speed > 1 ? 0.9 * static_cast<double>(speed) : 1;
     const double cost =
         static_cast<double>((side + 2) * (side + 2)) *
-        (weights * std::max(tiles_of(side), tiles_per_fetch) +
+        (weights * std::max(tiles_of(side), tiles_per_fetch) / gain +
          tiles_of(side) * static_cast<double>(channels + filters) * multiplies_per_transform);
     best = cost < least ? side : best;
     least = std::min(least, cost);
@@ -263,6 +293,9 @@ const Tensor& Winograd::prepare(std::int64_t side) const {
       form.transform_weights(&packed_.values<float>()[first * panels_.depth], channels * width,
                              &transformed.values<float>()[first * channels], point_floats);
     }
+    if (routines_for(side).weights_per_word > 1) {
+      transformed = narrowed(transformed, {channels, panels_.columns, routines_for(side)});
+    }
   }
   return transformed;
 }
@@ -270,7 +303,7 @@ const Tensor& Winograd::prepare(std::int64_t side) const {
 Step Winograd::step(std::int64_t side, const Window& window, std::int64_t images, Slot input,
                     const EpilogueTarget& target) const {
   return WinogradStep(forms_[side / 2 - 1], Plane(Shape{images, panels_.depth / 9}, window),
-                      panels_, packed_, prepare(side), input, target);
+                      panels_, packed_, routines_for(side), prepare(side), input, target);
 }
 
 }  // namespace stagewise::cpu

@@ -14,7 +14,10 @@ namespace stagewise::cpu {
 class Winograd {
  public:
   /// `packed` has the direct algorithm's float32 panels, in the order (tap, channel), and its bias.
-  Winograd(const Panels& panels, Tensor packed) : panels_(panels), packed_(std::move(packed)) {}
+  /// Tiles of 2 x 2 multiply by `narrow` if that has a dot product. Larger ones would magnify its
+  /// rounding too much.
+  Winograd(const Panels& panels, Tensor packed, const TileRoutines& narrow)
+      : panels_(panels), packed_(std::move(packed)), narrow_(narrow) {}
 
   /// Whether it suits the attributes and the weights of that `Conv`.
   static bool can_take(const Call& call);
@@ -30,9 +33,14 @@ class Winograd {
   Step step(std::int64_t side, const Window& window, std::int64_t images, Slot input,
             const EpilogueTarget& target) const;
 
+  const TileRoutines& routines_for(std::int64_t side) const {
+    return side == 2 && narrow_.left_per_word > 1 ? narrow_ : panels_.routines;
+  }
+
  private:
   Panels panels_;
   Tensor packed_;
+  TileRoutines narrow_;
   WinogradForms forms_ = winograd_forms();
   mutable std::mutex mutex_;
   mutable std::array<Tensor, 2> transformed_;

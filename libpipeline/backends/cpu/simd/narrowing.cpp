@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "libpipeline/backends/cpu/simd/processor.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/narrowing.cpp"
 #include <hwy/foreach_target.h>
@@ -38,6 +40,20 @@ HWY_FLATTEN void to_bfloat16(const float* input, float* output, std::int64_t cou
     store_narrow<std::int16_t>(rounded_half(load_some(input + at, rest)), bytes + 2 * at, rest);
   });
 }
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// One instruction in place of twenty.
+HWY_FLATTEN void to_bfloat16_natively(const float* input, float* output, std::int64_t count) {
+  for (; count >= 2 * lanes; count -= 2 * lanes, input += 2 * lanes, output += lanes) {
+    Vector pairs;
+    asm("vcvtne2ps2bf16 %2, %1, %0"
+        : "=v"(pairs.raw)
+        : "v"(load(input + lanes).raw), "v"(load(input).raw));
+    store(pairs, output);
+  }
+  to_bfloat16(input, output, count);
+}
+#endif
 
 HWY_FLATTEN void pair_bfloat16(const float* first, const float* second, float* output,
                                std::int64_t count) {
@@ -119,7 +135,11 @@ HWY_FLATTEN void scale_sums(const ScaledSums& shared, float* sums, std::int64_t 
 }
 
 NarrowingRoutines routines() {
-  return {to_bfloat16, pair_bfloat16, range_of, quantise, dequantise, scale_sums};
+  NarrowingRoutines all{to_bfloat16, pair_bfloat16, range_of, quantise, dequantise, scale_sums};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  all.to_bfloat16 = has_avx512_bfloat16() ? to_bfloat16_natively : to_bfloat16;
+#endif
+  return all;
 }
 
 }  // namespace

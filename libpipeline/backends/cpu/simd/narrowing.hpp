@@ -25,7 +25,8 @@ struct ScaledSums {
 };
 
 struct NarrowingRoutines {
-  /// Rounds to the nearest even, and keeps NaN. The output has half as many words.
+  /// Rounds to the nearest even, and keeps NaN. The output has half as many words, and may start
+  /// where the input does. Where the dot product takes subnormal numbers for zero, so may this.
   void (*to_bfloat16)(const float* input, float* output, std::int64_t count);
   /// Likewise, but word `i` holds `first[i]` and `second[i]`.
   void (*pair_bfloat16)(const float* first, const float* second, float* output, std::int64_t count);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "libpipeline/backends/cpu/simd/narrowing.hpp"
@@ -37,12 +38,22 @@ TEST_CASE("products in bfloat16 lose nothing but their factors' last bits") {
   }
 }
 
-TEST_CASE("an odd depth and Winograd stay in float32") {
+TEST_CASE("an odd depth and large tiles of Winograd stay in float32") {
   const Sketch odd = product("Conv", {1, 3, 9, 9}, {8, 3, 2, 2});
   CHECK_EQ(implementations(odd, in_bfloat16), "conv");
   const Sketch large = product("Conv", {1, 128, 18, 18}, {128, 128, 3, 3});
   CHECK_EQ(implementations(large, in_bfloat16), "winograd_4x4");
   check_tuned(large, {.relative = 1e-5, .scaled = 1e-5}, in_bfloat16);
+}
+
+TEST_CASE("small tiles of Winograd round their transformed factors, and keep infinities in place") {
+  for (const std::int64_t filters : {200, 71}) {
+    Sketch model =
+        product("Conv", {2, 254, 7, 7}, {filters, 254, 3, 3}, {{"pads", Integers{1, 1, 1, 1}}});
+    model.request.begin()->second.values<float>()[9] = infinity;
+    CHECK(implementations(model, in_bfloat16).starts_with("winograd"));
+    check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
+  }
 }
 
 TEST_CASE("any factors are rounded to 8 bits, also within a chain") {
@@ -71,6 +82,16 @@ TEST_CASE("rounding to bfloat16 is to the nearest even, and keeps what is not fi
   const Tensor expected = converted(floats(numbers), ElementType::BFloat16);
   CHECK_RIGHT(converted(rounded, ElementType::Float32), converted(expected, ElementType::Float32),
               {0, 0, 0});
+
+  // Whole vectors, in place.
+  std::vector<float> many = to_vector<float>(random_floats({102}, 1));
+  std::ranges::replace_copy(numbers, many.begin(), 1e-40F, 0.0F);
+  const Tensor wanted =
+      converted(converted(floats(many), ElementType::BFloat16), ElementType::Float32);
+  cpu::narrowing_routines().to_bfloat16(many.data(), many.data(), std::ssize(many));
+  CHECK_RIGHT(
+      converted(Tensor::borrow(ElementType::BFloat16, {102}, many.data()), ElementType::Float32),
+      wanted, {0, 0, 0});
 }
 
 }  // namespace
