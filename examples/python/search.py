@@ -114,9 +114,8 @@ def main() -> None:
             print(f"\n{question.strip()}")
             for place in np.argsort(-closeness)[: given.top]:
                 file, line, text = passages[place]
-                print(
-                    f"  {closeness[place]:.2f}  {file}:{line}\n        {textwrap.shorten(text, 200)}"
-                )
+                print(f"  {closeness[place]:.2f}  {file}:{line}")
+                print(f"        {textwrap.shorten(text, 200)}")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,10 @@ Array = NDArray[Any]
 
 PORTS = {"input": "int64", "input_lengths": "int64", "scales": "float32"}
 PAUSE_SECONDS = 0.2
-SAMPLE = """Hello there. This voice is made one sentence at a time. You can listen to the first while
-the others are still being worked out. Turning letters into sounds is one stage, and the network is
-another. A third turns its numbers into samples. Every stage has its turn, and no core has to wait."""
+SAMPLE = """Hello there. This voice is made one sentence at a time. You can listen to the first
+while the others are still being worked out. Turning letters into sounds is one stage, and the
+network is another. A third turns its numbers into samples. Every stage has its turn, and no core
+has to wait."""
 
 
 class Voice:

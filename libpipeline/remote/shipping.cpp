@@ -80,11 +80,13 @@ Graph verified(Graph graph, const std::vector<PortUse>& outputs) {
 }
 
 std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
-                                     const Libraries* libraries) {
+                                     const Libraries* libraries, bool is_in_member = false) {
   auto shipment = cluster::unpack<Shipment>(parcel);
   if (auto* const member = std::get_if<ForMember>(&shipment)) {
+    cluster::Unpacker::require(!is_in_member);
     parcel[0] = cluster::Block::of(std::move(member->inner));
-    return make_member_program(member->membership, build(std::move(parcel), backends, libraries));
+    return make_member_program(member->membership,
+                               build(std::move(parcel), backends, libraries, true));
   }
   parcel.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);

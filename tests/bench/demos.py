@@ -21,7 +21,7 @@ import skimage.data
 import speak
 import stagewise
 from agreement import share_of_tolerance
-from compare import output_of, print_table
+from compare import Command, output_of, print_table
 from models import folder_of
 from PIL import Image
 
@@ -93,7 +93,7 @@ def classifying(programs: Path) -> list[list[str]]:
         files = [folder / f"{number:02}.jpg" for number in range(48)]
         for file, photo in zip(files, itertools.cycle(photos())):
             file.write_bytes(photo)
-        command = [
+        command: Command = [
             programs / "classify_photos",
             folder_of("resnet"),
             folder,

@@ -51,7 +51,7 @@ def export_seeded(name: str, folder: Path) -> None:
     export_classifier(network, folder)
 
 
-class Logits(torch.nn.Module):
+class Logits(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, classifier: torch.nn.Module) -> None:
         super().__init__()
         self.classifier = classifier

@@ -1,4 +1,4 @@
-"""Times a chain of stages that add 1, taking turns on two processes, beside Ray's Compiled Graphs."""
+"""Times a chain of stages that add 1, on two processes in turn, beside Ray's Compiled Graphs."""
 
 import itertools
 import os
@@ -70,8 +70,8 @@ def our_chain(stages: int) -> Iterator[Chain]:
 
 @contextmanager
 def their_chain(stages: int) -> Iterator[Chain]:
-    # Ray is kept to the loopback address. Its dashboard process is never started, since that asks the
-    # clouds' metadata services where it is, even with usage reports off.
+    # Ray is kept to the loopback address. Its dashboard process is never started, since that asks
+    # the clouds' metadata services where it is, even with usage reports off.
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     import ray
     from ray._private.node import Node

@@ -49,7 +49,7 @@ class Builder:
         return self
 
     def state(self, source: str, port: str, initial: Any) -> Self:
-        """Feeds `port` with what `source` gave in the stream's last request, or at first this array."""
+        """Feeds `port` with what `source` gave in the stream's last request, or `initial`."""
         self._native.state(source, port, to_tensor(port, initial, None))
         return self
 

@@ -79,7 +79,8 @@ def _edge(source: _Box, target: _Box) -> str:
 def _shape(box: _Box) -> str:
     return (
         f'<g transform="translate({box.left},{box.top})">'
-        f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="6" fill="{_COLOURS[box.kind]}" stroke="#888"/>'
+        f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="6" '
+        f'fill="{_COLOURS[box.kind]}" stroke="#888"/>'
         f'<text x="{_WIDTH // 2}" y="18" fill="#111">{_label(box.title)}</text>'
         f'<text x="{_WIDTH // 2}" y="35" fill="#555">{_label(box.detail)}</text></g>'
     )

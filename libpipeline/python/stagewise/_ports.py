@@ -36,7 +36,8 @@ def dtype_of(code: int) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError as error:
         raise ImportError("NumPy has no bfloat16: pip install ml_dtypes") from error
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 def code_of(dtype: np.dtype[Any]) -> int:

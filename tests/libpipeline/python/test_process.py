@@ -73,7 +73,11 @@ def test_ctrl_c_ends_every_wait(source, wait):
         "p = of_function(busy, concurrency=2); p.submit({'x': 1}); p.submit({'x': 1})",
         "p = of_function(lambda x: [time.sleep(0.001) for _ in range(10**6)]); p.submit({'x': 1})",
         "r = stagewise.load(affine(), stages=2).map([{'x': row(1)}] * 1000); next(r)",
-        "p = stagewise.load(affine()); p.submit({'x': row(1)}).add_done_callback(lambda f: threading.current_thread() is threading.main_thread() or stuck(f))",
+        """
+p = stagewise.load(affine())
+def callback(future):
+    if threading.current_thread() is not threading.main_thread(): stuck(future)
+p.submit({'x': row(1)}).add_done_callback(callback)""",
         """
 p = of_function(np.abs)
 def serve():

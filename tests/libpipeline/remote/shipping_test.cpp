@@ -56,6 +56,14 @@ TEST_CASE("a program is the same after its travel") {
   }
 }
 
+TEST_CASE("a module within a module is refused, since lowering leaves none") {
+  const Backends backends = portable(backends_for());
+  const CompiledPlan compiled =
+      compile(make_plan(as_loaded(growing_loop()), backends, {}), backends);
+  const auto inner = make_portable_member({"inner"}, *compiled.programs.begin());
+  CHECK_REFUSED(after_travel(*make_portable_member({"outer"}, inner)), "malformed");
+}
+
 TEST_CASE("a graph that no planner would send is refused before it is compiled") {
   Sketch model;
   const auto x = model.input({2, 3});
