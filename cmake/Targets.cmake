@@ -75,8 +75,10 @@ function(stagewise_sources target)
   # Designated initialisers leave fields at their defaults on purpose.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
-  # GCC takes a unit's files for headers.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  # GCC takes a unit's files for headers, and Clang reports what GCC's library deprecates in itself.
+  target_compile_options(${target} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 # A part of the one shared library. Arguments after USES are the libraries that it needs.
@@ -94,6 +96,13 @@ function(stagewise_vectorise)
   if(NOT STAGEWISE_SANITIZE)
     stagewise_keep_apart(${ARGN})
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O3)
+  endif()
+endfunction()
+
+# Sanitized builds compile in less than half the time unoptimised, which only arithmetic cannot bear.
+function(stagewise_computes target)
+  if(STAGEWISE_SANITIZE)
+    target_compile_options(${target} PRIVATE -O1)
   endif()
 endfunction()
 

@@ -15,6 +15,10 @@ target_link_libraries(stagewise_test_support
   PRIVATE JPEG::JPEG PNG::PNG)
 target_compile_definitions(stagewise_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  # For __COUNTER__ in doctest's macros.
+  target_compile_options(stagewise_test_support PUBLIC -Wno-c2y-extensions)
+endif()
 target_compile_definitions(stagewise_test_support PRIVATE
   STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>"
   STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")

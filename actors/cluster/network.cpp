@@ -36,7 +36,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
   caf::behavior serve(caf::io::broker& broker) {
     broker_ = &broker;
     broker.set_error_handler([](caf::error&) {});
-    broker.delayed_anon_send(&broker, Network::heartbeat, Tick());
+    set_timer();
     forget_tls_errors();
     using Names = std::set<std::string>;
     return {
@@ -246,7 +246,12 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
                           link.channel.is_open() ? "has been silent" : "gave no answer",
                           std::chrono::duration<double>(link.silence).count()));
     }
-    broker_->delayed_anon_send(broker_, Network::heartbeat, Tick());
+    set_timer();
+  }
+
+  /// The broker's own method would name it as the sender, and a last tick would keep it for ever.
+  void set_timer() {
+    caf::delayed_anon_send(caf::actor_cast<caf::actor>(broker_), Network::heartbeat, Tick());
   }
 
   std::string why_closed(const Link& link) const {

@@ -1,4 +1,7 @@
-"""Finds the paragraphs in a folder of text files that come closest in meaning to a question."""
+"""Finds the paragraphs in a folder of text files that come closest in meaning to a question.
+
+It needs tokenizers below 1.0, as transformers does.
+"""
 
 import argparse
 import re

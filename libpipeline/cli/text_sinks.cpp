@@ -24,7 +24,7 @@ void append_number(std::string& line, Number value) {
     }
   }
   const std::size_t start = line.size();
-  fmt::format_to(std::back_inserter(line), "{}", value);
+  line += fmt::format("{}", value);
   if (std::is_floating_point_v<Number> && line.find_first_of(".e", start) == std::string::npos) {
     line += ".0";
   }

@@ -15,8 +15,13 @@
 namespace stagewise::test {
 namespace {
 
+/// A sanitized build is some twenty times slower.
+constexpr unsigned trials(unsigned usual) {
+  return is_sanitized ? usual / 5 : usual;
+}
+
 TEST_CASE("random graphs give the plain evaluation's results in every way") {
-  for (unsigned seed = 0; seed < 400; ++seed) {
+  for (unsigned seed = 0; seed < trials(400); ++seed) {
     INFO("seed ", seed);
     check_all_ways(RandomModel(seed).model());
   }
@@ -24,7 +29,7 @@ TEST_CASE("random graphs give the plain evaluation's results in every way") {
 
 TEST_CASE("so they do for random shapes, cuts, threads and executors, here and on workers") {
   const Farm farm(3);
-  for (unsigned seed = 1000; seed < 1300; ++seed) {
+  for (unsigned seed = 1000; seed < 1000 + trials(300); ++seed) {
     std::mt19937 engine(seed);
     const auto below = [&](std::size_t end) { return static_cast<int>(engine() % end); };
     const RandomModel random(seed, 1 + below(below(4) == 0 ? 18 : 7));
@@ -52,7 +57,7 @@ TEST_CASE("so they do for random shapes, cuts, threads and executors, here and o
 }
 
 TEST_CASE("every layer of a random graph is in exactly one node, or listed as optimised out") {
-  for (unsigned seed = 0; seed < 60; ++seed) {
+  for (unsigned seed = 0; seed < trials(60); ++seed) {
     INFO("seed ", seed);
     const Sketch model = RandomModel(seed).model();
     const Folder folder;
@@ -69,7 +74,7 @@ TEST_CASE("every layer of a random graph is in exactly one node, or listed as op
 
 TEST_CASE("for a random graph the planner finds the best plan, and that runs and exports right") {
   const Backends backends{make_cpu_backend()};
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < trials(40); ++seed) {
     INFO("seed ", seed);
     const Sketch model = RandomModel(seed).model();
     const Graph graph = model.simplified();

@@ -8,9 +8,10 @@
 #include "libpipeline/backends/cpu/segments.hpp"
 
 namespace stagewise::cpu {
-namespace {
 
 using Clock = std::chrono::steady_clock;
+
+namespace {
 
 std::vector<Tensor> run_body(const Program& body, std::vector<Tensor> tensors,
                              std::span<const Tensor> destinations, const RunContext& context) {

@@ -7,9 +7,10 @@
 #include "libpipeline/backends/cpu/scratch.hpp"
 
 namespace stagewise::cpu {
-namespace {
 
 using Clock = std::chrono::steady_clock;
+
+namespace {
 
 /// A smaller image stays in the level 2 cache as it is.
 constexpr std::int64_t least_image_bytes = std::int64_t{192} << 10;

@@ -11,7 +11,7 @@ namespace {
 using Walk = StridedWalk<2>;
 
 /// Bands of this many rows are the parallel items, so that one large matrix is shared out too.
-constexpr std::int64_t band = 256;
+constexpr std::int64_t band_rows = 256;
 
 /// For a copy whose source is contiguous along `across`, and whose target along the walk's rows.
 Step transposing_step(const Walk& walk, const Walk::Axis& across, const View& target,
@@ -34,19 +34,19 @@ Step transposing_step(const Walk& walk, const Walk::Axis& across, const View& ta
                              walk.row().strides[1]};
   return [corners = std::move(corners), matrix, to = target.slot, from = source.slot,
           routines = transpose_routines()](const Frame& frame) {
-    const std::int64_t bands = ceil_divide(matrix.rows, band);
+    const std::int64_t bands = ceil_divide(matrix.rows, band_rows);
     const auto transpose_bands = [&](std::int64_t first, std::int64_t last) {
       for (std::int64_t item = first; item < last; ++item) {
         const Walk::Offsets& corner = corners[item / bands];
-        const std::int64_t row = item % bands * band;
+        const std::int64_t row = item % bands * band_rows;
         Transposition part = matrix;
-        part.rows = std::min(band, matrix.rows - row);
+        part.rows = std::min(band_rows, matrix.rows - row);
         routines.transpose(part, frame.floats(to) + corner[0] + row * matrix.target_stride,
                            frame.floats(from) + corner[1] + row);
       }
     };
     parallel_for(frame.context, std::ssize(corners) * bands,
-                 std::min(band, matrix.rows) * matrix.columns, transpose_bands);
+                 std::min(band_rows, matrix.rows) * matrix.columns, transpose_bands);
   };
 }
 

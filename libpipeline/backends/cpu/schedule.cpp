@@ -6,6 +6,8 @@
 #include "graph/tensor.hpp"
 
 namespace stagewise::cpu {
+
+using Clock = std::chrono::steady_clock;
 namespace {
 
 bool can_take(const Tensor& destination, const Schedule::Output& output,
@@ -63,7 +65,6 @@ std::vector<Value> Schedule::run(const std::vector<Tensor>& inputs,
     }
   }
 
-  using Clock = std::chrono::steady_clock;
   Clock::time_point last = times.empty() ? Clock::time_point() : Clock::now();
   for (const auto& [step, kernel] : steps) {
     if (context.is_stopped()) {

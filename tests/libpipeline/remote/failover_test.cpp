@@ -21,7 +21,18 @@ TEST_CASE("a stream loses nothing through seeded faults") {
   const FaultTrial trial = stream_through_faults(farm, 8, 1, {.silence = 1s});
   CHECK_EQ(trial.first_flaw, "");
   CHECK_EQ(trial.right, trial.submitted);
-  CHECK_CONTAINS(farm.events(), "is lost: it has been silent for 1 s");
+}
+
+TEST_CASE("a stage moves when its worker freezes") {
+  Farm farm(2);
+  Pipeline pipeline =
+      chain({on({"0"}, "note_process")}).build(farm.options({.failover = {.silence = 1s}}));
+  CHECK_EQ(last_mark(pipeline), mark_of(farm, 0));
+  farm.process(0).signal(SIGSTOP);
+  CHECK_EQ(last_mark(pipeline), mark_of(farm, 1));
+  wait_until("it is reported", [&] {
+    return farm.events().find("is lost: it has been silent for 1 s") != std::string::npos;
+  });
 }
 
 TEST_CASE("a stage moves when its worker dies, and back when that returns") {

@@ -9,22 +9,30 @@
 namespace stagewise::test {
 namespace {
 
-TEST_CASE("each worker gets its own weights, once") {
-  Farm farm(2);
+TEST_CASE("each worker gets only its own weights") {
+  const Farm farm(2);
+  const Sketch model = products(4);
+  Pipeline pipeline = load(model.save(Folder() / "model.onnx"), farm.options({.cuts = {"h1"}}));
+  CHECK_RIGHT(pipeline.run(model.request), model.expected());
+  const std::vector<HostInfo> hosts = pipeline.hosts();
+  REQUIRE_EQ(hosts.size(), 3);
+  CHECK(hosts[0].stages.empty());
+  for (const HostInfo& worker : {hosts[1], hosts[2]}) {
+    CHECK_EQ(worker.stages.size(), 1);
+    CHECK_EQ(worker.weight_bytes_sent / mebibyte, 2);
+  }
+}
+
+TEST_CASE("a worker gets the same weights once") {
+  const Farm farm(1);
   const Folder folder;
   const Sketch model = products(4);
   const auto file = model.save(folder / "model.onnx");
   for (const bool is_rerun : {false, true}) {
-    Pipeline pipeline = load(file, farm.options({.stages = 2}));
+    Pipeline pipeline = load(file, farm.options({.cuts = {"h1"}}));
     CHECK_RIGHT(pipeline.run(model.request), model.expected());
-    const std::vector<HostInfo> hosts = pipeline.hosts();
-    REQUIRE_EQ(hosts.size(), 3);
-    CHECK(hosts[0].stages.empty());
-    for (const HostInfo& worker : {hosts[1], hosts[2]}) {
-      CHECK_EQ(worker.stages.size(), 1);
-      CHECK_EQ(is_rerun ? worker.weight_bytes_sent : worker.weight_bytes_sent / mebibyte,
-               is_rerun ? 0 : 2);
-    }
+    const auto sent = pipeline.hosts()[1].weight_bytes_sent;
+    CHECK_EQ(is_rerun ? sent : sent / mebibyte, is_rerun ? 0 : 4);
   }
 }
 

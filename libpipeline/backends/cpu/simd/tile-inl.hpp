@@ -23,7 +23,7 @@ inline constexpr std::int64_t tile_vectors = 4;
 #endif
 inline constexpr std::int64_t panel_width = tile_vectors * lanes;
 
-inline constexpr bool is_fallback = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+inline constexpr bool is_fallback = HWY_TARGET == HWY_SCALAR;
 
 /// A dot says what one word of weights adds to a sum. It may take several passes, each of which
 /// meets the next word of the left factor.

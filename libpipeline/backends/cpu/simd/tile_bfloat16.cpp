@@ -9,7 +9,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
-namespace {
 
 /// The first or the second bfloat16 of each word, as a float.
 HWY_INLINE Vector half_of(Vector pairs, std::int64_t half) {
@@ -41,6 +40,8 @@ struct PairDot : FloatDot {
 #endif
   }
 };
+
+namespace {
 
 /// The scalar fallback imitates the dot product, so that every machine tests what surrounds it.
 TileRoutines routines() {
