@@ -86,8 +86,8 @@ std::span<const std::byte> Unpacker::take(std::size_t size) {
 }
 
 void Unpacker::get(ElementType& type) {
-  get<ElementType>(type);
-  require(type <= ElementType::BFloat16);
+  const auto code = get<std::underlying_type_t<ElementType>>();
+  type = code == 0 ? ElementType::Undefined : element_type_from_code(code);
 }
 
 void Unpacker::get(std::string& text) {

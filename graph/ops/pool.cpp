@@ -56,8 +56,9 @@ void evaluate_average_pool(const Call& call, Outputs outputs) {
     for (const Patch::Tap& tap : patch.taps) {
       sum += input[plane + tap.input];
     }
-    const std::int64_t count = counts_padding ? patch.padded_taps : std::ssize(patch.taps);
-    return sum / static_cast<double>(std::max<std::int64_t>(count, 1));
+    return sum /
+           std::max(counts_padding ? patch.padded_taps : static_cast<double>(patch.taps.size()),
+                    1.0);
   });
 }
 

@@ -89,34 +89,31 @@ Shape windowed_shape(std::int64_t batch, std::int64_t channels, const Window& wi
 }
 
 void for_each_patch(const Window& window, const std::function<void(const Patch&)>& visit) {
-  const Shape outputs = sizes_of(window, &WindowAxis::output);
-  const Shape kernel = sizes_of(window, &WindowAxis::kernel);
-  Integers position(window.size());
-  Integers tap(window.size());
+  Integers first(window.size());
+  Shape inside(window.size());
   Patch patch;
-  do {
+  for_each_position(sizes_of(window, &WindowAxis::output), [&](Sizes position) {
     patch.taps.clear();
-    patch.padded_taps = 0;
-    std::int64_t tap_number = 0;
-    do {
-      bool inside = true;
-      bool inside_padding = true;
+    patch.padded_taps = 1;
+    for (std::size_t axis = 0; axis < window.size(); ++axis) {
+      first[axis] = window[axis].taps_before(position[axis], 0);
+      inside[axis] = window[axis].taps_before(position[axis], window[axis].input) - first[axis];
+      patch.padded_taps *= static_cast<double>(window[axis].padded_taps(position[axis]));
+    }
+    for_each_position(inside, [&](Sizes step) {
+      // It may wrap in a pool, which has no weights to look up.
+      std::uint64_t number = 0;
       std::int64_t offset = 0;
       for (std::size_t axis = 0; axis < window.size(); ++axis) {
-        const std::int64_t source = window[axis].source(position[axis], tap[axis]);
-        inside = inside && window[axis].is_inside(source);
-        inside_padding = inside_padding && window[axis].is_inside_padding(source);
-        offset = inside ? offset * window[axis].input + source : 0;
+        const std::int64_t tap = first[axis] + step[axis];
+        number = number * window[axis].kernel + tap;
+        offset = offset * window[axis].input + window[axis].source(position[axis], tap);
       }
-      if (inside) {
-        patch.taps.push_back({tap_number, offset});
-      }
-      patch.padded_taps += inside_padding ? 1 : 0;
-      ++tap_number;
-    } while (next_position(tap, kernel));
+      patch.taps.push_back({static_cast<std::int64_t>(number), offset});
+    });
     visit(patch);
     ++patch.output;
-  } while (next_position(position, outputs));
+  });
 }
 
 }  // namespace stagewise

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/ops/operator.hpp"
 
 /// The sliding window of convolutions and pools.
@@ -20,6 +22,17 @@ struct WindowAxis {
   }
   bool is_inside(std::int64_t source) const { return source >= 0 && source < input; }
   bool is_inside_padding(std::int64_t source) const { return source < input + pad_after; }
+
+  /// How many taps for the output at `position` lie before the input position `end`. Those from
+  /// `taps_before(position, 0)` up to `taps_before(position, input)` are inside.
+  std::int64_t taps_before(std::int64_t position, std::int64_t end) const {
+    const std::int64_t distance = std::max<std::int64_t>(end - source(position, 0), 0);
+    return std::min(kernel, dilation == 1 ? distance : ceil_divide(distance, dilation));
+  }
+  /// How many lie inside the input or its stated padding.
+  std::int64_t padded_taps(std::int64_t position) const {
+    return taps_before(position, input + pad_after);
+  }
 };
 
 /// One for each spatial axis.
@@ -45,8 +58,8 @@ struct Patch {
   std::int64_t output = 0;
   /// The taps that lie inside the input.
   std::vector<Tap> taps;
-  /// How many lie inside the input or its stated padding.
-  std::int64_t padded_taps = 0;
+  /// How many lie inside the input or its stated padding, which may be more than an integer holds.
+  double padded_taps = 0;
 };
 
 void for_each_patch(const Window& window, const std::function<void(const Patch&)>& visit);

@@ -22,17 +22,21 @@ std::string key_of(const std::vector<Tensor>& inputs, const std::vector<bool>& s
 }
 
 double flops_of(const Graph& graph, const std::vector<OperationIndex>& operations,
-                const Facts& facts) {
+                const Facts& facts) try {
   double flops = 0;
   for (const OperationIndex index : operations) {
     const Operation& operation = graph.operations[index];
     if (const Operator* const rules = find_operator(operation);
         rules != nullptr && rules->multiplies) {
-      flops += 2 * static_cast<double>(rules->multiplies(Call(operation, facts))) *
+      const Call call(operation, facts);
+      rules->shapes(call);
+      flops += 2 * static_cast<double>(rules->multiplies(call)) *
                static_cast<double>(element_count(*facts[operation.outputs[0]].shape));
     }
   }
   return flops;
+} catch (const Error&) {
+  return 0;  // Guessed shapes need not pass the shape rule, on which `multiplies` relies.
 }
 
 }  // namespace stagewise

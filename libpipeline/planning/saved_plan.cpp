@@ -57,9 +57,16 @@ Json parse(const std::filesystem::path& file) {
     }
     return true;
   };
-  Json json = Json::parse(io::decode_text(mapped.bytes()), refuse_depth, false);
-  if (json.is_discarded()) {
-    fail("it is not a plan, or not all of one: it is not valid JSON");
+  const std::string text = io::decode_text(mapped.bytes());
+  Json json;
+  try {
+    json = Json::parse(text, refuse_depth);
+  } catch (const Json::parse_error& error) {
+    const std::string_view read = std::string_view(text).substr(0, error.byte - 1);
+    fail("it is not a plan, or not all of one: line {} is not valid JSON",
+         1 + std::ranges::count(read, '\n'));
+  } catch (const Json::out_of_range&) {
+    fail("it is damaged: a number is too large");
   }
   if (!json.contains("format") || json["format"] != format_name) {
     fail("it is not a plan; `stagewise plan MODEL -o FILE` saves one");

@@ -2,6 +2,7 @@
 
 #include "actors/cluster/archive.hpp"
 #include "actors/cluster/overloaded.hpp"
+#include "graph/ops/registry.hpp"
 #include "graph/plan/row.hpp"
 #include "graph/plan/typical_shapes.hpp"
 #include "graph/verify.hpp"
@@ -79,6 +80,26 @@ Graph verified(Graph graph, const std::vector<PortUse>& outputs) {
   return graph;
 }
 
+/// Of the operators that we lack, a backend may compile only those that it knows.
+void require_known(const Graph& graph, const Backend& backend) {
+  for (const Operation& operation : graph.operations) {
+    if (find_operator(operation) != nullptr) {
+      for (const auto& [attribute, body] : operation.bodies()) {
+        require_known(*body, backend);
+      }
+    } else if (const std::optional<std::string> reason = backend.decline(graph, operation)) {
+      fail("{}: {}", operation.label(), *reason);
+    }
+  }
+}
+
+std::shared_ptr<const Program> compile_shipped(ForBackend model, const Backends& backends) {
+  const Backend& backend = backend_called(backends, model.backend);
+  Graph graph = verified(std::move(model.graph), model.outputs);
+  require_known(graph, backend);
+  return backend.compile(std::move(graph), model.outputs, model.tuning);
+}
+
 std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
                                      const Libraries* libraries, bool is_in_member = false) {
   auto shipment = cluster::unpack<Shipment>(parcel);
@@ -91,25 +112,21 @@ std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
   parcel.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);
   return std::visit(
-      cluster::Overloaded{[&](ForBackend& model) {
-                            return backend_called(backends, model.backend)
-                                .compile(verified(std::move(model.graph), model.outputs),
-                                         model.outputs, model.tuning);
-                          },
-                          [&](ForStandIn& node) {
-                            return make_stand_in_program(
-                                verified(std::move(node.graph), node.outputs),
-                                *libraries->make(node.function), node.outputs);
-                          },
-                          [&](ForFunction& call) {
-                            return libraries->make(call.function)
-                                ->compile({call.outputs, call.inputs})
-                                .programs[only];
-                          },
-                          [&](ForGather& gather) {
-                            return define_gather(gather.ports)->compile({}).programs[only];
-                          },
-                          [](ForMember&) { return std::shared_ptr<const Program>(); }},
+      cluster::Overloaded{
+          [&](ForBackend& model) { return compile_shipped(std::move(model), backends); },
+          [&](ForStandIn& node) {
+            return make_stand_in_program(verified(std::move(node.graph), node.outputs),
+                                         *libraries->make(node.function), node.outputs);
+          },
+          [&](ForFunction& call) {
+            return libraries->make(call.function)
+                ->compile({call.outputs, call.inputs})
+                .programs[only];
+          },
+          [&](ForGather& gather) {
+            return define_gather(gather.ports)->compile({}).programs[only];
+          },
+          [](ForMember&) { return std::shared_ptr<const Program>(); }},
       shipment);
 }
 

@@ -67,7 +67,7 @@ class Mutator {
   }
 
   template <typename Items>
-  typename Items::value_type pick(const Items& items) {
+  Items::value_type pick(const Items& items) {
     return items[random_() % items.size()];
   }
 
@@ -100,7 +100,7 @@ class Mutator {
     using Fields = google::protobuf::Reflection;
     const Fields& fields = *owner.GetReflection();
     const auto put = [&](auto add, auto set, auto value) {
-      (fields.*(field->is_repeated() ? add : set))(&owner, field, value);
+      (fields.*(field->is_repeated() ? add : set))(&owner, field, std::move(value));
     };
     switch (field->cpp_type()) {
       case FieldDescriptor::CPPTYPE_INT64:

@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/ways.hpp"
 
 namespace stagewise::test {
 namespace {
-
-Pipeline load_sketch(const Sketch& model, const Options& options = {}) {
-  return load(model.save(Folder() / "model.onnx"), options);
-}
 
 /// y = table[index] + x
 Sketch lookup() {
@@ -174,6 +171,28 @@ TEST_CASE("a thousand results may wait to be read, and outlive their pipeline") 
   const Tensors expected = model.expected();
   for (auto& result : results) {
     CHECK_RIGHT(result.get(), expected);
+  }
+}
+
+TEST_CASE("a pool takes the time of its input, however far its window reaches into the padding") {
+  Sketch model;
+  model.output(model.add(
+      "MaxPool", {model.input("x", Tensor::of<float>({1, 1, 2, 2}, {1, 4, 3, 2}))},
+      {{"kernel_shape", Integers{1 << 24, 1 << 24}}, {"auto_pad", std::string("SAME_LOWER")}}));
+  const Tensors results = load_sketch(model).run(model.request);
+  CHECK_RIGHT(results, model.expected());
+  CHECK_EQ(results.begin()->second.values<float>()[0], 4);
+}
+
+TEST_CASE("products whose factors have no declared rank are planned, and run") {
+  for (const char* const type : {"Conv", "ConvTranspose", "MatMul"}) {
+    Sketch model;
+    model.output(model.add(type, {model.input({1, 2, 3, 3}), model.input({2, 2, 3, 3})}));
+    const Tensors expected = model.expected();
+    for (const OperandIndex operand : model.graph.names.indices()) {
+      model.graph.facts[operand].shape.reset();
+    }
+    CHECK_RIGHT(load_sketch(model, {.stages = 2}).run(model.request), expected);
   }
 }
 

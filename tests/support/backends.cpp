@@ -64,7 +64,7 @@ void check_merged_and_acyclic(const PlanInfo& plan) {
 
 std::optional<std::string> backend_under_test() {
   const char* const variable = std::getenv("STAGEWISE_TEST_BACKEND");
-  const std::string name = variable != nullptr ? variable : "cpu";
+  std::string name = variable != nullptr ? variable : "cpu";
   try {
     require_start(*make_backend(name));
     return name;

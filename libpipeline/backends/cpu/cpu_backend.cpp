@@ -24,15 +24,6 @@ double bytes_of(const Fact& fact) {
              : static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
 }
 
-double multiplies_of(const Graph& graph, const std::vector<OperationIndex>& group,
-                     const Facts& typical) {
-  try {
-    return flops_of(graph, group, typical) / 2;
-  } catch (const Error&) {
-    return 0;  // Guessed shapes need not fit each other.
-  }
-}
-
 /// A fused kernel costs its products' arithmetic, and the traffic at its two ends.
 double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
                         const Facts& typical) {
@@ -54,7 +45,7 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
   for (const OperandIndex output : graph.operations[group.back()].outputs) {
     bytes += bytes_of(typical[output]);
   }
-  const double multiplies = multiplies_of(graph, group, typical);
+  const double multiplies = flops_of(graph, group, typical) / 2;
   // A loop is counted once, and a branch as if it were always taken.
   double in_bodies = 0;
   for (const auto& [attribute, body] : head.bodies()) {

@@ -13,7 +13,8 @@ std::optional<float> factor_of(const GraphView& view, const Operation& operation
   const auto number = operation.is("Mul") || divides
                           ? view.scalar(other_input(operation, input), input)
                           : std::nullopt;
-  if (!number || !(std::abs(*number) > 1e-4F && std::abs(*number) < 1e4F)) {
+  const bool is_moderate = number && std::abs(*number) > 1e-4F && std::abs(*number) < 1e4F;
+  if (!is_moderate) {
     return std::nullopt;
   }
   return divides ? 1 / *number : *number;

@@ -16,10 +16,10 @@ std::future<void> in_background(std::function<void()> work) {
 }
 
 Callback calling(Held callback, std::shared_ptr<Stop> stop) {
-  return [callback = std::move(callback), stop = std::move(stop)](Result result) {
+  return [callback = std::move(callback), stop = std::move(stop)](const Result& result) {
     const Locked locked;
     call(callback, result.error ? nb::make_tuple(nb::none(), exception_for(*result.error))
-                                : nb::make_tuple(std::move(result.outputs), nb::none()));
+                                : nb::make_tuple(result.outputs, nb::none()));
   };
 }
 
@@ -73,12 +73,13 @@ bool Ticket::is_ready() const {
 Handle::Handle(Pipeline pipeline) {
   const auto freed = std::make_shared<std::promise<void>>();
   freed_ = freed->get_future();
-  pipeline_.reset(new Pipeline(std::move(pipeline)), [freed](const Pipeline* last) {
-    in_background([last, freed] {
-      delete last;
-      freed->set_value();
-    });
-  });
+  pipeline_ =
+      std::shared_ptr<Pipeline>(new Pipeline(std::move(pipeline)), [freed](const Pipeline* last) {
+        in_background([last, freed] {
+          delete last;
+          freed->set_value();
+        });
+      });
 }
 
 std::shared_ptr<Pipeline> Handle::pipeline() const {

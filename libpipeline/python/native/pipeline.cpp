@@ -30,8 +30,8 @@ Pipeline open(const Builder& builder, const Options& options) {
 
 /// The source is a copy, which no other Python thread can change meanwhile.
 template <typename Source>
-Handle open_handle(Source source,
-                   const nb::dict& given) {  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Handle open_handle(Source source, const nb::dict& given) {
   const Options options = pipeline_options(given);
   const Unlocked unlocked;
   return Handle(open(source, options));

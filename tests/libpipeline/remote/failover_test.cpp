@@ -29,7 +29,7 @@ TEST_CASE("a stage moves when its worker freezes") {
       chain({on({"0"}, "note_process")}).build(farm.options({.failover = {.silence = 1s}}));
   CHECK_EQ(last_mark(pipeline), mark_of(farm, 0));
   farm.process(0).signal(SIGSTOP);
-  CHECK_EQ(last_mark(pipeline), mark_of(farm, 1));
+  wait_until("it has moved", [&] { return last_mark(pipeline) == mark_of(farm, 1); });
   wait_until("it is reported", [&] {
     return farm.events().find("is lost: it has been silent for 1 s") != std::string::npos;
   });

@@ -83,6 +83,14 @@ TEST_CASE("a graph that no planner would send is refused before it is compiled")
     graph.facts[product.inputs[1]].shape = Shape{3, 400};
     cause = "not what it is said to be";
   }
+  SUBCASE("an operator is unknown") {
+    product.type = "Unheard";
+    cause = "Unheard";
+  }
+  SUBCASE("an element type is unknown") {
+    graph.facts[product.outputs[0]].type = static_cast<ElementType>(8);
+    cause = "not supported";
+  }
   SUBCASE("an output's shape does not follow") {
     graph.facts[product.outputs[0]].shape = Shape{2};
     cause = "not what its inputs make it";

@@ -9,25 +9,18 @@
 namespace stagewise::cpu {
 namespace {
 
-std::int64_t padded_taps(const WindowAxis& axis, std::int64_t position) {
-  std::int64_t taps = axis.kernel;
-  while (taps > 1 && !axis.is_inside_padding(axis.source(position, taps - 1))) {
-    --taps;
-  }
-  return taps;
-}
-
 struct PoolRow {
   void operator()(const Frame& /*frame*/, const Rows& input, std::int64_t row,
                   float* output) const {
     thread_local std::vector<const float*> rows;
     thread_local std::vector<const float*> taps;
     rows.clear();
-    for (std::int64_t down = 0; down < plane.y.kernel; ++down) {
+    const std::int64_t y = row % plane.y.output;
+    const std::int64_t end = plane.y.taps_before(y, plane.y.input);
+    for (std::int64_t down = plane.y.taps_before(y, 0); down < end; ++down) {
       rows.push_back(RowStep::under(plane.y, input, row, down));
     }
-    std::erase(rows, nullptr);
-    pool_row(rows, row % plane.y.output, taps, output);
+    pool_row(rows, y, taps, output);
   }
 
   void pool_row(const std::vector<const float*>& rows, std::int64_t y,
@@ -35,16 +28,15 @@ struct PoolRow {
     room.resize(rows.size() * std::min(plane.x.kernel, plane.x.input));
     for (std::int64_t x = 0; x < plane.x.output; ++x, target += plane.channels) {
       std::size_t inside = 0;
-      for (std::int64_t across = 0; across < plane.x.kernel; ++across) {
-        if (const std::int64_t source = plane.x.source(x, across); plane.x.is_inside(source)) {
-          for (const float* const row : rows) {
-            room[inside++] = row + source * plane.channels;
-          }
+      const std::int64_t end = plane.x.taps_before(x, plane.x.input);
+      for (std::int64_t across = plane.x.taps_before(x, 0); across < end; ++across) {
+        for (const float* const row : rows) {
+          room[inside++] = row + plane.x.source(x, across) * plane.channels;
         }
       }
       const std::span taps(room.data(), inside);
-      const std::int64_t count = counts_padding ? padded_taps(plane.y, y) * padded_taps(plane.x, x)
-                                                : std::max<std::int64_t>(std::ssize(taps), 1);
+      const std::int64_t count = std::max<std::int64_t>(
+          counts_padding ? plane.y.padded_taps(y) * plane.x.padded_taps(x) : std::ssize(taps), 1);
       const float scale = fold == Fold::Sum ? 1 / static_cast<float>(count) : 1;
       routines.fold_across(fold, taps, plane.channels, scale, target);
     }
@@ -66,7 +58,8 @@ void schedule_pool(Scheduler& scheduler, OperationIndex head) {
   const Plane plane(call.shape(0), pool_window(call));
   const Slot input = scheduler.read(pool.inputs[0], Layout::ChannelsLast);
   RowStep step = plane.row_step(input, scheduler.write(pool.outputs[0], Layout::ChannelsLast));
-  step.work *= plane.y.kernel * plane.x.kernel / 2 + 1;
+  step.work *=
+      std::min(plane.y.kernel, plane.y.input) * std::min(plane.x.kernel, plane.x.input) / 2 + 1;
   step.make_row = PoolRow{plane, pool.is("MaxPool") ? Fold::Max : Fold::Sum,
                           pool.attributes.flag("count_include_pad")};
   scheduler.add_rows(std::move(step));

@@ -247,7 +247,7 @@ HWY_NOINLINE void multiply_panels(Tile& tile, std::int64_t first, std::int64_t l
 }
 
 template <typename Dot, bool IsDeep, std::size_t... Shape>
-inline constexpr auto panel_table(std::index_sequence<Shape...> /*shapes*/) {
+constexpr auto panel_table(std::index_sequence<Shape...> /*shapes*/) {
   return std::array{
       multiply_panels<Dot, Shape / tile_vectors + 1, Shape % tile_vectors + 1, IsDeep>...};
 }

@@ -61,8 +61,8 @@ std::uint32_t alignment_of(const Factor& factor) {
 
 template <typename Set, typename Object, typename Attribute, typename T>
 void set(Set setter, const Object& object, Attribute attribute, const T& value) {
-  check(setter(object.get(), attribute, &value, sizeof(T)),
-        describing_product);  // NOLINT(bugprone-sizeof-expression)
+  const auto bytes = std::as_bytes(std::span(&value, 1));
+  check(setter(object.get(), attribute, bytes.data(), bytes.size()), describing_product);
 }
 
 Shared<cublasLtMatrixLayout_t> layout_of(const Factor& factor, std::int64_t count) {
