@@ -83,6 +83,12 @@ add_test(NAME includes
 add_test(NAME tutorial
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.sh ${PROJECT_SOURCE_DIR} $<TARGET_FILE_DIR:stagewise_cli>)
 
+add_test(NAME missing_packages
+  COMMAND ${CMAKE_COMMAND} --fresh -G Ninja -S ${PROJECT_SOURCE_DIR} -B missing_packages
+    -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
+set_tests_properties(missing_packages PROPERTIES
+  PASS_REGULAR_EXPRESSION "sudo apt-get install [^\n]*libtbb-dev zlib1g-dev")
+
 # Each builds examples/function_library, as a project outside the checkout.
 if(STAGEWISE_INSTALL)
   foreach(way install deb fetch)

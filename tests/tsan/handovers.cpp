@@ -4,13 +4,16 @@
 #include <dlfcn.h>
 #include <tbb/task_arena.h>
 
-#include <caf/scheduled_actor.hpp>
+#include <caf/detail/thread_safe_actor_clock.hpp>
+#include <caf/io/broker.hpp>
 
 #include "graph/at_exit.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void __tsan_acquire(const void* address);
 extern "C" void __tsan_release(const void* address);
+extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace {
@@ -23,6 +26,14 @@ template <typename Signature>
   Dl_info caller{};
   dladdr(__builtin_return_address(0), &caller);
   return reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, caller.dli_sname));
+}
+
+/// Gives up a reference where the sanitizer sees it. The last one is left to the library.
+bool drop_unless_last(std::atomic<std::size_t>& references) {
+  std::size_t seen = references;
+  while (seen > 1 && !references.compare_exchange_weak(seen, seen - 1)) {
+  }
+  return seen > 1;
 }
 
 class HandedTask : public d1::task {
@@ -120,6 +131,45 @@ void deallocate(d1::small_object_pool& pool, void* memory, std::size_t bytes,
 
 namespace caf {
 
+void intrusive_ptr_release(actor_control_block* actor) {
+  static auto* const next = original<void(actor_control_block*)>();
+  if (!drop_unless_last(actor->strong_refs)) {
+    next(actor);
+  }
+}
+
+void intrusive_ptr_release_weak(actor_control_block* actor) {
+  static auto* const next = original<void(actor_control_block*)>();
+  if (!drop_unless_last(actor->weak_refs)) {
+    next(actor);
+  }
+}
+
+void ref_counted::deref() const noexcept {
+  static auto* const next = original<void(const ref_counted*)>();
+  if (!drop_unless_last(rc_)) {
+    next(this);
+  }
+}
+
+void scheduled_actor::launch(execution_unit* context, bool is_lazy, bool is_hidden) {
+  static auto* const next = original<void(scheduled_actor*, execution_unit*, bool, bool)>();
+  __tsan_release(this);
+  next(this, context, is_lazy, is_hidden);
+}
+
+void io::abstract_broker::launch(execution_unit* context, bool is_lazy, bool is_hidden) {
+  static auto* const next = original<void(abstract_broker*, execution_unit*, bool, bool)>();
+  __tsan_release(this);
+  next(this, context, is_lazy, is_hidden);
+}
+
+bool scheduled_actor::activate(execution_unit* context) {
+  static auto* const next = original<bool(scheduled_actor*, execution_unit*)>();
+  __tsan_acquire(this);
+  return next(this, context);
+}
+
 void scheduled_actor::enqueue(mailbox_element_ptr message, execution_unit* context) {
   static auto* const next =
       original<void(scheduled_actor*, mailbox_element_ptr, execution_unit*)>();
@@ -131,6 +181,22 @@ scheduled_actor::activation_result scheduled_actor::reactivate(mailbox_element& 
   static auto* const next = original<activation_result(scheduled_actor*, mailbox_element&)>();
   __tsan_acquire(&message);
   return next(this, message);
+}
+
+void detail::thread_safe_actor_clock::schedule_message(time_point time, strong_actor_ptr receiver,
+                                                       mailbox_element_ptr message) {
+  static auto* const next =
+      original<void(thread_safe_actor_clock*, time_point, strong_actor_ptr, mailbox_element_ptr)>();
+  __tsan_release(message.get());
+  next(this, time, std::move(receiver), std::move(message));
+}
+
+/// It takes its messages where nothing can stand in front, and only passes them on or frees them.
+void detail::thread_safe_actor_clock::run_dispatch_loop() {
+  static auto* const next = original<void(thread_safe_actor_clock*)>();
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  next(this);
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 }  // namespace caf

@@ -9,9 +9,11 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 RELEASES = sorted(program.parent for program in ROOT.glob("tests/compatibility/*/program.py"))
-LISTINGS = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL
-)
+LISTINGS = [
+    listing
+    for page in ("README.md", "docs/python.md")
+    for listing in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+]
 
 
 @pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
