@@ -7,6 +7,7 @@ option(STAGEWISE_INSTALL "Add the rules for installing" ON)
 option(STAGEWISE_CUDA "Build the cuda backend where its libraries are found" ON)
 option(STAGEWISE_UNITS "Compile the files of a folder together, which is faster from scratch" ON)
 set(STAGEWISE_SANITIZE "" CACHE STRING "Empty, address or thread")
+option(STAGEWISE_FUZZ "Add libFuzzer's counters and programs to the address sanitizer" OFF)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)

@@ -26,6 +26,10 @@ class Binder : public tbb::task_scheduler_observer {
       : task_scheduler_observer(arena), cores_(std::move(cores)) {
     observe(true);
   }
+  Binder(const Binder&) = delete;
+  Binder& operator=(const Binder&) = delete;
+  /// The base class would stop only when the cores are gone.
+  ~Binder() override { observe(false); }
 
   void on_scheduler_entry(bool /*is_worker*/) override { bindings().emplace_back(cores_); }
   void on_scheduler_exit(bool /*is_worker*/) override { bindings().pop_back(); }

@@ -1,4 +1,4 @@
-# STAGEWISE_SANITIZE is empty, address or thread. The presets asan and tsan set it, with Clang.
+# STAGEWISE_SANITIZE is empty, address or thread. The presets asan, fuzz and tsan set it, with Clang.
 
 if(NOT STAGEWISE_SANITIZE)
   # A sanitizer's runtime is linked only into programs.
@@ -7,9 +7,10 @@ if(NOT STAGEWISE_SANITIZE)
 endif()
 
 if(STAGEWISE_SANITIZE STREQUAL address)
-  # With libFuzzer's counters, so that one build serves the tests and the fuzzers.
-  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
-    -fno-sanitize-coverage=stack-depth,indirect-calls)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  if(STAGEWISE_FUZZ)
+    list(APPEND sanitizers -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth,indirect-calls)
+  endif()
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 else()
   set(sanitizers -fsanitize=${STAGEWISE_SANITIZE})

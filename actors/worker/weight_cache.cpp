@@ -123,20 +123,22 @@ std::optional<Block> WeightCache::find(const BlockKey& key) const {
 }
 
 std::int64_t WeightCache::make_room(std::int64_t bytes) const {
-  std::vector<std::tuple<fs::file_time_type, std::int64_t, fs::path>> files;
+  std::vector<std::tuple<std::time_t, long, std::int64_t, std::string>> files;
   std::int64_t used = 0;
   // Files may come and go meanwhile.
   std::error_code error;
   for (fs::directory_iterator entry(folder_, error); limit_ > 0 && entry != end(entry);
        entry.increment(error)) {
-    const std::uintmax_t size = entry->file_size(error);
-    if (!error && is_ours(entry->path().filename())) {
-      used += footprint(size);
-      files.emplace_back(entry->last_write_time(error), footprint(size), entry->path());
+    struct stat status {};
+    if (is_ours(entry->path().filename()) && stat(entry->path().c_str(), &status) == 0 &&
+        S_ISREG(status.st_mode)) {
+      used += footprint(status.st_size);
+      files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, footprint(status.st_size),
+                         entry->path());
     }
   }
   std::ranges::sort(files);
-  for (const auto& [time, size, file] : files) {
+  for (const auto& [seconds, nanoseconds, size, file] : files) {
     if (bytes > limit_ - used) {
       fs::remove(file, error);
       used -= error ? 0 : size;

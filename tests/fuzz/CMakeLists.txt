@@ -1,6 +1,6 @@
 # scripts/fuzz runs these. Without libFuzzer they are only compiled, so that the linter sees them.
 foreach(name arrays model pipeline plan wire)
-  if(STAGEWISE_SANITIZE STREQUAL address)
+  if(STAGEWISE_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   else()

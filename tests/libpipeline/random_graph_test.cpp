@@ -28,7 +28,7 @@ TEST_CASE("random graphs give the plain evaluation's results in every way") {
 }
 
 TEST_CASE("so they do for random shapes, cuts, threads and executors, here and on workers") {
-  const Farm farm(3);
+  const Farm farm(3, Farm::Wiring::Loopback, {"--cache-size", "256KiB"});
   for (unsigned seed = 1000; seed < 1000 + trials(300); ++seed) {
     std::mt19937 engine(seed);
     const auto below = [&](std::size_t end) { return static_cast<int>(engine() % end); };

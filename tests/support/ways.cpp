@@ -6,7 +6,8 @@
 namespace stagewise::test {
 
 std::vector<Options> all_ways() {
-  static const Farm farm(2);
+  // Each load reads the cache's folder, which would gather thousands of tiny files.
+  static const Farm farm(2, Farm::Wiring::Loopback, {"--cache-size", "256KiB"});
   return {{.stages = 1},
           {.stages = 3, .threads = 4},
           {.stages = 3, .executor = ExecutorKind::Linear},

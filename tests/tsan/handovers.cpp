@@ -1,8 +1,13 @@
-// Debian's CAF and TBB are not instrumented, so ThreadSanitizer cannot see that they hand a message
-// or a task from one thread to another. These functions stand in front of theirs and tell it.
+// Debian's CAF, TBB and libstdc++ are not instrumented, so ThreadSanitizer cannot see that they
+// hand a message, a task or an exception from one thread to another. These functions stand in front
+// of theirs and tell it.
 
 #include <dlfcn.h>
 #include <tbb/task_arena.h>
+#include <tbb/task_scheduler_observer.h>
+
+#include <exception>
+#include <mutex>
 
 #include <caf/detail/thread_safe_actor_clock.hpp>
 #include <caf/io/broker.hpp>
@@ -34,6 +39,12 @@ bool drop_unless_last(std::atomic<std::size_t>& references) {
   while (seen > 1 && !references.compare_exchange_weak(seen, seen - 1)) {
   }
   return seen > 1;
+}
+
+/// Orders the drops of exceptions, whose last owner frees what the others have read.
+std::unique_lock<std::recursive_mutex> lock_exceptions() {
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
 }
 
 class HandedTask : public d1::task {
@@ -75,6 +86,26 @@ class HandedCall : public d1::delegate_base {
   d1::delegate_base& inner_;
 };
 
+class HandedObserver : public d1::task_scheduler_observer {
+ public:
+  HandedObserver(d1::task_arena& arena, task_scheduler_observer& inner)
+      : task_scheduler_observer(arena), inner_(inner) {}
+
+  void on_scheduler_entry(bool is_worker) override {
+    __tsan_acquire(this);
+    inner_.on_scheduler_entry(is_worker);
+    __tsan_release(this);
+  }
+
+  void on_scheduler_exit(bool is_worker) override {
+    inner_.on_scheduler_exit(is_worker);
+    __tsan_release(this);
+  }
+
+ private:
+  task_scheduler_observer& inner_;
+};
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -104,6 +135,21 @@ void execute(d1::task_arena_base& arena, d1::delegate_base& call) {
   __tsan_release(&handed);
   const stagewise::AtExit done([&handed] { __tsan_acquire(&handed); });
   next(arena, handed);
+}
+
+void observe(d1::task_scheduler_observer& observer, bool is_on) {
+  static auto* const next = original<void(d1::task_scheduler_observer&, bool)>();
+  if (is_on) {
+    auto* const handed = new HandedObserver(*observer.my_task_arena, observer);
+    observer.my_proxy = reinterpret_cast<observer_proxy*>(handed);
+    __tsan_release(handed);
+    next(*handed, true);
+  } else if (auto* const handed =
+                 reinterpret_cast<HandedObserver*>(observer.my_proxy.exchange(nullptr))) {
+    next(*handed, false);
+    __tsan_acquire(handed);
+    delete handed;
+  }
 }
 
 // Tasks are recycled among the threads, unless they come from the heap.
@@ -201,3 +247,24 @@ void detail::thread_safe_actor_clock::run_dispatch_loop() {
 
 }  // namespace caf
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+void std::exception_ptr::_M_release() noexcept {
+  static auto* const next = original<void(exception_ptr*)>();
+  const auto lock = lock_exceptions();
+  next(this);
+}
+
+extern "C" void __cxa_end_catch() {
+  static auto* const next = original<void()>();
+  const auto lock = lock_exceptions();
+  next();
+}
+
+/// The destructor of `std::runtime_error` as a base. Its copies share their message.
+extern "C" void _ZNSt13runtime_errorD2Ev(void* error) {
+  static auto* const next = original<void(void*)>();
+  const auto lock = lock_exceptions();
+  next(error);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -108,10 +108,12 @@ TEST_CASE("strangers who stay silent cannot use up a worker's descriptors") {
   const rlimit few{400, 400};
   REQUIRE_EQ(prlimit(farm.process(0).id(), RLIMIT_NOFILE, &few, nullptr), 0);
   const Builder builder = chain({affine(2, 1)});
-  Pipeline pipeline = builder.build(farm.options());
+  // CAF reads the keys anew for each of them, which takes seconds in all on a busy machine.
+  const Options options = farm.options({.failover = {.silence = std::chrono::minutes(1)}});
+  Pipeline pipeline = builder.build(options);
   std::vector<int> links(500);
   std::ranges::generate(links, [&] { return connect_to(farm); });
-  CHECK_EQ(answer_of(builder.build(farm.options()).submit(request_of(1))), 3);
+  CHECK_EQ(answer_of(builder.build(options).submit(request_of(1))), 3);
   CHECK_EQ(answer_of(pipeline.submit(request_of(3))), 7);
   CHECK_EQ(farm.events(), "");
   std::ranges::for_each(links, close);
