@@ -120,6 +120,12 @@ class Backend {
   virtual std::vector<FusionGroup> fusion_groups(const Graph& graph,
                                                  const Facts& typical) const = 0;
 
+  /// About what it keeps for `operation` beside the constants, such as a faster form of them.
+  virtual std::int64_t derived_bytes(const Graph& /*graph*/, const Operation& /*operation*/,
+                                     const Tuning& /*tuning*/) const {
+    return 0;
+  }
+
   /// Takes the graph by value so that it can free each weight once that is packed.
   virtual std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
                                                  const Tuning& tuning) const = 0;

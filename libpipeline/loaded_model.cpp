@@ -38,8 +38,9 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
     input.make_required(overridable_->graph);
   }
   signature_ = simplify_for_signature(model, backends);
-  overridable_->cuts =
-      fleet != nullptr ? cut_for(*fleet, graph, backends, cutting.cuts) : cutting.cuts;
+  overridable_->cuts = fleet != nullptr
+                           ? cut_for(*fleet, graph, backends, overridable_->tuning, cutting.cuts)
+                           : cutting.cuts;
   deploy(deployed(std::move(graph), backends, overridable_->cuts, overridable_->tuning));
 }
 

@@ -26,6 +26,7 @@ struct Needs {
   bool is_portable = false;
   /// The library's module that a worker must have loaded; or empty.
   std::string module;
+  /// With what the backend derives from them.
   double weight_bytes = 0;
   double live_bytes = 0;
   double input_bytes = 0;
@@ -36,6 +37,7 @@ struct Needs {
 
 /// What a worker makes a program from. Only those who make and unpack it know its form.
 struct Cargo {
+  /// Adds the parcel to the weights of `needs`.
   static Cargo of(Parcel parcel, Needs needs);
 
   /// The same weights under another first block.

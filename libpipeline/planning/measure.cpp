@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "libpipeline/loaded_model.hpp"
+#include "libpipeline/options.hpp"
 #include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {
@@ -111,7 +112,7 @@ Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
   whole.cuts = {.cuts = cutting.cuts.cuts};
   const Options here{
       .threads = options.threads, .precision = options.precision, .low_memory = options.low_memory};
-  Measurements measured;
+  Measurements measured{.tuning = tuning_of(options)};
   for (const auto& backend : backends) {
     whole.cuts.preferences = led_by(backend->name(), cutting.cuts.preferences, backends);
     Pipeline pipeline = load_model(model, backends, here, whole);

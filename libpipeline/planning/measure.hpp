@@ -26,6 +26,7 @@ struct Measurements {
   double serial_share = 0;
   /// Their times are not among `seconds`.
   std::vector<Lump> lumps;
+  Tuning tuning;
 };
 
 /// Streams the requests through the model for about `seconds` on each backend, which comes first in

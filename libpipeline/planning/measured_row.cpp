@@ -20,15 +20,9 @@ double weights_inside(const Operation& operation) {
   return bytes;
 }
 
-/// A weight that several units read counts for each, since each packs its own copy.
 void add_operation(const Graph& graph, const Operation& operation, const Backends& backends,
                    const Measurements& measured, MeasuredUnit& unit) {
-  unit.weight_bytes += weights_inside(operation);
-  for (const OperandIndex input : operation.reads()) {
-    if (const Tensor* const weight = graph.constant(input)) {
-      unit.weight_bytes += static_cast<double>(weight->bytes().size());
-    }
-  }
+  unit.weight_bytes += weights_kept_for(graph, operation, backends, measured.tuning);
   for (std::size_t backend = 0; backend < backends.size(); ++backend) {
     const Measurements::ByTensor& times = measured.seconds[backend];
     for (const OperandIndex output : operation.outputs) {
@@ -83,6 +77,19 @@ std::vector<double> carried_ports(const Graph& graph, const Links& links, const 
 }
 
 }  // namespace
+
+double weights_kept_for(const Graph& graph, const Operation& operation, const Backends& backends,
+                        const Tuning& tuning) {
+  std::int64_t bytes = 0;
+  for (const auto& backend : backends) {
+    bytes = std::max(bytes, backend->derived_bytes(graph, operation, tuning));
+  }
+  for (const OperandIndex input : operation.reads()) {
+    const Tensor* const weight = graph.constant(input);
+    bytes += weight != nullptr ? std::ssize(weight->bytes()) : 0;
+  }
+  return static_cast<double>(bytes) + weights_inside(operation);
+}
 
 MeasuredRow measured_row(const Graph& graph, const Row& row, const Backends& backends,
                          const Measurements& measured) {

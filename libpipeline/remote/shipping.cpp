@@ -154,9 +154,17 @@ class PortableBackend : public Backend {
     return inner_->fusion_groups(graph, typical);
   }
 
+  std::int64_t derived_bytes(const Graph& graph, const Operation& operation,
+                             const Tuning& tuning) const override {
+    return inner_->derived_bytes(graph, operation, tuning);
+  }
+
   std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
                                          const Tuning& tuning) const override {
     cluster::Needs needs = needs_of(graph);
+    for (const Operation& operation : graph.operations) {
+      needs.weight_bytes += static_cast<double>(derived_bytes(graph, operation, tuning));
+    }
     const Definition* const stand_in =
         stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
     if (stand_in == nullptr) {

@@ -112,20 +112,25 @@ int threads_of(const cluster::Fleet& fleet) {
 }
 
 CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backends& backends,
-                   CutOptions asked) {
+                   const Tuning& tuning, CutOptions asked) {
   std::vector<Host> hosts = known_workers(fleet);
   if (!asked.assigned.empty() || !asked.cuts.empty() || hosts.empty() ||
       asked.stages > hosts.size() || graph.operations.size() == 0) {
     return asked;
   }
-  cluster::level_memory(hosts, static_cast<double>(weight_bytes_of(graph)));
+  double weight_bytes = 0;
+  for (const Operation& operation : graph.operations) {
+    weight_bytes += weights_kept_for(graph, operation, backends, tuning);
+  }
+  cluster::level_memory(hosts, weight_bytes);
   if (hosts[0].memory == unlimited && std::ranges::count(hosts, hosts[0]) == std::ssize(hosts)) {
     return asked;  // Then balanced parts are best; and where none are asked for, replicas.
   }
   const Placement placement = place(graph, backends, asked.preferences).placement;
   const Row row = make_row(graph, placement, {});
-  MeasuredRow costs =
-      measured_row(graph, row, backends, {std::vector<Measurements::ByTensor>(backends.size())});
+  MeasuredRow costs = measured_row(
+      graph, row, backends,
+      {.seconds = std::vector<Measurements::ByTensor>(backends.size()), .tuning = tuning});
   for (std::size_t unit = 0; unit < row.units.size(); ++unit) {
     costs.units[unit].seconds = {row.units[unit].cost};
     costs.units[unit].must_cut_after = false;

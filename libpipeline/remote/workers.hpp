@@ -19,6 +19,6 @@ int threads_of(const cluster::Fleet& fleet);
 
 /// The cuts that suit the workers, as far as `asked` leaves them open. The graph is simplified.
 CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backends& backends,
-                   CutOptions asked);
+                   const Tuning& tuning, CutOptions asked);
 
 }  // namespace stagewise

@@ -88,6 +88,17 @@ class CpuBackend : public Backend {
     return groups;
   }
 
+  std::int64_t derived_bytes(const Graph& graph, const Operation& operation,
+                             const Tuning& tuning) const override {
+    std::int64_t bytes = transformed_bytes(Call(operation, graph.facts), tuning);
+    for (const auto& [attribute, body] : operation.bodies()) {
+      for (const Operation& inner : body->operations) {
+        bytes += derived_bytes(*body, inner, tuning);
+      }
+    }
+    return bytes;
+  }
+
   std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
                                          const Tuning& tuning) const override {
     Compilation compilation{workspaces_, tuning};

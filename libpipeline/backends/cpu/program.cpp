@@ -49,6 +49,7 @@ class CpuProgram : public Program {
       const auto context = [&] { return head.label() + ": "; };
       kernels_.push_back({match.operations, match.rule,
                           with_context(context, [&] { return match.build(packing); })});
+      weight_bytes_ += transformed_bytes(Call(head, graph_.facts), compilation.tuning);
       // Its shape stays, which is all that the shape rules need.
       const OperandIndex weights = match.packed;
       if (weights && ++times_packed[weights] == links.consumers[weights].size() &&

@@ -57,7 +57,7 @@ struct Report {
     double busy_share = 0;
     /// From having all their inputs to starting, summed over its requests.
     double waiting_seconds = 0;
-    /// As the model stores them.
+    /// As the model stores them, and what its kernels derive from them.
     std::int64_t weight_bytes = 0;
     /// The most scratch memory that one run has needed.
     std::int64_t scratch_bytes = 0;

@@ -96,6 +96,22 @@ TEST_CASE("hosts get replicas while the model fits, and cuts once it does not") 
   CHECK_REFUSED(layers.plan({.cluster = tight}, 3), "3 stages need as many hosts");
 }
 
+TEST_CASE("a plan and a report count the weights that Winograd's algorithm keeps") {
+  Sketch model;
+  const auto x = model.input("x", random_floats({1, 32, 30, 30}, 1));
+  model.output(model.named("y", "Conv", {x, model.weights({32, 32, 3, 3})}));
+  const Folder folder;
+  const auto file = model.save(folder / "model.onnx");
+  for (const bool low_memory : {false, true}) {
+    const std::int64_t weights = 32 * 32 * 4 * (low_memory ? 9 : 9 + 36);
+    const Measurements measured{.seconds = {{{"y", 0.001}}}, .tuning = {.low_memory = low_memory}};
+    const SavedPlan plan =
+        measured_plan(file, {}, {make_cpu_backend()}, measured, {usual_host(1, 1)});
+    CHECK_EQ(plan.stages.at(0).memory_bytes, weights + 32 * 4 * (30 * 30 + 28 * 28));
+    CHECK_EQ(load(file, {.low_memory = low_memory}).report().stages.at(0).weight_bytes, weights);
+  }
+}
+
 TEST_CASE("slow links count, and so does the goal") {
   const FourLayers layers;
   const SavedPlan capped =

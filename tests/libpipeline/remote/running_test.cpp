@@ -52,6 +52,23 @@ TEST_CASE("a model that fits no worker is cut to fit them, even where no cache c
                 "no worker can run stage 6");
 }
 
+TEST_CASE("placement counts the weights that Winograd's algorithm keeps") {
+  const Farm farm(2, Farm::Wiring::Loopback, {"--memory", "2MiB"});
+  Sketch model;
+  OperandIndex last = model.input("x", random_floats({1, 80, 20, 20}, 1));
+  for (const char* const name : {"a", "b"}) {  // 225 KiB each, and 900 KiB transformed.
+    last = model.named(name, "Conv", {last, model.weights({80, 80, 3, 3})});
+  }
+  model.output(last);
+  const Folder folder;
+  const auto file = model.save(folder / "model.onnx");
+  CHECK_EQ(load(file, farm.options({.low_memory = true})).plan().stages.size(), 1);
+  Pipeline pipeline = load(file, farm.options());
+  CHECK_EQ(pipeline.plan().stages.size(), 2);
+  CHECK_EQ(pipeline.hosts().at(1).stages.size(), 1);
+  CHECK_RIGHT(pipeline.run(model.request), model.expected());
+}
+
 TEST_CASE("a worker does without its usual cache, but not without one that it was given") {
   const Folder folder;
   const std::string file = write_file(folder / "file", "");

@@ -23,6 +23,11 @@ struct Filters {
   std::int64_t floats_per_group() const { return panels.floats() + panels.padded_columns(); }
   std::int64_t floats() const { return groups * floats_per_group(); }
 
+  std::int64_t best_winograd_side(const Window& window, std::int64_t images) const {
+    return Winograd::best_side(window, images, channels, panels.columns,
+                               panels.routines.left_per_word);
+  }
+
   /// Each group's panels are followed by its bias.
   void pack(const float* weights, const ChannelAffine& affine, float* target) const {
     const std::int64_t taps = panels.depth / channels;
@@ -151,6 +156,22 @@ void schedule_direct(Scheduler& scheduler, const Epilogue& epilogue, const Filte
   });
 }
 
+bool has_fixed_sides(const Call& conv) {
+  const std::optional<Shape>& input = conv.fact(0).shape;
+  return input && (*input)[2] != free_size && (*input)[3] != free_size;
+}
+
+/// The side of Winograd's tiles for the declared input, or for a middling one; 0 if it is not used.
+std::int64_t likely_winograd_side(const Call& conv, const Tuning& tuning) {
+  if (tuning.low_memory || !Winograd::can_take(conv)) {
+    return 0;
+  }
+  const Shape input = has_fixed_sides(conv) ? conv.shape(0) : Shape{1, free_size, 64, 64};
+  return Filters(conv.shape(1), 1, tuning.precision)
+      .best_winograd_side(sliding_window(conv.attributes(), input, Shape{3, 3}),
+                          std::max<std::int64_t>(input[0], 1));
+}
+
 /// A convolution with constant weights, which takes the faster algorithm for each shape.
 class ConstantConv {
  public:
@@ -158,15 +179,7 @@ class ConstantConv {
       : epilogue_(std::move(epilogue)),
         filters_(call.shape(1), call.attributes().integer("group", 1), packing.tuning().precision),
         packed_(pack(filters_, call, packing.allocate(filters_.floats()))) {
-    if (packing.tuning().low_memory || !Winograd::can_take(call)) {
-      return;
-    }
-    // Where the sizes are known, the weights are transformed now and not in the first request.
-    Shape likely = call.fact(0).shape.value_or(Shape(4, free_size));
-    const bool is_known = likely[2] != free_size && likely[3] != free_size;
-    likely = is_known ? likely : Shape{1, free_size, 64, 64};
-    const std::int64_t side = best_side(sliding_window(call.attributes(), likely, Shape{3, 3}),
-                                        std::max<std::int64_t>(likely[0], 1));
+    const std::int64_t side = likely_winograd_side(call, packing.tuning());
     if (side == 0) {
       return;
     }
@@ -177,7 +190,8 @@ class ConstantConv {
             ? packed_
             : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})),
         filters_.panels.routines);
-    if (is_known) {
+    // Otherwise the weights are transformed in the first request.
+    if (has_fixed_sides(call)) {
       winograd_->prepare(side);
     }
   }
@@ -186,7 +200,7 @@ class ConstantConv {
     const Call call = scheduler.call(epilogue_.operations.front());
     const Window window = conv_window(call);
     const std::int64_t images = call.shape(0)[0];
-    const std::int64_t side = winograd_ ? best_side(window, images) : 0;
+    const std::int64_t side = winograd_ ? filters_.best_winograd_side(window, images) : 0;
     if (side == 0) {
       schedule_direct(scheduler, epilogue_, filters_, scheduler.constant(packed_));
       return;
@@ -204,11 +218,6 @@ class ConstantConv {
     filters.pack(call.value(1).values<float>().data(), epilogue_.affine,
                  room.values<float>().data());
     return room;
-  }
-
-  std::int64_t best_side(const Window& window, std::int64_t images) const {
-    return Winograd::best_side(window, images, filters_.channels, filters_.panels.columns,
-                               filters_.panels.routines.left_per_word);
   }
 
   Epilogue epilogue_;
@@ -241,6 +250,13 @@ void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
 }
 
 }  // namespace
+
+std::int64_t transformed_bytes(const Call& call, const Tuning& tuning) {
+  const bool is_packed = call.operation().is("Conv") && call.type(1) == ElementType::Float32 &&
+                         call.knows(1) && call.knows(2);
+  const std::int64_t side = is_packed ? likely_winograd_side(call, tuning) : 0;
+  return side == 0 ? 0 : std::ssize(call.value(1).bytes()) / 9 * (side + 2) * (side + 2);
+}
 
 std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
   const Operation& conv = view.operation(head);

@@ -28,6 +28,9 @@ Match ready_match(std::vector<OperationIndex> operations, Kernel kernel);
 /// Gives every operation outside `flow` to one kernel. They come in an order in which they can run.
 std::vector<Match> match_kernels(const Graph& graph, const ShapeFlow& flow);
 
+/// About what an operation's kernel keeps beside one copy of its weights: Winograd's forms of them.
+std::int64_t transformed_bytes(const Call& call, const Tuning& tuning);
+
 /// Runs an operation by its plain evaluation: the fallback for whatever a kernel cannot take.
 void schedule_plain(Scheduler& scheduler, OperationIndex index);
 
