@@ -27,6 +27,8 @@ constexpr std::size_t large_block = std::size_t{64} << 10;
 struct Block {
   std::byte* data;
   std::size_t bytes;
+  /// While it is spare: how many blocks had been freed before it.
+  std::uint64_t turn = 0;
 };
 
 [[noreturn]] void fail_to_allocate(std::size_t bytes) {
@@ -74,6 +76,7 @@ class SpareBlocks {
 
   void give_back(Block block) {
     const std::lock_guard lock(mutex_);
+    block.turn = turns_++;
     blocks_.push_front(block);
     held_ += block.bytes;
     shrink_to(capacity);
@@ -86,9 +89,11 @@ class SpareBlocks {
 
  private:
   static constexpr std::size_t capacity = std::size_t{64} << 20;
+  /// Without it, each size would come to keep as many blocks as it ever had alive at once.
+  static constexpr std::uint64_t most_idle_turns = 1024;
 
   void shrink_to(std::size_t bytes) {
-    while (held_ > bytes) {
+    while (held_ > bytes || (held_ > 0 && turns_ - blocks_.back().turn > most_idle_turns)) {
       munmap(blocks_.back().data, blocks_.back().bytes);
       held_ -= blocks_.back().bytes;
       blocks_.pop_back();
@@ -98,6 +103,7 @@ class SpareBlocks {
   std::mutex mutex_;
   std::deque<Block> blocks_;  // newest first
   std::size_t held_ = 0;
+  std::uint64_t turns_ = 0;
 };
 
 SpareBlocks& spare_blocks() {
