@@ -26,6 +26,8 @@ from models import folder_of
 from PIL import Image
 
 ROUNDS = 5
+# For a difference smaller than the drift between rounds.
+PAIRED_ROUNDS = 41
 Side = Callable[[], Any]
 
 
@@ -63,16 +65,18 @@ def photos() -> list[bytes]:
 def map_share(programs: Path, folder: Path) -> str:
     files = [folder / "model.onnx", folder / "requests" / "00.npz"]
     request = dict(np.load(files[1]))
-    rounds = []
+    shares = []
     with stagewise.load(files[0]) as pipeline:
-        for _ in range(ROUNDS):
-            printed = output_of([programs / "stagewise", "bench", *files, "--json", "--seconds", 3])
+        for _ in range(PAIRED_ROUNDS):
+            printed = output_of([programs / "stagewise", "bench", *files, "--json", "--seconds", 1])
             native = json.loads(printed)["throughput"]
             start = time.perf_counter()
-            count = sum(1 for _ in pipeline.map(itertools.repeat(request, int(3 * native))))
-            rounds.append((count / (time.perf_counter() - start), native))
-    ours, native = np.max(rounds, axis=0)
-    return f"map on {folder.name}: {ours:.1f} requests a second, {ours / native:.1%} of C++"
+            count = sum(1 for _ in pipeline.map(itertools.repeat(request, int(native))))
+            shares.append(count / (time.perf_counter() - start) / native)
+    low, median, high = np.percentile(shares, [25, 50, 75])
+    return (
+        f"map on {folder.name}: {median:.1%} of C++; the middle half gave {low:.1%} to {high:.1%}"
+    )
 
 
 def classifying(programs: Path) -> list[list[str]]:
