@@ -173,7 +173,7 @@ def int8(bench: Bench) -> None:
 
 
 def avx2(bench: Bench) -> None:
-    """ONNX Runtime cannot be held to an instruction set."""
+    """ONNX Runtime cannot be held to an instruction set, nor can OpenVINO's MLAS kernels."""
     if "avx512f" not in Path("/proc/cpuinfo").read_text():
         print("\nThis processor has nothing beyond AVX2 to hold the sides back from")
         return
