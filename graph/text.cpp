@@ -59,6 +59,14 @@ std::string abridged(std::string_view name, std::size_t most) {
   return text;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return lower;
+}
+
 std::string UniqueNames::take(const std::string& wanted) {
   std::string name = wanted.empty() ? "_" : wanted;
   for (std::size_t& number = taken_[name]; number++ > 0;) {

@@ -4,10 +4,10 @@
 
 #include "graph/at_exit.hpp"
 #include "graph/error.hpp"
+#include "graph/text.hpp"
 #include "libpipeline/cli/interruption.hpp"
 #include "libpipeline/cli/sinks.hpp"
 #include "libpipeline/cli/tally.hpp"
-#include "libpipeline/io/scalars.hpp"
 #include "libpipeline/pipeline_state.hpp"
 
 namespace stagewise::cli {
@@ -33,7 +33,7 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
   if (command.output.empty()) {
     return sinks;
   }
-  const std::string ending = io::lower_case(fs::path(command.output).extension().string());
+  const std::string ending = lower_case(fs::path(command.output).extension().string());
   if (command.output == "-" && !sinks.empty()) {
     fail("--labels and `-o -` cannot share standard output");
   }

@@ -6,10 +6,10 @@
 #include "graph/mapped_file.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/tensor.hpp"
+#include "graph/text.hpp"
 #include "libpipeline/io/image.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
-#include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::io {
 namespace {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/error.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise::io {
 namespace {
@@ -24,14 +25,6 @@ bool read_whole(std::string_view text, Number& value) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return lower;
-}
 
 std::int64_t parse_integer(std::string_view text) {
   std::int64_t value = 0;

@@ -18,6 +18,4 @@ std::int64_t parse_bytes(std::string_view text);
 /// The place of `text` among `choices`, in any case.
 std::size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
 
-std::string lower_case(std::string_view text);
-
 }  // namespace stagewise::io

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/limits.hpp"
+#include "graph/text.hpp"
 #include "libpipeline/io/scalars.hpp"
 #include "libpipeline/options.hpp"
 
@@ -36,7 +37,7 @@ void write_count(Entry& parent, std::string key, std::int64_t count) {
 
 std::optional<int> read_axis(const Entry& port) {
   const Entry* const axis = port.find("axis");
-  if (axis != nullptr && io::lower_case(axis->text()) == "none") {
+  if (axis != nullptr && lower_case(axis->text()) == "none") {
     return std::nullopt;
   }
   return axis != nullptr ? static_cast<int>(axis->integer()) : 0;
@@ -50,7 +51,7 @@ Entry axis_entry(std::optional<int> axis) {
 
 /// Attention masks are padded with minus infinity.
 double read_padding(const Entry& entry) {
-  const std::string text = io::lower_case(entry.text());
+  const std::string text = lower_case(entry.text());
   for (const double special : {HUGE_VAL, -HUGE_VAL, std::nan("")}) {
     const std::string plain = fmt::format("{}", special);
     if (text == plain || text == std::string(plain).insert(plain.size() - 3, ".")) {
@@ -158,7 +159,7 @@ ElementType read_type(const Entry& entry) {
 Shape read_shape(const Entry& entry) {
   Shape shape;
   for (const Entry& size : entry.list()) {
-    const bool is_free = io::lower_case(size.text()) == "any";
+    const bool is_free = lower_case(size.text()) == "any";
     shape.push_back(is_free ? free_size : size.integer(free_size, limits::tensor_bytes));
   }
   return shape;

@@ -5,10 +5,10 @@
 #include "graph/mapped_file.hpp"
 #include "graph/strided.hpp"
 #include "graph/tensor.hpp"
+#include "graph/text.hpp"
 #include "libpipeline/io/input_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
-#include "libpipeline/io/scalars.hpp"
 #include "libpipeline/pipeline_file/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 
@@ -123,7 +123,7 @@ Blueprint::Loop read_state(const Entry& entry, const Blueprint& blueprint) {
   const TensorInfo port = find_port(blueprint, loop.target);
   const Entry* const initial = entry.find("initial");
   const Entry* const shape = entry.find("shape");
-  if (initial != nullptr && io::lower_case(initial->text()).ends_with(".npy")) {
+  if (initial != nullptr && lower_case(initial->text()).ends_with(".npy")) {
     if (shape != nullptr) {
       shape->refuse("the initial state's file gives the shape");
     }
@@ -261,7 +261,7 @@ class Reader {
 }  // namespace
 
 bool is_pipeline_file(const fs::path& path) {
-  const std::string ending = io::lower_case(path.extension().string());
+  const std::string ending = lower_case(path.extension().string());
   return ending == ".yaml" || ending == ".yml";
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/limits.hpp"
+#include "graph/text.hpp"
 #include "libpipeline/io/scalars.hpp"
 #include "libpipeline/pipeline_file/entry.hpp"
 
@@ -29,7 +30,7 @@ double read_bandwidth(const Entry& entry) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789. "), text.size());
   std::string unit = text.substr(digits);
   const bool is_bytes = unit.ends_with("B/s") || unit.ends_with("Bps");
-  unit = io::lower_case(unit);
+  unit = lower_case(unit);
   const std::size_t prefix = std::string_view("kmgt").find(unit.substr(0, 1));
   const std::set<std::string> endings{"bit/s", "b/s", "bps", "bit"};
   if (digits == 0 || unit.empty() || prefix == std::string::npos ||

@@ -4,7 +4,6 @@
 #include "graph/error.hpp"
 #include "graph/mapped_file.hpp"
 #include "graph/text.hpp"
-#include "libpipeline/io/scalars.hpp"
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/report/forms.hpp"
 #include "libpipeline/report/words.hpp"
@@ -26,7 +25,7 @@ const Form& form_of(const std::filesystem::path& file) {
       {".svg", report_as_svg},
       {".onnx", report_as_onnx},
   });
-  const std::string name = '.' + io::lower_case(file.filename().string());
+  const std::string name = '.' + lower_case(file.filename().string());
   for (const Form& form : forms) {
     if (name.ends_with(form.ending) && file.has_extension()) {
       return form;
