@@ -29,7 +29,7 @@ std::vector<Value> Deployment::run(SubgraphIndex stage, const std::vector<Value>
       fail("the backend gave {} values for {} output ports", outputs.size(), ports);
     }
   } catch (...) {
-    outputs.assign(ports, Failure{stage_context(stage) + current_error_message()});
+    outputs.assign(ports, current_failure(stage_context(stage)));
   }
   return outputs;
 }

@@ -101,7 +101,8 @@ std::vector<Arrival> ItemCollector::assemble(Round round) const {
   for (auto& [number, arrivals] : round.items) {
     const std::vector<Value> values = take_values(arrivals);
     if (const auto* const failure = find_first<Failure>(values)) {
-      inputs[count_port].value = Failure{fmt::format("item {}, {}", number, failure->message)};
+      inputs[count_port].value.emplace<Failure>(*failure).message.insert(
+          0, fmt::format("item {}, ", number));
       break;
     }
     for (std::size_t port = count_port + 1; port < ports_ && find_first<Skipped>(values) == nullptr;

@@ -30,7 +30,7 @@ Selection select(const Deployment& deployment, const std::vector<std::string>& o
 Failure Progress::reason() const {
   switch (phase_.load()) {
     case Phase::Dropped:
-      return {"the request was dropped for a newer one", ErrorKind::Dropped};
+      return {"the request was dropped for a newer one", ErrorKind::Dropped, Fault::Runtime};
     case Phase::TimedOut:
       return {"the request's deadline has passed", ErrorKind::TimedOut};
     default:

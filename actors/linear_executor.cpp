@@ -85,7 +85,7 @@ class LinearExecutor : public Executor {
       const std::lock_guard lock(mutex_);
       idle_.emplace(plan.get(), std::move(walk));
     } catch (...) {
-      ending.outcome = Failure{current_error_message()};
+      ending.outcome = current_failure();
     }
     services_.end(std::move(endings));
   }

@@ -10,7 +10,7 @@ void install_handlers(caf::event_based_actor& actor, const Executor::Services& s
     try {
       std::rethrow_exception(exception);
     } catch (...) {
-      services.break_down({"the pipeline has stopped: " + current_error_message()});
+      services.break_down(runtime_failure("the pipeline has stopped: " + current_error_message()));
     }
     return caf::make_error(caf::sec::runtime_error);
   });

@@ -63,14 +63,16 @@ std::optional<Ending> RequestFlow::receive(Delivery delivery) {
   const std::vector<Value> results = take_values(*arrivals);
   Job& job = *delivery.errand.job;
   // This one step decides both what the caller is told and whether the state moves on.
-  Outcome outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
+  std::optional<Ending> ending(std::in_place, ticket.request);
+  ending->outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
   if (const auto stream = streams_.extract(ticket.request)) {
-    if (std::holds_alternative<Tensors>(outcome)) {
+    if (std::holds_alternative<Tensors>(ending->outcome)) {
       commit(*stream.mapped(), results);
     }
     hand_on(*stream.mapped());
   }
-  return Ending{ticket.request, std::move(outcome), std::move(*arrivals)};
+  ending->charges = std::move(*arrivals);
+  return ending;
 }
 
 void RequestFlow::sweep() {
@@ -123,8 +125,8 @@ Outcome RequestFlow::conclude(const Job& job, const std::vector<Value>& results)
   }
   try {
     job.binding.deliver(named);
-  } catch (const Error& error) {
-    return Failure{error.what()};
+  } catch (const Error&) {
+    return current_failure();
   }
   return named;
 }

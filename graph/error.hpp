@@ -16,8 +16,26 @@ template <typename... Arguments>
   throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
 }
 
+/// Likewise for a cause that lies in this machine, and not in what was asked of it.
+template <typename... Arguments>
+[[noreturn]] void fail_at_runtime(fmt::format_string<Arguments...> format,
+                                  Arguments&&... arguments) {
+  throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)), ErrorKind::Failed,
+              Fault::Runtime);
+}
+
+/// `Runtime` for an `errno` which says that memory, threads, descriptors or a disk have given out.
+Fault fault_of_errno(int number);
+/// Throws "what: the system's words for the number", with that fault.
+[[noreturn]] void fail_with_errno(int number, const std::string& what);
+
 /// The message of the exception being handled, whatever its type.
 std::string current_error_message();
+Fault current_fault();
+
+/// Prints a line on standard error, unless this process has printed it before. It is for what a
+/// user should know and no call can return.
+void warn_once(const std::string& message);
 
 /// Runs `work`, and puts `context()` before the message of anything that it throws.
 template <typename Context, typename Work>
@@ -25,7 +43,7 @@ decltype(auto) with_context(const Context& context, Work&& work) {
   try {
     return std::forward<Work>(work)();
   } catch (...) {
-    throw Error(context() + current_error_message());
+    throw Error(context() + current_error_message(), ErrorKind::Failed, current_fault());
   }
 }
 

@@ -1,21 +1,37 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 
-#include <stagewise/error.hpp>
 #include <stagewise/tensor.hpp>
+
+#include "graph/error.hpp"
 
 namespace stagewise {
 
 /// Travels in place of the values that a failed stage would have made, so that everything
 /// downstream still hears of the request and it ends exactly once.
 struct Failure {
+  Error to_error() const { return Error(message, kind, fault); }
+
   std::string message;
   ErrorKind kind = ErrorKind::Failed;
+  Fault fault = Fault::Request;
+  /// Where there are workers: the place among the pipeline's hosts of the one where it arose.
+  std::optional<std::uint32_t> host = std::nullopt;
 };
 
-/// Likewise for a branch that a function has ended on purpose.
+/// For the exception being handled, with `context` before its message.
+inline Failure current_failure(const std::string& context = "") {
+  return {context + current_error_message(), ErrorKind::Failed, current_fault()};
+}
+
+inline Failure runtime_failure(std::string message) {
+  return {std::move(message), ErrorKind::Failed, Fault::Runtime};
+}
+
+/// Travels like a `Failure`, for a branch that a function has ended on purpose.
 struct Skipped {};
 
 /// One port's tensor for each item of a fan-out; no tensor where the item skips it. Only the

@@ -4,7 +4,7 @@ namespace stagewise {
 
 Result to_result(Outcome&& outcome) {
   if (const auto* const failure = std::get_if<Failure>(&outcome)) {
-    return {.error = Error(failure->message, failure->kind)};
+    return {.error = failure->to_error()};
   }
   return {std::get<Tensors>(std::move(outcome))};
 }

@@ -65,7 +65,7 @@ Request Workload::make_request(Tensors inputs, const RequestOptions& asked) {
     }
     return {job, std::move(inputs)};
   } catch (...) {
-    return {job, Failure{current_error_message()}};
+    return {job, current_failure()};
   }
 }
 

@@ -20,17 +20,29 @@ enum class ErrorKind : std::uint8_t {
   TimedOut,
 };
 
+/// Where the cause of an error lies.
+enum class Fault : std::uint8_t {
+  /// In what was asked for: a model, an input, a function, an option or a deadline. The same
+  /// request would fail on any machine.
+  Request,
+  /// In what runs it: memory, threads, a disk, a device or a worker. Another try may succeed.
+  Runtime,
+};
+
 /// The one exception type. Its message names the cause and where it arose, for example
 /// `stage 2, Conv "layer3.conv1": input has 64 channels, the weights expect 128`.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message, ErrorKind kind = ErrorKind::Failed)
-      : std::runtime_error(message), kind_(kind) {}
+  explicit Error(const std::string& message, ErrorKind kind = ErrorKind::Failed,
+                 Fault fault = Fault::Request)
+      : std::runtime_error(message), kind_(kind), fault_(fault) {}
 
   ErrorKind kind() const { return kind_; }
+  Fault fault() const { return fault_; }
 
  private:
   ErrorKind kind_;
+  Fault fault_;
 };
 
 }  // namespace stagewise

@@ -68,7 +68,11 @@ void check(OrtStatus* status) {
     const Owned<OrtStatus> owned(status, api().ReleaseStatus);
     std::string message = api().GetErrorMessage(status);
     message.erase(message.find_last_not_of(" \n") + 1);
-    fail("{}", printable(message));
+    // The library has no code of its own for a lack of memory.
+    const bool lacks_memory = message.find("Failed to allocate memory") != std::string::npos ||
+                              message.find("bad_alloc") != std::string::npos;
+    throw Error(printable(message), ErrorKind::Failed,
+                lacks_memory ? Fault::Runtime : Fault::Request);
   }
 }
 
