@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,7 +15,6 @@
 namespace stagewise {
 namespace {
 
-constexpr std::size_t page = std::size_t{4} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 /// From this size on, `malloc` may hand freed memory back to the kernel.
 /// A sanitizer knows only the bounds of what comes from there, so it gets all but the largest.
@@ -32,7 +32,7 @@ struct Block {
 };
 
 [[noreturn]] void fail_to_allocate(std::size_t bytes) {
-  fail("out of memory: cannot allocate {} bytes", bytes);
+  fail_at_runtime("out of memory: cannot allocate {} bytes", bytes);
 }
 
 /// Blocks of a huge page or more start on one, which spares kernels most of their TLB misses.
@@ -117,6 +117,8 @@ SpareBlocks& spare_blocks() {
 std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) {
   const auto wanted = static_cast<std::int64_t>(std::max<std::size_t>(bytes, 1));
   if (bytes >= large_block) {
+    // The end of a mapping can be trimmed only at a page, and those are not 4 KiB everywhere.
+    static const std::int64_t page = sysconf(_SC_PAGESIZE);
     const Block block = spare_blocks().take(round_up(wanted, page));
     return {block.data, [block](std::byte*) { spare_blocks().give_back(block); }};
   }
