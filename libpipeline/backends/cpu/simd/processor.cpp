@@ -67,15 +67,16 @@ void limit_instruction_sets() {
   if (name.empty()) {
     return;
   }
-  const std::map<std::string_view, std::int64_t> beyond{
-      {"avx2", 0}, {"sse4", HWY_AVX2}, {"scalar", HWY_AVX2 | HWY_SSE4}};
-  if (!beyond.contains(name)) {
+  const std::map<std::string_view, std::int64_t> best{
+      {"avx2", HWY_AVX2}, {"sse4", HWY_SSE4}, {"scalar", HWY_EMU128}};
+  if (!best.contains(name)) {
     fail("STAGEWISE_MAX_ISA is {}, but must be avx2, sse4 or scalar", quote(name));
   }
   static std::once_flag once;
   std::call_once(once, [&] {
     is_limited = true;
-    hwy::DisableTargets(HWY_AVX3_DL | HWY_AVX3 | beyond.at(name));
+    // Each target is a bit, and a better one has a lower bit, also in Highway's later releases.
+    hwy::DisableTargets(best.at(name) - 1);
   });
 }
 
