@@ -11,18 +11,19 @@ Resampler::Resampler(const Operation& operation)
           "coordinate_transformation_mode",
           {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
            "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
-      rounding_(operation.attributes.choice(
-          "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
       cubic_coefficient_(operation.attributes.number("cubic_coeff_a", -0.75F)),
       antialias_(operation.attributes.flag("antialias")),
       exclude_outside_(operation.attributes.flag("exclude_outside")) {
   if (operation.opset < 11) {
     mapping_ = "asymmetric";
     rounding_ = "legacy";
+  } else if (is_nearest()) {
+    rounding_ = operation.attributes.choice(
+        "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   }
 }
 
-// In single precision, like the runtimes that models are checked against: it decides the ties.
+// Each step is rounded as in ONNX Runtime, which models are checked against: it decides the ties.
 float Resampler::source_of(const ResizeAxis& axis, float position) const {
   const auto input = static_cast<float>(axis.input);
   const auto output = static_cast<float>(axis.output);
@@ -40,19 +41,23 @@ float Resampler::source_of(const ResizeAxis& axis, float position) const {
                             : axis.start * (input - 1) +
                                   position * (axis.end - axis.start) * (input - 1) / (output - 1);
   }
-  const float centred = (position + 0.5F) / axis.scale - 0.5F;
   if (mapping_ == "half_pixel_symmetric") {
-    return centred + input / 2 * (1 - output / (axis.scale * input));
+    const float shift = input / 2 * (1 - output / (axis.scale * input));
+    return static_cast<float>(shift + (position + 0.5) / axis.scale - 0.5);
   }
+  const float centred = (position + 0.5F) / axis.scale - 0.5F;
   return mapping_ == "pytorch_half_pixel" && axis.output == 1 ? 0 : centred;
 }
 
 std::int64_t Resampler::nearest(const ResizeAxis& axis, float source) const {
+  // A coordinate this near to a half is taken for a tie that rounding has moved.
+  constexpr float tie_width = 1e-6F;
   float rounded = std::floor(source);
+  const float past_half = source - rounded - 0.5F;
   if (rounding_ == "round_prefer_floor") {
-    rounded = std::ceil(source - 0.5F);
+    rounded += past_half > tie_width ? 1 : 0;
   } else if (rounding_ == "round_prefer_ceil") {
-    rounded = std::floor(source + 0.5F);
+    rounded += past_half >= -tie_width ? 1 : 0;
   } else if (rounding_ == "ceil" || (rounding_ == "legacy" && axis.scale < 1)) {
     rounded = std::ceil(source);
   }
@@ -89,13 +94,16 @@ Sample Resampler::interpolate(const ResizeAxis& axis, double source) const {
   return sample;
 }
 
-std::vector<Sample> Resampler::samples(const ResizeAxis& axis) const {
+void Resampler::check(const ResizeAxis& axis) const {
   const float exact_output = axis.scale * static_cast<float>(axis.input);
   if (mapping_ == "align_corners" && exact_output - static_cast<float>(axis.output) > 0.01F) {
     // ONNX's text and ONNX Runtime align the rounded size, and ONNX's own tests the exact one.
     fail("align_corners is ambiguous for a scale of {} on a size of {}; give sizes instead",
          axis.scale, axis.input);
   }
+}
+
+std::vector<Sample> Resampler::samples(const ResizeAxis& axis) const {
   std::vector<Sample> result(axis.output);
   for (std::int64_t position = 0; position < axis.output; ++position) {
     const float source = source_of(axis, static_cast<float>(position));

@@ -31,6 +31,8 @@ class Resampler {
   bool is_nearest() const { return mode_ == "nearest"; }
   bool crops() const { return mapping_ == "tf_crop_and_resize"; }
 
+  /// Throws where runtimes disagree on what resizing an axis of known size means.
+  void check(const ResizeAxis& axis) const;
   /// One for each output position.
   std::vector<Sample> samples(const ResizeAxis& axis) const;
 

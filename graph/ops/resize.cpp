@@ -94,6 +94,9 @@ std::vector<ResizeAxis> resize_axes(const Call& call) {
       named[entry]->start = roi[entry];
       named[entry]->end = roi[named.size() + entry];
     }
+  } else if (std::ranges::equal(all, all, {}, &ResizeAxis::input, &ResizeAxis::output)) {
+    // As in ONNX Runtime, scales that are too near 1 to change any size change no element either.
+    std::ranges::for_each(all, [](ResizeAxis& axis) { axis.scale = 1; });
   }
   return all;
 }
@@ -106,6 +109,9 @@ Shapes resize_shape(const Call& call) {
   }
   Shape shape;
   for (const ResizeAxis& axis : resize_axes(call)) {
+    if (axis.input != free_size && axis.output != free_size) {
+      Resampler(call.operation()).check(axis);
+    }
     shape.push_back(axis.output);
   }
   return {shape};
