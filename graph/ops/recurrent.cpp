@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "graph/ops/reals.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {
@@ -25,39 +26,40 @@ enum RecurrentInput : std::uint8_t {
 using Activation = std::function<double(double)>;
 
 /// Takes from `alphas` and `betas` what the function needs.
-Activation make_activation(const std::string& name, std::span<const float>& alphas,
+Activation make_activation(const std::string& spelled, std::span<const float>& alphas,
                            std::span<const float>& betas) {
+  const std::string name = lower_case(spelled);  // Exporters spell them in either case.
   const auto take = [](std::span<const float>& list, double fallback) {
     return list.empty() ? fallback : std::exchange(list, list.subspan(1))[0];
   };
   const std::map<std::string_view, double (*)(double)> plain{
-      {"Relu", [](double x) { return std::max(x, 0.0); }},
-      {"Tanh", [](double x) { return std::tanh(x); }},
-      {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
-      {"Softsign", [](double x) { return x / (1 + std::abs(x)); }},
-      {"Softplus", [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }}};
+      {"relu", [](double x) { return std::max(x, 0.0); }},
+      {"tanh", [](double x) { return std::tanh(x); }},
+      {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
+      {"softsign", [](double x) { return x / (1 + std::abs(x)); }},
+      {"softplus", [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }}};
   if (plain.contains(name)) {
     return plain.at(name);
   }
-  if (name == "LeakyRelu") {
+  if (name == "leakyrelu") {
     return [alpha = take(alphas, 0.01)](double x) { return x < 0 ? alpha * x : x; };
   }
-  if (name == "ThresholdedRelu") {
+  if (name == "thresholdedrelu") {
     return [alpha = take(alphas, 1)](double x) { return x >= alpha ? x : 0; };
   }
-  if (name == "Elu") {
+  if (name == "elu") {
     return [alpha = take(alphas, 1)](double x) { return x < 0 ? alpha * std::expm1(x) : x; };
   }
-  const double alpha = take(alphas, name == "HardSigmoid" ? 0.2 : 1);
-  const double beta = take(betas, name == "HardSigmoid" ? 0.5 : name == "Affine" ? 0 : 1);
-  if (name == "HardSigmoid") {
+  const double alpha = take(alphas, name == "hardsigmoid" ? 0.2 : 1);
+  const double beta = take(betas, name == "hardsigmoid" ? 0.5 : name == "affine" ? 0 : 1);
+  if (name == "hardsigmoid") {
     return [=](double x) { return std::clamp(alpha * x + beta, 0.0, 1.0); };
   }
-  if (name == "Affine") {
+  if (name == "affine") {
     return [=](double x) { return alpha * x + beta; };
   }
-  if (name != "ScaledTanh") {
-    fail("the activation {} is not supported", quote(name));
+  if (name != "scaledtanh") {
+    fail("the activation {} is not supported", quote(spelled));
   }
   return [=](double x) { return alpha * std::tanh(beta * x); };
 }
@@ -190,6 +192,10 @@ Types recurrent_type(const Call& call) {
       fail("input {} is {}, but input 0 is {}", input, name_of(call.type(input)),
            name_of(call.type(0)));
     }
+  }
+  // Some exporters write 0 for "no clipping", which by the standard's text makes every gate flat.
+  if (const float clip = call.attributes().number("clip", 1); !(clip > 0)) {
+    fail("clip is {}, but must be above 0; leave it out for no clipping", clip);
   }
   call.require_kind(0, NumberKind::Floating);
   return first_type(call);
