@@ -14,6 +14,14 @@ Shapes concat_shape(const Call& call) {
   for (std::size_t input = 1; input < call.input_count(); ++input) {
     Shape part = call.shape(input);
     if (part.size() == shape.size()) {
+      // The other sizes of a part that adds nothing, such as an empty cache, need not fit.
+      if (shape[axis] == 0 && part[axis] != 0) {
+        shape = part;
+        continue;
+      }
+      if (part[axis] == 0 && shape[axis] != 0) {
+        continue;
+      }
       const bool known = shape[axis] != free_size && part[axis] != free_size;
       shape[axis] = part[axis] = known ? shape[axis] + part[axis] : free_size;
     }

@@ -48,6 +48,10 @@ Shapes matmul_shape(const Call& call) {
 
 Shapes gemm_shape(const Call& call) {
   Shapes shapes = matmul_shape(call);
+  // Before opset 29 the standard has only matrices, and ONNX Runtime takes a vector for one row.
+  if (call.rank(0) == 1 && call.opset() < 29) {
+    shapes[0].insert(shapes[0].begin(), 1);
+  }
   if (call.has(2) && !broadcasts_to(call.shape(2), shapes[0])) {
     fail("the addend's shape {} does not broadcast to {}", to_string(call.shape(2)),
          to_string(shapes[0]));
@@ -110,7 +114,8 @@ std::int64_t product_multiplies(const Call& call) {
 ProductShape product_shape(const Call& call) {
   const bool is_gemm = call.operation().is("Gemm");
   for (const std::size_t input : {0, 1}) {
-    const bool must_be_matrix = is_gemm && (input == 1 || call.opset() < 29);
+    const bool is_row = call.rank(0) == 1 && !call.attributes().flag("transA");
+    const bool must_be_matrix = is_gemm && (input == 1 || (call.opset() < 29 && !is_row));
     call.require_rank(input, must_be_matrix ? 2 : 1, must_be_matrix ? 2 : limits::tensor_rank);
   }
   const Matrices left(call.shape(0), 1, is_gemm && call.attributes().flag("transA"));

@@ -13,6 +13,11 @@ float epsilon_of(const Operation& operation) {
   return operation.attributes.number("epsilon", 1e-5F);
 }
 
+bool is_constant_batch_norm(const Call& call) {
+  return call.operation().is("BatchNormalization") && call.knows(1) && call.knows(2) &&
+         call.knows(3) && call.knows(4) && call.rank(1) == 1;
+}
+
 ChannelAffine batch_norm_affine(const Call& call) {
   ChannelAffine affine{reals_of(call.value(1)), reals_of(call.value(2))};
   const Reals mean = reals_of(call.value(3));
@@ -33,10 +38,10 @@ Types normalised_type(const Call& call) {
   return first_type(call);
 }
 
-/// Every input after the first has one number for each channel.
+/// Every input after the first has one number for each channel. A vector is one channel.
 Shapes per_channel_shape(const Call& call) {
-  call.require_rank(0, 2);
-  Shape channels{call.shape(0)[1]};
+  call.require_rank(0, call.operation().is("BatchNormalization") ? 1 : 2);
+  Shape channels{call.rank(0) > 1 ? call.shape(0)[1] : 1};
   for (std::size_t input = 1; input < call.input_count(); ++input) {
     if (!compatible(call.shape(input), channels)) {
       fail("input {} has shape {}, but there are {} channels", input, to_string(call.shape(input)),
@@ -47,10 +52,24 @@ Shapes per_channel_shape(const Call& call) {
   return first_shape(call);
 }
 
+/// Before opset 9, `spatial` = 0 gives each element of an item numbers of its own.
+Shapes batch_norm_shape(const Call& call) {
+  if (call.attributes().flag("spatial", true) || call.rank(1) < 2) {
+    return per_channel_shape(call);
+  }
+  call.require_rank(0, 2);
+  call.require_shape(1, Shape(call.shape(0).begin() + 1, call.shape(0).end()));
+  for (std::size_t input = 2; input < call.input_count(); ++input) {
+    call.require_shape(input, call.shape(1));
+  }
+  return first_shape(call);
+}
+
 void apply(const ChannelAffine& affine, Reals values, Tensor& output) {
-  const AxisSplit split(output.shape(), 1);
+  const std::int64_t channels = std::ssize(affine.scale);
+  const std::int64_t run = output.size() / output.shape()[0] / channels;
   for (std::int64_t place = 0; place < output.size(); ++place) {
-    const std::int64_t channel = place / split.inner % split.extent;
+    const std::int64_t channel = place / run % channels;
     values[place] = values[place] * affine.scale[channel] + affine.shift[channel];
   }
   store(std::move(values), output);
@@ -149,7 +168,7 @@ Operators normalisation_operators() {
        .inputs = {5},
        .outputs = {1, 5},
        .types = batch_norm_type,
-       .shapes = per_channel_shape,
+       .shapes = batch_norm_shape,
        .evaluate = evaluate_batch_norm},
       {.type = "InstanceNormalization",
        .inputs = {3},

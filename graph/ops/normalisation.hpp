@@ -11,6 +11,9 @@ struct ChannelAffine {
   Reals shift;
 };
 
+/// Whether it is a `BatchNormalization` with constant numbers for each channel.
+bool is_constant_batch_norm(const Call& call);
+
 /// What a `BatchNormalization` comes to. The call must know its inputs 1 to 4.
 ChannelAffine batch_norm_affine(const Call& call);
 

@@ -18,6 +18,9 @@ std::vector<bool> reduced_axes(const Call& call) {
     spatial[0] = spatial[1] = false;
     return spatial;
   }
+  if (call.rank(0) == 0) {
+    return {};  // PyTorch lets a reduction name an axis of a scalar.
+  }
   const Integers axes = type.starts_with("Arg") ? Integers{call.axis(0)} : call.integers(1, "axes");
   std::vector<bool> marks(call.rank(0),
                           axes.empty() && !call.attributes().flag("noop_with_empty_axes"));

@@ -60,7 +60,10 @@ Shapes squeeze_shape(const Call& call) {
   if (axes.empty() && !is_fixed(input)) {
     return {};
   }
-  const std::vector<bool> named = mark_axes(axes, call.rank(0));
+  std::vector<bool> named(input.size());
+  for (const std::int64_t axis : axes) {
+    named[normalise_axis(axis, call.rank(0))] = true;
+  }
   Shape shape;
   for (std::size_t axis = 0; axis < input.size(); ++axis) {
     if (named[axis] && !merge_sizes(input[axis], 1)) {

@@ -5,6 +5,7 @@
 #include "graph/limits.hpp"
 #include "graph/ops/operator.hpp"
 #include "graph/ops/sampling.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {
@@ -86,7 +87,8 @@ void evaluate_align(const Call& call, Outputs outputs) {
   const Shape& shape = outputs[0].shape();
   const std::int64_t height = call.shape(0)[2];
   const std::int64_t width = call.shape(0)[3];
-  const bool takes_most = call.attributes().choice("mode", {"avg", "max"}) == "max";
+  const bool takes_most =
+      lower_case(call.attributes().choice("mode", {"avg", "max", "AVG", "MAX"})) == "max";
   Reals result(outputs[0].size());
   for (std::int64_t region = 0; region < shape[0]; ++region) {
     const double* const image = image_at(call, input, images[region]);

@@ -59,8 +59,11 @@ Real group_norm(const Call& call) {
     fail("{} channels do not divide into {} groups", split.extent, groups);
   }
   const std::int64_t count = call.opset() < 21 ? groups : split.extent;
-  call.require_shape(1, {count});
-  call.require_shape(2, {count});
+  for (const std::size_t input : {1, 2}) {
+    if (call.value(input).size() != count) {
+      call.require_shape(input, {count});
+    }
+  }
   const Real x = Real(call.value(0)).as({split.outer, groups, split.extent / groups, split.inner});
   const Real centred = x - x.reduce("ReduceMean", {2, 3});
   const Real variance = (centred * centred).reduce("ReduceMean", {2, 3});

@@ -55,7 +55,6 @@ Types compress_type(const Call& call) {
 }
 
 std::vector<Tensor> produce_compress(const Call& call, const RunBody& /*run_body*/) {
-  call.require_rank(1, 1, 1);
   const auto [source, axis] = source_of(call);
   const std::span<const bool> is_kept = call.value(1).values<bool>();
   Integers indices;

@@ -62,10 +62,9 @@ std::int64_t length_in(const Call& call, std::size_t input) {
   return length;
 }
 
-/// The last axis holds a real number, or both parts of a complex one.
-Signal complex_values(const Call& call) {
+/// Each element has so many `parts`: a real number, or both parts of a complex one.
+Signal complex_values(const Call& call, std::int64_t parts) {
   const Reals numbers = reals_of(call.value(0));
-  const std::int64_t parts = call.shape(0).back();
   Signal values(numbers.size() / parts);
   for (std::size_t place = 0; place < values.size(); ++place) {
     values[place] = {numbers[place * parts], parts == 2 ? numbers[place * parts + 1] : 0};
@@ -118,7 +117,7 @@ Shapes dft_shape(const Call& call) {
 void evaluate_dft(const Call& call, Outputs outputs) {
   const Transform transform(call);
   const Fourier fourier(transform.length, transform.is_inverse);
-  const Signal input = complex_values(call);
+  const Signal input = complex_values(call, call.shape(0).back());
   const AxisSplit from(Sizes(call.shape(0)).first(call.rank(0) - 1), transform.axis);
   const std::int64_t bins = outputs[0].shape()[transform.axis];
   const std::int64_t parts = outputs[0].shape().back();
@@ -151,8 +150,11 @@ std::int64_t frame_length(const Call& call) {
 }
 
 Shapes stft_shape(const Call& call) {
-  require_signal(call);
-  call.require_rank(0, 3, 3);
+  // PyTorch exports real signals without the axis for the parts.
+  call.require_rank(0, 2, 3);
+  if (call.rank(0) == 3) {
+    require_signal(call);
+  }
   const std::int64_t samples = call.shape(0)[1];
   const std::int64_t step = length_in(call, 1);
   const std::int64_t length = frame_length(call);
@@ -166,7 +168,7 @@ Shapes stft_shape(const Call& call) {
 }
 
 void evaluate_stft(const Call& call, Outputs outputs) {
-  const Signal input = complex_values(call);
+  const Signal input = complex_values(call, call.rank(0) == 3 ? call.shape(0)[2] : 1);
   const std::int64_t length = frame_length(call);
   const Reals window = call.has(2) ? reals_of(call.value(2)) : Reals(length, 1);
   const Fourier fourier(length, false);

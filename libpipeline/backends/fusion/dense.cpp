@@ -25,8 +25,8 @@ std::optional<ChannelAffine> own_affine(const GraphView& view, const Operation& 
 
 bool is_float_product(const GraphView& view, OperationIndex head) {
   const Operation& operation = view.operation(head);
-  const bool is_gemm_of_matrices =
-      operation.is("Gemm") && (operation.opset < 29 || view.rank(operation.inputs[0]) == 2);
+  const std::int64_t rank = operation.is("Gemm") ? view.rank(operation.inputs[0]) : 0;
+  const bool is_gemm_of_matrices = rank == 2 || (rank == free_size && operation.opset < 29);
   return view.is_float(head) && (operation.is("MatMul") || is_gemm_of_matrices);
 }
 

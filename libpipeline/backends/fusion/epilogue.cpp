@@ -11,8 +11,8 @@ std::optional<ChannelAffine> affine_of(const GraphView& view, OperationIndex ind
   const bool comes_first = operation.input(0) == input;
   if (operation.is("BatchNormalization")) {
     const Call call = view.call(index);
-    const bool fits = comes_first && view.rank(input) == channels.from_end + 1 && call.knows(1) &&
-                      call.knows(2) && call.knows(3) && call.knows(4);
+    const bool fits =
+        comes_first && view.rank(input) == channels.from_end + 1 && is_constant_batch_norm(call);
     return fits ? std::optional(batch_norm_affine(call)) : std::nullopt;
   }
 

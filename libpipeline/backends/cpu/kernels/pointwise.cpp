@@ -87,9 +87,12 @@ void schedule_batch_norm(Scheduler& scheduler, OperationIndex head, OperandIndex
   const Shape& shape = scheduler.shape(output);
   const Layout layout = scheduler.layout(input);
   const auto along_channels = [&](const Reals& numbers) {
-    const Tensor values = converted(Tensor::of({shape[1]}, numbers), ElementType::Float32);
+    const Tensor values =
+        converted(Tensor::of({std::ssize(numbers)}, numbers), ElementType::Float32);
     View view{scheduler.constant(values), Strides(shape.size())};
-    view.strides[1] = 1;
+    if (shape.size() > 1) {  // A vector is one channel.
+      view.strides[1] = 1;
+    }
     return view;
   };
   const ChannelAffine affine = batch_norm_affine(scheduler.call(head));
@@ -136,11 +139,6 @@ std::optional<BinaryKind> binary_kind(const Operation& operation) {
     }
   }
   return std::nullopt;
-}
-
-bool is_constant_batch_norm(const Call& call) {
-  return call.operation().is("BatchNormalization") && call.knows(1) && call.knows(2) &&
-         call.knows(3) && call.knows(4);
 }
 
 }  // namespace

@@ -90,8 +90,7 @@ std::vector<Array> inputs_of(Scheduler& scheduler, OperationIndex head) {
 std::optional<MapKind> kind_for(const GraphView& view, OperationIndex head) {
   const Call call = view.call(head);
   const Operation& operation = call.operation();
-  if (operation.is("BatchNormalization") && view.is_float(head) && call.knows(1) && call.knows(2) &&
-      call.knows(3) && call.knows(4)) {
+  if (view.is_float(head) && is_constant_batch_norm(call)) {
     return MapKind::MulAdd;
   }
   const auto* const rule = std::ranges::find(rules, operation.type, &Rule::type);
