@@ -30,6 +30,8 @@ struct detail::TensorAccess {
     return result;
   }
 
+  static bool is_sole_handle(const Tensor& tensor) { return tensor.head_.use_count() == 1; }
+
   static const Storage& storage(const Tensor& tensor) {
     return static_cast<const Body&>(*tensor.head_).storage;
   }
@@ -119,6 +121,12 @@ Tensor allocate_tensor(ElementType type, Shape shape, Layout layout) {
 
 const Storage& storage_of(const Tensor& tensor) {
   return detail::TensorAccess::storage(tensor);
+}
+
+bool is_sole_owner(const Tensor& tensor) {
+  return detail::TensorAccess::is_sole_handle(tensor) &&
+         storage_of(tensor).ownership == Ownership::Ours &&
+         storage_of(tensor).owner.use_count() == 1;
 }
 
 Tensor to_host(const Tensor& tensor) {

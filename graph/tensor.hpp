@@ -70,6 +70,9 @@ std::vector<T> to_vector(const Tensor& tensor) {
 /// Whether any byte is in both. A sequence has those of its items.
 bool share_memory(const Tensor& one, const Tensor& other);
 
+/// Whether this handle is the only way to its elements, so that it can be given away for good.
+bool is_sole_owner(const Tensor& tensor);
+
 /// The memory of `buffer`, which is of that type and size, under a shape and a layout.
 Tensor viewed_as(const Tensor& buffer, Shape shape, Layout layout);
 

@@ -1,7 +1,5 @@
 #include "libpipeline/backends/function/function_program.hpp"
 
-#include <algorithm>
-
 #include "graph/strided.hpp"
 #include "graph/tensor.hpp"
 
@@ -21,15 +19,6 @@ class CallScope {
  private:
   const RunContext* outer_;
 };
-
-/// Functions often pass an input on, or return one tensor twice.
-bool is_shared(const Tensor& output, const Tensors& arguments, const Tensors& returned) {
-  const auto overlaps = [&](const auto& entry) {
-    return &entry.second != &output && share_memory(entry.second, output);
-  };
-  return output.items() != nullptr || std::ranges::any_of(arguments, overlaps) ||
-         std::ranges::any_of(returned, overlaps);
-}
 
 Tensors arguments_of(const std::vector<std::string>& names, const std::vector<Value>& inputs) {
   Tensors arguments;
@@ -54,7 +43,8 @@ class FunctionProgram : public Program {
     outputs.reserve(outputs_.size());
     for (const FunctionOutput& port : outputs_) {
       const Tensor& tensor = returned.at(port.name);
-      const bool needs_copy = port.use == PortUse::Result && is_shared(tensor, arguments, returned);
+      // A function may pass an input on, return one tensor twice, or keep what it returns.
+      const bool needs_copy = port.use == PortUse::Result && !is_sole_owner(tensor);
       outputs.push_back(value_or_skipped(needs_copy ? tensor.clone() : tensor));
     }
     return outputs;

@@ -49,21 +49,25 @@ def test_any_layout_gives_the_same_values():
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, Foreign])
-def test_arrays_pass_in_and_out_without_a_copy(wrap):
+def test_arrays_pass_in_and_between_callables_without_a_copy(wrap):
     given, made, seen = row(1), row(2), []
 
     def look(x):
         seen.append((x.ctypes.data, x.flags.writeable))
         return wrap(made)
 
-    result = of_function(look).run({"x": wrap(given)})["y"]
-    assert seen == [(given.ctypes.data, False)]
-    assert result.ctypes.data == made.ctypes.data
+    module = stagewise.Module.function(look, {"x": "float32"}, {"y": "float32"})
+    builder = stagewise.Builder().input("x").add("a", module, x="x").add("b", module, x="a.y")
+    result = builder.output("y", "b.y").build().run({"x": wrap(given)})["y"]
+    assert seen == [(given.ctypes.data, False), (made.ctypes.data, False)]
+    assert result.tolist() == made.tolist()
 
 
-def test_a_read_only_array_stays_so():
-    fixed = np.frombuffer(bytes(4), np.float32)
-    assert not of_function(lambda x: fixed).run({"x": row(1)})["y"].flags.writeable
+@pytest.mark.parametrize("kept", [row(1), np.frombuffer(row(1).tobytes(), np.float32)])
+def test_an_output_is_never_the_array_that_a_callable_keeps(kept):
+    pipeline = of_function(lambda x: kept)
+    pipeline.run({"x": row(0)})["y"][:] = 7
+    assert pipeline.run({"x": row(0)})["y"].ravel().tolist() == [1, 1, 1]
 
 
 def test_an_input_is_kept_while_it_is_needed_and_then_let_go():
