@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <functional>
-#include <set>
 
 #include "graph/strided.hpp"
 #include "libpipeline/backends/cpu/break_program.hpp"
+#include "libpipeline/backends/segment.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -41,25 +41,17 @@ class SegmentedProgram : public Program {
         input_names_(graph.names_of(graph.inputs)),
         output_names_(graph.names_of(graph.outputs)),
         operands_(graph.names.size()) {
-    const auto parts = split_at_breaks(graph);
-    segments_.resize(parts.size());
     const Table<OperandIndex, bool> is_result = results_of(graph, uses);
-    // From the last to the first, so that each part knows what is read after it.
-    Table<OperandIndex, bool> is_read_later = Links(graph).is_output;
-    for (std::size_t part = parts.size(); part-- > 0;) {
-      segments_[part] = ports_of(graph, parts[part], is_read_later);
-    }
-    for (std::size_t part = 0; part < parts.size(); ++part) {
-      Segment& segment = segments_[part];
-      Graph own = extract(graph, parts[part], segment.inputs, segment.outputs);
+    for (const Segment& segment : segments_of(graph, split_at_breaks(graph))) {
+      Graph own = extract(graph, segment.operations, segment.inputs, segment.outputs);
       std::vector<PortUse> own_uses;
       own_uses.reserve(segment.outputs.size());
       for (const OperandIndex output : segment.outputs) {
         own_uses.push_back(is_result[output] ? PortUse::Result : PortUse::Internal);
       }
-      segment.program = graph.operations[parts[part][0]].is_break
-                            ? compile_break(std::move(own), compilation)
-                            : compile_program(std::move(own), own_uses, compilation);
+      segments_.push_back({segment, graph.operations[segment.operations[0]].is_break
+                                        ? compile_break(std::move(own), compilation)
+                                        : compile_program(std::move(own), own_uses, compilation)});
     }
     const Links links(graph);
     for (std::size_t port = 0; port < uses.size(); ++port) {
@@ -86,7 +78,7 @@ class SegmentedProgram : public Program {
       values[inputs_[port]] = std::get<Tensor>(inputs[port]);
     }
     std::vector<Value> arguments;
-    for (const Segment& segment : segments_) {
+    for (const CompiledSegment& segment : segments_) {
       for (const OperandIndex input : segment.inputs) {
         arguments.emplace_back(values[input]);
       }
@@ -110,23 +102,20 @@ class SegmentedProgram : public Program {
   }
 
   bool is_predictable() const override {
-    return std::ranges::all_of(segments_,
-                               [](const Segment& one) { return one.program->is_predictable(); });
+    return std::ranges::all_of(
+        segments_, [](const CompiledSegment& one) { return one.program->is_predictable(); });
   }
 
   ProgramInfo describe() const override {
     ProgramInfo info{.inputs = input_names_, .outputs = output_names_};
-    for (const Segment& segment : segments_) {
+    for (const CompiledSegment& segment : segments_) {
       info.append(segment.program->describe());
     }
     return info;
   }
 
  private:
-  struct Segment {
-    std::vector<OperandIndex> inputs;
-    std::vector<OperandIndex> outputs;
-    std::vector<OperandIndex> last_read;
+  struct CompiledSegment : Segment {
     SharedProgram program;
   };
   struct Output {
@@ -154,36 +143,11 @@ class SegmentedProgram : public Program {
     return is_result;
   }
 
-  /// Also marks the part's inputs as read later.
-  static Segment ports_of(const Graph& graph, const std::vector<OperationIndex>& part,
-                          Table<OperandIndex, bool>& is_read_later) {
-    Segment segment;
-    std::set<OperandIndex> known;
-    for (const OperationIndex index : part) {
-      for (const OperandIndex input : graph.operations[index].reads()) {
-        if (graph.constant(input) == nullptr && known.insert(input).second) {
-          segment.inputs.push_back(input);
-        }
-      }
-      const std::vector<OperandIndex>& outputs = graph.operations[index].outputs;
-      known.insert(outputs.begin(), outputs.end());
-      std::ranges::copy_if(outputs, std::back_inserter(segment.outputs),
-                           [&](OperandIndex output) -> bool { return is_read_later[output]; });
-    }
-    for (const OperandIndex input : segment.inputs) {
-      if (!is_read_later[input]) {
-        segment.last_read.push_back(input);
-        is_read_later[input] = true;
-      }
-    }
-    return segment;
-  }
-
   std::vector<OperandIndex> inputs_;
   std::vector<std::string> input_names_;
   std::vector<std::string> output_names_;
   std::size_t operands_;
-  std::vector<Segment> segments_;
+  std::vector<CompiledSegment> segments_;
   std::vector<Output> outputs_;
 };
 
