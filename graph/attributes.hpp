@@ -18,6 +18,8 @@ struct OpaqueAttribute {
   /// Where it is a type: that of the tensors, and whether it is a sequence of them.
   ElementType type = ElementType::Undefined;
   bool is_sequence = false;
+  /// Where it is a tensor of a type that we lack: its raw data as uint8, which `bytes` leaves out.
+  Tensor raw_data;
 };
 
 using Integers = std::vector<std::int64_t>;

@@ -108,7 +108,8 @@ class Backend {
   virtual std::optional<std::string> decline(const Graph& graph,
                                              const Operation& operation) const = 0;
 
-  /// The facts of the outputs of an operator that we lack, if it knows them.
+  /// For an operation that our rules lack or refuse: a fact for each output, or none if the backend
+  /// cannot run it either. An output that is no tensor of one of our types has an undefined type.
   virtual std::vector<Fact> infer(const Graph& /*graph*/, const Operation& /*operation*/) const {
     return {};
   }

@@ -28,6 +28,9 @@ struct Fact {
 
 using Facts = Table<OperandIndex, Fact>;
 
+/// The version of each domain's operators.
+using Opsets = std::map<std::string, int>;
+
 /// A node of the model, with everything that is needed to write it back.
 struct Operation {
   std::string name;
@@ -45,8 +48,13 @@ struct Operation {
   std::vector<OperandIndex> captures;
   /// The shapes of its outputs are known only once it has run, or they are no plain tensors.
   bool is_break = false;
+  /// Why our own rules cannot take it, as a whole message; or empty. If set, the operation counts
+  /// as one whose operator we lack, and only a backend with rules of its own can run it.
+  std::string refusal;
 
-  bool is(std::string_view standard_type) const { return type == standard_type && domain.empty(); }
+  bool is(std::string_view standard_type) const {
+    return type == standard_type && domain.empty() && refusal.empty();
+  }
 
   /// The input at `position`; absent if it is left out.
   OperandIndex input(std::size_t position) const {
@@ -63,6 +71,10 @@ struct Operation {
   /// `Conv "layer3.conv1"`, for messages.
   std::string label() const;
 };
+
+/// The domain of an operation that stands for the nodes of its one body. It has no inputs but what
+/// that body captures, and is written to a file as the call of a local function.
+inline constexpr std::string_view group_domain = "stagewise.group";
 
 /// An operation of the model that does not run.
 struct RemovedOperation {

@@ -13,6 +13,8 @@ inline constexpr int operations = 2'000'000;
 inline constexpr int function_depth = 64;
 /// What all inlined calls of functions may take in memory.
 inline constexpr std::int64_t inlined_bytes = std::int64_t{1} << 30;
+/// What all sparse weights may take once they are dense.
+inline constexpr std::int64_t sparse_bytes = std::int64_t{1} << 30;
 /// Bodies of control flow within each other.
 inline constexpr int body_depth = 32;
 /// An archive's arrays may have this many bytes, or that many times the archive's own.

@@ -5,11 +5,29 @@
 
 #include "graph/error.hpp"
 #include "graph/names.hpp"
+#include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/plan/order.hpp"
 
 namespace stagewise {
 namespace {
+
+/// The `Fallback` for operations that will not run. Many an operator, such as `Cast`, has a type
+/// that does not depend on the input which we cannot read.
+bool infer_types_only(Graph& graph, Operation& operation) {
+  const Operator* const rules = find_operator(operation);
+  try {
+    if (rules != nullptr && !rules->facts) {
+      const Types types = rules->types(Call(operation, graph.facts));
+      for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
+        graph.facts[operation.outputs[output]] = {types[std::min(output, types.size() - 1)]};
+      }
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 /// What the operations before `operand` make of it, as far as we have them; or else what the file
 /// says. Nothing that is wrong with those operations matters, since they will not run.
@@ -19,13 +37,15 @@ Fact fact_as_input(const Model& model, OperandIndex operand) {
   before.outputs = {operand};
   Fact fact;
   try {
-    simplify(before);
+    simplify(before, infer_types_only);
     fact = before.facts[before.outputs[0]];
   } catch (const Error&) {
     fact = {};
   }
-  if (fact.type == ElementType::Undefined && model.annotations.contains(name)) {
-    fact = model.annotations.at(name);
+  if (const auto stated = model.annotations.find(name);
+      !fact.shape && stated != model.annotations.end() &&
+      (fact.type == ElementType::Undefined || fact.type == stated->second.type)) {
+    fact = stated->second;
   }
   if (fact.type == ElementType::Undefined) {
     fail("tensor {} cannot be an input: the file does not give its type, and it cannot be inferred",

@@ -4,19 +4,15 @@
 #include <set>
 #include <unordered_map>
 
-#include "graph/element_type.hpp"
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/model_file.hpp"
 #include "graph/onnx/tensor_proto.hpp"
-#include "graph/shape.hpp"
+#include "graph/onnx/type_proto.hpp"
 
 namespace stagewise {
 namespace {
-
-/// The version of each domain.
-using Opsets = std::map<std::string, int>;
 
 template <typename Proto>
 Opsets with_imports(Opsets opsets, const Proto& proto) {
@@ -27,37 +23,9 @@ Opsets with_imports(Opsets opsets, const Proto& proto) {
   return opsets;
 }
 
-Fact declared_fact(const onnx::TypeProto& type) {
-  if (type.has_optional_type() && !type.optional_type().elem_type().has_optional_type()) {
-    Fact fact = declared_fact(type.optional_type().elem_type());
-    fact.is_optional = true;
-    return fact;
-  }
-  if (type.has_sequence_type() && type.sequence_type().elem_type().has_tensor_type()) {
-    return {.type = declared_fact(type.sequence_type().elem_type()).type, .is_sequence = true};
-  }
-  if (!type.has_tensor_type()) {
-    fail("only tensors, sequences of tensors and optionals of those are supported");
-  }
-  Fact fact{.type = element_type_from_code(type.tensor_type().elem_type())};
-  if (type.tensor_type().has_shape()) {
-    fact.shape.emplace();
-    for (const auto& size : type.tensor_type().shape().dim()) {
-      fact.shape->push_back(size.has_dim_value() ? std::max(size.dim_value(), free_size)
-                                                 : free_size);
-    }
-    check_limits(fact.type, *fact.shape);
-  }
-  return fact;
-}
-
-/// For types that the file need not state, and that nothing may ever ask for.
-Fact hinted_fact(const onnx::TypeProto& type) {
-  try {
-    return declared_fact(type);
-  } catch (const Error&) {
-    return {};
-  }
+bool are_equal(const Tensor& one, const Tensor& other) {
+  return one && other && one.type() == other.type() && one.shape() == other.shape() &&
+         std::ranges::equal(one.bytes(), other.bytes());
 }
 
 /// Makes all that the operation captures the last inputs of each of its bodies.
@@ -87,6 +55,7 @@ struct Source {
   ExternalWeights weights;
   std::size_t inlined_calls = 0;
   std::int64_t inlined_bytes = 0;
+  std::int64_t sparse_bytes = 0;
   int body_depth = 0;
 };
 
@@ -95,24 +64,21 @@ class GraphReader {
  public:
   GraphReader(Source& source, onnx::GraphProto& proto, const Opsets& opsets, bool is_root)
       : source_(source) {
-    if (proto.sparse_initializer_size() > 0) {
-      fail("sparse weights are not supported");
-    }
     for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
-      const Tensor value =
-          with_context([&] { return "weight " + quote(initializer.name()) + ": "; },
-                       [&] { return read_tensor(initializer, &source.weights); });
-      graph().facts[define(initializer.name(), "a weight")] = Fact::of(value);
+      add_weight(initializer.name(), initializer, opsets);
+    }
+    for (onnx::SparseTensorProto& initializer : *proto.mutable_sparse_initializer()) {
+      add_weight(initializer.values().name(), initializer, opsets);
     }
     for (const onnx::ValueInfoProto& input : proto.input()) {
-      with_context([&] { return "input " + quote(input.name()) + ": "; },
-                   [&] {
-                     add_input(input.name(),
-                               is_root ? declared_fact(input.type()) : hinted_fact(input.type()));
-                   });
+      add_input(input, is_root);
     }
     for (onnx::NodeProto& node : *proto.mutable_node()) {
       add_node(node, opsets);
+    }
+    // Last, since a node without a name is called after its position.
+    for (Operation& stand_in : stand_ins_) {
+      graph().operations.add(std::move(stand_in));
     }
     std::set<std::string> listed;
     for (const onnx::ValueInfoProto& output : proto.output()) {
@@ -141,7 +107,10 @@ class GraphReader {
     OperandIndex operand;
     std::string maker;
     std::string first_reader;
+    /// Of a weight or a `Constant` node.
+    Tensor value;
   };
+  static constexpr const char* weight_maker = "a weight";
 
   Graph& graph() { return model_.graph; }
 
@@ -149,7 +118,8 @@ class GraphReader {
   OperandIndex use(const std::string& name, const std::string& reader) {
     Entry& entry = entries_[name];
     if (!entry.operand) {
-      entry = {.operand = graph().add_operand(name), .first_reader = reader};
+      entry.operand = graph().add_operand(name);
+      entry.first_reader = reader;
     }
     return entry.operand;
   }
@@ -162,14 +132,81 @@ class GraphReader {
     return operand;
   }
 
-  void add_input(const std::string& name, const Fact& declared) {
-    if (const OperandIndex operand = use(name, ""); graph().constant(operand) != nullptr) {
+  /// Some exporters list a constant once for each use. Throws if the values differ, since runtimes
+  /// then disagree on which one counts.
+  bool repeats_constant(const std::string& name, const Tensor& value) {
+    const Tensor earlier = std::exchange(entries_[name].value, value);
+    if (earlier && !are_equal(earlier, value)) {
+      fail("weight {} is listed twice, with different values", quote(name));
+    }
+    return static_cast<bool>(earlier);
+  }
+
+  /// A tensor that we cannot decode is kept as it is, and its owner gets the reason as a refusal.
+  Attribute read_value(onnx::TensorProto& proto, Operation& owner, const std::string& subject) {
+    try {
+      return read_tensor(proto, &source_.weights);
+    } catch (const Error& error) {
+      owner.refusal = subject + ": " + error.what();
+      return keep_tensor(proto, source_.weights);
+    }
+  }
+
+  Attribute read_value(onnx::SparseTensorProto& proto, Operation& owner,
+                       const std::string& subject) {
+    try {
+      return read_sparse_tensor(proto, source_.weights, source_.sparse_bytes);
+    } catch (const Error& error) {
+      owner.refusal = subject + ": " + error.what();
+      return OpaqueAttribute();
+    }
+  }
+
+  template <typename Proto>
+  void add_weight(const std::string& name, Proto& proto, const Opsets& opsets) {
+    Operation stand_in{.name = name, .type = "Constant"};
+    Attribute value = read_value(proto, stand_in, "weight " + quote(name));
+    const auto* const tensor = std::get_if<Tensor>(&value);
+    if (name.empty() || (tensor != nullptr && repeats_constant(name, *tensor))) {
+      return;
+    }
+    const OperandIndex operand = define(name, weight_maker);
+    if (tensor != nullptr) {
+      graph().facts[operand] = Fact::of(*tensor);
+      return;
+    }
+    if constexpr (std::is_same_v<Proto, onnx::TensorProto>) {
+      graph().facts[operand] = hinted_fact(proto);
+    }
+    stand_in.opset = opsets.contains("") ? opsets.at("") : 0;
+    stand_in.attributes.set("value", std::move(value));
+    stand_in.outputs = {operand};
+    stand_ins_.push_back(std::move(stand_in));
+  }
+
+  void add_input(const onnx::ValueInfoProto& input, bool must_have_type) {
+    const std::string& name = input.name();
+    const OperandIndex operand = use(name, "");
+    if (entries_[name].maker == weight_maker) {
       std::erase_if(model_.optional_inputs,
                     [&](const auto& known) { return known.operand == operand; });
-      model_.optional_inputs.push_back({operand, declared});
-    } else {
-      graph().facts[operand] = declared;
-      graph().inputs.push_back(define(name, "an input"));
+      if (const Tensor* const usual = graph().constant(operand)) {
+        const Fact declared = hinted_fact(input.type());
+        model_.optional_inputs.push_back(
+            {operand, declared.type != ElementType::Undefined ? declared : Fact{usual->type()}});
+      }
+      return;
+    }
+    define(name, "an input");
+    try {
+      graph().facts[operand] =
+          must_have_type ? declared_fact(input.type()) : hinted_fact(input.type());
+      graph().inputs.push_back(operand);
+    } catch (const Error& error) {
+      stand_ins_.push_back({.name = name,
+                            .type = "Input",
+                            .outputs = {operand},
+                            .refusal = fmt::format("input {}: {}", quote(name), error.what())});
     }
   }
 
@@ -202,13 +239,22 @@ class GraphReader {
     for (const std::string& name : without_trailing_blanks(node.input())) {
       operation.inputs.push_back(name.empty() ? OperandIndex() : use(name, label));
     }
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      const bool is_sparse_constant = attribute.has_sparse_tensor() && operation.is("Constant");
+      with_context(context, [&] {
+        operation.attributes.set(is_sparse_constant ? "value" : attribute.name(),
+                                 read_attribute(attribute, opsets, operation));
+      });
+    }
+    if (operation.is("Constant") && node.output_size() == 1 && operation.attributes.has("value")) {
+      const auto* const value = std::get_if<Tensor>(&operation.attributes.all().at("value"));
+      if (value != nullptr && repeats_constant(node.output(0), *value)) {
+        graph().note_removed(operation, RemovedOperation::Reason::Constant);
+        return;
+      }
+    }
     for (const std::string& name : without_trailing_blanks(node.output())) {
       operation.outputs.push_back(name.empty() ? graph().add_operand(name) : define(name, label));
-    }
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      with_context(context, [&] {
-        operation.attributes.set(attribute.name(), read_attribute(attribute, opsets, operation));
-      });
     }
     close_bodies(operation, graph());
     graph().operations.add(std::move(operation));
@@ -238,7 +284,9 @@ class GraphReader {
       case onnx::AttributeProto::STRINGS:
         return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
       case onnx::AttributeProto::TENSOR:
-        return read_tensor(*proto.mutable_t(), &source_.weights);
+        return read_value(*proto.mutable_t(), owner, owner.label());
+      case onnx::AttributeProto::SPARSE_TENSOR:
+        return read_value(*proto.mutable_sparse_tensor(), owner, owner.label());
       case onnx::AttributeProto::GRAPH:
         return read_body(*proto.mutable_g(), opsets, owner);
       case onnx::AttributeProto::TYPE_PROTO: {
@@ -269,6 +317,8 @@ class GraphReader {
   Source& source_;
   Model model_;
   std::unordered_map<std::string, Entry> entries_;
+  /// The refused operations that stand for the weights and inputs which we cannot decode.
+  std::vector<Operation> stand_ins_;
 };
 
 }  // namespace
@@ -282,7 +332,9 @@ Model read_model(const std::filesystem::path& path) {
   }
   // Before IR version 3 there were no imports, and only one opset.
   const Opsets implied = proto.ir_version() < 3 ? Opsets{{"", 1}} : Opsets();
-  GraphReader reader(source, *proto.mutable_graph(), with_imports(implied, proto), true);
+  const Opsets opsets = with_imports(implied, proto);
+  GraphReader reader(source, *proto.mutable_graph(), opsets, true);
+  reader.model().opsets = opsets;
   if (const auto undefined = reader.undefined(); !undefined.empty()) {
     fail("tensor {}, read by {}, is undefined: no input, weight or node produces it",
          quote(undefined[0].first), undefined[0].second);

@@ -27,9 +27,13 @@ struct Model {
   std::map<std::string, Fact> annotations;
   /// Inputs of the file's model that a part of it does not need.
   std::map<std::string, Fact> unused_inputs;
+  /// Those that the file imports. A local function's operations may have others.
+  Opsets opsets;
 };
 
-/// Errors give the cause, and leave it to the caller to name the file.
+/// Errors give the cause, and leave it to the caller to name the file. A weight or an input that we
+/// cannot decode is no error yet, since nothing may need it. It becomes an operation with a
+/// `refusal`, which simplifying either drops or reports.
 Model read_model(const std::filesystem::path& path);
 
 /// Decodes a serialised `TensorProto`, as in ONNX's `.pb` files.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/error.hpp"
+#include "graph/profile.hpp"
 #include "graph/text.hpp"
 
 namespace stagewise {
@@ -16,17 +17,18 @@ constexpr int ir_version = 10;
 /// What the graphs of one model share while they are written.
 struct File {
   const WriteOptions& options;
-  std::map<std::string, int> opsets;
+  onnx::ModelProto& model;
+  /// What the model imports, or while one is written a function.
+  Opsets opsets;
   std::size_t external_bytes = 0;
   std::size_t identities = 0;
 };
 
 void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file);
 
-void write_tensor(const Tensor& tensor, onnx::TensorProto& proto, File& file) {
-  proto.set_data_type(static_cast<int>(tensor.type()));
-  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  const std::span<const std::byte> bytes = tensor.bytes();
+void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node, File& file);
+
+void write_raw_data(std::span<const std::byte> bytes, onnx::TensorProto& proto, File& file) {
   if (!file.options.append_weights || bytes.size() < 1024) {
     proto.set_raw_data(bytes.data(), bytes.size());
     return;
@@ -44,6 +46,12 @@ void write_tensor(const Tensor& tensor, onnx::TensorProto& proto, File& file) {
   file.options.append_weights(bytes);
   file.options.append_weights(padding);
   file.external_bytes += bytes.size() + padding.size();
+}
+
+void write_tensor(const Tensor& tensor, onnx::TensorProto& proto, File& file) {
+  proto.set_data_type(static_cast<int>(tensor.type()));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  write_raw_data(tensor.bytes(), proto, file);
 }
 
 void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& proto) {
@@ -111,7 +119,12 @@ struct AttributeWriter {
     write_graph(open, *as(Proto::GRAPH).mutable_g(), file);
     return_through_identities(captured, *proto.mutable_g(), file);
   }
-  void operator()(const OpaqueAttribute& value) const { proto.ParseFromString(value.bytes); }
+  void operator()(const OpaqueAttribute& value) const {
+    proto.ParseFromString(value.bytes);
+    if (value.raw_data) {
+      write_raw_data(value.raw_data.bytes(), *proto.mutable_t(), file);
+    }
+  }
 
   Proto& as(Proto::AttributeType type) const {
     proto.set_type(type);
@@ -123,21 +136,73 @@ struct AttributeWriter {
   std::vector<std::string> captured;
 };
 
-void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node, File& file) {
-  if (const int opset = file.opsets.emplace(operation.domain, operation.opset).first->second;
-      opset != operation.opset) {
-    fail("{} is of opset {}, but other nodes are of opset {}", operation.label(), operation.opset,
-         opset);
+template <typename Proto>
+void write_imports(Opsets opsets, Proto& proto) {
+  opsets.emplace("", 17);  // The standard domain must be imported even if nothing is from it.
+  for (const auto& [domain, version] : opsets) {
+    if (version > 0) {  // Else the source did not import it either.
+      onnx::OperatorSetIdProto& entry = *proto.add_opset_import();
+      entry.set_domain(domain);
+      entry.set_version(version);
+    }
   }
+}
+
+/// Makes `node` the call of a new local function, which has the operations of `body`. That has no
+/// constants, and its ports stand for `inputs` and `outputs`.
+void write_call(const Graph& body, const std::vector<std::string>& inputs,
+                const std::vector<std::string>& outputs, onnx::NodeProto& node, File& file) {
+  const std::string domain(group_domain);
+  onnx::FunctionProto& function = *file.model.add_functions();
+  function.set_domain(domain);
+  function.set_name(fmt::format("Nodes{}", file.model.functions_size()));
+  node.set_domain(domain);
+  node.set_op_type(function.name());
+  for (std::size_t port = 0; port < inputs.size(); ++port) {
+    node.add_input(inputs[port]);
+    function.add_input(body.names[body.inputs[port]]);
+  }
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    if (!outputs[port].empty()) {
+      node.add_output(outputs[port]);
+      function.add_output(body.names[body.outputs[port]]);
+    }
+  }
+  Opsets outer = std::exchange(file.opsets, {});
+  UniqueNames node_names;
+  for (const Operation& operation : body.operations) {
+    onnx::NodeProto& inner = *function.add_node();
+    write_node(body, operation, inner, file);
+    inner.set_name(node_names.take(operation.name));
+  }
+  write_imports(file.opsets, function);
+  // ONNX Runtime looks a function's operators up among the model's imports.
+  outer.insert(file.opsets.begin(), file.opsets.end());
+  outer.emplace(domain, 1);
+  file.opsets = std::move(outer);
+}
+
+void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node, File& file) {
   node.set_name(operation.name);
+  const std::vector<std::string> outputs = graph.names_of(operation.outputs);
+  if (operation.domain == group_domain) {
+    write_call(operation.body("nodes"), graph.names_of(operation.captures), outputs, node, file);
+    return;
+  }
+  if (file.opsets.emplace(operation.domain, operation.opset).first->second != operation.opset) {
+    const std::vector<OperandIndex> reads = operation.reads();
+    const std::set<OperandIndex> distinct(reads.begin(), reads.end());
+    const std::vector inputs(distinct.begin(), distinct.end());
+    write_call(extract(graph, std::vector{operation}, inputs, operation.outputs),
+               graph.names_of(inputs), outputs, node, file);
+    return;
+  }
   node.set_domain(operation.domain);
   node.set_op_type(operation.type);
   for (const OperandIndex input : operation.inputs) {
     node.add_input(input ? graph.names[input] : "");
   }
-  for (const OperandIndex output : operation.outputs) {
-    node.add_output(graph.names[output]);
-  }
+  node.mutable_output()->Add(outputs.begin(), outputs.end());
   for (const auto& [name, attribute] : operation.attributes.all()) {
     onnx::AttributeProto& proto = *node.add_attribute();
     std::visit(AttributeWriter{proto, file, graph.names_of(operation.captures)}, attribute);
@@ -176,21 +241,34 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file) {
   }
 }
 
+std::int64_t stored_bytes(const Graph& graph) {
+  std::int64_t bytes = weight_bytes_of(graph);
+  for (const Operation& operation : graph.operations) {
+    for (const auto& [name, attribute] : operation.attributes.all()) {
+      if (const auto* const body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
+        bytes += stored_bytes(**body);
+      } else if (const auto* const opaque = std::get_if<OpaqueAttribute>(&attribute)) {
+        bytes += std::ssize(opaque->raw_data.bytes());
+      }
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
+
+bool needs_weights_file(const Graph& graph) {
+  // Well below the 2 GiB that an ONNX file can hold.
+  return stored_bytes(graph) > std::int64_t{1} << 30;
+}
 
 std::string encode_model(const Graph& graph, const WriteOptions& options) {
   onnx::ModelProto model;
   model.set_ir_version(ir_version);
   model.set_producer_name("stagewise");
-  File file{options};
+  File file{options, model, options.opsets};
   write_graph(graph, *model.mutable_graph(), file);
-  file.opsets.emplace("",
-                      17);  // A model must import the standard domain even if it uses none of it.
-  for (const auto& [domain, version] : file.opsets) {
-    onnx::OperatorSetIdProto& entry = *model.add_opset_import();
-    entry.set_domain(domain);
-    entry.set_version(version);
-  }
+  write_imports(file.opsets, model);
   if (model.ByteSizeLong() > std::numeric_limits<int>::max()) {
     fail("the graph needs more than the 2 GiB that an ONNX file can hold");
   }

@@ -16,9 +16,15 @@ struct WriteOptions {
   /// If set, weights of a kibibyte or more go to this, which appends them to `weights_file`.
   std::function<void(std::span<const std::byte>)> append_weights;
   std::string weights_file;
+  /// Those to import. Any other domain has that of its first operation.
+  Opsets opsets;
 };
 
-/// The bytes of an ONNX file with the graph, whose operations must have one opset for each domain.
+/// Whether the graph's weights, with those of its bodies, should go to a file of their own.
+bool needs_weights_file(const Graph& graph);
+
+/// The bytes of an ONNX file with the graph. An operation of another opset than the file's is
+/// written as the call of a local function that imports that one.
 std::string encode_model(const Graph& graph, const WriteOptions& options = {});
 
 }  // namespace stagewise

@@ -94,7 +94,7 @@ bool is_operator_type(std::string_view type) {
 }
 
 const Operator* find_operator(const Operation& operation) {
-  if (!operation.domain.empty() || operation.opset > newest_opset) {
+  if (!operation.domain.empty() || operation.opset > newest_opset || !operation.refusal.empty()) {
     return nullptr;
   }
   const auto found = registry().find(operation.type);
@@ -102,6 +102,9 @@ const Operator* find_operator(const Operation& operation) {
 }
 
 std::string describe_missing_operator(const Operation& operation) {
+  if (!operation.refusal.empty()) {
+    return operation.refusal;
+  }
   if (!operation.domain.empty()) {
     return printable(operation.domain + '.' + operation.type);
   }

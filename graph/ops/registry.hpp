@@ -7,7 +7,7 @@ namespace stagewise {
 /// The newest version of the standard operator set whose meaning we know.
 inline constexpr int newest_opset = 29;
 
-/// Null for an operator that we lack.
+/// Null for an operator that we lack, and for an operation that our rules have refused.
 const Operator* find_operator(const Operation& operation);
 
 bool is_operator_type(std::string_view type);
@@ -15,7 +15,7 @@ bool is_operator_type(std::string_view type);
 /// The types of all that there are, sorted.
 std::vector<std::string_view> operator_types();
 
-/// Why `find_operator` found nothing, without the node's name.
+/// Why `find_operator` found nothing. For an operator that we lack, it is the same for all nodes.
 std::string describe_missing_operator(const Operation& operation);
 
 }  // namespace stagewise

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/inference.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/bodies.hpp"
@@ -66,16 +68,41 @@ class Allowance {
   std::int64_t left_ = first_allowance;
 };
 
-/// Adds the operation to the graph, unless its outputs can be constants.
-void add_folded(Graph& graph, Operation operation, Allowance& allowance) {
-  if (std::optional<std::vector<Operation>> branch = inline_decided_branch(graph, operation)) {
-    for (Operation& inner : *branch) {
-      add_folded(graph, std::move(inner), allowance);
+bool lacks_types(const Graph& graph, const Operation& operation) {
+  return std::ranges::any_of(operation.outputs, [&](OperandIndex output) {
+    return graph.facts[output].type == ElementType::Undefined && !graph.names[output].empty();
+  });
+}
+
+/// Sets the facts of the operation's outputs, by our rules or else by the fallback.
+void infer_or_fall_back(Graph& graph, Operation& operation, const Fallback& fallback) {
+  try {
+    if (!operation.refusal.empty()) {
+      throw Error(operation.refusal);
+    }
+    simplify_bodies(operation, graph.facts);
+    infer_outputs(operation, graph.facts);
+  } catch (const Error& error) {
+    operation.refusal = error.what();
+    if (!fallback || !fallback(graph, operation)) {
+      throw;
     }
     return;
   }
-  simplify_bodies(operation, graph.facts);
-  infer_outputs(operation, graph.facts);
+  if (fallback && lacks_types(graph, operation)) {
+    fallback(graph, operation);
+  }
+}
+
+/// Adds the operation to the graph, unless its outputs can be constants.
+void add_folded(Graph& graph, Operation operation, Allowance& allowance, const Fallback& fallback) {
+  if (std::optional<std::vector<Operation>> branch = inline_decided_branch(graph, operation)) {
+    for (Operation& inner : *branch) {
+      add_folded(graph, std::move(inner), allowance, fallback);
+    }
+    return;
+  }
+  infer_or_fall_back(graph, operation, fallback);
   if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
     evaluate_outputs(operation, graph.facts);
     allowance.spend(operation, graph.facts);
@@ -88,10 +115,10 @@ void add_folded(Graph& graph, Operation operation, Allowance& allowance) {
 
 }  // namespace
 
-void fold_constants(Graph& graph) {
+void fold_constants(Graph& graph, const Fallback& fallback) {
   Allowance allowance(graph.facts);
   for (Operation& operation : std::exchange(graph.operations, {})) {
-    add_folded(graph, std::move(operation), allowance);
+    add_folded(graph, std::move(operation), allowance, fallback);
   }
 }
 

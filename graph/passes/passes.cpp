@@ -1,22 +1,16 @@
 #include "graph/passes/passes.hpp"
 
-#include <array>
-
 namespace stagewise {
 
-std::span<const Pass> all_passes() {
-  static constexpr auto passes = std::to_array<Pass>({
-      prune,
-      use_integer_products,
-      fold_constants,
-      prune,
-      order_around_breaks,
-  });
-  return passes;
+std::vector<Pass> all_passes(const Fallback& fallback) {
+  return {
+      prune, use_integer_products, [fallback](Graph& graph) { fold_constants(graph, fallback); },
+      prune, order_around_breaks,
+  };
 }
 
-void simplify(Graph& graph) {
-  for (const Pass pass : all_passes()) {
+void simplify(Graph& graph, const Fallback& fallback) {
+  for (const Pass& pass : all_passes(fallback)) {
     pass(graph);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <functional>
 
 #include "graph/graph.hpp"
 
@@ -13,8 +13,13 @@ void prune(Graph& graph);
 /// is constant, multiplies the bytes and scales the sums. The new operations are named after it.
 void use_integer_products(Graph& graph);
 
-/// Infers every operand's type and shape, and turns what needs no input into constants.
-void fold_constants(Graph& graph);
+/// Is given each operation that our rules refuse, or whose outputs they leave without a type. It
+/// returns whether it has set those outputs' facts by other means, and may rewrite the operation.
+using Fallback = std::function<bool(Graph&, Operation&)>;
+
+/// Infers every operand's type and shape, and turns what needs no input into constants. Throws for
+/// an operation that our rules refuse, unless `fallback` takes it.
+void fold_constants(Graph& graph, const Fallback& fallback = {});
 
 /// A step of folding: marks a break operation, or else outputs that follow from shapes.
 void mark_if_break(Operation& operation, Facts& facts);
@@ -22,12 +27,12 @@ void mark_if_break(Operation& operation, Facts& facts);
 /// Puts each operation before the breaks that it does not need, so that few regions lie between.
 void order_around_breaks(Graph& graph);
 
-using Pass = void (*)(Graph&);
+using Pass = std::function<void(Graph&)>;
 
 /// In the order in which they run.
-std::span<const Pass> all_passes();
+std::vector<Pass> all_passes(const Fallback& fallback = {});
 
 /// Runs all passes.
-void simplify(Graph& graph);
+void simplify(Graph& graph, const Fallback& fallback = {});
 
 }  // namespace stagewise

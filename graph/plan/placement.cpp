@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/inference.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/passes/passes.hpp"
 #include "graph/plan/islands.hpp"
 
 namespace stagewise {
@@ -190,12 +188,6 @@ class Chooser {
   Placed placed_;
 };
 
-bool lacks_types(const Graph& graph, const Operation& operation) {
-  return std::ranges::any_of(operation.outputs, [&](OperandIndex output) {
-    return graph.facts[output].type == ElementType::Undefined && !graph.names[output].empty();
-  });
-}
-
 }  // namespace
 
 const Backend& backend_called(const Backends& backends, const std::string& name) {
@@ -222,26 +214,6 @@ Placed place(const Graph& graph, const Backends& backends, const Preferences& pr
     check_pins(graph, preferences);
   }
   return Chooser(graph, backends, preferences).choose();
-}
-
-void simplify_with(Graph& graph, const Backends& backends) {
-  simplify(graph);
-  bool has_learnt = false;
-  for (const Operation& operation : graph.operations) {
-    if (has_learnt) {
-      infer_outputs(operation, graph.facts);
-    }
-    for (std::size_t next = 0; next < backends.size() && lacks_types(graph, operation); ++next) {
-      const std::vector<Fact> facts = backends[next]->infer(graph, operation);
-      for (std::size_t output = 0; output < facts.size(); ++output) {
-        graph.facts[operation.outputs[output]] = facts[output];
-        has_learnt = true;
-      }
-    }
-  }
-  if (has_learnt) {
-    simplify(graph);
-  }
 }
 
 }  // namespace stagewise

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/backend.hpp"
+#include "graph/plan/foreign.hpp"
 
 namespace stagewise {
 
@@ -31,9 +31,6 @@ std::optional<std::string> refusal(const Backend& backend, const Graph& graph,
 /// Puts each operation where it is pinned, or else on the first backend that accepts it. Throws for
 /// a pin that cannot hold, and one error that lists every operator which all decline.
 Placed place(const Graph& graph, const Backends& backends, const Preferences& preferences = {});
-
-/// Simplifies the graph. Where it has operators that we lack, the backends tell their types.
-void simplify_with(Graph& graph, const Backends& backends);
 
 /// For a backend that neither fuses nor estimates.
 inline std::vector<FusionGroup> unfused_groups(const Graph& graph) {

@@ -2,7 +2,6 @@
 
 #include "graph/onnx/writer.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/profile.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
@@ -14,9 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Well below the 2 GiB that an ONNX file can hold.
-constexpr std::int64_t most_inline_weight_bytes = std::int64_t{1} << 30;
-
 /// The numbers are equally long, so that the files sort in their order.
 std::string name_of(const Plan& plan, SubgraphIndex stage) {
   const std::size_t digits = std::to_string(plan.subgraphs.size() - 1).size();
@@ -27,20 +23,14 @@ fs::path weights_beside(const fs::path& file) {
   return fs::path(file).replace_extension(".weights");
 }
 
-std::int64_t all_weight_bytes(const Graph& graph) {
-  std::int64_t bytes = weight_bytes_of(graph);
-  for (const Operation& operation : graph.operations) {
-    for (const auto& [attribute, body] : operation.bodies()) {
-      bytes += all_weight_bytes(*body);
-    }
-  }
-  return bytes;
-}
-
-void write_stage(const Graph& graph, const fs::path& file) {
+void write_stage(const Graph& graph, const Opsets& opsets, const fs::path& file) {
   WriteOptions options{.renames_twins = true};
+  // The model's own, with which its functions' opsets are compatible.
+  if (const auto standard = opsets.find(""); standard != opsets.end()) {
+    options.opsets = {*standard};
+  }
   std::optional<io::WholeFile> weights;
-  if (all_weight_bytes(graph) > most_inline_weight_bytes) {
+  if (needs_weights_file(graph)) {
     weights.emplace(weights_beside(file));
     options.weights_file = weights_beside(file).filename();
     options.append_weights = [&](io::Bytes bytes) { weights->append(bytes); };
@@ -104,7 +94,7 @@ std::vector<std::string> export_stages(const fs::path& model, const Cutting& cut
     }
   }
   for (const SubgraphIndex stage : partition.graphs.indices()) {
-    write_stage(partition.graphs[stage], file_of(stage));
+    write_stage(partition.graphs[stage], part.opsets, file_of(stage));
   }
   write_pipeline_file(folder / "pipeline.yaml", {blueprint});
   return unranked;

@@ -46,7 +46,7 @@ TEST_CASE("the passes order, prune and fold, and each keeps the graph sound and 
   Graph graph = model.graph;
   std::reverse(graph.operations.begin(), graph.operations.end());
   REQUIRE_NE(first_unmade(graph), "");
-  for (const Pass pass : all_passes()) {
+  for (const Pass& pass : all_passes()) {
     pass(graph);
     CHECK_EQ(first_unmade(graph), "");
     CHECK_RIGHT(evaluate_graph(graph, {model.request.at("x")})[0], expected);

@@ -5,6 +5,7 @@
 
 #include "graph/inference.hpp"
 #include "graph/onnx/writer.hpp"
+#include "graph/passes/passes.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/sketch.hpp"
@@ -35,7 +36,9 @@ Graph read(const onnx::ModelProto& model) {
   return read_bytes(model.SerializeAsString());
 }
 
-Tensor result_of(const Graph& graph) {
+/// What cannot be decoded is refused only here, once it is known to be needed.
+Tensor result_of(Graph graph) {
+  simplify(graph);
   return evaluate_graph(graph, {floats({1, 2})})[0];
 }
 
@@ -77,9 +80,48 @@ TEST_CASE("broken graphs name the tensor") {
   CHECK_REFUSED(read(model_with("")), R"("y", read by the graph's outputs, is undefined)");
   CHECK_REFUSED(read(model_with(R"(node { op_type: "Neg" input: "y" output: "x" })")),
                 R"("x" has two producers)");
-  CHECK_REFUSED(read(adding("float_data: 1")), R"(weight "w": it holds 1 elements)");
-  CHECK_REFUSED(read(adding("dims: 1000000000000 raw_data: 'abcd'")), "too few");
-  CHECK_REFUSED(read(model_with(R"(initializer { name: "y" data_type: 17 })")), "float8e4m3fn");
+  CHECK_REFUSED(result_of(read(adding("float_data: 1"))), R"(weight "w": it holds 1 elements)");
+  CHECK_REFUSED(result_of(read(adding("dims: 1000000000000 raw_data: 'abcd'"))), "too few");
+  CHECK_REFUSED(result_of(read(model_with(R"(initializer { name: "y" data_type: 17 })"))),
+                "float8e4m3fn");
+}
+
+TEST_CASE("a weight that nothing needs may be of any type, or broken") {
+  CHECK_RIGHT(result_of(read(model_with(R"(
+      node { op_type: "Neg" input: "x" output: "y" }
+      initializer { name: "words" data_type: 8 dims: 1 string_data: "cat" }
+      initializer { name: "short" data_type: 1 dims: 2 float_data: 1 })"))),
+              floats({-1, -2}));
+}
+
+TEST_CASE("a weight may be listed twice, unless the values differ") {
+  const auto twice = [](const std::string& second) {
+    return adding(R"(float_data: [10, 20] } initializer { name: "w" data_type: 1 dims: 2 )" +
+                  second);
+  };
+  CHECK_RIGHT(result_of(read(twice("float_data: [10, 20]"))), floats({11, 22}));
+  CHECK_REFUSED(read(twice("float_data: [10, 21]")), "listed twice, with different values");
+}
+
+TEST_CASE("a sparse weight is read as a dense one, up to a limit") {
+  const auto sparse = [](std::int64_t size, int index) {
+    return read(model_with(fmt::format(R"(node {{ op_type: "Add" input: ["x", "w"] output: "y" }}
+        sparse_initializer {{ dims: {} values {{ name: "w" data_type: 1 dims: 1 float_data: 20 }}
+                              indices {{ data_type: 7 dims: 1 int64_data: {} }} }})",
+                                       size, index)));
+  };
+  CHECK_RIGHT(result_of(sparse(2, 1)), floats({1, 22}));
+  CHECK_REFUSED(result_of(sparse(2, 2)), "its index 2 is out of range");
+  CHECK_REFUSED(result_of(sparse(1 << 29, 0)), "more than 1 GiB when dense");
+}
+
+TEST_CASE("external weights with a length of 0 have the length of their shape") {
+  const Folder folder;
+  write_file(folder / "w.bin", ten_and_twenty() + "more");
+  const onnx::ModelProto model = adding(R"(data_location: EXTERNAL
+      external_data { key: "location" value: "w.bin" } external_data { key: "length" value: "0" })");
+  CHECK_RIGHT(result_of(read_model(write_file(folder / "m.onnx", model.SerializeAsString())).graph),
+              floats({11, 22}));
 }
 
 TEST_CASE("external weights are read from the model's folder, and from nowhere else") {
@@ -101,13 +143,24 @@ TEST_CASE("external weights are read from the model's folder, and from nowhere e
   CHECK_REFUSED(result_from("link.bin"), "outside the model's folder");
 }
 
-TEST_CASE("a model and its weights may both be links into one store") {
-  const Folder folder;
-  fs::create_directory(folder / "snapshot");
-  fs::create_symlink(write_file(folder / "blobs/1", adding_from("w.bin")),
-                     folder / "snapshot/m.onnx");
-  fs::create_symlink(write_file(folder / "blobs/2", ten_and_twenty()), folder / "snapshot/w.bin");
-  CHECK_RIGHT(result_of(read_model(folder / "snapshot/m.onnx").graph), floats({11, 22}));
+TEST_CASE("a model and its weights may be links into one of Hugging Face's caches, and no other") {
+  const auto result_with = [](const std::string& model, const std::string& weights) {
+    const Folder folder;
+    const fs::path snapshot = folder / "hub/models--a--b/snapshots/1";
+    fs::create_directories(snapshot);
+    fs::create_symlink(write_file(folder / model, adding_from("w.bin")), snapshot / "m.onnx");
+    fs::create_symlink(write_file(folder / weights, ten_and_twenty()), snapshot / "w.bin");
+    return result_of(read_model(snapshot / "m.onnx").graph);
+  };
+  for (const char* const model : {"hub/models--a--b/blobs/1", "hub/blobs/0f/1"}) {
+    for (const char* const weights :
+         {"hub/models--a--b/blobs/2", "hub/models--a--b/blobs/3c/2", "hub/blobs/a7/2"}) {
+      CHECK_RIGHT(result_with(model, weights), floats({11, 22}));
+    }
+    for (const char* const weights : {"hub/token", "other/blobs/a7/2", "hub/blobs/keys/2"}) {
+      CHECK_REFUSED(result_with(model, weights), "outside the model's folder");
+    }
+  }
 }
 
 TEST_CASE("functions are inlined by overload, with given and default attributes") {
