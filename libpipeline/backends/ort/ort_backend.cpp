@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t most_telling_bytes = 1024;
 
 /// A model of the operation alone, without names or weights, so that like operations have the same.
-std::string probe_of(const Graph& graph, const Operation& operation) {
+Graph probe_of(const Graph& graph, const Operation& operation) {
   Graph probe = graph_of_one(graph, operation);
   probe.operations[OperationIndex(0)].name.clear();
   for (const OperandIndex operand : probe.names.indices()) {
@@ -31,7 +31,21 @@ std::string probe_of(const Graph& graph, const Operation& operation) {
   for (const OperandIndex output : probe.outputs) {
     probe.facts[output].shape.reset();
   }
-  return encode_model(probe);
+  return probe;
+}
+
+/// Equal for probes that differ only in the weights within their bodies.
+std::string key_of(const Graph& probe) {
+  return encode_model(probe, {.append_weights = [](std::span<const std::byte>) {}});
+}
+
+/// A value that we cannot hold may still pass between the library's own nodes.
+Fact fact_or_nothing(const Session& session, std::size_t port) {
+  try {
+    return session.output(port);
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 class OrtBackend : public Backend {
@@ -76,8 +90,9 @@ class OrtBackend : public Backend {
   }
 
   std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
-                                         const Tuning& /*tuning*/) const override {
-    return as_one_node(graph, "onnxruntime", compile_program(graph, outputs, settings_));
+                                         const Tuning& tuning) const override {
+    const Owned<OrtSessionOptions> options = settings_.options(true, tuning.precision);
+    return as_one_node(graph, "onnxruntime", compile_program(graph, outputs, *options));
   }
 
  private:
@@ -99,15 +114,14 @@ class OrtBackend : public Backend {
     if (std::ranges::any_of(operation.reads(), lacks_type)) {
       return {"the type of an input is not known"};
     }
-    const std::string probe = probe_of(graph, operation);
+    const Graph probe = probe_of(graph, operation);
     const std::lock_guard lock(mutex_);
-    const auto [entry, is_new] = verdicts_.try_emplace(probe);
+    const auto [entry, is_new] = verdicts_.try_emplace(key_of(probe));
     try {
       if (is_new) {
         const Session session(probe, *SessionSettings({}).options(false));
-        const std::size_t count = graph_of_one(graph, operation).outputs.size();
-        for (std::size_t port = 0; port < count; ++port) {
-          entry->second.outputs.push_back(session.output(port));
+        for (std::size_t port = 0; port < probe.outputs.size(); ++port) {
+          entry->second.outputs.push_back(fact_or_nothing(session, port));
         }
       }
     } catch (const Error& error) {

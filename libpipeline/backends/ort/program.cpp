@@ -4,19 +4,28 @@
 #include <condition_variable>
 #include <thread>
 
-#include "graph/onnx/writer.hpp"
+#include "graph/error.hpp"
 #include "graph/strided.hpp"
 #include "graph/tensor.hpp"
+#include "libpipeline/backends/segment.hpp"
 
 namespace stagewise::ort {
 namespace {
 
-/// The library works out the outputs' shapes for itself.
-std::string encode(Graph graph) {
-  for (const OperandIndex output : graph.outputs) {
-    graph.facts[output].shape.reset();
+/// The library reads all nodes of a file by one opset, even those of a function that has another.
+std::vector<std::vector<OperationIndex>> split_by_opset(const Graph& graph) {
+  std::vector<std::vector<OperationIndex>> parts(1);
+  Opsets opsets;
+  for (const OperationIndex index : graph.operations.indices()) {
+    const Operation& operation = graph.operations[index];
+    const std::string domain = operation.domain == group_domain ? "" : operation.domain;
+    if (opsets.emplace(domain, operation.opset).first->second != operation.opset) {
+      parts.emplace_back();
+      opsets = {{domain, operation.opset}};
+    }
+    parts.back().push_back(index);
   }
-  return encode_model(graph, {.renames_twins = true});
+  return parts;
 }
 
 /// Ends a run that nobody waits for any more.
@@ -34,13 +43,24 @@ std::jthread watch(const RunContext& context, OrtRunOptions* options) {
 
 class OrtProgram : public Program {
  public:
-  OrtProgram(const Graph& graph, std::vector<PortUse> uses, const SessionSettings& settings)
-      : session_(encode(graph), *settings.options(true)),
+  OrtProgram(const Graph& graph, std::vector<PortUse> uses, const OrtSessionOptions& options)
+      : inputs_(graph.inputs),
+        outputs_(graph.outputs),
+        operands_(graph.names.size()),
         uses_(std::move(uses)),
         may_loop_(std::any_of(graph.operations.begin(), graph.operations.end(),
                               [](const Operation& one) { return !one.bodies().empty(); })) {
     for (const OperandIndex output : graph.outputs) {
-      outputs_.push_back(graph.facts[output]);
+      shapes_.push_back(graph.facts[output].shape);
+    }
+    for (const Segment& segment : segments_of(graph, split_by_opset(graph))) {
+      const Graph own = extract(graph, segment.operations, segment.inputs, segment.outputs);
+      const Session& session = sessions_.emplace_back(segment, Session(own, options)).second;
+      for (std::size_t port = 0; port < own.outputs.size(); ++port) {
+        with_context(
+            [&] { return fmt::format("tensor {}: ", quote(own.names[own.outputs[port]])); },
+            [&] { session.output(port); });
+      }
     }
   }
 
@@ -59,7 +79,7 @@ class OrtProgram : public Program {
     std::vector<Tensor> outputs(outputs_.size());
     for (std::size_t port = 0; port < std::min(destinations.size(), outputs.size()); ++port) {
       const Tensor& buffer = destinations[port];
-      if (uses_[port] == PortUse::Result && buffer && buffer.shape() == outputs_[port].shape &&
+      if (uses_[port] == PortUse::Result && buffer && buffer.shape() == shapes_[port] &&
           !overlaps(buffer, inputs)) {
         outputs[port] = buffer;
       }
@@ -67,17 +87,15 @@ class OrtProgram : public Program {
     if (may_loop_) {
       const auto options = make(api().ReleaseRunOptions, api().CreateRunOptions);
       const std::jthread watcher = watch(context, options.get());
-      session_.run(inputs, outputs, options.get());
+      run_sessions(inputs, outputs, options.get());
     } else {
-      session_.run(inputs, outputs, nullptr);
+      run_sessions(inputs, outputs, nullptr);
     }
 
     std::vector<Value> results;
     results.reserve(outputs.size());
     for (const Tensor& output : outputs) {
-      // The library does not keep an input alive for an output that is a view of it.
-      const bool is_shared = overlaps(output, inputs) || overlaps(output, outputs);
-      results.emplace_back(is_shared ? output.clone() : output);
+      results.emplace_back(overlaps(output, outputs) ? output.clone() : output);
     }
     return results;
   }
@@ -89,17 +107,50 @@ class OrtProgram : public Program {
     });
   }
 
-  Session session_;
+  /// As `Session::run`.
+  void run_sessions(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs,
+                    const OrtRunOptions* options) const {
+    Table<OperandIndex, Tensor> values(operands_);
+    const auto take = [&](const std::vector<OperandIndex>& operands) {
+      std::vector<Tensor> tensors(operands.size());
+      std::ranges::transform(operands, tensors.begin(), [&](auto one) { return values[one]; });
+      return tensors;
+    };
+    const auto put = [&](const std::vector<OperandIndex>& operands, const auto& tensors) {
+      for (std::size_t port = 0; port < operands.size(); ++port) {
+        values[operands[port]] = tensors[port];
+      }
+    };
+    put(outputs_, outputs);
+    put(inputs_, inputs);
+    for (const auto& [segment, session] : sessions_) {
+      const std::vector<Tensor> given = take(segment.inputs);
+      std::vector<Tensor> made = take(segment.outputs);
+      session.run(given, made, options);
+      for (Tensor& output : made) {
+        // The library does not keep an input alive for an output that is a view of it.
+        output = overlaps(output, given) ? output.clone() : output;
+      }
+      put(segment.outputs, made);
+      put(segment.last_read, std::vector<Tensor>(segment.last_read.size()));
+    }
+    outputs = take(outputs_);
+  }
+
+  std::vector<OperandIndex> inputs_;
+  std::vector<OperandIndex> outputs_;
+  std::size_t operands_;
   std::vector<PortUse> uses_;
-  std::vector<Fact> outputs_;
+  std::vector<std::optional<Shape>> shapes_;
+  std::vector<std::pair<Segment, Session>> sessions_;
   bool may_loop_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Program> compile_program(const Graph& graph, std::vector<PortUse> uses,
-                                               const SessionSettings& settings) {
-  return std::make_shared<OrtProgram>(graph, std::move(uses), settings);
+                                               const OrtSessionOptions& options) {
+  return std::make_shared<OrtProgram>(graph, std::move(uses), options);
 }
 
 }  // namespace stagewise::ort

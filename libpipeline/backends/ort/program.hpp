@@ -5,8 +5,8 @@
 
 namespace stagewise::ort {
 
-/// One session for the whole graph.
+/// One session for the whole graph, unless it has operations of several opsets.
 std::shared_ptr<const Program> compile_program(const Graph& graph, std::vector<PortUse> uses,
-                                               const SessionSettings& settings);
+                                               const OrtSessionOptions& options);
 
 }  // namespace stagewise::ort

@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
+#include <fstream>
 
+#include "graph/at_exit.hpp"
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
+#include "graph/onnx/writer.hpp"
 #include "graph/tensor.hpp"
+#include "libpipeline/backends/ort/provider_defaults.hpp"
 
 namespace stagewise::ort {
 namespace {
@@ -50,6 +55,45 @@ std::vector<std::string> names_of(const OrtSession* session, Count count_of, Nam
   return names;
 }
 
+/// The library takes the weights of bodies from no memory but the model's own, and that is limited
+/// to 2 GiB. It maps or reads the files, so they can go once the session is there.
+Owned<OrtSession> open_through_files(const Graph& graph, const OrtSessionOptions& options) {
+  namespace fs = std::filesystem;
+  std::string folder = fs::temp_directory_path() / "stagewise-ort-XXXXXX";
+  const auto require = [&](bool succeeded) {
+    if (!succeeded) {
+      fail("cannot write the weights for ONNX Runtime to {}: {}; TMPDIR can name another place",
+           printable(folder), std::generic_category().message(errno));
+    }
+  };
+  require(mkdtemp(folder.data()) != nullptr);
+  const AtExit cleanup([&] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  });
+  std::ofstream weights(folder + "/weights", std::ios::binary);
+  const auto append = [&](std::span<const std::byte> bytes) {
+    require(weights.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)).good());
+  };
+  const std::string model = encode_model(
+      graph, {.renames_twins = true, .append_weights = append, .weights_file = "weights"});
+  const std::string file = folder + "/model.onnx";
+  require(weights.flush().good() && (std::ofstream(file, std::ios::binary) << model).flush());
+  return make(api().ReleaseSession, api().CreateSession, environment(), file.c_str(), &options);
+}
+
+Owned<OrtSession> open_session(Graph graph, const OrtSessionOptions& options) {
+  for (const OperandIndex output : graph.outputs) {
+    graph.facts[output].shape.reset();  // The library works these out for itself.
+  }
+  if (needs_weights_file(graph)) {
+    return open_through_files(graph, options);
+  }
+  const std::string model = encode_model(graph, {.renames_twins = true});
+  return make(api().ReleaseSession, api().CreateSessionFromArray, environment(), model.data(),
+              model.size(), &options);
+}
+
 }  // namespace
 
 SessionSettings::SessionSettings(std::map<std::string, std::string> settings)
@@ -71,7 +115,7 @@ SessionSettings::SessionSettings(std::map<std::string, std::string> settings)
   }
 }
 
-Owned<OrtSessionOptions> SessionSettings::options(bool optimises) const {
+Owned<OrtSessionOptions> SessionSettings::options(bool optimises, Precision precision) const {
   environment();
   auto made = make(api().ReleaseSessionOptions, api().CreateSessionOptions);
   // With one thread it has no pool, and runs on the compute thread that calls it.
@@ -80,15 +124,16 @@ Owned<OrtSessionOptions> SessionSettings::options(bool optimises) const {
   check(api().SetSessionGraphOptimizationLevel(made.get(),
                                                optimises ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
   if (!provider_.empty()) {
-    add_provider(made.get());
+    add_provider(made.get(), precision);
   }
   return made;
 }
 
-void SessionSettings::add_provider(OrtSessionOptions* options) const {
+void SessionSettings::add_provider(OrtSessionOptions* options, Precision precision) const {
+  const auto chosen = with_precision(provider_options_, provider_, precision);
   std::vector<const char*> keys;
   std::vector<const char*> values;
-  for (const auto& [key, value] : provider_options_) {
+  for (const auto& [key, value] : chosen) {
     keys.push_back(key.c_str());
     values.push_back(value.c_str());
   }
@@ -107,9 +152,8 @@ void SessionSettings::add_provider(OrtSessionOptions* options) const {
   }
 }
 
-Session::Session(const std::string& model, const OrtSessionOptions& options)
-    : session_(make(api().ReleaseSession, api().CreateSessionFromArray, environment(), model.data(),
-                    model.size(), &options)),
+Session::Session(const Graph& graph, const OrtSessionOptions& options)
+    : session_(open_session(graph, options)),
       host_(make(api().ReleaseMemoryInfo, api().CreateCpuMemoryInfo, OrtDeviceAllocator,
                  OrtMemTypeDefault)),
       inputs_(names_of(session_.get(), api().SessionGetInputCount, api().SessionGetInputName)),
@@ -121,7 +165,7 @@ Fact Session::output(std::size_t port) const {
   const OrtTensorTypeAndShapeInfo* tensor = nullptr;
   check(api().CastTypeInfoToTensorInfo(type.get(), &tensor));
   if (tensor == nullptr) {
-    fail("an output is no tensor");
+    fail("only tensors come back from ONNX Runtime");
   }
   Fact fact = fact_of(tensor);
   if (fact.shape->empty()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stagewise/precision.hpp>
+
 #include "graph/graph.hpp"
 #include "libpipeline/backends/ort/runtime.hpp"
 
@@ -14,10 +16,10 @@ class SessionSettings {
   int threads() const { return threads_; }
 
   /// Throws for a provider that the library lacks, or options that this refuses.
-  Owned<OrtSessionOptions> options(bool optimises) const;
+  Owned<OrtSessionOptions> options(bool optimises, Precision precision = Precision::Float32) const;
 
  private:
-  void add_provider(OrtSessionOptions* options) const;
+  void add_provider(OrtSessionOptions* options, Precision precision) const;
 
   std::string provider_;
   int threads_ = 1;
@@ -26,8 +28,8 @@ class SessionSettings {
 
 class Session {
  public:
-  /// `model` is the contents of an ONNX file.
-  Session(const std::string& model, const OrtSessionOptions& options);
+  /// Weights that no ONNX file could hold pass through a temporary folder.
+  Session(const Graph& graph, const OrtSessionOptions& options);
 
   /// Throws for one that is no tensor of a type that we have.
   Fact output(std::size_t port) const;
