@@ -68,6 +68,31 @@ bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
   return true;
 }
 
+std::size_t merge_hash(SubgraphIndex stage, const Run& run) {
+  const Deployment& deployment = *run.errand.job->deployment;
+  const BatchRule& rule = deployment.plan().subgraphs[stage].scheduling.batch;
+  std::size_t hash = std::hash<const Program*>()(deployment.programs()[stage].get());
+  const auto mix = [&hash](std::size_t part) { hash = hash * 1'000'003 + part; };
+  if (!can_merge(stage, run, run)) {
+    mix(run.errand.ticket.request);
+    std::ranges::for_each(run.errand.ticket.item, mix);
+    return hash;
+  }
+  for (std::size_t port = 0; port < rule.inputs.size(); ++port) {
+    const BatchRule::Input& input = rule.inputs[port];
+    const Tensor& tensor = input_of(run, port);
+    for (std::size_t axis = 0; axis < tensor.shape().size() && !input.padding; ++axis) {
+      mix(axis == input.axis ? 0 : tensor.shape()[axis]);
+    }
+    if (!input.axis) {
+      const Tensor ordered = to_row_major(tensor);
+      mix(std::hash<std::string_view>()(
+          {reinterpret_cast<const char*>(ordered.bytes().data()), ordered.bytes().size()}));
+    }
+  }
+  return hash;
+}
+
 std::vector<Value> Batch::merge() const {
   std::vector<Value> inputs;
   for (std::size_t port = 0; port < runs_[0]->inputs.size(); ++port) {
@@ -106,10 +131,10 @@ Tensor Batch::merge_port(std::size_t port) const {
   return merged;
 }
 
-Shape Batch::share_of(const Tensor& whole, const BatchRule::Output& port, const Run& run) const {
+Shape Batch::share_of(const Tensor& whole, const BatchRule::Output& port, const Shape& padded,
+                      const Run& run) const {
   Shape shape = whole.shape();
   if (port.padded_like) {
-    const Shape padded = shape_of(*port.padded_like);
     const Shape& own = input_of(run, *port.padded_like).shape();
     for (std::size_t axis = 0; axis < own.size(); ++axis) {
       if (axis != rule_.inputs[*port.padded_like].axis && own[axis] != padded[axis]) {
@@ -142,9 +167,10 @@ std::vector<std::vector<Value>> Batch::split(const std::vector<Value>& outputs) 
       fail("an output does not have a row for each of the batch");
     }
     const Strides strides = strides_in(whole);
+    const Shape padded = rule.padded_like ? shape_of(*rule.padded_like) : Shape();
     std::int64_t offset = 0;
     for (std::size_t member = 0; member < runs_.size(); ++member) {
-      Tensor share = allocate_tensor(whole.type(), share_of(whole, rule, *runs_[member]));
+      Tensor share = allocate_tensor(whole.type(), share_of(whole, rule, padded, *runs_[member]));
       gather_strided(whole, offset, strides, share);
       offset += rule.axis ? share.shape()[*rule.axis] * strides[*rule.axis] : 0;
       shares[member].emplace_back(std::move(share));

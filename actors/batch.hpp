@@ -8,6 +8,9 @@ namespace stagewise {
 /// agree as far as its rule demands.
 bool can_merge(SubgraphIndex stage, const Run& one, const Run& other);
 
+/// The same for all runs that can merge with this one, and seldom for any other.
+std::size_t merge_hash(SubgraphIndex stage, const Run& run);
+
 /// Runs that can merge, as one run of their program.
 class Batch {
  public:
@@ -24,8 +27,10 @@ class Batch {
   /// Of the merged input.
   Shape shape_of(std::size_t port) const;
   Tensor merge_port(std::size_t port) const;
-  /// The sizes of `whole` that belong to `run`.
-  Shape share_of(const Tensor& whole, const BatchRule::Output& port, const Run& run) const;
+  /// The sizes of `whole` that belong to `run`. `padded` is the shape of the merged input whose
+  /// padding the port has, if there is one.
+  Shape share_of(const Tensor& whole, const BatchRule::Output& port, const Shape& padded,
+                 const Run& run) const;
 
   const BatchRule& rule_;
   const std::vector<Run*>& runs_;

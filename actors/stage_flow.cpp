@@ -1,7 +1,5 @@
 #include "actors/stage_flow.hpp"
 
-#include "actors/batch.hpp"
-
 namespace stagewise {
 namespace {
 
@@ -34,6 +32,9 @@ StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits
       join_(subgraph_.inputs.size()) {
   const Scheduling& scheduling = subgraph_.scheduling;
   limits_.batch = std::min(limits.batch, scheduling.batch.size);
+  if (limits_.batch > 1) {
+    batches_.emplace(stage, limits_.batch, scheduling.batch.delay);
+  }
   if (scheduling.concurrency > 0) {
     limits_.runs = std::min(limits.runs, scheduling.concurrency);
   }
@@ -60,6 +61,7 @@ void StageFlow::receive(Delivery delivery) {
   if (delivery.kind == Delivery::Kind::Notice) {
     if (passed_early_.erase(errand.ticket.request) == 0) {
       turns_.add(errand.job->lane, errand.ticket.request);
+      give_turn(errand.job->lane);
     }
     return;
   }
@@ -76,47 +78,69 @@ void StageFlow::receive(Delivery delivery) {
   for (const Arrival& input : run.inputs) {
     run.input_bytes += bytes_in(input.value);
   }
-  Ticket ticket = run.errand.ticket;
   run.ready = Clock::now();
-  ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run));
+  if (subgraph_.scheduling.in_order) {
+    const std::uint64_t lane = run.errand.job->lane;
+    const std::uint64_t request = run.errand.ticket.request;
+    out_of_turn_.emplace(request, std::move(run));
+    give_turn(lane);
+  } else {
+    add_ready(std::move(run));
+  }
+}
+
+void StageFlow::add_ready(Run run) {
+  Ticket ticket = run.errand.ticket;
+  const Run& kept = ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run))->second;
+  if (batches_) {
+    batches_->add(kept);
+  }
+}
+
+Run StageFlow::take_ready(Ready::iterator entry) {
+  if (batches_) {
+    batches_->remove(entry->second);
+  }
+  return std::move(ready_.extract(entry).mapped());
+}
+
+void StageFlow::give_turn(std::uint64_t lane) {
+  if (const std::optional<std::uint64_t> next = turns_.first(lane)) {
+    if (auto entry = out_of_turn_.extract(*next)) {
+      add_ready(std::move(entry.mapped()));
+    }
+  }
 }
 
 void StageFlow::sweep() {
+  Runs stopped;
+  for (auto entry = out_of_turn_.begin(); entry != out_of_turn_.end();) {
+    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+      stopped.push_back(std::move(out_of_turn_.extract(visited).mapped()));
+    }
+  }
   for (auto entry = ready_.begin(); entry != ready_.end();) {
     if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
-      pass_on(std::move(ready_.extract(visited).mapped()));
+      stopped.push_back(take_ready(visited));
     }
+  }
+  for (Run& run : stopped) {
+    pass_on(std::move(run));
   }
 }
 
 Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
   delay_ = {};
-  for (auto first = ready_.begin(); first != ready_.end() && running_ < limits_.runs; ++first) {
-    if (!has_turn(first->second)) {
-      continue;
-    }
-    if (!may_grow(first->second)) {
-      delay_.for_bytes = true;
-      break;
-    }
-    Runs runs;
-    if (limits_.batch == 1) {
-      runs = take_bundle(first, bundled_bytes);
-    } else {
-      const std::vector<Ready::iterator> members = companions(first);
-      const Clock::time_point due = first->second.ready + subgraph_.scheduling.batch.delay;
-      if (members.size() < limits_.batch && Clock::now() < due) {
-        delay_.until = std::min(delay_.until.value_or(due), due);
-        continue;
-      }
-      for (const auto& member : members) {
-        runs.push_back(std::move(ready_.extract(member).mapped()));
-      }
-    }
-    ++running_;
-    return runs;
+  if (ready_.empty() || running_ >= limits_.runs) {
+    return {};
   }
-  return {};
+  if (!may_grow(ready_.begin()->second)) {
+    delay_.for_bytes = true;
+    return {};
+  }
+  Runs runs = batches_ ? take_batch() : take_bundle(bundled_bytes);
+  running_ += runs.empty() ? 0 : 1;
+  return runs;
 }
 
 void StageFlow::finish(Runs runs) {
@@ -126,36 +150,34 @@ void StageFlow::finish(Runs runs) {
   }
 }
 
-bool StageFlow::has_turn(const Run& run) const {
-  return !subgraph_.scheduling.in_order ||
-         turns_.first(run.errand.job->lane) == run.errand.ticket.request;
-}
-
 bool StageFlow::may_grow(const Run& run) const {
   return limits_.budget == nullptr || !grows_.value_or(true) ||
          limits_.budget->lets_grow(run.errand.ticket.request);
 }
 
-Runs StageFlow::take_bundle(Ready::iterator first, std::int64_t bundled_bytes) {
+Runs StageFlow::take_bundle(std::int64_t bundled_bytes) {
   const std::size_t share = std::min(ready_.size() / (limits_.runs - running_), largest_bundle);
   const auto is_small = [&](const Run& run) { return run.input_bytes <= bundled_bytes; };
   Runs runs;
   do {
-    runs.push_back(std::move(ready_.extract(first++).mapped()));
-  } while (runs.size() < share && first != ready_.end() && is_small(runs[0]) &&
-           is_small(first->second) && has_turn(first->second) && may_grow(first->second));
+    runs.push_back(take_ready(ready_.begin()));
+  } while (runs.size() < share && is_small(runs[0]) && is_small(ready_.begin()->second) &&
+           may_grow(ready_.begin()->second));
   return runs;
 }
 
-std::vector<StageFlow::Ready::iterator> StageFlow::companions(Ready::iterator first) {
-  std::vector<Ready::iterator> members{first};
-  for (auto other = std::next(first); other != ready_.end() && members.size() < limits_.batch;
-       ++other) {
-    if (has_turn(other->second) && can_merge(stage_, first->second, other->second)) {
-      members.push_back(other);
-    }
+Runs StageFlow::take_batch() {
+  const Clock::time_point now = Clock::now();
+  const std::vector<const Run*> members = batches_->due_batch(now);
+  Runs runs;
+  if (members.empty() || !may_grow(*members[0])) {
+    delay_ = {!members.empty(), batches_->next_due(now)};
+    return runs;
   }
-  return members;
+  for (const Run* const member : members) {
+    runs.push_back(take_ready(ready_.find(member->errand.ticket)));
+  }
+  return runs;
 }
 
 void StageFlow::pass_on(Run&& run, const Value& mark) {
@@ -168,9 +190,11 @@ void StageFlow::pass_on(Run&& run, const Value& mark) {
     charge = bytes >= least_charged ? limits_.budget->charge(bytes) : nullptr;
   }
   run.inputs.clear();
-  if (const std::uint64_t request = run.errand.ticket.request;
-      subgraph_.scheduling.in_order && !turns_.remove(run.errand.job->lane, request)) {
-    passed_early_.insert(request);
+  if (subgraph_.scheduling.in_order) {
+    if (!turns_.remove(run.errand.job->lane, run.errand.ticket.request)) {
+      passed_early_.insert(run.errand.ticket.request);
+    }
+    give_turn(run.errand.job->lane);
   }
   if (fan_out_) {
     fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);

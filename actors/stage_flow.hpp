@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/batch_queue.hpp"
 #include "actors/fan_out.hpp"
 #include "actors/run.hpp"
 #include "actors/turns.hpp"
@@ -46,12 +47,14 @@ class StageFlow {
  private:
   using Ready = std::map<Ticket, Run>;
 
-  bool has_turn(const Run& run) const;
+  void add_ready(Run run);
+  Run take_ready(Ready::iterator entry);
+  /// Where the stage keeps order: makes the lane's next request ready, if it has its inputs.
+  void give_turn(std::uint64_t lane);
   bool may_grow(const Run& run) const;
-  /// `first`, and its share of the small runs behind it.
-  Runs take_bundle(Ready::iterator first, std::int64_t bundled_bytes);
-  /// The batch that `first` would lead.
-  std::vector<Ready::iterator> companions(Ready::iterator first);
+  /// The oldest run, and its share of the small runs behind it.
+  Runs take_bundle(std::int64_t bundled_bytes);
+  Runs take_batch();
   /// Without outputs, `mark` comes out of every port.
   void pass_on(Run&& run, const Value& mark = Skipped());
 
@@ -66,7 +69,11 @@ class StageFlow {
   Turns turns_;
   /// Requests that were passed on before their notice came, which across machines may be late.
   std::set<std::uint64_t> passed_early_;
+  /// By request: the runs that have their inputs, but not their turn.
+  std::map<std::uint64_t, Run> out_of_turn_;
   Ready ready_;
+  /// Has all of `ready_`, if the stage makes batches.
+  std::optional<BatchQueue> batches_;
   std::size_t running_ = 0;
   /// Whether any run has given more bytes than it took; unknown before the first.
   std::optional<bool> grows_;

@@ -154,6 +154,19 @@ TEST_CASE("requests of equal other sizes are batched, and a failed batch runs ag
   CHECK_EQ(pipeline.stage_loads()[0].requests, 6);
 }
 
+TEST_CASE("large batches fill though requests of many sizes come in turn") {
+  constexpr std::int64_t size = 256;
+  std::vector<Shape> shapes;
+  Pipeline pipeline = load(noting(shapes, {.size = size, .delay = 1h}), {.in_flight = 4 * size});
+  std::vector<Tensors> requests;
+  for (int number = 0; number < 6 * size; ++number) {
+    requests.push_back(table_of(1, std::vector(1 + number % 3, static_cast<float>(-number))));
+  }
+  check_echoes(pipeline, requests);
+  CHECK(shapes ==
+        std::vector<Shape>{{size, 1}, {size, 2}, {size, 3}, {size, 1}, {size, 2}, {size, 3}});
+}
+
 TEST_CASE("a batch that does not fill runs after its delay, or at once under the linear executor") {
   std::vector<Shape> shapes;
   Pipeline timed = load(noting(shapes, {.size = 8, .delay = 2ms}));
