@@ -3,8 +3,15 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 
+#include "actors/threads.hpp"
+
 namespace stagewise {
 namespace {
+
+/// Ours, and CAF's scheduler, clock and printer. With a network there are also its I/O loop, the
+/// actors that manage that and TLS, and the helper that opens a port.
+constexpr int plain_threads = 4;
+constexpr int network_threads = 4;
 
 /// Actors only pass messages here, which one thread does best; CAF's default spins on four.
 void configure_scheduler(caf::actor_system_config& config) {
@@ -18,6 +25,7 @@ void configure_scheduler(caf::actor_system_config& config) {
 
 ActorThread::ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start,
                          std::function<void()> finish) {
+  const auto room = make_room_for_threads(plain_threads + (configure ? network_threads : 0));
   std::promise<void> started;
   std::future<void> is_up = started.get_future();
   std::packaged_task<void()> host([&start, configure = std::move(configure),

@@ -1,5 +1,7 @@
 #include "actors/alarms.hpp"
 
+#include "actors/threads.hpp"
+
 namespace stagewise {
 
 Alarms::~Alarms() {
@@ -13,11 +15,16 @@ Alarms::~Alarms() {
   }
 }
 
-Alarms::Key Alarms::set(Time time, std::function<void()> ring) {
+void Alarms::prepare() {
   const std::lock_guard lock(mutex_);
-  if (count_ == 0 && !is_closing_) {
-    thread_ = std::thread([this] { serve(); });
+  if (!is_closing_ && !thread_.joinable()) {
+    thread_ = start_thread([this] { serve(); });
   }
+}
+
+Alarms::Key Alarms::set(Time time, std::function<void()> ring) {
+  prepare();
+  const std::lock_guard lock(mutex_);
   const auto entry = alarms_.emplace(Key(time, ++count_), std::move(ring)).first;
   if (entry == alarms_.begin()) {
     changed_.notify_one();

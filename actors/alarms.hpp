@@ -22,6 +22,8 @@ class Alarms {
   /// Waits for the one that is ringing, and drops the rest.
   ~Alarms();
 
+  /// Starts the thread unless it runs, or throws. Call it before a `set` that must not fail.
+  void prepare();
   /// `ring` must not throw.
   Key set(Time time, std::function<void()> ring);
   void set_now(std::function<void()> ring) { set(Time(), std::move(ring)); }

@@ -4,6 +4,9 @@
 #include <deque>
 #include <mutex>
 
+#include "actors/threads.hpp"
+#include "graph/error.hpp"
+
 namespace stagewise {
 namespace {
 
@@ -58,12 +61,24 @@ SideThreads::~SideThreads() {
   }
 }
 
+void SideThreads::add_thread() {
+  threads_.reserve(threads_.size() + 1);  // A thread that cannot be kept would end the process.
+  threads_.push_back(start_thread([shared = shared_] { shared->serve(); }));
+}
+
+void SideThreads::prepare() {
+  const std::lock_guard lock(shared_->mutex);
+  if (threads_.empty()) {
+    add_thread();
+  }
+}
+
 void SideThreads::post(std::function<void()> task) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->tasks.size() >= shared_->idle && threads_.size() < most_) {
     try {
-      threads_.emplace_back([shared = shared_] { shared->serve(); });
-    } catch (const std::system_error&) {
+      add_thread();
+    } catch (const Error&) {
       if (threads_.empty()) {
         throw;
       }

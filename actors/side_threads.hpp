@@ -16,6 +16,8 @@ class SideThreads {
   /// Waits for the tasks, unless one of them is the caller.
   ~SideThreads();
 
+  /// Starts the first thread unless there is one, or throws. After that, `post` cannot fail.
+  void prepare();
   /// `task` must not throw. Throws only if there is no thread and none can be started.
   void post(std::function<void()> task);
 
@@ -26,6 +28,8 @@ class SideThreads {
 
  private:
   struct Shared;
+
+  void add_thread();
 
   std::size_t most_;
   std::shared_ptr<Shared> shared_;

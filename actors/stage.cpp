@@ -47,6 +47,7 @@ class Stage : public caf::event_based_actor {
         surroundings_(*surroundings),
         index_(index),
         scheduling_(plan->subgraphs[index].scheduling),
+        outputs_(plan->subgraphs[index].outputs.size()),
         directory_(std::move(directory)),
         pool_(*pool),
         outbox_(directory_->is_routed),
@@ -147,11 +148,21 @@ class Stage : public caf::event_based_actor {
         address->is_performed = true;
       }
     };
-    pool_.enqueue(work, [address] {
+    const auto report = [address] {
       if (address->is_performed) {
         caf::anon_send(address->stage, Computed{std::move(address->task)});
       }
-    });
+    };
+    try {
+      pool_.enqueue(work, report);
+    } catch (const Error&) {  // No thread can start, which fails these requests alone.
+      const Failure failure = current_failure(stage_context(index_));
+      for (Run& run : address->task->runs) {
+        run.outputs.emplace(outputs_, failure);
+      }
+      tasks_.erase(address->task);
+      flow_.finish(std::move(address->task->runs));
+    }
   }
 
   /// Also takes back the tasks of stopped requests that still wait for a thread.
@@ -170,6 +181,7 @@ class Stage : public caf::event_based_actor {
   Surroundings& surroundings_;
   SubgraphIndex index_;
   const Scheduling& scheduling_;
+  std::size_t outputs_;
   std::shared_ptr<const Directory> directory_;
   ComputePool& pool_;
   Outbox outbox_;
