@@ -6,13 +6,16 @@
 #include <tbb/task_scheduler_observer.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <list>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "actors/affinity.hpp"
+#include "actors/control_groups.hpp"
 #include "actors/side_threads.hpp"
+#include "actors/threads.hpp"
 #include "graph/at_exit.hpp"
 #include "graph/limits.hpp"
 
@@ -112,6 +115,30 @@ class BlockingPool : public ComputePool {
   SideThreads side_;
 };
 
+/// Has TBB start its workers now. It would start them when there is work, and end the process if
+/// one could not. Where some are busy with other pipelines, it gives up waiting for those.
+void start_workers(int count) {
+  struct Roll {
+    std::mutex mutex;
+    std::condition_variable changed;
+    int present = 0;
+  };
+  const auto roll = std::make_shared<Roll>();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
+  const auto wait_for_all = [=](int arrivals) {
+    std::unique_lock lock(roll->mutex);
+    if ((roll->present += arrivals) == count) {
+      roll->changed.notify_all();
+    }
+    roll->changed.wait_until(lock, deadline, [&] { return roll->present == count; });
+  };
+  tbb::task_arena arena(count, 0);
+  for (int worker = 0; worker < count; ++worker) {
+    arena.enqueue([=] { wait_for_all(1); });
+  }
+  wait_for_all(0);
+}
+
 /// The process's arenas.
 class Arenas {
  public:
@@ -123,10 +150,11 @@ class Arenas {
 
   std::shared_ptr<ComputePool> unbound(int threads) {
     const std::lock_guard lock(mutex_);
-    most_unbound_ = std::max({most_unbound_, threads, ComputePool::available_cores()});
+    most_unbound_ = std::max({most_unbound_, threads, tbb::info::default_concurrency()});
     provide_workers();
     std::shared_ptr<ComputePool> pool = unbound_[threads].lock();
     if (!pool) {
+      start_workers_for(threads);
       unbound_[threads] = pool = std::make_shared<Arena>(threads, std::vector<int>());
     }
     return pool;
@@ -139,6 +167,7 @@ class Arenas {
     if (!pool) {
       all_bound_ += static_cast<int>(cores.size());
       provide_workers();
+      start_workers_for(0);
       pool = std::make_shared<Arena>(cores.size(), std::vector(cores.begin(), cores.end()));
     }
     return pool;
@@ -155,12 +184,29 @@ class Arenas {
     }
   }
 
+  /// For the arenas that there are, and a new one of that many threads. TBB never ends a worker.
+  void start_workers_for(int threads) {
+    int wanted = threads + all_bound_;
+    for (const auto& [size, arena] : unbound_) {
+      wanted += arena.expired() ? 0 : size;
+    }
+    const auto allowed =
+        tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+    wanted = std::clamp(static_cast<int>(allowed) - 1, 1, wanted);
+    if (wanted > started_) {
+      const auto room = make_room_for_threads(wanted - started_);
+      start_workers(wanted);
+      started_ = wanted;
+    }
+  }
+
   std::mutex mutex_;
   std::map<int, std::weak_ptr<ComputePool>> unbound_;
   std::map<std::set<int>, std::shared_ptr<ComputePool>> bound_;
   int most_unbound_ = 0;
   int all_bound_ = 0;
   int workers_ = 0;
+  int started_ = 0;
   std::unique_ptr<tbb::global_control> limit_;
 };
 
@@ -183,7 +229,8 @@ std::shared_ptr<ComputePool> ComputePool::of(const Scheduling& scheduling,
 }
 
 int ComputePool::available_cores() {
-  return tbb::info::default_concurrency();
+  return std::min(tbb::info::default_concurrency(),
+                  read_group_limits().cores.value_or(limits::threads));
 }
 
 }  // namespace stagewise

@@ -10,14 +10,15 @@ namespace stagewise {
 /// Threads on which stages run.
 class ComputePool {
  public:
-  /// The process's TBB arena of that many threads, which pipelines share.
+  /// The process's TBB arena of that many threads, which pipelines share. This and `of` throw if
+  /// an arena's threads cannot start.
   static std::shared_ptr<ComputePool> shared(int threads);
 
   /// Where a stage with that scheduling runs: `usual`, unless it has cores of its own or blocks.
   static std::shared_ptr<ComputePool> of(const Scheduling& scheduling,
                                          std::shared_ptr<ComputePool> usual);
 
-  /// The cores that this process may use.
+  /// The cores that this process may use, and has the quota of processor time for.
   static int available_cores();
 
   virtual ~ComputePool() = default;
@@ -28,7 +29,8 @@ class ComputePool {
   virtual int parallelism() const = 0;
 
   /// Returns at once. `done` follows `work` on the same thread, when the run no longer counts as
-  /// busy. Neither may throw.
+  /// busy. Neither may throw. A pool for blocking work throws if it has no thread and cannot start
+  /// one.
   virtual void enqueue(std::function<void()> work, std::function<void()> done) = 0;
 
   /// Runs `work` on the calling thread, with the pool's help in parallel loops.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/control_groups.hpp"
 #include "graph/error.hpp"
 #include "graph/tensor.hpp"
 #include "libpipeline/remote/workers.hpp"
@@ -9,7 +10,12 @@
 namespace stagewise {
 namespace {
 
-constexpr std::int64_t default_bytes = std::int64_t{1} << 30;
+/// The rest of a container's memory is for weights, workspaces and the caller.
+std::int64_t default_bytes() {
+  constexpr std::int64_t usual = std::int64_t{1} << 30;
+  return std::clamp<std::int64_t>(read_group_limits().memory_bytes.value_or(4 * usual) / 4, 1,
+                                  usual);
+}
 
 StagePort info_of(const Port& port) {
   return {port.subgraph.position(), port.index};
@@ -70,7 +76,7 @@ Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fl
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   options.precision = options.precision.value_or(Precision::Float32);
-  options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes;
+  options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes();
   if (options.executor == ExecutorKind::Linear) {
     options.in_flight = 1;
   } else if (options.in_flight == 0) {
@@ -147,7 +153,14 @@ PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& 
       plan(info_of(*workload->deployment(), workload->parameters())),
       given(wanted),
       options(with_choices(wanted, workload->deployment()->plan(), fleet.get())),
-      entrance(make_entrance(options, fleet.get())) {}
+      entrance(make_entrance(options, fleet.get())) {
+  // So that a lack of threads for a module's own cores is an error here, and not in an actor.
+  for (const Subgraph& subgraph : workload->deployment()->plan().subgraphs) {
+    if (!fleet && !subgraph.scheduling.cores.empty()) {
+      ComputePool::of(subgraph.scheduling, nullptr);
+    }
+  }
+}
 
 void PipelineState::prepare(const std::shared_ptr<const Deployment>& deployment) const {
   if (fleet) {

@@ -9,6 +9,7 @@
 #include <stagewise/backend.hpp>
 
 #include "actors/compute_pool.hpp"
+#include "actors/control_groups.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "libpipeline/backends/available.hpp"
 #include "libpipeline/cli/command.hpp"

@@ -1,7 +1,6 @@
 #include "libpipeline/remote/machine.hpp"
 
 #include <chrono>
-#include <fstream>
 
 #include "graph/onnx/reader.hpp"
 #include "graph/passes/passes.hpp"
@@ -15,16 +14,6 @@ class OneThread : public RunContext {
  public:
   int parallelism() const override { return 1; }
 };
-
-/// The number after `key` in a file of such pairs, or with no key the file's first.
-std::optional<std::int64_t> number_in(const std::filesystem::path& file,
-                                      std::string_view key = "") {
-  std::ifstream text(file);
-  for (std::string word; !key.empty() && word != key && text >> word;) {
-  }
-  std::int64_t number = 0;
-  return text >> number ? std::optional(number) : std::nullopt;
-}
 
 }  // namespace
 
@@ -47,22 +36,6 @@ double measure_gflops() {
     best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
   } while (std::chrono::steady_clock::now() < end);
   return 2e-9 * side * side * side / best.count();
-}
-
-std::int64_t free_memory() {
-  constexpr std::int64_t unknown = std::int64_t{1} << 40;
-  std::int64_t bytes = 1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(unknown);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    for (std::filesystem::path group = line.starts_with("0::/") ? line.substr(3) : "";
-         !group.empty(); group = group == "/" ? "" : group.parent_path()) {
-      const std::filesystem::path folder = "/sys/fs/cgroup" / group.relative_path();
-      if (const auto limit = number_in(folder / "memory.max")) {
-        bytes = std::min(bytes, *limit - number_in(folder / "memory.stat", "anon").value_or(0));
-      }
-    }
-  }
-  return bytes;
 }
 
 }  // namespace stagewise
