@@ -30,6 +30,7 @@ void Admission::arrive(const Handle& entry) {
   }
   // It may pass submissions that have not returned, since those have no order against it yet.
   ++excused_;
+  ++awaited_;
   const auto blocked =
       std::stable_partition(door_.begin(), door_.end(), std::not_fn(blocks_its_caller));
   std::for_each(door_.begin(), blocked, [this](const Handle& earlier) { excuse(*earlier); });
@@ -129,12 +130,16 @@ void Admission::excuse_all() {
 }
 
 void Admission::excuse(Entry& entry) {
-  excused_ += std::exchange(entry.is_excused, true) ? 0 : 1;
+  if (!std::exchange(entry.is_excused, true)) {
+    ++excused_;
+    awaited_ += entry.request.receiver ? 1 : 0;
+  }
 }
 
 void Admission::tell(Entry& entry, Outcome outcome) {
   if (const Receiver receiver = std::exchange(entry.request.receiver, nullptr)) {
     --open_;
+    awaited_ -= entry.is_excused ? 1 : 0;
     receiver(std::move(outcome));
   }
 }

@@ -61,6 +61,8 @@ class Admission {
   /// Excuses all that are here now.
   void excuse_all();
   std::size_t excused() const { return excused_; }
+  /// How many of those have not been told. The others were stopped, and a stage still has them.
+  std::size_t awaited() const { return awaited_; }
   /// How many have not been told.
   std::size_t open() const { return open_; }
 
@@ -81,6 +83,7 @@ class Admission {
   std::uint64_t next_number_ = 0;
   std::size_t open_ = 0;
   std::size_t excused_ = 0;
+  std::size_t awaited_ = 0;
 };
 
 }  // namespace stagewise

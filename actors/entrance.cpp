@@ -3,6 +3,10 @@
 namespace stagewise {
 namespace {
 
+/// How long a drain waits for a call whose request has been stopped. Most calls notice that in
+/// time, and one that does not may never return.
+constexpr std::chrono::seconds stop_grace{1};
+
 /// A caller that a result has just woken submits while the lock is still held for that result.
 /// It is free again sooner than a second sleep and wake would take.
 std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
@@ -110,7 +114,7 @@ void Entrance::require_taken(const Admission::Entry& entry) const {
     throw Error("the pipeline is closed", ErrorKind::Closed);
   }
   if (entry.request.when_full == WhenFull::Refuse && !admission_.has_room(entry)) {
-    throw Error("the pipeline is full", ErrorKind::Full);
+    throw Error("the pipeline is full", ErrorKind::Full, Fault::Runtime);
   }
 }
 
@@ -126,6 +130,10 @@ void Entrance::submit(Request request, std::optional<Clock::time_point> deadline
 
   std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
+  // Alarms are set where nothing may throw: on a stop, and when bytes are given back.
+  if (deadline || stop.stop_possible() || !admission_.has_room(*entry)) {
+    alarms_.prepare();
+  }
   if (deadline || stop.stop_possible()) {
     entered.receiver = [receiver = std::move(entered.receiver),
                         watch = std::make_shared<Watch>(*this, entry, deadline, stop)](
@@ -143,7 +151,9 @@ void Entrance::submit(Request request, std::optional<Clock::time_point> deadline
   }
   admit_all();
   changed_.notify_all();
-  if (entered.when_full != WhenFull::DropOldest && !entry->number) {
+  const bool may_wait =
+      entered.when_full == WhenFull::Wait || entered.when_full == WhenFull::Refuse;
+  if (may_wait && !entry->number) {
     waiting_[entry.get()].wait(lock, [&] { return entry->number || !entered.receiver; });
     waiting_.erase(entry.get());
     changed_.notify_all();
@@ -188,6 +198,7 @@ std::optional<Start> Entrance::prepare(Admission::Entry& entry) {
 void Entrance::interrupt(const std::weak_ptr<Admission::Entry>& entry) {
   update([&] {
     if (const Handle alive = entry.lock()) {
+      last_stop_ = Clock::now();
       admission_.interrupt(*alive);
       wake_caller(*alive);
       executor_->sweep();
@@ -202,6 +213,7 @@ void Entrance::wake_caller(const Admission::Entry& entry) {
 }
 
 Receiver Entrance::calling(std::function<void(Outcome)> callback) {
+  callbacks_.prepare();  // The receiver is called under a lock, and must not throw.
   return [this, callback = std::move(callback)](Outcome ended) mutable {
     const auto* const outputs = std::get_if<Tensors>(&ended);
     Charge unread = budget_->charge_unread(outputs != nullptr ? *outputs : Tensors());
@@ -226,7 +238,9 @@ void Entrance::drain() {
   update([this] { admission_.excuse_all(); });
   for (bool may_be_more = true; may_be_more;) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return admission_.excused() == 0; });
+    changed_.wait(lock, [this] { return admission_.awaited() == 0; });
+    changed_.wait_until(lock, last_stop_ + stop_grace,
+                        [this] { return admission_.excused() == 0; });
     const std::uint64_t before = submitted_by_callbacks_;
     lock.unlock();
     callbacks_.wait_for_posted();

@@ -32,7 +32,8 @@ class Entrance {
   Receiver calling(std::function<void(Outcome)> callback);
 
   /// Waits for the requests submitted so far, their callbacks, and what those submit. A callback
-  /// that calls it waits for the requests only.
+  /// that calls it waits for the requests only. A stage that is still busy with a stopped request
+  /// gets a second from that stop.
   void drain();
   /// Takes no more requests, and drains.
   void close();
@@ -68,6 +69,7 @@ class Entrance {
   std::uint64_t submitted_by_callbacks_ = 0;
   /// Each caller who waits at the door has its own signal, so that one admission wakes one.
   std::map<const Admission::Entry*, std::condition_variable> waiting_;
+  Clock::time_point last_stop_;
   bool is_closed_ = false;
   std::optional<Failure> fault_;
   std::shared_ptr<Escaped> escaped_;

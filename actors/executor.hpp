@@ -5,7 +5,8 @@
 
 namespace stagewise {
 
-/// A way of running plans. It is destroyed only when every request that it started has ended.
+/// A way of running plans. It is destroyed only when every request that it started has ended or
+/// been stopped, and then waits for the calls that are still under way in this process.
 class Executor {
  public:
   /// What it gets from its owner, who outlives it. The two functions may be called on any thread.

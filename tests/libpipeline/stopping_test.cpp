@@ -57,6 +57,29 @@ TEST_CASE("a request that waits for a thread is taken back, and a deadline beats
   }
 }
 
+TEST_CASE("closing does not wait for a call whose request has been stopped") {
+  Hold hold(0);
+  Pipeline pipeline = chain({hold.module()}).build();
+  const std::stop_source source;
+  auto stuck = pipeline.submit(request_of(0), {.stop = source.get_token()});
+  hold.wait_until_held();
+  source.request_stop();
+  pipeline.close();
+  CHECK(kind_of_error([&] { stuck.get(); }) == ErrorKind::Cancelled);
+  hold.release();
+}
+
+TEST_CASE("requests that are enqueued return at once, and start in order as room comes") {
+  Hold hold(0);
+  Pipeline pipeline = chain({hold.module()}).build({.in_flight = 1});
+  for (const float x : {0.F, 1.F, 2.F, 3.F}) {
+    pipeline.submit(request_of(x), {.when_full = WhenFull::Enqueue});
+  }
+  hold.release();
+  pipeline.drain();
+  CHECK(hold.seen() == std::vector<float>{0, 1, 2, 3});
+}
+
 TEST_CASE("what is stopped beforehand never runs, and a function can see a stop and give up") {
   for (const ExecutorKind executor : both_executors) {
     std::stop_source source;

@@ -23,6 +23,9 @@ enum class WhenFull : std::uint8_t {
   /// It returns at once, and the request starts when there is room. Of the requests that were
   /// submitted this way and that no stage has begun, the oldest ends as `Dropped`.
   DropOldest,
+  /// It returns at once, and the request starts when there is room. Nothing bounds how many wait
+  /// like this, so it is for a thread that must not block, such as an event loop's.
+  Enqueue,
 };
 
 enum class Order : std::uint8_t { Submission, Completion };

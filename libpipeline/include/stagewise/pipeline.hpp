@@ -25,7 +25,8 @@ enum class ExecutorKind : std::uint8_t {
 struct Failover {
   /// Whether stages that no worker can take may run on this machine.
   bool local_fallback = false;
-  /// A request fails when so many workers have been lost while it was on them.
+  /// A request fails when so many workers have been lost while it was on them; or sooner, where it
+  /// might otherwise take the last of three or more.
   int tries = 3;
   /// A worker counts as lost when nothing has come from it for this long.
   std::chrono::milliseconds silence{3000};
@@ -49,12 +50,14 @@ struct Options {
   /// inputs that are still needed stay inputs, and the others are accepted and ignored.
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
-  /// Compute threads on this machine; by default one for each core.
+  /// Compute threads on this machine; by default one for each core that the process may use and has
+  /// the quota for.
   int threads = 0;
   /// How many requests may be under way before the pipeline is full.
   int in_flight = 0;
   /// Likewise for the bytes of their inputs, of values between stages and of unread results; by
-  /// default 1 GiB. A larger request runs alone.
+  /// default 1 GiB, or a quarter of the control group's limit on memory if that is less. A larger
+  /// request runs alone.
   std::int64_t in_flight_bytes = 0;
   ExecutorKind executor = ExecutorKind::Dataflow;
   /// In order of preference, such as "cuda:1" and then "cpu", which is the default. One that cannot
@@ -86,7 +89,8 @@ struct StageLoad {
 class Module;
 
 /// A loaded model or a built composition, ready for requests from any number of threads. Destroying
-/// it waits for the requests in flight; their futures stay valid.
+/// it waits for the requests in flight, whose futures stay valid, and for any call of a function
+/// that is still under way in this process.
 class Pipeline {
  public:
   Pipeline(Pipeline&& other) noexcept;
@@ -114,7 +118,8 @@ class Pipeline {
   Stepper open_stepper();
 
   /// Waits for the requests submitted so far, for their callbacks and for what those submit. Then
-  /// it throws the first exception that a callback has thrown since the last call, if any has.
+  /// it throws the first exception that a callback has thrown since the last call, if any has. A
+  /// stage that is stuck in a request that was cancelled or timed out holds it up for a second.
   void drain();
   /// Takes no more requests, closes the queues, and drains.
   void close();
