@@ -1,0 +1,149 @@
+"""What ONNX Runtime loads, we load, with the same results."""
+
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+import stagewise
+from numpy.testing import assert_allclose, assert_array_equal
+
+SIZES = list(itertools.product(range(1, 41), repeat=2))
+MAPPINGS = [
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+]
+
+
+def parse(graph, opset=19, imports=""):
+    header = f'<ir_version: 9, opset_import: ["": {opset}{imports}]>'
+    return onnx.parser.parse_model(f"{header} g {graph}").SerializeToString()
+
+
+def noise(*shape):
+    return np.random.default_rng(len(shape)).uniform(0.5, 2, shape).astype(np.float32)
+
+
+def check(model, inputs, **options):
+    expected = onnxruntime.InferenceSession(model).run(["y"], inputs)[0]
+    with stagewise.load(model, **options) as pipeline:
+        result = pipeline.run(inputs)["y"]
+        assert result.shape == expected.shape
+        assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
+        return [stage.backend for stage in pipeline.stages]
+
+
+def resizes(attributes):
+    """For each pair of sizes: the pair, our result for a ramp, and ONNX Runtime's."""
+    model = parse(
+        "(float[1,1,1,w] x, int64[4] sizes) => (float[1,1,1,v] y)"
+        f"{{ y = Resize<{attributes}>(x, , , sizes) }}"
+    )
+    session = onnxruntime.InferenceSession(model)
+    with stagewise.load(model) as pipeline:
+        for source, target in SIZES:
+            ramp = np.arange(source, dtype=np.float32).reshape(1, 1, 1, -1)
+            inputs = {"x": ramp, "sizes": np.array([1, 1, 1, target])}
+            yield source, target, pipeline.run(inputs)["y"], session.run(None, inputs)[0]
+
+
+def exact_nearest(mapping, rounding, source, target):
+    half = Fraction(1, 2)
+    for position in range(target):
+        if mapping == "asymmetric":
+            place = Fraction(position * source, target)
+        elif mapping == "align_corners":
+            place = Fraction(position * (source - 1), max(target - 1, 1))
+        elif mapping == "pytorch_half_pixel" and target == 1:
+            place = Fraction(0)
+        else:
+            place = (position + half) * source / target - half
+        index = {
+            "floor": math.floor(place),
+            "ceil": math.ceil(place),
+            "round_prefer_floor": math.ceil(place - half),
+            "round_prefer_ceil": math.floor(place + half),
+        }[rounding]
+        yield min(max(index, 0), source - 1), (2 * place).denominator == 1
+
+
+@pytest.mark.parametrize("mapping", MAPPINGS)
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+def test_nearest_resize_is_exact_but_for_ties_where_it_follows_onnx_runtime(mapping, rounding):
+    attributes = f'coordinate_transformation_mode = "{mapping}", nearest_mode = "{rounding}"'
+    for source, target, ours, theirs in resizes(attributes):
+        assert ours.tolist() == theirs.tolist(), (source, target)
+        exact = exact_nearest(mapping, rounding, source, target)
+        for got, (index, is_tie) in zip(ours.ravel().tolist(), exact, strict=True):
+            assert got == index or is_tie, (source, target)
+
+
+@pytest.mark.parametrize("mapping", MAPPINGS)
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_interpolating_resize_matches_for_all_small_sizes(mapping, mode):
+    attributes = f'coordinate_transformation_mode = "{mapping}", mode = "{mode}"'
+    for source, target, ours, theirs in resizes(attributes):
+        assert np.allclose(ours, theirs, rtol=1e-4, atol=1e-4), (source, target)
+
+
+SPELLINGS = {
+    "batch norm of a vector": (
+        "(float[5] x, float[1] s) => (float[5] y) { y = BatchNormalization(x, s, s, s, s) }",
+        {"x": noise(5), "s": noise(1)},
+    ),
+    "STFT of a matrix": (
+        "(float[2,32] x, float[8] w) => (float[2,7,5,2] y) <int64 step = {4}, int64 n = {8}>"
+        "{ y = STFT(x, step, w, n) }",
+        {"x": noise(2, 32), "w": noise(8)},
+    ),
+    "activations in lower case": (
+        "(float[3,1,2] x, float[1,6,2] w) => (float[3,1,1,2] y)"
+        '{ y = GRU<hidden_size = 2, activations = ["sigmoid", "tanh"]>(x, w, w) }',
+        {"x": noise(3, 1, 2), "w": noise(1, 6, 2)},
+    ),
+    "Gemm of a vector": (
+        "(float[] x, float[3,2] w) => (float[] y) { y = Gemm(x, w) }",
+        {"x": noise(3), "w": noise(3, 2)},
+    ),
+    "Concat with an empty part of other sizes": (
+        "(float[] a, float[] b) => (float[] y) { y = Concat<axis = 1>(a, b, a) }",
+        {"a": noise(1, 0, 2), "b": noise(2, 3, 4)},
+    ),
+    "Squeeze of one axis twice": (
+        "(float[] x) => (float[] y) <int64[2] axes = {0, -2}> { y = Squeeze(x, axes) }",
+        {"x": noise(1, 3)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_loose_spellings_whose_meaning_is_clear(name):
+    graph, inputs = SPELLINGS[name]
+    check(parse(graph), inputs)
+
+
+def test_a_clip_of_zero_is_refused():
+    graph = "(float[3,1,2] x, float[1,2,2] w) => (float[] y) { y = RNN<clip = 0.0>(x, w, w) }"
+    with pytest.raises(stagewise.Error, match="clip is 0"):
+        stagewise.load(parse(graph))
+
+
+WITH_TEXT = """(string[2] words) => (float[2] y, string[2] text) {
+    numbers = Cast<to = 1>(words)
+    y = Neg(numbers)
+    text = Cast<to = 8>(y)
+}"""
+
+
+def test_what_lies_outside_the_chosen_inputs_and_outputs_need_not_be_decodable():
+    with pytest.raises(stagewise.Error, match="string"):
+        stagewise.load(parse(WITH_TEXT))
+    with stagewise.load(parse(WITH_TEXT), inputs=["numbers"], outputs=["y"]) as part:
+        assert_array_equal(part.run({"numbers": noise(2)})["y"], -noise(2))
