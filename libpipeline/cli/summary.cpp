@@ -70,7 +70,7 @@ std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& res
 
 Labels::Labels(const std::filesystem::path& file, const std::vector<TensorInfo>& outputs) {
   with_context(naming(file), [&] {
-    labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes()));
+    labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes(), file));
     std::string shapes;
     for (const TensorInfo& output : outputs) {
       if (!output.shape || has_a_score_each(*output.shape)) {

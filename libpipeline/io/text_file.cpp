@@ -32,15 +32,21 @@ std::optional<std::string> to_utf8(std::string text, const char* encoding) {
 
 }  // namespace
 
-std::string decode_text(Bytes bytes) {
+std::string decode_text(Bytes bytes, const std::string& file) {
   const std::string raw(as_text(bytes));
   const bool is_utf16 = raw.starts_with("\xff\xfe") || raw.starts_with("\xfe\xff");
   std::optional<std::string> text = to_utf8(raw, is_utf16 ? "UTF-16" : "UTF-8");
-  if (!text && !is_utf16) {
+  const bool is_guess = !text && !is_utf16;
+  if (is_guess) {
     text = to_utf8(raw, "WINDOWS-1252");
   }
   if (!text || text->find('\0') != std::string::npos) {
     fail("it is not text in a known encoding; save it as UTF-8");
+  }
+  if (is_guess) {
+    warn_once(
+        printable(file) +
+        " is not UTF-8, and is read as Windows-1252; if its text looks wrong, save it as UTF-8");
   }
   constexpr std::string_view mark = "\xef\xbb\xbf";
   return text->substr(text->starts_with(mark) ? mark.size() : 0);

@@ -8,8 +8,8 @@
 namespace stagewise::io {
 
 /// Text as editors save it, in UTF-8 and without a byte-order mark. It may be UTF-8, UTF-16 with a
-/// mark, or else Windows-1252.
-std::string decode_text(Bytes bytes);
+/// mark, or else Windows-1252. The last is a guess, and so comes with a warning that names `file`.
+std::string decode_text(Bytes bytes, const std::string& file);
 
 /// The lines that are not blank, without the white space around them, whatever ends them.
 std::vector<std::string> filled_lines(std::string_view text);

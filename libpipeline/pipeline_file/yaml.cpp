@@ -205,7 +205,7 @@ Entry Entry::read(const std::filesystem::path& path, int& entries_left) {
     if (std::ssize(mapped.bytes()) > limits::pipeline_file_bytes) {
       fail("the file may have at most {} MiB", limits::pipeline_file_bytes >> 20);
     }
-    return io::decode_text(mapped.bytes());
+    return io::decode_text(mapped.bytes(), path);
   };
   const std::string text = with_context(naming(path), decode);
   Assembler assembler(root, entries_left);

@@ -57,7 +57,7 @@ Json parse(const std::filesystem::path& file) {
     }
     return true;
   };
-  const std::string text = io::decode_text(mapped.bytes());
+  const std::string text = io::decode_text(mapped.bytes(), file);
   Json json;
   try {
     json = Json::parse(text, refuse_depth);

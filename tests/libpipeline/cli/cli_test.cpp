@@ -72,6 +72,11 @@ TEST_CASE_FIXTURE(Workplace, "without a folder, run prints a summary or the top 
   write_file(*this / "labels.txt", "cat\r\ndog\r\nemu\r\n");
   CHECK_EQ(stagewise({"run", "model.onnx", "a.npy", "--labels", "labels.txt", "--top", "2"}).output,
            "a.npy\n   86.7%  dog\n   11.7%  cat\n");
+  write_file(*this / "labels.txt", "\xea\xee\xf2\n\xef\xb8\xf1\nemu\n");
+  const Finished guessed = stagewise({"run", "model.onnx", "a.npy", "--labels", "labels.txt"});
+  CHECK_EQ(guessed.status, 0);
+  CHECK(guessed.errors.starts_with("stagewise: labels.txt is not UTF-8"));
+  CHECK_EQ(std::ranges::count(guessed.errors, '\n'), 1);
   write_file(*this / "labels.txt", "cat\ndog\n");
   CHECK_CONTAINS(stagewise({"run", "model.onnx", "a.npy", "--labels", "labels.txt"}).errors,
                  "it has 2 labels");

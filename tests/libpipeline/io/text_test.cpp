@@ -8,7 +8,7 @@ namespace {
 using namespace std::string_literals;
 
 std::string lines_of(const std::string& file) {
-  return quote_all(io::filled_lines(io::decode_text(bytes_of(file))));
+  return quote_all(io::filled_lines(io::decode_text(bytes_of(file), "labels.txt")));
 }
 
 TEST_CASE("lines are the same however the file was saved") {
