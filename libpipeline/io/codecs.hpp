@@ -14,6 +14,8 @@ struct StoredImage {
   Tensor pixels;
   /// The EXIF block from its TIFF header on; empty if there is none.
   std::string exif;
+  /// The XMP packet, which is XML; empty if there is none.
+  std::string xmp;
 };
 
 /// What a JPEG puts before the TIFF header.
@@ -21,6 +23,10 @@ inline constexpr std::string_view exif_signature{"Exif\0\0", 6};
 
 StoredImage decode_jpeg(Bytes bytes);
 StoredImage decode_png(Bytes bytes);
+
+/// Width times height, from the header alone.
+std::int64_t jpeg_pixel_count(Bytes bytes);
+std::int64_t png_pixel_count(Bytes bytes);
 
 /// Throws past the limit on pixels.
 Tensor allocate_pixels(std::int64_t height, std::int64_t width, std::int64_t channels);

@@ -2,6 +2,8 @@
 
 #include <libexif/exif-data.h>
 
+#include <optional>
+
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
 #include "graph/strided.hpp"
@@ -15,10 +17,10 @@ bool is_jpeg(Bytes bytes) {
   return as_text(bytes).starts_with("\xff\xd8\xff");
 }
 
-/// From 1, which is upright, to 8.
-int orientation_of(const std::string& exif) {
+/// From 1, which is upright, to 8; nothing if the block does not say.
+std::optional<int> exif_orientation(const std::string& exif) {
   if (exif.empty()) {
-    return 1;
+    return std::nullopt;
   }
   const std::string block = std::string(exif_signature) + exif;
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
@@ -27,13 +29,25 @@ int orientation_of(const std::string& exif) {
   const ExifEntry* const entry =
       data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
   if (entry == nullptr || entry->size < 2) {
-    return 1;
+    return std::nullopt;
   }
   const ExifByteOrder order = exif_data_get_byte_order(data.get());
   const bool is_long = entry->format == EXIF_FORMAT_LONG && entry->size >= 4;
   const auto value =
       is_long ? exif_get_long(entry->data, order) : exif_get_short(entry->data, order);
   return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+}
+
+/// XMP may give it as an attribute or as an element.
+int xmp_orientation(std::string_view xmp) {
+  constexpr std::string_view name = "tiff:Orientation";
+  const std::size_t start = xmp.find(name);
+  const std::size_t value = start == std::string_view::npos
+                                ? start
+                                : xmp.find_first_not_of("=\"'> \t\r\n", start + name.size());
+  return value != std::string_view::npos && xmp[value] >= '1' && xmp[value] <= '8'
+             ? xmp[value] - '0'
+             : 1;
 }
 
 Tensor turned_upright(const Tensor& pixels, int orientation) {
@@ -78,7 +92,12 @@ bool is_image(Bytes bytes) {
 
 Tensor decode_image(Bytes bytes) {
   const StoredImage image = is_jpeg(bytes) ? decode_jpeg(bytes) : decode_png(bytes);
-  return turned_upright(image.pixels, orientation_of(image.exif));
+  return turned_upright(image.pixels,
+                        exif_orientation(image.exif).value_or(xmp_orientation(image.xmp)));
+}
+
+std::int64_t decoded_image_bytes(Bytes bytes) {
+  return 3 * (is_jpeg(bytes) ? jpeg_pixel_count(bytes) : png_pixel_count(bytes));
 }
 
 }  // namespace stagewise::io

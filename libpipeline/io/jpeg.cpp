@@ -26,11 +26,29 @@ void on_message(j_common_ptr decoder, int /*level*/) {
   }
 }
 
-std::string exif_of(const jpeg_decompress_struct& decoder) {
+/// A decoder that has read the header, with the APP1 segments in which metadata is kept.
+struct JpegReader {
+  explicit JpegReader(Bytes bytes) {
+    errors.error_exit = on_error;
+    errors.emit_message = on_message;
+    jpeg_create_decompress(&decoder);
+    jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(&decoder, TRUE);
+  }
+
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct decoder{.err = jpeg_std_error(&errors)};
+  std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> at_exit{
+      &decoder, jpeg_destroy_decompress};
+};
+
+/// What follows the signature in the first segment that starts with it.
+std::string segment_of(const jpeg_decompress_struct& decoder, std::string_view signature) {
   for (auto* marker = decoder.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.starts_with(exif_signature)) {
-      return std::string(data.substr(exif_signature.size()));
+    if (data.starts_with(signature)) {
+      return std::string(data.substr(signature.size()));
     }
   }
   return "";
@@ -51,18 +69,14 @@ Tensor to_rgb(const Tensor& inks) {
 
 }  // namespace
 
-StoredImage decode_jpeg(Bytes bytes) {
-  jpeg_error_mgr errors{};
-  jpeg_decompress_struct decoder{.err = jpeg_std_error(&errors)};
-  errors.error_exit = on_error;
-  errors.emit_message = on_message;
-  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> at_exit(
-      &decoder, jpeg_destroy_decompress);
-  jpeg_create_decompress(&decoder);
-  jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-  jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xffff);
-  jpeg_read_header(&decoder, TRUE);
+std::int64_t jpeg_pixel_count(Bytes bytes) {
+  const JpegReader reader(bytes);
+  return std::int64_t{reader.decoder.image_width} * reader.decoder.image_height;
+}
 
+StoredImage decode_jpeg(Bytes bytes) {
+  JpegReader reader(bytes);
+  jpeg_decompress_struct& decoder = reader.decoder;
   const bool is_cmyk = decoder.num_components == 4;
   const std::int64_t channels = is_cmyk ? 4 : 3;
   decoder.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
@@ -73,7 +87,8 @@ StoredImage decode_jpeg(Bytes bytes) {
                    channels * decoder.output_width * decoder.output_scanline;
     jpeg_read_scanlines(&decoder, &row, 1);
   }
-  return {is_cmyk ? to_rgb(pixels) : pixels, exif_of(decoder)};
+  return {is_cmyk ? to_rgb(pixels) : pixels, segment_of(decoder, exif_signature),
+          segment_of(decoder, "http://ns.adobe.com/xap/1.0/")};
 }
 
 }  // namespace stagewise::io

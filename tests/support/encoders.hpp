@@ -7,7 +7,7 @@
 /// Image files for the tests, from uint8 pixels of shape [height, width, channels].
 namespace stagewise::test {
 
-/// Grey, RGB or CMYK by the number of channels. `exif` is the whole APP1 segment.
+/// Grey, RGB or CMYK by the number of channels. `exif` is a whole APP1 segment, of any kind.
 std::string encode_jpeg(const Tensor& pixels, bool progressive = false,
                         const std::string& exif = "");
 

@@ -53,7 +53,7 @@ TEST_CASE("JPEG files, progressive, grey and CMYK ones too, become RGB") {
       "");
 }
 
-TEST_CASE("a photo is turned as its EXIF orientation says") {
+TEST_CASE("a photo is turned as its EXIF or XMP orientation says") {
   const std::vector<Tensor> upright{
       pixels({2, 3, 1}, {10, 20, 30, 40, 50, 60}), pixels({2, 3, 1}, {30, 20, 10, 60, 50, 40}),
       pixels({2, 3, 1}, {60, 50, 40, 30, 20, 10}), pixels({2, 3, 1}, {40, 50, 60, 10, 20, 30}),
@@ -68,7 +68,22 @@ TEST_CASE("a photo is turned as its EXIF orientation says") {
       const Tensor decoded = pixels_in(encode_jpeg(upright[0], false, "Exif\0\0"s + tiff));
       CHECK_EQ(visible_difference(decoded, as_rgb(upright[orientation - 1])), "");
     }
+    for (const char* const form :
+         {R"(<rdf:Description tiff:Orientation="{}"/>)", "<rdf:Description tiff:Orientation='{}'/>",
+          "<tiff:Orientation>\n  {}</tiff:Orientation>"}) {
+      const std::string xmp = "http://ns.adobe.com/xap/1.0/\0"s +
+                              fmt::format(fmt::runtime(form), static_cast<int>(orientation));
+      CHECK_EQ(visible_difference(pixels_in(encode_jpeg(upright[0], false, xmp)),
+                                  as_rgb(upright[orientation - 1])),
+               "");
+    }
   }
+}
+
+TEST_CASE("the size of a decoded picture is known from its header") {
+  const Tensor picture(ElementType::UInt8, {40, 50, 1});
+  CHECK_EQ(io::decoded_image_bytes(bytes_of(encode_jpeg(picture))), 6000);
+  CHECK_EQ(io::decoded_image_bytes(bytes_of(encode_png(picture))), 6000);
 }
 
 TEST_CASE("an image that is cut short or past the limit is refused") {
