@@ -66,6 +66,16 @@ Tensors with_sequences(Tensors arrays, const std::vector<TensorInfo>& wanted) {
 
 }  // namespace
 
+std::int64_t bytes_to_read(const std::filesystem::path& path) try {
+  const MappedFile file(path);
+  const Bytes bytes = file.bytes();
+  return is_image(bytes)                    ? decoded_image_bytes(bytes)
+         : as_text(bytes).starts_with("PK") ? decoded_npz_bytes(bytes)
+                                            : std::ssize(bytes);
+} catch (const Error&) {
+  return 0;
+}
+
 Tensor convert_within_kind(const Tensor& tensor, ElementType type) {
   if (tensor.type() == type || kind_of(tensor.type()) != kind_of(type)) {
     return tensor;

@@ -36,6 +36,9 @@ class InputReader {
   std::vector<std::filesystem::path> shared_files_;
 };
 
+/// About how much memory it takes to read the file, from its header alone; 0 if it cannot be read.
+std::int64_t bytes_to_read(const std::filesystem::path& path);
+
 /// Converts among floats or among integers, and refuses a value that does not fit. A tensor of
 /// another kind is returned as it is.
 Tensor convert_within_kind(const Tensor& tensor, ElementType type);

@@ -42,6 +42,16 @@ Archive open_archive(zip_source_t* source, int flags, ZipError& error) {
   return {archive, zip_discard};
 }
 
+Archive read_archive(Bytes bytes) {
+  ZipError error;
+  Archive archive = open_archive(
+      zip_source_buffer_create(bytes.data(), bytes.size(), 0, error.get()), ZIP_RDONLY, error);
+  if (!archive) {
+    fail("the .npz archive is truncated or corrupt: {}", error.text());
+  }
+  return archive;
+}
+
 /// Refuses an archive that expands past the limit, before any of it is read.
 std::vector<zip_stat_t> list_entries(zip_t* archive, std::uint64_t file_bytes) {
   std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
@@ -122,7 +132,7 @@ struct Destination {
   ZipError error;
 };
 
-void write_archive(std::FILE* stream, const Tensors& tensors) {
+void write_archive(std::FILE* stream, const Tensors& tensors, const std::string& comment) {
   struct Entry {
     Tensor tensor;
     std::string header;
@@ -157,21 +167,32 @@ void write_archive(std::FILE* stream, const Tensors& tensors) {
     }
     zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
   }
+  zip_set_archive_comment(archive.get(), comment.data(), comment.size());
   if (zip_close(archive.get()) != 0) {
-    fail("{}", zip_strerror(archive.get()));
+    throw Error(zip_strerror(archive.get()), ErrorKind::Failed,
+                fault_of_errno(zip_error_code_system(zip_get_error(archive.get()))));
   }
   std::ignore = archive.release();  // Closing has freed it.
 }
 
 }  // namespace
 
-Tensors decode_npz(Bytes bytes) {
-  ZipError error;
-  const Archive archive = open_archive(
-      zip_source_buffer_create(bytes.data(), bytes.size(), 0, error.get()), ZIP_RDONLY, error);
-  if (!archive) {
-    fail("the .npz archive is truncated or corrupt: {}", error.text());
+std::int64_t decoded_npz_bytes(Bytes bytes) {
+  std::uint64_t sum = 0;
+  for (const zip_stat_t& entry : list_entries(read_archive(bytes).get(), bytes.size())) {
+    sum += entry.size;
   }
+  return static_cast<std::int64_t>(sum);
+}
+
+std::string npz_comment(Bytes bytes) {
+  const Archive archive = read_archive(bytes);
+  const char* const comment = zip_get_archive_comment(archive.get(), nullptr, ZIP_FL_ENC_RAW);
+  return comment != nullptr ? comment : "";
+}
+
+Tensors decode_npz(Bytes bytes) {
+  const Archive archive = read_archive(bytes);
   Tensors tensors;
   for (const zip_stat_t& entry : list_entries(archive.get(), bytes.size())) {
     std::string name = entry.name;
@@ -207,14 +228,16 @@ std::vector<Tensor> take_sequence(Tensors& arrays, const std::string& name) {
   return items;
 }
 
-void write_npz(const std::filesystem::path& path, const Tensors& tensors) {
+void write_npz(const std::filesystem::path& path, const Tensors& tensors,
+               const std::string& comment) {
   WholeFile file(path);
   with_context([&] { return fmt::format("cannot write {}: ", printable(path.string())); },
-               [&] { write_archive(file.stream(), tensors); });
+               [&] { write_archive(file.stream(), tensors, comment); });
   if (tensors.empty()) {
     // All outputs were skipped. libzip makes no file then, so this is an archive's last record
-    // alone.
-    file.append(std::string("PK\5\6").append(18, '\0'));
+    // alone. It ends with the comment's length, in two bytes, and the comment.
+    file.append(std::string("PK\5\6").append(16, '\0') + static_cast<char>(comment.size()) + '\0' +
+                comment);
   }
   file.commit();
 }

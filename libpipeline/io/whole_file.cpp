@@ -1,6 +1,7 @@
 #include "libpipeline/io/whole_file.hpp"
 
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -37,6 +38,17 @@ void WholeFile::append(Bytes bytes) {
   require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_) == 1);
 }
 
+std::int64_t WholeFile::flush() {
+  require(std::fflush(stream_) == 0);
+  return ftello(stream_);
+}
+
+void WholeFile::truncate(std::int64_t size) {
+  __fpurge(stream_);
+  std::clearerr(stream_);
+  require(ftruncate(fileno(stream_), size) == 0 && fseeko(stream_, size, SEEK_SET) == 0);
+}
+
 void WholeFile::replace_start(std::string_view text) {
   require(std::fseek(stream_, 0, SEEK_SET) == 0);
   append(text);
@@ -60,8 +72,8 @@ void WholeFile::commit() {
 
 void WholeFile::require(bool succeeded) const {
   if (!succeeded) {
-    const std::string cause = std::generic_category().message(errno);
-    fail("cannot write {}: {}", printable(path_.string()), cause);
+    const int cause = errno;
+    fail_with_errno(cause, "cannot write " + printable(path_.string()));
   }
 }
 

@@ -23,6 +23,10 @@ class WholeFile {
 
   void append(Bytes bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
+  /// Makes sure that all so far has found room on the disk, and returns its size.
+  std::int64_t flush();
+  /// Goes back to a size that `flush` gave, even after a write has failed.
+  void truncate(std::int64_t size);
   /// Writes over the first bytes. Nothing may be appended afterwards.
   void replace_start(std::string_view text);
 
