@@ -10,8 +10,7 @@
 
 namespace stagewise::cli {
 
-LineWriter::LineWriter()
-    : name_("standard output"), descriptor_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {}
+LineWriter::LineWriter() : name_("standard output"), descriptor_(STDOUT_FILENO) {}
 
 LineWriter::LineWriter(const std::filesystem::path& file, bool appends)
     : name_(printable(file.string())),
@@ -23,7 +22,9 @@ LineWriter::LineWriter(const std::filesystem::path& file, bool appends)
 }
 
 LineWriter::~LineWriter() {
-  close(descriptor_);
+  if (descriptor_ != STDOUT_FILENO) {
+    close(descriptor_);
+  }
 }
 
 void LineWriter::write(std::string_view lines) {
@@ -45,7 +46,7 @@ void LineWriter::write(std::string_view lines) {
 }
 
 void LineWriter::fail_with(int error) const {
-  fail("cannot write to {}: {}", name_, std::generic_category().message(error));
+  fail_with_errno(error, "cannot write to " + name_);
 }
 
 }  // namespace stagewise::cli
