@@ -12,16 +12,66 @@
 namespace stagewise::cli {
 namespace {
 
-Reading read_job(const Job& job, const io::InputReader& reader) {
+Reading read_job(const Job& job, const io::InputReader& reader, const Origins* origins) {
   // Not in one initialiser, in which GCC 12 destroys the subject twice if the reading throws.
   Reading reading{{job}};
   try {
+    if (origins != nullptr) {
+      reading.subject.origin = origins->of(job);
+    }
     reading.inputs = job.read(reader);
   } catch (...) {
     reading.inputs = Error(current_error_message());
   }
   return reading;
 }
+
+/// Reads files in order, each on a thread of its own.
+class FileFeed {
+ public:
+  FileFeed(const std::vector<Job>& jobs, const io::InputReader& reader, const Origins* origins,
+           const ReadAhead& bound)
+      : unread_(jobs), reader_(reader), origins_(origins), bound_(bound) {}
+
+  std::optional<Reading> next() {
+    read_ahead();
+    if (ahead_.empty()) {
+      return std::nullopt;
+    }
+    Pending first = std::move(ahead_.front());
+    ahead_.pop_front();
+    bytes_ahead_ -= first.bytes;
+    return first.reading.get();
+  }
+
+ private:
+  struct Pending {
+    std::future<Reading> reading;
+    std::int64_t bytes;
+  };
+
+  void read_ahead() {
+    for (; !unread_.empty() && ahead_.size() < bound_.files; unread_ = unread_.subspan(1)) {
+      const Job& job = unread_.front();
+      const std::int64_t bytes = io::bytes_to_read(job.file);
+      if (!ahead_.empty() && bytes_ahead_ + bytes > bound_.bytes) {
+        return;
+      }
+      // If no thread can start, the file is read when it is asked for.
+      ahead_.push_back({std::async(std::launch::async | std::launch::deferred, read_job,
+                                   std::cref(job), std::cref(reader_), origins_),
+                        bytes});
+      bytes_ahead_ += bytes;
+    }
+  }
+
+  std::span<const Job> unread_;
+  const io::InputReader& reader_;
+  const Origins* origins_;
+  ReadAhead bound_;
+  std::deque<Pending> ahead_;
+  std::int64_t bytes_ahead_ = 0;
+};
 
 /// False if the input ends before its first byte, or if the run is stopping.
 bool read_frame(std::span<std::byte> frame, std::size_t number,
@@ -66,20 +116,9 @@ Tensor to_rgb(const Tensor& frame, const std::string& pixel_format) {
 
 }  // namespace
 
-Feed feed_files(const std::vector<Job>& jobs, const io::InputReader& reader, int threads) {
-  const auto ahead = std::make_shared<std::deque<std::future<Reading>>>();
-  return [&jobs, &reader, threads, ahead, next = jobs.begin()]() mutable -> std::optional<Reading> {
-    while (next != jobs.end() && std::ssize(*ahead) <= threads) {
-      ahead->push_back(
-          std::async(std::launch::async, read_job, std::cref(*next++), std::cref(reader)));
-    }
-    if (ahead->empty()) {
-      return std::nullopt;
-    }
-    Reading reading = ahead->front().get();
-    ahead->pop_front();
-    return reading;
-  };
+Feed feed_files(const std::vector<Job>& jobs, const io::InputReader& reader, const Origins* origins,
+                const ReadAhead& bound) {
+  return [feed = std::make_shared<FileFeed>(jobs, reader, origins, bound)] { return feed->next(); };
 }
 
 Feed feed_video(const VideoOptions& video, const io::InputReader& reader,

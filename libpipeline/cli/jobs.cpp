@@ -4,11 +4,22 @@
 #include <set>
 
 #include "graph/error.hpp"
+#include "graph/text.hpp"
 
 namespace stagewise::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Whether a file manager would hide it: a dot file, or what Windows, macOS or a file server keeps
+/// for itself.
+bool is_hidden(const fs::path& path) {
+  static const std::set<std::string> names{
+      "$recycle.bin", "#recycle", "@eadir",     "__macosx",  "desktop.ini",
+      "ehthumbs.db",  "icon\r",   "lost+found", "thumbs.db", "system volume information"};
+  const std::string name = lower_case(path.filename().native());
+  return name.starts_with('.') || names.contains(name) || name.ends_with("zone.identifier");
+}
 
 class FolderWalk {
  public:
@@ -26,7 +37,7 @@ class FolderWalk {
     above_.push_back(folder);
     for (const fs::directory_entry& entry : entries) {
       const fs::path& path = entry.path();
-      if (path.filename().string().starts_with('.')) {
+      if (is_hidden(path)) {
         continue;
       }
       if (!entry.is_directory(error)) {  // One that cannot be read fails later, as a request.
@@ -55,22 +66,6 @@ class FolderWalk {
   fs::path results_;
   std::vector<fs::path> above_;
 };
-
-void make_stems_unique(std::vector<Job>& jobs) {
-  std::set<std::string> taken;
-  for (const Job& job : jobs) {
-    taken.insert(job.stem);
-  }
-  std::map<std::string, int> last_number;
-  for (Job& job : jobs) {
-    const std::string stem = job.stem;
-    if (int& number = ++last_number[stem]; number > 1) {
-      while (!taken.insert(job.stem = fmt::format("{}-{}", stem, number)).second) {
-        ++number;
-      }
-    }
-  }
-}
 
 }  // namespace
 
@@ -102,7 +97,6 @@ std::vector<Job> list_jobs(const std::vector<std::string>& paths, const fs::path
       fail("{}: the folder holds no files", printable(path.string()));
     }
   }
-  make_stems_unique(jobs);
   return jobs;
 }
 

@@ -10,7 +10,7 @@ struct Job {
   /// Empty for the request that only the shared inputs make. A `path` takes several times the
   /// memory.
   std::string file;
-  /// The stem of its result file, which no other job has. It starts with the file's subfolders.
+  /// The stem of its result file. It starts with the file's subfolders.
   std::string stem;
 
   /// For messages.
@@ -19,8 +19,8 @@ struct Job {
 };
 
 /// A job for each file, and for each visible file of a folder and its subfolders, in the order of
-/// their names; or, with no paths, one named "result". A subfolder that is `results` is left out.
-/// Where stems repeat, the later ones get "-2", "-3" and so on.
+/// their names; or, with no paths, one named "result". A subfolder that is `results` is left out,
+/// as is what desktops and file servers leave in folders.
 std::vector<Job> list_jobs(const std::vector<std::string>& paths,
                            const std::filesystem::path& results = {});
 

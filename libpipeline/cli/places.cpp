@@ -1,5 +1,7 @@
 #include "libpipeline/cli/places.hpp"
 
+#include <unistd.h>
+
 #include "graph/error.hpp"
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/report/forms.hpp"
@@ -38,10 +40,17 @@ void Originals::prepare_for(const fs::path& result) const {
   const io::WholeFile trial(result);
 }
 
+void require_writable(const fs::path& folder) {
+  if (eaccess(folder.c_str(), W_OK | X_OK) != 0) {
+    fail_at_runtime("cannot write in the folder {}: {}", printable(folder.string()),
+                    std::generic_category().message(errno));
+  }
+}
+
 void make_folder(const fs::path& folder) {
   std::error_code error;
   if (!folder.empty() && !fs::create_directories(folder, error) && error) {
-    fail("cannot make the folder {}: {}", printable(folder.string()), error.message());
+    fail_with_errno(error.value(), "cannot make the folder " + printable(folder.string()));
   }
 }
 

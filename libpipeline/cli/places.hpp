@@ -21,6 +21,9 @@ class Originals {
   std::set<std::string> files_;
 };
 
+/// Throws unless a file can be made in the folder, and leaves none there.
+void require_writable(const std::filesystem::path& folder);
+
 /// With those above it. Does nothing for an empty path.
 void make_folder(const std::filesystem::path& folder);
 

@@ -1,7 +1,9 @@
 // `stagewise run`
 
+#include <climits>
 #include <condition_variable>
 
+#include "actors/threads.hpp"
 #include "graph/at_exit.hpp"
 #include "graph/error.hpp"
 #include "graph/text.hpp"
@@ -15,9 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// One result may be too large for a disk that has room for the next.
+constexpr int most_unwritten_in_a_row = 3;
+
 std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipeline& pipeline,
-                                              const std::vector<Job>& jobs,
-                                              const io::InputReader& reader) {
+                                              std::vector<Job>& jobs, const io::InputReader& reader,
+                                              const Origins& origins) {
   if (command.resumes && PipelineState::remembers(pipeline)) {
     fail(
         "--resume would change the results, since this pipeline has state or a module that is "
@@ -37,11 +42,15 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
   if (command.output == "-" && !sinks.empty()) {
     fail("--labels and `-o -` cannot share standard output");
   }
+  const Storing storing{command, originals, origins, jobs};
+  const std::size_t all = jobs.size();
   sinks.insert(sinks.begin(), command.output == "-" || ending == ".jsonl"
-                                  ? make_json_lines_sink(command, originals)
-                              : ending == ".npy"
-                                  ? make_stack_sink(command, outputs, originals)
-                                  : make_folder_sink(command.output, jobs, originals));
+                                  ? make_json_lines_sink(storing)
+                              : ending == ".npy" ? make_stack_sink(storing, outputs)
+                                                 : make_folder_sink(storing));
+  if (command.resumes) {
+    fmt::print(stderr, "skipping {} of {} requests, which are done\n", all - jobs.size(), all);
+  }
   return sinks;
 }
 
@@ -54,37 +63,36 @@ class Runner {
         jobs_(command.video ? std::vector<Job>() : list_jobs(command.inputs, command.output)),
         pipeline_(load(command.model, command.options)),
         reader_(make_reader(pipeline_, command)),
-        sinks_(make_sinks(command, pipeline_, jobs_, reader_)) {
-    if (command.resumes) {
-      const std::size_t all = jobs_.size();
-      const std::size_t done = std::erase_if(
-          jobs_, [this](const Job& job) { return sinks_.front()->claim_earlier(job); });
-      fmt::print(stderr, "skipping {} of {} requests, which are done\n", done, all);
-    }
-  }
+        origins_(command, reader_),
+        sinks_(make_sinks(command, pipeline_, jobs_, reader_, origins_)) {}
 
   int run() {
     const Clock::time_point start = Clock::now();
     if (!command_.reports.empty()) {
       pipeline_.start_profiling();
     }
-    std::future<void> feeding = std::async(std::launch::async, [this] { feed(); });
+    std::packaged_task<void()> feeding([this] { feed(); });
+    std::thread feeder = start_thread(std::ref(feeding));
+    const AtExit join([&] { feeder.join(); });
     try {
       report_all();
     } catch (...) {
-      // The feeder may be waiting for room, which reading makes.
       has_given_up_ = true;
+      interruption_.stop_requests();
+      // The feeder may be waiting for room, which reading makes.
       while (next()) {
       }
+      finish_sinks();
       throw;
     }
+    finish_sinks();
     if (tally_.all() > 1) {
       fmt::print(stderr, "{}", tally_.describe(seconds_since(start)));
     }
     if (!command_.reports.empty()) {
       save_reports(command_, pipeline_.report());
     }
-    feeding.get();
+    feeding.get_future().get();
     constexpr int signal_status = 128;
     const int signal = Interruption::signal();
     return signal != 0 ? signal_status + signal : tally_.failed() > 0 ? 1 : 0;
@@ -99,11 +107,19 @@ class Runner {
 
   bool is_stopping() const { return Interruption::signal() != 0 || has_given_up_; }
 
+  ReadAhead read_ahead() const {
+    const Options& chosen = pipeline_.options();
+    const int asked = command_.options.in_flight;
+    return {static_cast<std::size_t>(std::min(chosen.threads + 1, asked > 0 ? asked : INT_MAX)),
+            chosen.in_flight_bytes};
+  }
+
   void feed() {
     const AtExit done([this] { announce(std::nullopt); });
-    const Feed source = command_.video
-                            ? feed_video(*command_.video, reader_, [this] { return is_stopping(); })
-                            : feed_files(jobs_, reader_, pipeline_.options().threads);
+    const bool is_stored = !command_.output.empty() && command_.output != "-";
+    const Feed source =
+        command_.video ? feed_video(*command_.video, reader_, [this] { return is_stopping(); })
+                       : feed_files(jobs_, reader_, is_stored ? &origins_ : nullptr, read_ahead());
     Stream stream = pipeline_.open_stream();
     RequestOptions options{.outputs = command_.outputs,
                            .stop = interruption_.token(),
@@ -156,6 +172,9 @@ class Runner {
         fmt::print(stderr, "stagewise: {}: {}\n", report->subject.job.label(), error->what());
       }
       tally_.add(report->subject, report->result);
+      if (unwritten_in_a_row_ == most_unwritten_in_a_row) {
+        fail_at_runtime("stopping, since results cannot be written; --resume goes on from here");
+      }
       if (command_.video) {
         progress.count(tally_.all());
       } else {
@@ -163,6 +182,9 @@ class Runner {
                         static_cast<double>(tally_.all()) / static_cast<double>(jobs_.size()));
       }
     }
+  }
+
+  void finish_sinks() {
     for (const auto& sink : sinks_) {
       sink->finish();
     }
@@ -173,8 +195,10 @@ class Runner {
     try {
       for (auto sink = sinks_.begin(); sink != sinks_.end() && !result.error; ++sink) {
         (*sink)->take(subject, result.outputs);
+        unwritten_in_a_row_ = 0;
       }
     } catch (...) {
+      unwritten_in_a_row_ += current_fault() == Fault::Runtime ? 1 : 0;
       result = {.error = Error(current_error_message())};
     }
     if (in_the_way != nullptr) {
@@ -190,7 +214,9 @@ class Runner {
   Pipeline pipeline_;
   Queue queue_ = pipeline_.open_queue();
   io::InputReader reader_;
+  Origins origins_;
   std::vector<std::unique_ptr<Sink>> sinks_;
+  int unwritten_in_a_row_ = 0;
   Interruption interruption_;
   Tally tally_;
   std::atomic<bool> has_given_up_ = false;
@@ -208,7 +234,16 @@ int run(const Command& command) {
   if (command.resumes && (command.output.empty() || command.output == "-")) {
     fail("--resume needs results to look at, so -o must be a folder or a file");
   }
-  return Runner(command).run();
+  Runner runner(command);
+  int status = 1;
+  try {
+    status = runner.run();
+  } catch (...) {
+    // Here, since the pipeline's end may never be reached.
+    fmt::print(stderr, "stagewise: {}\n", current_error_message());
+  }
+  exit_soon(status);
+  return status;
 }
 
 }  // namespace stagewise::cli

@@ -1,5 +1,7 @@
 // Results as text, for programs and for people.
 
+#include <unistd.h>
+
 #include <cmath>
 
 #include "graph/error.hpp"
@@ -84,11 +86,13 @@ std::string to_line(const Subject& subject, const Result& result) {
   return line + "}}";
 }
 
-/// Leaves only the whole lines of requests that succeeded, and gives how each starts.
-std::multiset<std::string> keep_successes(const std::filesystem::path& path) {
+/// Leaves only the whole lines of requests that succeeded and whose inputs have not changed, and
+/// removes their jobs.
+void resume_lines(const Storing& storing, const std::filesystem::path& path) {
   const MappedFile earlier = with_context(naming(path), [&] { return MappedFile(path); });
-  io::WholeFile kept(path);
-  std::multiset<std::string> starts;
+  OriginList origins(path);
+  std::vector<std::string_view> lines;
+  std::vector<EarlierResult> results;
   std::string_view rest = io::as_text(earlier.bytes());
   for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
     const std::string_view line = rest.substr(0, end + 1);
@@ -98,31 +102,44 @@ std::multiset<std::string> keep_successes(const std::filesystem::path& path) {
       fail("cannot resume {}: it has a line that no run on files wrote", printable(path.string()));
     }
     if (outputs != std::string_view::npos) {
-      starts.emplace(line.substr(0, outputs));
-      kept.append(line);
+      lines.push_back(line);
+      results.push_back({std::string(line.substr(0, outputs)), origins.take(line)});
+    }
+  }
+  const std::vector<bool> keeps = resume_list(storing, results, start_of_line);
+  io::WholeFile kept(path);
+  io::WholeFile kept_origins(OriginList::path_for(path));
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    if (const std::optional<Origin>& origin = results[line].origin; keeps[line]) {
+      kept.append(lines[line]);
+      kept_origins.append(origin ? OriginList::entry(*origin, lines[line]) : "");
     }
   }
   kept.commit();
-  return starts;
+  kept_origins.commit();
 }
 
 class JsonLinesSink : public Sink {
  public:
   JsonLinesSink() = default;
-  JsonLinesSink(const std::filesystem::path& path, std::multiset<std::string> earlier)
-      : earlier_(std::move(earlier)), writer_(path, !earlier_.empty()) {}
-
-  bool claim_earlier(const Job& job) override {
-    return !earlier_.extract(start_of_line(job)).empty();
+  JsonLinesSink(const std::filesystem::path& path, bool appends) : writer_(path, appends) {
+    // A pipe cannot be resumed, and nor can a file in a folder that takes no other.
+    if (is_regular_file(path) && eaccess(absolute(path).parent_path().c_str(), W_OK) == 0) {
+      origins_.emplace(OriginList::path_for(path), appends);
+    }
   }
 
   void record(const Subject& subject, const Result& result) override {
-    writer_.write(to_line(subject, result) + '\n');
+    const std::string line = to_line(subject, result) + '\n';
+    if (origins_ && subject.origin && !result.error) {
+      origins_->write(OriginList::entry(*subject.origin, line));
+    }
+    writer_.write(line);
   }
 
  private:
-  std::multiset<std::string> earlier_;
   LineWriter writer_;
+  std::optional<LineWriter> origins_;
 };
 
 class TextSink : public Sink {
@@ -155,15 +172,18 @@ class TextSink : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_json_lines_sink(const Command& command, const Originals& originals) {
-  const std::filesystem::path file = command.output;
+std::unique_ptr<Sink> make_json_lines_sink(const Storing& storing) {
+  const std::filesystem::path file = storing.command.output;
   if (file == "-") {
     return std::make_unique<JsonLinesSink>();
   }
-  originals.protect_from(file);
+  storing.originals.protect_from(file);
   make_folder(file.parent_path());
-  return std::make_unique<JsonLinesSink>(
-      file, command.resumes && exists(file) ? keep_successes(file) : std::multiset<std::string>());
+  const bool resumes = storing.command.resumes && exists(file);
+  if (resumes) {
+    resume_lines(storing, file);
+  }
+  return std::make_unique<JsonLinesSink>(file, resumes);
 }
 
 std::unique_ptr<Sink> make_text_sink(const Command& command, std::vector<TensorInfo> outputs) {

@@ -1,5 +1,11 @@
 // `run` when the disk fills, a pipe closes or a signal comes, and `--resume` afterwards.
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <csignal>
 
 #include "libpipeline/io/npy.hpp"
@@ -37,16 +43,78 @@ TEST_CASE_FIXTURE(Workplace, "a full disk leaves whole files, and --resume does 
   }
 }
 
+TEST_CASE_FIXTURE(Workplace, "a disk that stays full ends the run early") {
+  write_file(*this / "a.npy", npy_of(random_floats({1000, 3}, 1)));
+  Words words{"run", "model.onnx", "-o", "out"};
+  for (int number = 0; number < 50; ++number) {
+    fs::create_symlink("a.npy", *this / words.emplace_back(fmt::format("{}.npy", number)));
+  }
+  const Finished full = limited({"--fsize=2000"}, words);
+  CHECK_EQ(full.status, 1);
+  CHECK_CONTAINS(full.errors, "stopping, since results cannot be written");
+  CHECK_EQ(std::ranges::count(full.errors, '\n'), 4);
+}
+
+TEST_CASE_FIXTURE(Workplace, "a folder that takes no files is refused before any request runs") {
+  save("a.npy", 1);
+  const Finished run = stagewise({"run", "model.onnx", "a.npy", "-o", "/proc/self"});
+  CHECK_EQ(run.status, 1);
+  CHECK(run.errors.starts_with("stagewise: cannot write in the folder /proc/self"));
+}
+
+TEST_CASE_FIXTURE(Workplace, "a stacked array keeps the whole rows that a full disk had room for") {
+  for (int number = 0; number < 6; ++number) {
+    write_file(*this / fmt::format("in/{}.npy", number), npy_of(random_floats({100, 3}, number)));
+  }
+  const Words words{"run", "model.onnx", "in", "-o", "all.npy", "--resume"};
+  CHECK_CONTAINS(limited({"--fsize=3000"}, words).errors, "cannot write all.npy: File too large");
+  CHECK_EQ(io::decode_npy(bytes_of(read_file(*this / "all.npy"))).shape(), Shape{2, 100, 3});
+  CHECK_EQ(read_file(*this / "all.rows.txt"), "in/0.npy\nin/1.npy\n");
+  CHECK_CONTAINS(stagewise(words).errors, "skipping 2 of 6");
+  stagewise({"run", "model.onnx", "in", "-o", "whole.npy"});
+  CHECK(read_file(*this / "all.npy") == read_file(*this / "whole.npy"));
+}
+
+TEST_CASE_FIXTURE(Workplace, "SIGTERM ends a run whose output nobody reads") {
+  write_file(*this / "a.npy", npy_of(random_floats({50'000, 3}, 1)));
+  REQUIRE_EQ(mkfifo((*this / "pipe").c_str(), 0600), 0);
+  const int unread = open((*this / "pipe").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const std::string script = R"(exec "$0" run model.onnx a.npy a.npy -o - --report r.json >pipe)";
+  const Process process(path(), {"-c", script, Process::stagewise()}, "", "bash");
+  wait_until("it has written", [&] {
+    pollfd output{unread, POLLIN};
+    return poll(&output, 1, 0) > 0;
+  });
+  process.signal(SIGTERM);
+  CHECK_EQ(process.finish().status, 128 + SIGTERM);
+  CHECK(fs::exists(*this / "r.json"));
+  close(unread);
+}
+
+TEST_CASE_FIXTURE(Workplace, "a run ends though a call that has timed out never returns") {
+  write_file(*this / "stuck.yaml", fmt::format(R"(
+stagewise: 1
+inputs: [x]
+modules: {{m: {{use: sleep, library: "{}", with: {{ms: 1e7}}, inputs: {{x: x}}}}}}
+outputs: {{y: m.y}})",
+                                               STAGEWISE_TEST_LIBRARY));
+  save("a.npy", 1);
+  const Finished run = stagewise({"run", "stuck.yaml", "a.npy", "--timeout", "0.3"});
+  CHECK_EQ(run.status, 1);
+  CHECK_CONTAINS(run.errors, "deadline");
+}
+
 TEST_CASE_FIXTURE(Workplace, "JSON Lines keeps whole lines, and resumes after the last") {
   for (int number = 0; number < 10; ++number) {
-    save(fmt::format("in/{}.npy", number), static_cast<float>(number));
+    // Long names, so that the lines outgrow the list of their origins.
+    save(fmt::format("in/{:060}.npy", number), static_cast<float>(number));
   }
   const std::string all = stagewise({"run", "model.onnx", "in", "-o", "-"}).output;
   const Words resume{"run", "model.onnx", "in", "-o", "all.jsonl", "--resume"};
-  CHECK_CONTAINS(limited({"--fsize=200"}, resume).errors,
+  CHECK_CONTAINS(limited({"--fsize=400"}, resume).errors,
                  "cannot write to all.jsonl: File too large");
   const std::string kept = read_file(*this / "all.jsonl");
-  CHECK_EQ(kept, all.substr(0, all.rfind('\n', 199) + 1));
+  CHECK_EQ(kept, all.substr(0, all.rfind('\n', 399) + 1));
 
   write_file(*this / "all.jsonl", kept + R"({"input":"in/9.npy","error":"no"})"
                                          "\n"

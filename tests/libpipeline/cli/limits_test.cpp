@@ -135,6 +135,18 @@ TEST_CASE_FIXTURE(Capped, "an image of too many pixels") {
   CHECK_CONTAINS(capped({"run", "p.yaml", "huge.jpg"}).errors, "250 million");
 }
 
+TEST_CASE_FIXTURE(Capped, "pictures are read ahead only as far as the bound on bytes allows" *
+                              doctest::skip(is_sanitized)) {
+  Sketch model;
+  model.output(model.named("y", "ReduceMax", {model.input({1, 3, 8, 8})}));
+  model.save(*this / "small.onnx");
+  write_file(*this / "a.png", encode_png(Tensor(ElementType::UInt8, {6000, 6000, 1})));
+  Words words{"run", "small.onnx", "--threads", "8", "--in-flight-bytes", "64MiB"};
+  words.insert(words.end(), 9, "a.png");
+  // There is room for four of these pictures, at 103 MiB each.
+  CHECK_CONTAINS(limited({"--data=600000000"}, words).errors, "9 of 9 requests succeeded");
+}
+
 TEST_CASE_FIXTURE(Capped, "aliases that multiply") {
   std::string text = "stagewise: 1\na0: &a0 [x]\n";
   for (int level = 1; level < 50; ++level) {

@@ -1,6 +1,7 @@
-// Results as NumPy's files.
+// Results as the rows of one NumPy array.
 
 #include <algorithm>
+#include <array>
 
 #include "graph/error.hpp"
 #include "graph/mapped_file.hpp"
@@ -8,7 +9,6 @@
 #include "graph/tensor.hpp"
 #include "libpipeline/cli/sinks.hpp"
 #include "libpipeline/io/npy.hpp"
-#include "libpipeline/io/npz.hpp"
 #include "libpipeline/io/whole_file.hpp"
 
 namespace stagewise::cli {
@@ -16,49 +16,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class FolderSink : public Sink {
- public:
-  explicit FolderSink(fs::path folder) : folder_(std::move(folder)) {}
-
-  fs::path path_of(const Job& job) const { return folder_ / (job.stem + ".npz"); }
-
-  /// Not one that is older than its input, or that a loss of power has damaged.
-  bool claim_earlier(const Job& job) override try {
-    const fs::path path = path_of(job);
-    io::decode_npz(MappedFile(path).bytes());
-    return job.file.empty() || fs::last_write_time(path) >= fs::last_write_time(job.file);
-  } catch (const std::runtime_error&) {
-    return false;
-  }
-
-  void take(const Subject& subject, const Tensors& outputs) override {
-    const fs::path path = path_of(subject.job);
-    make_folder(path.parent_path());
-    io::write_npz(path, io::spread_sequences(outputs));
-  }
-
- private:
-  fs::path folder_;
-};
-
 class StackSink : public Sink {
  public:
-  StackSink(const fs::path& array, const fs::path& names) : array_(array), names_(names) {}
+  StackSink(const fs::path& array, const fs::path& names)
+      : array_(array), names_(names), origins_(OriginList::path_for(array)) {}
 
-  /// Starts with the rows of an earlier run.
-  void carry_on(const Tensor& array, std::string_view names) {
+  /// Starts with the rows of an earlier run, and removes the jobs that they are for.
+  void carry_on(const Storing& storing, const Tensor& array, std::string_view names) {
     if (array.shape().empty() || array.shape()[0] != std::ranges::count(names, '\n')) {
       fail("its rows are not those of the list beside it");
     }
+    const auto row_at = [&](std::size_t row) {
+      const std::size_t size = array.bytes().size() / array.shape()[0];
+      return array.bytes().subspan(row * size, size);
+    };
+    OriginList origins(storing.command.output);
+    std::vector<EarlierResult> rows;
     for (std::size_t end = 0; (end = names.find('\n')) != std::string_view::npos;) {
-      names_.append(names.substr(0, end + 1));
-      earlier_.emplace(names.substr(0, end));
+      const std::string name(names.substr(0, end));
+      rows.push_back({name, origins.take(name, row_at(rows.size()))});
       names.remove_prefix(end + 1);
     }
-    add_rows(array);
+    type_ = array.type();
+    row_shape_.assign(array.shape().begin() + 1, array.shape().end());
+    const std::vector<bool> keeps = resume_list(storing, rows, &Job::label);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      if (keeps[row]) {
+        add_row(rows[row].name, row_at(row), rows[row].origin);
+      }
+    }
   }
-
-  bool claim_earlier(const Job& job) override { return !earlier_.extract(job.label()).empty(); }
 
   void take(const Subject& /*subject*/, const Tensors& outputs) override {
     if (outputs.empty()) {
@@ -77,28 +64,34 @@ class StackSink : public Sink {
   void record(const Subject& subject, const Result& result) override {
     if (!result.error) {
       const Tensor row = io::as_numpy_type(result.outputs.begin()->second);
-      add_rows(reshaped(row, concatenated(Shape{1}, row.shape())));
-      names_.append(subject.job.label() + '\n');
+      type_ = row.type();
+      row_shape_ = row.shape();
+      add_row(subject.job.label(), row.bytes(), subject.origin);
     }
   }
 
   void finish() override {
     if (rows_ > 0) {
+      array_.truncate(sizes_[0]);
+      names_.truncate(sizes_[1]);
+      origins_.truncate(sizes_[2]);
       array_.replace_start(header(rows_));
+      origins_.commit();
       array_.commit();
       names_.commit();
     }
   }
 
  private:
-  void add_rows(const Tensor& rows) {
-    if (rows_ == 0 && rows.shape()[0] > 0) {
-      type_ = rows.type();
-      row_shape_.assign(rows.shape().begin() + 1, rows.shape().end());
-      array_.append(header(0));
-    }
-    rows_ += rows.shape()[0];
-    array_.append(rows.bytes());
+  /// A row counts once all three files have it, so that a full disk costs no other.
+  void add_row(const std::string& name, io::Bytes bytes, const std::optional<Origin>& origin) {
+    array_.append(rows_ == 0 ? header(0) : "");
+    array_.append(bytes);
+    names_.append(name + '\n');
+    origins_.append(origin ? OriginList::entry(*origin, name, bytes) : "");
+    const std::array sizes{array_.flush(), names_.flush(), origins_.flush()};
+    sizes_ = sizes;
+    ++rows_;
   }
 
   /// It is as long for any number of rows, so that the last can be written over the first.
@@ -112,7 +105,9 @@ class StackSink : public Sink {
 
   io::WholeFile array_;
   io::WholeFile names_;
-  std::multiset<std::string> earlier_;
+  io::WholeFile origins_;
+  /// Of those three, up to the last whole row.
+  std::array<std::int64_t, 3> sizes_{};
   ElementType type_ = ElementType::Undefined;
   Shape row_shape_;
   std::int64_t rows_ = 0;
@@ -120,24 +115,9 @@ class StackSink : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_folder_sink(const fs::path& folder, const std::vector<Job>& jobs,
-                                       const Originals& originals) {
-  make_folder(folder);
-  auto sink = std::make_unique<FolderSink>(folder);
-  for (const Job& job : jobs) {
-    const fs::path result = sink->path_of(job);
-    originals.protect_from(result);
-    if (!job.file.empty() && result.stem() != fs::path(job.file).stem()) {
-      fmt::print(stderr, "{}: another input has the same stem, so its result is {}\n", job.label(),
-                 printable(result.string()));
-    }
-  }
-  return sink;
-}
-
-std::unique_ptr<Sink> make_stack_sink(const Command& command,
-                                      const std::vector<TensorInfo>& outputs,
-                                      const Originals& originals) {
+std::unique_ptr<Sink> make_stack_sink(const Storing& storing,
+                                      const std::vector<TensorInfo>& outputs) {
+  const Command& command = storing.command;
   if (outputs.size() != 1) {
     fail("an .npy holds one output; choose among {} with --outputs", quote_names(outputs));
   }
@@ -146,13 +126,13 @@ std::unique_ptr<Sink> make_stack_sink(const Command& command,
   }
   const fs::path file = command.output;
   const fs::path names = fs::path(file).replace_extension(".rows.txt");
-  originals.prepare_for(file);
-  originals.prepare_for(names);
+  storing.originals.prepare_for(file);
+  storing.originals.prepare_for(names);
   auto sink = std::make_unique<StackSink>(file, names);
   if (command.resumes && fs::exists(file) && fs::exists(names)) {
     with_context([&] { return fmt::format("cannot resume {}: ", printable(file.string())); },
                  [&] {
-                   sink->carry_on(io::decode_npy(MappedFile(file).bytes()),
+                   sink->carry_on(storing, io::decode_npy(MappedFile(file).bytes()),
                                   io::as_text(MappedFile(names).bytes()));
                  });
   }
