@@ -51,7 +51,8 @@ void Bookkeeper::receive(HostIndex host, const Account& account) {
       deployment->count(stage, counts);
     }
     if (recorder_ && recorder_->serial() == account.recorder && done.excerpt.all_runs > 0) {
-      recorder_->add_excerpt(*deployment, done.excerpt, host.position(),
+      const HostIndex machine = host == roster_.child() ? coordinator_host : host;
+      recorder_->add_excerpt(*deployment, done.excerpt, machine.position(),
                              roster_.workers()[host].lead);
     }
   }

@@ -14,21 +14,8 @@ Ledger::Limits limits_of(const FleetOptions& options) {
   return {options.may_fall_back ? 1 : std::max(options.tries - 1, 1), options.tries};
 }
 
-/// Whether it has this machine run a library's code that some worker has.
-bool falls_back_on_code(const Setup& setup, const Table<HostIndex, Roster::Worker>& workers) {
-  const Programs& programs = setup.deployment->programs();
-  for (const SubgraphIndex stage : programs.indices()) {
-    const PortableProgram* const portable = PortableProgram::of(*programs[stage]);
-    const auto has_module = [&](const Roster::Worker& worker) {
-      return worker.welcome.modules.contains(portable->cargo().needs.module);
-    };
-    if (portable != nullptr && setup.assignment.is_at(stage, coordinator_host) &&
-        std::any_of(workers.begin(), workers.end(), has_module)) {
-      return true;
-    }
-  }
-  return false;
-}
+/// How long a worker that is shutting down is given for requests that have been stopped.
+constexpr std::chrono::seconds grace_for_stopped{2};
 
 }  // namespace
 
@@ -173,12 +160,10 @@ void Dispatcher::start_waiting() {
   while (const Ledger::Entry* const entry = ledger_.next()) {
     const Staging::Offer offer = staging_.offer(entry->request.errand.job->deployment);
     if (offer.failure) {
-      ledger_.fail_next({*offer.failure});
-    } else if (offer.setup && entry->losses > 1 &&
-               falls_back_on_code(*offer.setup, roster_.workers())) {
-      ledger_.fail_next(
-          {"two workers were lost while they ran the request, so its function is not "
-           "tried on this machine"});
+      ledger_.fail_next(runtime_failure(*offer.failure));
+    } else if (offer.setup && offer.setup->falls_back && entry->losses > 1) {
+      ledger_.fail_next(runtime_failure(
+          "two workers were lost while they ran the request, so it is not tried in this process"));
     } else if (!offer.setup || !ledger_.start_next(offer.setup)) {
       return;
     }
@@ -188,6 +173,7 @@ void Dispatcher::start_waiting() {
 void Dispatcher::tick() {
   roster_.tick();
   bookkeeper_.tick();
+  take_precautions();
   staging_.tidy([this](const Deployment& deployment) {
     return ledger_.is_open_on(deployment) ||
            std::ranges::any_of(preparations_, [&](const Preparation& preparation) {
@@ -195,12 +181,23 @@ void Dispatcher::tick() {
            });
   });
   for (const HostIndex host : roster_.workers().indices()) {
-    const Roster::Worker& worker = roster_.workers()[host];
-    if (worker.state == Roster::State::Leaving && !ledger_.is_running_on(host) &&
-        !staging_.is_offering(host) && bookkeeper_.has_settled(host)) {
-      roster_.dismiss(host, worker.problem);
-      bookkeeper_.forget(host);
+    if (roster_.workers()[host].state == Roster::State::Leaving) {
+      see_off(host);
     }
+  }
+}
+
+void Dispatcher::see_off(HostIndex host) {
+  const Roster::Worker& worker = roster_.workers()[host];
+  if (ledger_.is_running_on(host)) {
+    if (!ledger_.is_wanted_on(host) && Clock::now() > worker.leaving_since + grace_for_stopped) {
+      restart();
+      staging_.review(host);
+    }
+  } else if (!staging_.is_offering(host) && bookkeeper_.has_settled(host)) {
+    roster_.dismiss(host, worker.problem);
+    bookkeeper_.forget(host);
+    staging_.review(host);
   }
 }
 
@@ -215,7 +212,7 @@ void Dispatcher::break_down(const std::string& fault) {
   ledger_.restart();
   ledger_.drop_waiting();
   if (services_) {
-    services_->break_down({message});
+    services_->break_down(runtime_failure(message));
   }
 }
 
@@ -227,14 +224,43 @@ void Dispatcher::route(Delivery delivery) {
   }
   const Job& job = *entry->job;
   const HostIndex host = entry->setup->assignment.host_of(delivery.to, ticket, job);
+  sign_failures(delivery, coordinator_host);
   if (host != coordinator_host) {
     courier_.add(roster_.workers()[host].link, std::move(delivery),
                  job.recorder ? job.recorder->serial() : 0);
   } else if (delivery.to) {
     site_.deliver(std::move(delivery));
-  } else {
+  } else if (!retries_elsewhere(*entry, delivery)) {
     ledger_.collect(std::move(delivery));
   }
+}
+
+bool Dispatcher::retries_elsewhere(const Ledger::Entry& entry, Delivery& results) {
+  for (Arrival& arrival : results.arrivals) {
+    auto* const failure = std::get_if<Failure>(&arrival.value);
+    if (failure == nullptr || failure->fault != Fault::Runtime ||
+        failure->kind != ErrorKind::Failed || entry.job->progress.is_stopped()) {
+      continue;
+    }
+    const HostIndex host(std::min<std::size_t>(failure->host.value(), roster_.child().position()));
+    const bool is_worker = host != coordinator_host && host != roster_.child();
+    if (is_worker && ledger_.note_failure(results.errand.ticket.request, host) &&
+        staging_.can_do_without(*entry.job->deployment, entry.failed_on)) {
+      options_.notify(fmt::format("{} is avoided for {} s: {}", roster_.name_of(host),
+                                  avoidance_.avoid(host, Clock::now()).count(),
+                                  printable(failure->message)));
+      restart();
+      take_precautions();
+      staging_.review(host);
+      return true;
+    }
+    // No host could run the request, so its failures say nothing against any of them.
+    for (const HostIndex tried : entry.failed_on) {
+      avoidance_.forgive(tried);
+    }
+    failure->message += fmt::format(" (on {})", roster_.name_of(host));
+  }
+  return false;
 }
 
 void Dispatcher::on_message(HostIndex host, Message message) {
@@ -281,12 +307,16 @@ void Dispatcher::on_cutoff(HostIndex host, const Cutoff& cutoff) {
 void Dispatcher::on_change(HostIndex host) {
   const Roster::State state = roster_.workers()[host].state;
   if (state == Roster::State::Down) {
+    if (host == roster_.child()) {
+      staging_.give_up_isolating(roster_.workers()[host].problem);
+    }
     return;
   }
   if (state == Roster::State::Up) {
     announce_attempt(host);
+    avoidance_.forgive(host);
   }
-  if (!connecting_) {
+  if (!connecting_ && host != roster_.child()) {
     options_.notify(fmt::format("worker {} {}", name_of(host),
                                 state == Roster::State::Up ? "has joined" : "is shutting down"));
   }
@@ -294,14 +324,26 @@ void Dispatcher::on_change(HostIndex host) {
 }
 
 void Dispatcher::on_loss(HostIndex host) {
-  options_.notify(
-      fmt::format("worker {} is lost: {}", name_of(host), roster_.workers()[host].problem));
+  const bool is_child = host == roster_.child();
+  const std::string name = is_child ? "a child process on this machine" : name_of(host);
+  options_.notify(fmt::format("{}{} is lost: {}", is_child ? "" : "worker ", name,
+                              roster_.workers()[host].problem));
   bookkeeper_.forget(host);
   if (ledger_.is_running_on(host) || staging_.is_offering(host)) {
     restart();
   }
-  ledger_.blame(host, name_of(host));
+  const Hosts hosts = roster_.hosts(options_.threads);
+  ledger_.blame(host, name, [&](const Deployment& deployment) {
+    return is_child ? Reserve{true, true} : Placer(deployment, hosts).reserve_after(host);
+  });
+  take_precautions();
   staging_.review(host);
+}
+
+// Once a request has crashed its hosts, others of its kind may follow that have no losses yet.
+void Dispatcher::take_precautions() {
+  staging_.take({avoidance_.avoided(Clock::now()),
+                 options_.may_fall_back && (ledger_.has_convicted() || ledger_.has_suspects())});
 }
 
 void Dispatcher::restart() {

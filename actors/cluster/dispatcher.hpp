@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "actors/cluster/avoidance.hpp"
 #include "actors/cluster/bookkeeper.hpp"
 #include "actors/cluster/courier.hpp"
 #include "actors/cluster/fleet.hpp"
@@ -43,15 +44,19 @@ class Dispatcher {
   void finish_connecting();
   void start_waiting();
   void tick();
+  void see_off(HostIndex host);
   void break_down(const std::string& fault);
 
   void route(Delivery delivery);
+  /// Looks for a host's fault among a request's results. True if the request is to run again.
+  bool retries_elsewhere(const Ledger::Entry& entry, Delivery& results);
   void on_message(HostIndex host, Message message);
   void on_values(Values values);
   void on_cutoff(HostIndex host, const Cutoff& cutoff);
   void on_change(HostIndex host);
   void on_loss(HostIndex host);
   void restart();
+  void take_precautions();
   void announce_attempt(HostIndex host);
   std::string name_of(HostIndex host) const { return roster_.workers()[host].address.text(); }
 
@@ -63,6 +68,7 @@ class Dispatcher {
   Bookkeeper bookkeeper_;
   Courier courier_;
   Ledger ledger_;
+  Avoidance avoidance_;
   std::optional<Executor::Services> services_;
   /// Until the first contact with all workers is over.
   Done connecting_;

@@ -4,12 +4,14 @@
 
 namespace stagewise::cluster {
 
-/// The last five are as in the public `Failover`.
+/// What a pipeline on workers is set up with. The last five are as in the public `Failover`.
 struct FleetOptions {
   std::vector<Address> workers;
   std::optional<Keys> keys;
   /// For the stages on this machine.
   int threads = 1;
+  /// Starts a `ChildWorker`, once the flags for its libraries and backends have been added.
+  std::vector<std::string> child_command;
 
   bool may_fall_back = false;
   int tries = 1;

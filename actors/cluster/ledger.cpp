@@ -1,6 +1,7 @@
 #include "actors/cluster/ledger.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/error.hpp"
 
@@ -18,6 +19,10 @@ bool moves_order(const Setup& from, const Setup& to) {
                       from.assignment.group_at(stage).hosts != to.assignment.group_at(stage).hosts);
   }
   return moves;
+}
+
+bool is_wanted(const Ledger::Entry& entry) {
+  return !entry.request.errand.job->progress.is_stopped();
 }
 
 std::shared_ptr<Job> copy_of(const Job& job) {
@@ -52,6 +57,17 @@ bool Ledger::is_running_on(HostIndex host) const {
   return uses_.contains(host) && uses_.at(host).requests > 0;
 }
 
+bool Ledger::is_wanted_on(HostIndex host) const {
+  return std::ranges::any_of(running_ | std::views::values, [&](const Entry& entry) {
+    return is_wanted(entry) && std::ranges::count(entry.hosts, host) > 0;
+  });
+}
+
+bool Ledger::has_suspects() const {
+  return std::ranges::any_of(running_ | std::views::values, &Entry::is_suspect) ||
+         std::ranges::any_of(waiting_ | std::views::values, &Entry::is_suspect);
+}
+
 void Ledger::add(Start request) {
   const std::uint64_t number = request.errand.ticket.request;
   waiting_.emplace_hint(waiting_.end(), number, Entry{std::move(request)});
@@ -62,11 +78,14 @@ const Ledger::Entry* Ledger::next() const {
     return nullptr;
   }
   const Entry& first = waiting_.begin()->second;
-  const auto is_suspect = [this](const Entry& entry) {
-    return entry.losses >= limits_.until_alone;
-  };
-  const bool must_wait =
-      !running_.empty() && (is_suspect(first) || is_suspect(running_.begin()->second));
+  if (running_.empty()) {
+    return &first;
+  }
+  // A stopped request holds up no other, since its call may never return.
+  const Entry& latest = running_.rbegin()->second;
+  const bool must_wait = first.is_suspect
+                             ? std::ranges::any_of(running_ | std::views::values, is_wanted)
+                             : latest.is_suspect && is_wanted(latest);
   return must_wait ? nullptr : &first;
 }
 
@@ -143,6 +162,10 @@ void Ledger::collect(Delivery delivery) {
   }
 }
 
+bool Ledger::note_failure(std::uint64_t request, HostIndex host) {
+  return running_.at(request).failed_on.insert(host).second;
+}
+
 std::vector<std::uint64_t> Ledger::sweep() {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const Progress& progress = entry->second.request.errand.job->progress;
@@ -175,18 +198,27 @@ void Ledger::restart() {
   uses_.clear();
 }
 
-void Ledger::blame(HostIndex host, const std::string& name) {
+void Ledger::blame(HostIndex host, const std::string& name,
+                   const std::function<Reserve(const Deployment&)>& reserve_of) {
   for (auto position = waiting_.begin(); position != waiting_.end();) {
     Entry& entry = position->second;
-    if (std::ranges::count(entry.hosts, host) > 0) {
-      entry.hosts.clear();
-      ++entry.losses;
+    if (std::ranges::count(entry.hosts, host) == 0) {
+      ++position;
+      continue;
     }
-    position = entry.losses < limits_.until_failed
-                   ? std::next(position)
-                   : fail(position, {fmt::format("a worker was lost in each of the request's {} "
-                                                 "tries, the last being {}; it may be the cause",
-                                                 limits_.until_failed, name)});
+    entry.hosts.clear();
+    ++entry.losses;
+    const Reserve reserve = reserve_of(*entry.request.errand.job->deployment);
+    if (entry.losses >= limits_.until_failed || (entry.is_suspect && reserve.is_last)) {
+      has_convicted_ = true;
+      position = fail(position,
+                      runtime_failure(fmt::format("a worker was lost in each of the request's {} "
+                                                  "tries, the last being {}; it may be the cause",
+                                                  entry.losses, name)));
+    } else {
+      entry.is_suspect = entry.is_suspect || reserve.is_low || entry.losses >= limits_.until_alone;
+      ++position;
+    }
   }
 }
 

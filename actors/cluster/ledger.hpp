@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/cluster/assignment.hpp"
+#include "actors/cluster/placer.hpp"
 #include "actors/request_flow.hpp"
 
 namespace stagewise::cluster {
@@ -10,14 +10,16 @@ struct Setup {
   std::uint32_t number = 0;
   std::shared_ptr<const Deployment> deployment;
   Assignment assignment;
+  /// It runs stages in the coordinator's process that were meant for workers.
+  bool falls_back = false;
 };
 
 /// The open requests of a pipeline on workers, without threads. It keeps the inputs of each until
 /// it has ended, so that all can start again. Tickets carry the number of that attempt, and those
 /// of an earlier one are ignored, which is why a result counts once.
 ///
-/// A request that has lost enough hosts runs alone. So one that kills them uses up its own last
-/// try, and nobody else's.
+/// A request that has lost enough hosts, or any when few are left, is a suspect and runs alone. So
+/// one that crashes its hosts uses up its own last try, and nobody else's.
 class Ledger {
  public:
   struct Entry {
@@ -28,6 +30,9 @@ class Ledger {
     /// The hosts of its last attempt, until the loss of one has been counted.
     std::vector<HostIndex> hosts;
     int losses = 0;
+    bool is_suspect = false;
+    /// The hosts where it has failed through no fault of its own.
+    std::set<HostIndex> failed_on;
   };
 
   /// In losses of one request.
@@ -44,6 +49,11 @@ class Ledger {
   const Entry* find(std::uint64_t request, std::uint32_t attempt) const;
   bool is_open_on(const Deployment& deployment) const;
   bool is_running_on(HostIndex host) const;
+  /// Whether a request that has not been stopped is running there.
+  bool is_wanted_on(HostIndex host) const;
+  bool has_suspects() const;
+  /// Whether some request has been failed for the hosts that it lost.
+  bool has_convicted() const { return has_convicted_; }
   /// No request before it is running.
   std::uint64_t oldest() const { return running_.empty() ? 0 : running_.begin()->first; }
 
@@ -55,13 +65,17 @@ class Ledger {
   void fail_next(const Failure& failure);
   /// Takes results.
   void collect(Delivery delivery);
+  /// Adds to a running request's `failed_on`. False if the host was there already.
+  bool note_failure(std::uint64_t request, HostIndex host);
 
   /// Ends the stopped requests that wait, and returns those that run and have not been returned.
   std::vector<std::uint64_t> sweep();
   /// Begins a new attempt, for which all that run wait.
   void restart();
-  /// After a restart: counts the loss against the requests that were there.
-  void blame(HostIndex host, const std::string& name);
+  /// After a restart: counts the loss against the requests that were there. A suspect fails at once
+  /// if it could otherwise take the last host.
+  void blame(HostIndex host, const std::string& name,
+             const std::function<Reserve(const Deployment&)>& reserve_of);
 
   /// Forgets those that wait, without an ending.
   void drop_waiting() { waiting_.clear(); }
@@ -89,6 +103,7 @@ class Ledger {
   std::map<const Plan*, RequestFlow> flows_;
   std::map<HostIndex, Use> uses_;
   std::uint64_t choices_ = 0;
+  bool has_convicted_ = false;
   std::vector<Ending> endings_;
 };
 

@@ -10,6 +10,7 @@
 
 #include "actors/actor_thread.hpp"
 #include "actors/messages.hpp"
+#include "actors/threads.hpp"
 #include "graph/error.hpp"
 
 namespace stagewise::cluster {
@@ -74,6 +75,7 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     links_.emplace(id, Link{Channel(true), std::move(handlers), silence});
     attempt(id, [&] {
       require_safe(address, has_keys_);
+      const auto room = make_room_for_threads(1);
       const auto helper = new_helper(broker_->system(), caf::actor_cast<caf::actor>(broker_));
       const caf::actor_id key = helper.id();
       dialling_[key] = id;

@@ -240,6 +240,36 @@ Assignment Placer::mended(Assignment ideal, const Assignment* before, bool may_f
   return finished(ideal);
 }
 
+std::set<std::size_t> Placer::fallen_back(const Assignment& assignment) const {
+  std::set<std::size_t> groups;
+  for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
+    if (assignment.is_at(stage, coordinator_host) &&
+        std::ranges::count(candidates_for(stage), coordinator_host) == 0) {
+      groups.insert(assignment.group_of[stage.position()]);
+    }
+  }
+  return groups;
+}
+
+Reserve Placer::reserve_after(HostIndex lost) const {
+  Reserve reserve;
+  for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
+    int able = 0;
+    int left = 0;
+    for (const HostIndex host : hosts_.indices()) {
+      if (host != coordinator_host && can_run(host, stage)) {
+        ++able;
+        left += hosts_[host].is_usable ? 1 : 0;
+      }
+    }
+    if (can_run(lost, stage)) {
+      reserve.is_low = reserve.is_low || left <= 2;
+      reserve.is_last = reserve.is_last || (left == 1 && able >= 3);
+    }
+  }
+  return reserve;
+}
+
 HostIndex Placer::least_loaded(const Stages& stages, const Assignment& assignment) const {
   HostIndex best;
   double least = unlimited;

@@ -19,6 +19,14 @@ struct HostProfile {
 };
 using Hosts = Table<HostIndex, HostProfile>;
 
+/// After the loss of a worker: how many are left for the stages that it could run.
+struct Reserve {
+  /// Some stage has two at most.
+  bool is_low = false;
+  /// Some stage has just one, of three or more.
+  bool is_last = false;
+};
+
 /// Chooses the hosts of one deployment's stages.
 class Placer {
  public:
@@ -35,6 +43,10 @@ class Placer {
   /// move. Those that keep order stay where they were `before` if they can, since they are likely
   /// to have state. Throws if a stage has nowhere to go.
   Assignment mended(Assignment ideal, const Assignment* before, bool may_fall_back) const;
+
+  /// The groups that are on the coordinator's machine only because no worker could take them.
+  std::set<std::size_t> fallen_back(const Assignment& assignment) const;
+  Reserve reserve_after(HostIndex lost) const;
 
  private:
   using Stages = std::vector<SubgraphIndex>;

@@ -33,6 +33,8 @@ struct Needs {
   double output_bytes = 0;
   /// The backend that a worker must offer; or empty.
   std::string backend;
+  /// The path, on the coordinator's machine, of the library that `module` is from.
+  std::string library;
 };
 
 /// What a worker makes a program from. Only those who make and unpack it know its form.

@@ -33,6 +33,12 @@ Roster::Roster(Network& network, Site::Post post, const std::vector<Address>& ad
   for (const Address& address : addresses) {
     workers_.add({address});
   }
+  workers_.add({});
+}
+
+std::string Roster::name_of(HostIndex host) const {
+  return host == coordinator_host || host == child() ? "this machine"
+                                                     : "worker " + workers_[host].address.text();
 }
 
 Hosts Roster::hosts(int own_threads) const {
@@ -40,15 +46,15 @@ Hosts Roster::hosts(int own_threads) const {
   constexpr double fastest_link = 1 << 29;
   double best_gflops = 0;
   double best_bandwidth = 0;
-  for (const Worker& worker : workers_) {
-    if (worker.is_known) {
+  for (const HostIndex host : workers_.indices()) {
+    if (const Worker& worker = workers_[host]; worker.is_known && host != child()) {
       best_gflops = std::max(best_gflops, worker.welcome.gflops);
       best_bandwidth = std::max(best_bandwidth, std::min(worker.bandwidth, fastest_link));
     }
   }
   Hosts hosts;
   hosts.add({std::string(coordinator_name), true, true, {own_threads, {1}}});
-  for (std::size_t position = 1; position < workers_.size(); ++position) {
+  for (std::size_t position = 1; position < child().position(); ++position) {
     const Worker& worker = workers_[HostIndex(position)];
     HostProfile host{worker.address.text(), worker.is_known, worker.state == State::Up, {1, {1}}};
     if (worker.is_known) {
@@ -69,8 +75,9 @@ Hosts Roster::hosts(int own_threads) const {
 
 std::string Roster::problems() const {
   std::string text;
-  for (const Worker& worker : workers_) {
-    if (worker.state != State::Up && !worker.problem.empty()) {
+  for (const HostIndex host : workers_.indices()) {
+    const Worker& worker = workers_[host];
+    if (worker.state != State::Up && !worker.problem.empty() && host != child()) {
       text += fmt::format("; {}: {}", worker.address.text(), worker.problem);
     }
   }
@@ -79,11 +86,37 @@ std::string Roster::problems() const {
 
 void Roster::tick() {
   const Clock::time_point now = Clock::now();
-  for (std::size_t position = 1; position < workers_.size(); ++position) {
+  for (std::size_t position = 1; position < child().position(); ++position) {
     const HostIndex host(position);
     if (workers_[host].state == State::Down && workers_[host].retry_at <= now) {
       dial(host);
     }
+  }
+  if (child_process_ && workers_[child()].state == State::Down) {
+    dial_child_when_ready();
+  }
+}
+
+void Roster::start_child(const std::vector<std::string>& command) {
+  if (!child_process_) {
+    child_process_.emplace(command);
+  }
+}
+
+void Roster::retire_child() {
+  if (Worker& worker = workers_[child()]; worker.state == State::Up) {
+    worker.state = State::Leaving;
+  }
+}
+
+void Roster::dial_child_when_ready() {
+  try {
+    if (const std::optional<std::uint16_t> port = child_process_->port()) {
+      workers_[child()].address = {"127.0.0.1", *port};
+      dial(child());
+    }
+  } catch (const Error& error) {
+    on_close(child(), error.what());
   }
 }
 
@@ -125,6 +158,10 @@ void Roster::dismiss(HostIndex host, std::string reason) {
   worker.problem = std::move(reason);
   worker.pause = std::clamp<Clock::duration>(2 * worker.pause, 100ms, 2s);
   worker.retry_at = Clock::now() + worker.pause;
+  if (host == child()) {
+    child_process_.reset();
+    worker.is_known = false;
+  }
 }
 
 void Roster::on_close(HostIndex host, std::string reason) {
@@ -134,17 +171,18 @@ void Roster::on_close(HostIndex host, std::string reason) {
 }
 
 void Roster::on_message(HostIndex host, Message message) {
-  constexpr const char* leaving = "it is shutting down";
   Worker& worker = workers_[host];
-  if (!std::holds_alternative<Leaving>(message)) {
+  const auto* const leaving = std::get_if<Leaving>(&message);
+  if (leaving == nullptr) {
     worker.is_connected() ? events_.message(host, std::move(message))
                           : greet(host, std::move(message));
   } else if (worker.is_connected()) {
     worker.state = State::Leaving;
-    worker.problem = leaving;
+    worker.problem = printable(leaving->reason);
+    worker.leaving_since = Clock::now();
     events_.change(host);
   } else {
-    on_close(host, leaving);
+    on_close(host, printable(leaving->reason));
   }
 }
 
@@ -173,7 +211,8 @@ void Roster::greet(HostIndex host, Message message) {
   }
   // With one worker there is nothing to choose.
   const bool is_slow = worker.probes > 1 && trip > 200ms;
-  if (workers_.size() > 2 && !worker.is_known && worker.probes < most_probes && !is_slow) {
+  const bool has_rivals = child().position() > 2 && host != child();
+  if (has_rivals && !worker.is_known && worker.probes < most_probes && !is_slow) {
     probe(worker, ballast_bytes);
     return;
   }

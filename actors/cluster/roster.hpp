@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/cluster/child_worker.hpp"
 #include "actors/cluster/network.hpp"
 #include "actors/cluster/placer.hpp"
 #include "actors/cluster/site.hpp"
@@ -29,6 +30,8 @@ class Roster {
     /// How far its clock is ahead.
     Clock::duration lead{};
 
+    /// When it said that it is leaving.
+    Clock::time_point leaving_since;
     int probes = 0;
     Clock::time_point probed_at;
     Clock::time_point retry_at;
@@ -45,9 +48,13 @@ class Roster {
   Roster(Network& network, Site::Post post, const std::vector<Address>& addresses,
          Network::Duration silence, Events events);
 
-  /// The entry for the coordinator's host is empty.
+  /// The entry for the coordinator's host is empty, and the last is for the child.
   const Table<HostIndex, Worker>& workers() const { return workers_; }
-  /// With rounded figures, so that noise does not move stages between runs.
+  /// The worker that the coordinator may start on its own machine. Users do not see it as a host.
+  HostIndex child() const { return HostIndex(workers_.size() - 1); }
+  /// "worker a:7000", or "this machine".
+  std::string name_of(HostIndex host) const;
+  /// All but the child. The figures are rounded, so that noise does not move stages between runs.
   Hosts hosts(int own_threads) const;
   /// Why each that is not up is not, as "; a:7000: the reason".
   std::string problems() const;
@@ -56,11 +63,16 @@ class Roster {
   void tick();
   /// Does nothing unless it is connected.
   void send(HostIndex host, const Message& message, Urgency urgency = Urgency::Usual);
-  /// Closes the link without an event.
+  /// Does nothing if the child is running. Throws if its program cannot be started.
+  void start_child(const std::vector<std::string>& command);
+  /// Counts the child as leaving, if it is up.
+  void retire_child();
+  /// Closes the link without an event, and ends the worker if it is the child.
   void dismiss(HostIndex host, std::string reason);
 
  private:
   void dial(HostIndex host);
+  void dial_child_when_ready();
   void on_close(HostIndex host, std::string reason);
   void on_message(HostIndex host, Message message);
   void greet(HostIndex host, Message message);
@@ -71,6 +83,7 @@ class Roster {
   Network::Duration silence_;
   Events events_;
   Table<HostIndex, Worker> workers_;
+  std::optional<ChildWorker> child_process_;
 };
 
 }  // namespace stagewise::cluster

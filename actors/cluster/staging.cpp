@@ -31,6 +31,21 @@ Plan for_workers(Plan plan) {
   return plan;
 }
 
+/// Adds to a worker's command what it needs to run the deployment's stages.
+void add_flags_for(const Deployment& deployment, std::vector<std::string>& command) {
+  std::set<std::string> flags;
+  for (const auto& program : deployment.programs()) {
+    if (const PortableProgram* const portable = PortableProgram::of(*program)) {
+      const Needs& needs = portable->cargo().needs;
+      flags.insert("--backend=" + (needs.backend.empty() ? "cpu" : needs.backend));
+      if (!needs.library.empty()) {
+        flags.insert("--load=" + needs.library);
+      }
+    }
+  }
+  command.insert(command.end(), flags.begin(), flags.end());
+}
+
 }  // namespace
 
 Staging::Staging(const FleetOptions& options, Roster& roster, Site::Post post)
@@ -84,6 +99,9 @@ void Staging::tidy(const std::function<bool(const Deployment&)>& is_needed) {
       add_blocks(*setup->deployment, blocks_);
     }
   }
+  if (!precautions_.isolates || !can_isolate_) {
+    roster_.retire_child();
+  }
 }
 
 void Staging::review(HostIndex host) {
@@ -91,6 +109,19 @@ void Staging::review(HostIndex host) {
     version.refusals.erase(host);
     place(version);
   }
+}
+
+void Staging::take(Precautions precautions) {
+  if (precautions != precautions_) {
+    precautions_ = std::move(precautions);
+    place_all();
+  }
+}
+
+void Staging::give_up_isolating(const std::string& reason) {
+  can_isolate_ = false;
+  options_.notify("no child process can run the requests that have lost a worker: " + reason);
+  place_all();
 }
 
 void Staging::restart() {
@@ -101,21 +132,75 @@ void Staging::restart() {
   }
 }
 
-void Staging::place(Version& version) {
+Hosts Staging::hosts_for(const Version& version, const std::set<HostIndex>& left_out) const {
   Hosts hosts = roster_.hosts(options_.threads);
-  for (const auto& [host, reason] : version.refusals) {
-    hosts[host].is_usable = false;
+  for (const HostIndex host : hosts.indices()) {
+    hosts[host].is_usable =
+        hosts[host].is_usable && !version.refusals.contains(host) && !left_out.contains(host);
   }
+  return hosts;
+}
+
+Assignment Staging::assign(const Version& version, const std::set<HostIndex>& left_out) const {
+  const Hosts hosts = hosts_for(version, left_out);
   const std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
+  const Placer placer(*version.deployment, hosts);
+  return placer.mended(placer.ideal(), latest ? &*latest : nullptr, options_.may_fall_back);
+}
+
+bool Staging::can_do_without(const Deployment& deployment, const std::set<HostIndex>& hosts) const {
+  try {
+    assign(versions_.at(&deployment), hosts);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void Staging::place_all() {
+  for (auto& [deployment, version] : versions_) {
+    place(version);
+  }
+}
+
+bool Staging::has_child() {
+  std::vector<std::string> command = options_.child_command;
+  for (const auto& [plan, record] : plans_) {
+    add_flags_for(*record.kept, command);
+  }
+  roster_.start_child(command);
+  return roster_.workers()[roster_.child()].state == Roster::State::Up;
+}
+
+void Staging::place(Version& version) {
+  const std::set<HostIndex>& avoided = precautions_.avoided;
+  const bool avoids = !avoided.empty() && can_do_without(*version.deployment, avoided);
   Assignment wanted;
   try {
-    const Placer placer(*version.deployment, hosts);
-    wanted = placer.mended(placer.ideal(), latest ? &*latest : nullptr, options_.may_fall_back);
+    wanted = assign(version, avoids ? avoided : std::set<HostIndex>());
   } catch (const Error& error) {
     obstruct(version, error.what());
     return;
   }
   version.obstacle.reset();
+  const Hosts hosts = hosts_for(version, {});
+  const std::set<std::size_t> fallen = Placer(*version.deployment, hosts).fallen_back(wanted);
+  const bool isolates = !fallen.empty() && precautions_.isolates && can_isolate_;
+  if (isolates) {
+    try {
+      if (!has_child()) {
+        version.current.reset();
+        version.next.reset();
+        return;
+      }
+    } catch (const Error& error) {
+      give_up_isolating(error.what());
+      return;
+    }
+    for (const std::size_t group : fallen) {
+      wanted.groups[group].hosts = {roster_.child()};
+    }
+  }
   if (version.broken_off > most_broken_off + hosts.size()) {
     version.obstacle = "workers keep being lost while they set the stages up";
     version.hopeless_at = Clock::now();
@@ -123,7 +208,7 @@ void Staging::place(Version& version) {
   if (version.current && version.current->assignment == wanted) {
     version.next.reset();
   } else if (!version.next || version.next->assignment != wanted) {
-    prepare(version, std::move(wanted));
+    prepare(version, std::move(wanted), !fallen.empty() && !isolates);
   }
 }
 
@@ -155,10 +240,10 @@ void Staging::obstruct(Version& version, const std::string& reason) {
   version.next.reset();
 }
 
-void Staging::prepare(Version& version, Assignment assignment) {
+void Staging::prepare(Version& version, Assignment assignment, bool falls_back) {
   const Deployment& deployment = *version.deployment;
-  version.next =
-      std::make_shared<Setup>(Setup{++last_setup_, version.deployment, std::move(assignment)});
+  version.next = std::make_shared<Setup>(
+      Setup{++last_setup_, version.deployment, std::move(assignment), falls_back});
   version.awaited = version.next->assignment.all_hosts();
   setups_.push_back(version.next);
   add_blocks(deployment, blocks_);
@@ -167,7 +252,9 @@ void Staging::prepare(Version& version, Assignment assignment) {
                   version.next->assignment};
   for (const HostIndex host : version.awaited) {
     const Roster::Worker& worker = roster_.workers()[host];
-    if (host != coordinator_host) {
+    if (host == roster_.child()) {
+      message.peers[host] = {};
+    } else if (host != coordinator_host) {
       const Welcome& welcome = worker.welcome;
       message.peers[host] = {
           welcome.advertised.empty() ? worker.address.text() : welcome.advertised, welcome.token};
@@ -216,6 +303,10 @@ void Staging::receive(HostIndex host, Ready ready) {
     return;
   }
   Version& version = found->second;
+  if (ready.refusal && host == roster_.child()) {
+    give_up_isolating(printable(*ready.refusal));
+    return;
+  }
   if (ready.refusal) {
     version.refusals[host] = printable(*ready.refusal);
     version.next.reset();
@@ -234,7 +325,10 @@ void Staging::receive(HostIndex host, Ready ready) {
     version.current = std::exchange(version.next, nullptr);
     version.obstacle.reset();
     version.broken_off = 0;
-    plans_.at(&version.deployment->plan()).latest = version.current->assignment;
+    std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
+    for (Assignment::Group& group : latest.emplace(version.current->assignment).groups) {
+      std::ranges::replace(group.hosts, roster_.child(), coordinator_host);
+    }
     for (const auto& [refuser, refusal] : version.refusals) {
       options_.notify(fmt::format("worker {} is left out: {}",
                                   roster_.workers()[refuser].address.text(), refusal));

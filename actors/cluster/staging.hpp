@@ -17,6 +17,16 @@ class Staging {
     std::optional<std::string> failure;
   };
 
+  /// What failures so far have taught the coordinator.
+  struct Precautions {
+    bool operator==(const Precautions&) const = default;
+
+    /// They get stages only if those have no other place.
+    std::set<HostIndex> avoided;
+    /// Stages that fall back on this machine run in a child process.
+    bool isolates = false;
+  };
+
   /// All must outlive it.
   Staging(const FleetOptions& options, Roster& roster, Site::Post post);
 
@@ -29,6 +39,10 @@ class Staging {
 
   /// That host has come, or is leaving or gone.
   void review(HostIndex host);
+  /// Moves stages if the precautions have changed.
+  void take(Precautions precautions);
+  /// The child process cannot be used, for that reason.
+  void give_up_isolating(const std::string& reason);
   /// No setup counts until its hosts have confirmed it again. So hosts that have died together
   /// cost a request one try.
   void restart();
@@ -38,6 +52,8 @@ class Staging {
 
   /// Whether a setup that is ready or being prepared has stages there.
   bool is_offering(HostIndex host) const;
+  /// Whether all its stages would have a place if those hosts were gone.
+  bool can_do_without(const Deployment& deployment, const std::set<HostIndex>& hosts) const;
   /// The one that is kept for the plan of that number; or null.
   const Deployment* kept(std::uint32_t plan_number) const;
   /// Where its stages were last set up; null if nowhere yet.
@@ -66,9 +82,16 @@ class Staging {
     std::optional<Assignment> latest;
   };
 
+  /// The roster's hosts, of which those are not usable that have refused or are `left_out`.
+  Hosts hosts_for(const Version& version, const std::set<HostIndex>& left_out) const;
+  /// Throws if a stage has no place.
+  Assignment assign(const Version& version, const std::set<HostIndex>& left_out) const;
+  void place_all();
   void place(Version& version);
+  /// False while the child is not up. It is started if need be.
+  bool has_child();
   void obstruct(Version& version, const std::string& reason);
-  void prepare(Version& version, Assignment assignment);
+  void prepare(Version& version, Assignment assignment, bool falls_back);
   void compile_here(const std::shared_ptr<const Setup>& setup);
 
   const FleetOptions& options_;
@@ -80,6 +103,8 @@ class Staging {
   std::vector<std::shared_ptr<const Setup>> setups_;
   std::map<BlockKey, Block> blocks_;
   std::uint32_t last_setup_ = 0;
+  Precautions precautions_;
+  bool can_isolate_ = true;
   Table<HostIndex, std::int64_t> bytes_sent_;
   SideThreads compiler_{1};
 };

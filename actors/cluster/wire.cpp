@@ -86,4 +86,13 @@ std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Job>& j
   return deliveries;
 }
 
+void sign_failures(Delivery& delivery, HostIndex host) {
+  for (Arrival& arrival : delivery.arrivals) {
+    if (auto* const failure = std::get_if<Failure>(&arrival.value);
+        failure != nullptr && !failure->host) {
+      failure->host = static_cast<std::uint32_t>(host.position());
+    }
+  }
+}
+
 }  // namespace stagewise::cluster

@@ -42,6 +42,7 @@ struct Echo {
 /// Has a worker make its stages of a setup ready. It asks for the blocks that it lacks.
 struct Prepare {
   struct Peer {
+    /// Empty for one that only the coordinator can reach.
     std::string address;
     Token token = 0;
   };
@@ -119,8 +120,10 @@ struct Cutoff {
   std::string reason;
 };
 
-/// A worker wants to end, and takes no new stages.
-struct Leaving {};
+/// A worker takes no new stages from this coordinator, or turns it away in place of a `Welcome`.
+struct Leaving {
+  std::string reason = "it is shutting down";
+};
 
 /// Asks what the stages have done since the last `Account`.
 struct Audit {};
@@ -144,5 +147,8 @@ Message decode(const Parcel& parcel);
 
 /// The deliveries, with the job that the receiver keeps for them. Throws unless they fit its plan.
 std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Job>& job);
+
+/// Before a delivery leaves a host: names that host in the failures that name none yet.
+void sign_failures(Delivery& delivery, HostIndex host);
 
 }  // namespace stagewise::cluster

@@ -11,6 +11,9 @@ Peers::Peers(Network& network, Site::Post post, Network::Duration silence,
     : network_(network), post_(std::move(post)), silence_(silence), report_(std::move(report)) {}
 
 LinkId Peers::link_to(const Prepare::Peer& target) {
+  if (target.address.empty()) {
+    return 0;
+  }
   Peer& peer = peers_[target.token];
   if (peer.link == 0 && peer.retry_at <= Clock::now()) {
     dial(target, peer);

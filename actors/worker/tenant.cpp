@@ -192,6 +192,7 @@ void Tenant::route(Delivery delivery) {
     site_.deliver(std::move(delivery));
     return;
   }
+  sign_failures(delivery, order.self);
   const LinkId direct = host != coordinator_host ? peers_.link_to(order.peers.at(host)) : 0;
   courier_.add(direct != 0 ? direct : coordinator_, std::move(delivery), jobs_.recorder_serial());
 }

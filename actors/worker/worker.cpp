@@ -15,7 +15,10 @@ constexpr std::size_t most_pipelines = 256;
 class Worker::House {
  public:
   explicit House(WorkerOptions options)
-      : options_(std::move(options)), cache_(options_.cache_folder, options_.cache_bytes) {
+      : options_(std::move(options)),
+        cache_(options_.cache_folder, options_.cache_bytes),
+        pool_(ComputePool::shared(options_.threads)) {
+    movers_.prepare();
     const std::lock_guard lock(mutex_);  // Links may come before the network is in its place.
     network_.emplace(
         options_.keys, options_.listen,
@@ -46,7 +49,7 @@ class Worker::House {
 
   std::size_t pipelines() const {
     const std::lock_guard lock(mutex_);
-    return leases_.size() + leaving_;
+    return leases_.size();
   }
 
  private:
@@ -83,6 +86,14 @@ class Worker::House {
       network_->send(link, encode(Echo{Clock::now()}));
       return;
     }
+    try {
+      admit(link, silence);
+    } catch (...) {
+      network_->send(link, encode(Leaving{current_error_message()}));
+    }
+  }
+
+  void admit(LinkId link, Network::Duration silence) {
     if (leases_.size() >= most_pipelines) {
       fail("the worker has {} pipelines, which is its limit", leases_.size());
     }
@@ -136,6 +147,8 @@ class Worker::House {
 
   WorkerOptions options_;
   WeightCache cache_;
+  /// Held so that its threads start with the worker, where a failure can be told.
+  std::shared_ptr<ComputePool> pool_;
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
   std::map<Token, Lease> leases_;

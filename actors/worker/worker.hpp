@@ -19,6 +19,7 @@ class Worker {
   /// Takes no more pipelines, and asks the coordinators to move theirs. They let go once their
   /// requests here have ended.
   void drain();
+  /// Those that still have a coordinator.
   std::size_t pipelines() const;
 
  private:

@@ -32,6 +32,7 @@ void add_worker_commands(CLI::App& app, Command& command) {
   sub.add_option("--drain", flags.drain_seconds, "How long to finish requests after SIGTERM (60)")
       ->check(positive())
       ->type_name("S");
+  sub.add_flag("--as-child", flags.is_child)->group("");  // Not for users, and so not in the help.
 
   app.add_subcommand("keys", "Make the keys that one cluster's machines know each other by")
       ->callback([&command] { command.action = keys; })

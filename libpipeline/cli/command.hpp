@@ -22,6 +22,8 @@ struct WorkerFlags {
   std::filesystem::path cache;
   std::int64_t cache_bytes = std::int64_t{8} << 30;
   double drain_seconds = 60;
+  /// It is a coordinator's `ChildWorker`.
+  bool is_child = false;
 };
 
 /// All that a command line says. Each command reads the parts that it has flags for.

@@ -2,17 +2,26 @@
 
 #include "actors/worker/worker.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <mutex>
 
 #include <stagewise/backend.hpp>
 
+#include "actors/cluster/child_worker.hpp"
 #include "actors/compute_pool.hpp"
 #include "actors/control_groups.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "libpipeline/backends/available.hpp"
 #include "libpipeline/cli/command.hpp"
+#include "libpipeline/cli/interruption.hpp"
+#include "libpipeline/io/text_file.hpp"
 #include "libpipeline/options.hpp"
 #include "libpipeline/remote/machine.hpp"
 #include "libpipeline/remote/shipping.hpp"
@@ -23,10 +32,15 @@ namespace {
 
 using Steady = std::chrono::steady_clock;
 
-/// Nobody may be reading, which is no reason to stop serving.
+/// Drops the line if the stream is full. Nobody may be reading, which is no reason to stop serving.
 void write_line(std::FILE* stream, const std::string& line) {
-  std::fputs((line + '\n').c_str(), stream);
-  std::fflush(stream);
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  // A pipe that has any room takes this much without waiting.
+  const std::string text = line.substr(0, PIPE_BUF - 1) + '\n';
+  if (pollfd output{fileno(stream), POLLOUT}; poll(&output, 1, 0) > 0) {
+    std::ignore = write(output.fd, text.data(), text.size());
+  }
 }
 
 void log(const std::string& line) {
@@ -49,13 +63,44 @@ std::filesystem::path default_cache(std::int64_t bytes) try {
   return {};
 }
 
-/// A coordinator's word for a backend is only compared with these, since settings may name files.
-std::vector<std::string> offered_backends(const Options& options) {
-  std::vector<std::string> names = options.backends;
-  for (const BackendInfo& backend : names.empty() ? list_backends() : std::vector<BackendInfo>()) {
-    if (backend.is_usable) {
-      names.push_back(backend.name);
+/// The backends that start without settings. A short-lived copy of this process tries them, since
+/// a plug-in cannot be unloaded and takes up to a hundred megabytes.
+std::set<std::string> usable_backends() {
+  std::array<int, 2> ends{};
+  const pid_t copy = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (copy < 0) {
+    fail_at_runtime("cannot start a process: {}", std::generic_category().message(errno));
+  }
+  if (copy == 0) {
+    for (const BackendInfo& backend : list_backends()) {
+      if (backend.is_usable) {
+        dprintf(ends[1], "%s\n", backend.name.c_str());
+      }
     }
+    std::_Exit(0);
+  }
+  close(ends[1]);
+  std::string lines;
+  for (char next = 0; read(ends[0], &next, 1) > 0;) {
+    lines += next;
+  }
+  close(ends[0]);
+  waitpid(copy, nullptr, 0);
+  if (lines.empty()) {
+    fail("a backend's plug-in crashed as it started; name those to offer with --backend");
+  }
+  const std::vector<std::string> names = io::filled_lines(lines);
+  return {names.begin(), names.end()};
+}
+
+/// A coordinator's word for a backend is only compared with these, since settings may name files.
+std::set<std::string> offered_backends(const Options& options) {
+  if (options.backends.empty()) {
+    return usable_backends();
+  }
+  std::set<std::string> names;
+  for (const auto& backend : backends_for({.preferences = {options.backends}})) {
+    names.insert(backend->name());
   }
   return names;
 }
@@ -78,19 +123,16 @@ cluster::WorkerOptions options_of(const Command& command) {
   options.cache_bytes = options.cache_folder.empty() ? 0 : flags.cache_bytes;
   const auto libraries = std::make_shared<const Libraries>(flags.libraries);
   options.modules = libraries->modules();
-  const CutOptions offered{.preferences = {offered_backends(shared)}};
-  for (const auto& backend : backends_for(offered)) {
-    options.backends.insert(backend->name());
-  }
-  options.make_unpack = [libraries, offered] {
-    return make_unpack(backends_for(offered, true), libraries);
+  options.backends = offered_backends(shared);
+  options.make_unpack = [libraries, offered = options.backends] {
+    return make_unpack(offered, libraries);
   };
   options.threads = shared.threads > 0 ? shared.threads : ComputePool::available_cores();
   options.gflops = measure_gflops();
   options.free_memory = [limit = command.memory] {
     return limit > 0 ? std::min(limit, free_memory()) : free_memory();
   };
-  options.log = log;
+  options.log = flags.is_child ? [](const std::string&) {} : log;
   return options;
 }
 
@@ -135,6 +177,10 @@ int worker(const Command& command) {
   allow_many_descriptors();
   const cluster::WorkerOptions options = options_of(command);
   cluster::Worker serving(options);
+  if (command.worker.is_child) {
+    cluster::serve_parent(serving.port());
+    std::_Exit(0);
+  }
   write_line(stdout,
              fmt::format("listening on {} with {}, {}",
                          cluster::Address{options.listen.host, serving.port()}.text(),
@@ -152,6 +198,7 @@ int worker(const Command& command) {
       std::_Exit(1);  // A run may never return.
     }
   }
+  exit_soon(0);
   return 0;
 }
 

@@ -21,7 +21,7 @@ enum class Purpose : std::uint8_t {
 
 /// How a worker makes a built-in or a library's function for itself.
 struct FunctionName {
-  /// The file's name without its folder; empty for a built-in one.
+  /// The library's path, of which workers are sent only the file's name; empty for a built-in one.
   std::string library;
   std::string name;
   Settings settings;

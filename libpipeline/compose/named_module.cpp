@@ -59,10 +59,8 @@ Module ModuleAccess::make(const Wish& wish) {
   const Definition& made = *module.definition_;
   const bool gets_name =
       made.function_options() != nullptr && !made.name() && reader.paths_.empty();
-  return make(gets_name
-                  ? made.named({wish.library.filename(), wish.name, wish.settings, wish.inherited})
-                  : module.definition_,
-              {std::move(recipe)});
+  const FunctionName name{recipe.library, wish.name, wish.settings, wish.inherited};
+  return make(gets_name ? made.named(name) : module.definition_, {std::move(recipe)});
 }
 
 std::vector<std::string> modules_of_library(const fs::path& library) {

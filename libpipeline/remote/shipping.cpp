@@ -6,6 +6,7 @@
 #include "graph/plan/row.hpp"
 #include "graph/plan/typical_shapes.hpp"
 #include "graph/verify.hpp"
+#include "libpipeline/backends/available.hpp"
 #include "libpipeline/compose/replacement.hpp"
 
 namespace stagewise {
@@ -51,6 +52,14 @@ std::string module_key(const std::string& library, const std::string& name) {
   return library.empty() ? "" : fmt::format("{} of {}", name, library);
 }
 
+/// Notes the function in `needs`, and returns it as workers know it.
+FunctionName to_ship(FunctionName function, cluster::Needs& needs) {
+  needs.library = function.library;
+  function.library = std::filesystem::path(function.library).filename();
+  needs.module = module_key(function.library, function.name);
+  return function;
+}
+
 cluster::Needs needs_of(const Graph& graph) {
   const ByteCounts bytes = bytes_of(typical_facts(graph));
   const auto total = [&](const std::vector<OperandIndex>& operands) {
@@ -93,14 +102,16 @@ void require_known(const Graph& graph, const Backend& backend) {
   }
 }
 
-std::shared_ptr<const Program> compile_shipped(ForBackend model, const Backends& backends) {
-  const Backend& backend = backend_called(backends, model.backend);
+using FindBackend = std::function<const Backend&(const std::string& name)>;
+
+std::shared_ptr<const Program> compile_shipped(ForBackend model, const FindBackend& backends) {
+  const Backend& backend = backends(model.backend);
   Graph graph = verified(std::move(model.graph), model.outputs);
   require_known(graph, backend);
   return backend.compile(std::move(graph), model.outputs, model.tuning);
 }
 
-std::shared_ptr<const Program> build(Parcel parcel, const Backends& backends,
+std::shared_ptr<const Program> build(Parcel parcel, const FindBackend& backends,
                                      const Libraries* libraries, bool is_in_member = false) {
   auto shipment = cluster::unpack<Shipment>(parcel);
   if (auto* const member = std::get_if<ForMember>(&shipment)) {
@@ -171,7 +182,8 @@ class PortableBackend : public Backend {
       needs.backend = name();
       Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
       const auto make = [parcel = cargo.parcel, inner = inner_] {
-        return build(parcel, {inner}, nullptr);
+        return build(
+            parcel, [&](const std::string&) -> const Backend& { return *inner; }, nullptr);
       };
       return std::make_shared<PortableProgram>(std::move(cargo), make);
     }
@@ -180,9 +192,8 @@ class PortableBackend : public Backend {
     if (!function) {
       return program;
     }
-    needs.module = module_key(function->library, function->name);
-    return with_cargo(Cargo::of(pack(ForStandIn{*function, std::move(graph), outputs}), needs),
-                      std::move(program));
+    Parcel parcel = pack(ForStandIn{to_ship(*function, needs), std::move(graph), outputs});
+    return with_cargo(Cargo::of(std::move(parcel), needs), std::move(program));
   }
 
  private:
@@ -218,9 +229,9 @@ std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
                       std::move(program));
   }
   if (const std::optional<FunctionName> function = definition.name()) {
-    return with_cargo(Cargo::of(pack(ForFunction{*function, demand.outputs, demand.inputs}),
-                                {.module = module_key(function->library, function->name)}),
-                      std::move(program));
+    cluster::Needs needs;
+    Parcel parcel = pack(ForFunction{to_ship(*function, needs), demand.outputs, demand.inputs});
+    return with_cargo(Cargo::of(std::move(parcel), needs), std::move(program));
   }
   return program;
 }
@@ -272,9 +283,19 @@ std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) 
   return made.with({.concurrency = function.concurrency});
 }
 
-cluster::Unpack make_unpack(Backends backends, std::shared_ptr<const Libraries> libraries) {
-  return [backends = std::move(backends), libraries = std::move(libraries)](Parcel parcel) {
-    return build(std::move(parcel), backends, libraries.get());
+cluster::Unpack make_unpack(std::set<std::string> offered,
+                            std::shared_ptr<const Libraries> libraries) {
+  return [offered = std::move(offered), libraries = std::move(libraries),
+          started = Backends()](Parcel parcel) mutable {
+    const auto find = [&](const std::string& name) -> const Backend& {
+      if (offered.contains(name) && std::ranges::count(started, name, &Backend::name) == 0) {
+        std::shared_ptr<const Backend> backend = make_backend(name);
+        require_start(*backend);
+        started.push_back(std::move(backend));
+      }
+      return backend_called(started, name);
+    };
+    return build(std::move(parcel), find, libraries.get());
   };
 }
 

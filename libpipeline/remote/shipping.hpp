@@ -37,6 +37,9 @@ class Libraries {
   std::set<std::string> modules_;
 };
 
-cluster::Unpack make_unpack(Backends backends, std::shared_ptr<const Libraries> libraries);
+/// Each of the `offered` backends is loaded and started when a stage first needs it. The result is
+/// for one thread at a time.
+cluster::Unpack make_unpack(std::set<std::string> offered,
+                            std::shared_ptr<const Libraries> libraries);
 
 }  // namespace stagewise

@@ -1,5 +1,7 @@
 #include "libpipeline/remote/workers.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "graph/plan/cut.hpp"
@@ -45,6 +47,28 @@ void check_failover(const Failover& failover) {
   }
 }
 
+/// The `stagewise` program that was installed with this library, whose folder is `lib` or one
+/// below that.
+std::filesystem::path own_program() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<const void*>(&open_fleet), &library);
+  const std::filesystem::path above =
+      std::filesystem::absolute(library.dli_fname).parent_path() / "..";
+  std::error_code missing;
+  return exists(above / "bin/stagewise", missing) ? above / "bin/stagewise"
+                                                  : above / "../bin/stagewise";
+}
+
+std::vector<std::string> child_command(const Options& options, int threads) {
+  std::vector<std::string> command{own_program(),    "worker",
+                                   "--as-child",     "--listen=127.0.0.1:0",
+                                   "--cache-size=0", fmt::format("--threads={}", threads)};
+  if (!options.keys.empty()) {
+    command.push_back("--keys=" + absolute(options.keys).string());
+  }
+  return command;
+}
+
 std::vector<Host> known_workers(const cluster::Fleet& fleet) {
   std::vector<Host> hosts;
   for (const cluster::HostState& host : fleet.hosts()) {
@@ -73,11 +97,12 @@ std::unique_ptr<cluster::Fleet> open_fleet(const Options& options) {
       return;  // A fault in telling of a loss must not add to it.
     }
   };
+  const int threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   return std::make_unique<cluster::Fleet>(cluster::FleetOptions{
       addresses_in(options),
-      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)),
-      options.threads > 0 ? options.threads : ComputePool::available_cores(),
-      failover.local_fallback, failover.tries, failover.silence, failover.patience, notify});
+      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)), threads,
+      child_command(options, threads), failover.local_fallback, failover.tries, failover.silence,
+      failover.patience, notify});
 }
 
 std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& plan) {

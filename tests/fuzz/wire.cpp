@@ -28,8 +28,8 @@ void try_stream(std::string_view bytes) {
 
 /// The first byte says what the rest is, since a change within frames would mostly break those.
 void try_input(std::string_view input) {
-  static const Unpack unpack = make_unpack(
-      backends_for(), std::make_shared<Libraries>(std::vector<std::filesystem::path>()));
+  static const Unpack unpack =
+      make_unpack({"cpu"}, std::make_shared<Libraries>(std::vector<std::filesystem::path>()));
   const std::string rest(input.substr(input.empty() ? 0 : 1));
   if (input.starts_with('m')) {
     decode(encode(decode({Block::of(rest)})));

@@ -1,5 +1,6 @@
 // Where stages go, and how requests start again, without threads.
 
+#include "actors/cluster/avoidance.hpp"
 #include "actors/cluster/ledger.hpp"
 #include "actors/cluster/placer.hpp"
 #include "actors/stage_flow.hpp"
@@ -154,9 +155,9 @@ struct Open : Row {
     return setup->assignment.host_of(delivery.to, delivery.errand.ticket, *delivery.errand.job);
   }
 
-  void lose_first() {
+  void lose_first(Reserve reserve = {}) {
     ledger.restart();
-    ledger.blame(host_of(sent.at(0)), "w");
+    ledger.blame(host_of(sent.at(0)), "w", [&](const Deployment&) { return reserve; });
   }
 
   std::shared_ptr<const Setup> setup;
@@ -182,6 +183,52 @@ TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and th
   CHECK_EQ(ledger.find(1, stale.ticket.attempt), nullptr);
   ledger.collect(sent[0]);
   CHECK_RIGHT(std::get<Tensors>(ledger.take_endings().at(0).outcome), {{"y", floats({1})}});
+}
+
+TEST_CASE_FIXTURE(Open, "with few hosts left a request runs alone at once, and spares the last") {
+  start();
+  lose_first({.is_low = true});
+  CHECK_EQ(start(), "0a ");
+  CHECK(ledger.has_suspects());
+  CHECK_FALSE(ledger.has_convicted());
+  lose_first({.is_low = true, .is_last = true});
+  const Failure failure = std::get<Failure>(ledger.take_endings().at(0).outcome);
+  CHECK_CONTAINS(failure.message, "each of the request's 2 tries");
+  CHECK(failure.fault == Fault::Runtime);
+  CHECK(ledger.has_convicted());
+  CHECK_EQ(start(), "1a 2b ");
+}
+
+TEST_CASE_FIXTURE(Open, "a request that was not alone is not failed for taking the last but one") {
+  start();
+  lose_first({.is_low = true, .is_last = true});
+  CHECK(ledger.take_endings().empty());
+  CHECK_EQ(start(), "0a ");
+}
+
+TEST_CASE_FIXTURE(Open, "a suspect that has been stopped holds up no other request") {
+  start();
+  lose_first({.is_low = true});
+  start();
+  const HostIndex host = host_of(sent.at(0));
+  CHECK(ledger.is_wanted_on(host));
+  ledger.find(0, ledger.attempt())->request.errand.job->progress.time_out();
+  CHECK_FALSE(ledger.is_wanted_on(host));
+  CHECK_EQ(start(), "1b 2c ");
+}
+
+TEST_CASE("a host that fails again and again is avoided for ever longer, and then forgotten") {
+  using namespace std::chrono_literals;
+  const HostIndex host(1);
+  const Avoidance::Time start;
+  Avoidance avoidance;
+  CHECK_EQ(avoidance.avoid(host, start).count(), 10);
+  CHECK(avoidance.avoided(start + 9s).contains(host));
+  CHECK(avoidance.avoided(start + 10s).empty());
+  CHECK_EQ(avoidance.avoid(host, start + 11s).count(), 20);
+  CHECK_EQ(avoidance.avoid(host, start + 60s).count(), 10);
+  avoidance.forgive(host);
+  CHECK(avoidance.avoided(start + 61s).empty());
 }
 
 TEST_CASE_FIXTURE(Row, "a stage that keeps order goes on when a mark overtakes its notice") {

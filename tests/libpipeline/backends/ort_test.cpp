@@ -1,3 +1,6 @@
+#include <fstream>
+
+#include "libpipeline/backends/ort/provider_defaults.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
@@ -82,6 +85,54 @@ TEST_SUITE("ort") {
     CHECK_RIGHT(pipeline.run(model.request).at("y"), floats({0.841345, 0.158655}));
   }
 
+  TEST_CASE("a node that our rules refuse, and values of a type that we lack, go to ort") {
+    if (!backend_under_test()) {
+      return;
+    }
+    constexpr std::int64_t string_type = 8;
+    constexpr std::int64_t float_type = 1;
+    Sketch model;
+    const auto text =
+        model.named("text", "Cast", {model.input("x", floats({1.5, -2}))}, {{"to", string_type}});
+    const auto number = model.named("number", "Cast", {text}, {{"to", float_type}});
+    model.output(model.named("y", "Neg", {number}));
+    CHECK_REFUSED(load_sketch(model), "string");
+    const Farm farm(1);
+    for (const Options& options :
+         {Options{.backends = {"cpu", "ort"}}, farm.options({.backends = {"cpu", "ort"}})}) {
+      Pipeline pipeline = load_sketch(model, options);
+      CHECK_EQ(stages_of(pipeline), "ort:number cpu:y");
+      CHECK_RIGHT(pipeline.run(model.request).at("y"), floats({-1.5, 2}));
+    }
+  }
+
+  TEST_CASE("nodes of two opsets, as a local function leaves them, run on ort and are exported") {
+    if (!backend_under_test()) {
+      return;
+    }
+    Sketch model(17);
+    const auto rectified = model.named("a", "Relu", {model.input("x", floats({1, -2}))});
+    const auto negated = model.named("b", "Neg", {rectified});
+    std::prev(model.graph.operations.end())->opset = 15;
+    model.output(model.named("y", "Exp", {negated}));
+    const Folder folder;
+    CHECK_RIGHT(load(model.save(folder / "model.onnx"), {.backends = {"ort"}}).run(model.request),
+                model.expected());
+    CHECK_EQ(Process(folder.path(), {"plan", "model.onnx", "--export", "parts"}).finish().status,
+             0);
+    CHECK_RIGHT(load(folder / "parts/pipeline.yaml").run(model.request), model.expected());
+  }
+
+  TEST_CASE("the CUDA provider uses TensorFloat-32 only where the precision or the user allows") {
+    const auto choice = [](const Settings& given, Precision precision) {
+      return ort::with_precision(given, "CUDA", precision).at("use_tf32");
+    };
+    CHECK_EQ(choice({}, Precision::Float32), "0");
+    CHECK_EQ(choice({}, Precision::TensorFloat32), "1");
+    CHECK_EQ(choice({{"use_tf32", "1"}}, Precision::Float32), "1");
+    CHECK(ort::with_precision({}, "XNNPACK", Precision::Float32).empty());
+  }
+
   TEST_CASE("ort writes to the caller's buffer, and shares no result with an input") {
     if (!backend_under_test()) {
       return;
@@ -124,6 +175,24 @@ TEST_SUITE("ort") {
     unknown.output(unknown.add("Frobnicate", {unknown.input({1})}));
     CHECK_REFUSED(load_sketch(unknown, {.backends = {"cpu", "ort"}}),
                   "the ort backend does not support these operators:\n  Frobnicate (");
+  }
+
+  TEST_CASE("a worker loads the plug-in only when a stage needs it") {
+    if (!backend_under_test()) {
+      return;
+    }
+    const Farm farm(1);
+    const auto has_plugin = [&] {
+      std::string maps;
+      std::getline(std::ifstream(fmt::format("/proc/{}/maps", farm.process(0).id())), maps, '\0');
+      return maps.find("libstagewise_backend_") != std::string::npos;
+    };
+    const Sketch model = layers(false);
+    CHECK_RIGHT(load_sketch(model, farm.options()).run(model.request), model.expected());
+    CHECK_FALSE(has_plugin());
+    CHECK_RIGHT(load_sketch(model, farm.options({.backends = {"ort"}})).run(model.request),
+                model.expected());
+    CHECK(has_plugin());
   }
 
   TEST_CASE("random placements over cpu and ort") {

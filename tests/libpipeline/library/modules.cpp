@@ -64,6 +64,15 @@ void add_modules_for_workers(ModuleFactories& factories) {
     return passing(
         [fatal = settings.number("x")](float x) { std::raise(x == fatal ? SIGKILL : 0); });
   };
+  factories["starve_in"] = [](SettingsReader& settings) {
+    // In the process of that id, and for a negative x in all.
+    const auto starve = [process = settings.integer("process")](float x) {
+      if (getpid() == process || x < 0) {
+        throw std::bad_alloc();
+      }
+    };
+    return passing(starve, {.concurrency = 0});
+  };
   factories["hang_on"] = [](SettingsReader& settings) {
     return passing([held = settings.number("x")](float x) {
       std::fputs(x == held ? "hanging\n" : "", stderr);

@@ -71,13 +71,13 @@ TEST_CASE("a request that kills its workers fails, and its neighbours and their 
   CHECK_EQ(std::ranges::count(pipeline.hosts(), false, &HostInfo::is_up), 3);
 }
 
-TEST_CASE("stages fall back on this machine if allowed, but not with a request that kills") {
+TEST_CASE("stages fall back on this machine if allowed, until a worker returns") {
   Farm farm(2);
-  Pipeline pipeline =
-      chain({test_module("die_on", {{"x", "13"}}), affine(1, 0), test_module("note_process")})
-          .build(farm.options({.failover = {.local_fallback = true}}));
-  CHECK_REFUSED(pipeline.run(request_of(13)), "its function is not tried on this machine");
-  CHECK_EQ(last_mark(pipeline), static_cast<float>(getpid()));
+  Pipeline pipeline = chain({affine(1, 0), test_module("note_process")})
+                          .build(farm.options({.failover = {.local_fallback = true}}));
+  farm.kill(0);
+  farm.kill(1);
+  wait_until("it runs here", [&] { return last_mark(pipeline) == static_cast<float>(getpid()); });
   farm.start(1);
   wait_until("it is used again", [&] { return last_mark(pipeline) == mark_of(farm, 1); });
 }

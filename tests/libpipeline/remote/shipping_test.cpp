@@ -36,7 +36,7 @@ Graph as_loaded(const Sketch& model) {
 std::shared_ptr<const Program> after_travel(const Program& program) {
   const Parcel& parcel = PortableProgram::of(program)->cargo().parcel;
   save_seed('p' + head_of(parcel));
-  return make_unpack(backends_for(), nullptr)(parcel);
+  return make_unpack({"cpu"}, nullptr)(parcel);
 }
 
 TEST_CASE("a program is the same after its travel") {
