@@ -2,16 +2,28 @@
 
 #include <thread>
 
+#include "actors/side_threads.hpp"
 #include "libpipeline/python/native/options.hpp"
 
 namespace stagewise::python {
 namespace {
 
+/// A process that is at its limit on threads must still be able to end pipelines.
+SideThreads& spare_thread() {
+  static auto* const spare = new SideThreads(1);
+  return *spare;
+}
+
 /// On a thread that nothing joins.
 std::future<void> in_background(std::function<void()> work) {
-  std::packaged_task<void()> task(std::move(work));
-  std::future<void> end = task.get_future();
-  std::thread(std::move(task)).detach();
+  const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
+  std::future<void> end = task->get_future();
+  const auto run = [task] { (*task)(); };
+  try {
+    std::thread(run).detach();
+  } catch (const std::system_error&) {
+    spare_thread().post(run);
+  }
   return end;
 }
 
@@ -41,7 +53,7 @@ void submit_interruptibly(const Submit& submit, RequestOptions options, Stop& st
     const Unlocked unlocked;
     return submit(options);
   }
-  std::future<void> taken = std::async(std::launch::async, submit, options);
+  std::future<void> taken = in_background([&] { submit(options); });
   try {
     wait_for(taken);
   } catch (const nb::python_error&) {
@@ -71,6 +83,7 @@ bool Ticket::is_ready() const {
 }
 
 Handle::Handle(Pipeline pipeline) {
+  spare_thread().prepare();
   const auto freed = std::make_shared<std::promise<void>>();
   freed_ = freed->get_future();
   pipeline_ =
@@ -90,12 +103,15 @@ std::shared_ptr<Pipeline> Handle::pipeline() const {
 }
 
 Ticket Handle::submit(const Tensors& inputs, const nb::dict& options, Stream* stream,
-                      nb::handle callback) {
+                      nb::handle callback, bool may_block) {
   release_dropped();
   Ticket ticket{std::make_shared<Stop>(stop_.get_token())};
   RequestOptions asked = request_options(options);
   asked.stop = ticket.stop->token();
   asked.stream = stream;
+  if (!may_block && asked.when_full == WhenFull::Wait) {
+    asked.when_full = WhenFull::Enqueue;
+  }
   const Callback report = callback.is_none() ? Callback() : calling(hold(callback), ticket.stop);
   const auto submit = [&, target = pipeline()](const RequestOptions& how) {
     if (report) {

@@ -38,9 +38,9 @@ class Handle {
   std::shared_ptr<Pipeline> pipeline() const;
 
   /// `callback` gets the outputs and an exception, one of which is None. Without it, the ticket
-  /// does.
-  Ticket submit(const Tensors& inputs, const nb::dict& options, Stream* stream,
-                nb::handle callback);
+  /// does. Unless it `may_block`, a request that must wait for room does so without its caller.
+  Ticket submit(const Tensors& inputs, const nb::dict& options, Stream* stream, nb::handle callback,
+                bool may_block);
 
   /// Takes no more requests, and waits for those under way.
   void close();

@@ -73,6 +73,7 @@ void bind_pipeline(nb::module_& module) {
       .def("cancel", [](Ticket& ticket) { ticket.stop->request(); });
 
   const auto in_flight = [](const Pipeline& pipeline) { return pipeline.options().in_flight; };
+  const auto bytes = [](const Pipeline& pipeline) { return pipeline.options().in_flight_bytes; };
   const auto clone = [](const Pipeline& pipeline) { return Handle(pipeline.clone()); };
   const auto profile = [](Pipeline& pipeline, bool has_kernels) {
     pipeline.start_profiling(has_kernels ? ProfileDetail::Kernels : ProfileDetail::Stages);
@@ -81,7 +82,8 @@ void bind_pipeline(nb::module_& module) {
       .def_static("open", open_handle<Builder>)
       .def_static("open", open_handle<Module>)
       .def_static("open", open_handle<Path>)
-      .def("submit", &Handle::submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("submit", &Handle::submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg())
       .def("close", &Handle::close)
       .def("cancel_all", &Handle::cancel_all)
       .def("release", &Handle::release)
@@ -93,6 +95,7 @@ void bind_pipeline(nb::module_& module) {
       .def("optional_inputs", forward(&Pipeline::optional_inputs))
       .def("outputs", forward(&Pipeline::outputs))
       .def("most_in_flight", forward(in_flight))
+      .def("most_bytes_in_flight", forward(bytes))
       .def("plan", forward(&Pipeline::plan))
       .def("hosts", forward(&Pipeline::hosts))
       .def("set_params", forward<std::string, Tensors>(&Pipeline::set_params))

@@ -6,6 +6,8 @@ import threading
 import traceback
 from typing import Literal, get_args
 
+from . import _native
+
 Kind = Literal["failed", "full", "closed", "dropped", "cancelled", "timed_out"]
 
 
@@ -20,7 +22,8 @@ class Error(RuntimeError):
 
 
 # A failure travels as text, also through workers, and the exception waits here under a number.
-# Nobody asks for that of a cancelled request or a failed batch, so only the latest are kept.
+# Nobody asks for that of a failed batch, or of a request that is stopped just afterwards, so only
+# the latest are kept.
 _MOST_KEPT = 256
 _kept: dict[int, BaseException] = {}
 _numbers = itertools.count()
@@ -31,10 +34,24 @@ def message_for(exception: BaseException) -> str:
     """Holds the traceback, in case the exception is gone when its request ends."""
     number = next(_numbers)
     with _lock:
-        _kept[number] = exception
+        if not _native.current_call().is_stopped:
+            _kept[number] = exception
         _kept.pop(number - _MOST_KEPT, None)
     text = "".join(traceback.format_exception(exception)).replace("\0", "\\0")
     return f"Python exception {number}:\n{text.encode(errors='backslashreplace').decode()}"
+
+
+def release_frames() -> None:
+    """Lets go of the arrays that unclaimed exceptions hold through their tracebacks."""
+    with _lock:
+        pending = list(_kept.values())
+    seen: set[int] = set()
+    while pending:
+        exception = pending.pop()
+        if id(exception) not in seen:
+            seen.add(id(exception))
+            traceback.clear_frames(exception.__traceback__)
+            pending += filter(None, (exception.__cause__, exception.__context__))
 
 
 def exception_for(message: bytes, kind: int) -> BaseException:

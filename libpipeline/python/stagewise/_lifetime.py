@@ -5,7 +5,7 @@ import os
 import time
 import weakref
 
-from . import _native
+from . import _callbacks, _native
 from ._errors import Error
 
 # How long to wait for a stage that is in the middle of a call whose request has ended.
@@ -54,6 +54,7 @@ def _end_all() -> None:
             abandon(handle)
         for handle in handles:
             handle.wait_until_freed(max(deadline - time.monotonic(), 0))
+        _callbacks.finish_all(deadline)
     finally:
         _native.leave_interpreter()
 

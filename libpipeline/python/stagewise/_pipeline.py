@@ -2,7 +2,7 @@
 
 from typing import Literal, Self, Unpack
 
-from . import _lifetime, _native
+from . import _callbacks, _errors, _lifetime, _native
 from ._drawing import draw
 from ._module import ModelFile, Module
 from ._options import FilePath, Options
@@ -102,14 +102,16 @@ class Pipeline(Requests):
         handle = self._entrance.handle
         if not _lifetime.is_ours(handle) or handle.is_released():
             return
-        waits = not cancel and not _native.is_runtime_thread()
+        waits = not (cancel or _native.is_runtime_thread() or _callbacks.is_callback_thread())
         try:
             if waits:
                 handle.close()
+                self._entrance.callbacks.wait_until_done()
             if self._is_profiled:
                 self._last_report = self.report()
         finally:
             _lifetime.abandon(handle)
+            _errors.release_frames()
         if waits:
             handle.wait_until_freed(_lifetime.GRACE_SECONDS)
 

@@ -1,10 +1,12 @@
 """The ways of running requests, which a pipeline and its streams share."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Unpack
 
 from . import _lifetime, _native
+from ._callbacks import Callbacks
 from ._futures import Future
 from ._options import RequestOptions
 from ._ports import python_ports
@@ -22,6 +24,7 @@ class Entrance:
         self.outputs = python_ports(handle.outputs())
         self.by_name = {port.name: port for port in self.inputs + self.optional_inputs}
         self.most_in_flight = handle.most_in_flight()
+        self.callbacks = Callbacks(handle.most_bytes_in_flight())
 
     @property
     def running(self) -> _native.Pipeline:
@@ -44,13 +47,20 @@ class Requests:
         return self._read(self._start(inputs, options))
 
     def submit(self, inputs: Inputs, **options: Unpack[RequestOptions]) -> Future:
-        """Starts a request, by default after waiting for room."""
-        future, entrance = Future(), self._entrance
+        """Starts a request, by default after waiting for room.
+
+        On the thread of a running event loop it returns at once, and the request does the waiting.
+        """
+        entrance = self._entrance
+        future = Future(entrance.callbacks)
+        may_block = asyncio._get_running_loop() is None
+        if may_block and options.get("when_full", "wait") == "wait":
+            entrance.callbacks.wait_for_room()
 
         def settle(tensors: dict[str, _native.Tensor] | None, error: BaseException | None) -> None:
             future._settle(from_tensors(tensors or {}, entrance.outputs), error)
 
-        future._ticket = self._start(inputs, options, settle)
+        future._ticket = self._start(inputs, options, settle, may_block)
         return future
 
     def map(
@@ -113,10 +123,14 @@ class Requests:
         return None
 
     def _start(
-        self, inputs: Inputs, options: RequestOptions, callback: Callable[..., None] | None = None
+        self,
+        inputs: Inputs,
+        options: RequestOptions,
+        callback: Callable[..., None] | None = None,
+        may_block: bool = True,
     ) -> _native.Ticket:
         tensors = to_tensors(inputs, self._entrance.by_name)
-        return self._entrance.running.submit(tensors, options, self._lane(), callback)
+        return self._entrance.running.submit(tensors, options, self._lane(), callback, may_block)
 
     def _read(self, ticket: _native.Ticket) -> Outputs:
         return from_tensors(ticket.result(), self._entrance.outputs)

@@ -147,3 +147,25 @@ def test_no_library_of_the_build_machine_is_needed():
     ]
     assert ours
     assert all("site-packages" in line for line in ours)
+
+
+@pytest.mark.parametrize("has_worker", [False, True])
+@pytest.mark.parametrize("spare_mebibytes", [100, 108, 116, 124])
+def test_loading_raises_when_no_thread_can_start(has_worker, spare_mebibytes, start_worker):
+    workers = [start_worker()[1]] if has_worker else []
+    process = start(f"""
+import resource
+model, kept = affine(), []
+used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+resource.setrlimit(resource.RLIMIT_DATA, (used + ({spare_mebibytes} << 20),) * 2)
+try:
+    for _ in range(200):
+        kept.append(stagewise.load(model, workers={workers}, patience=0))
+except (stagewise.Error, MemoryError):
+    pass
+for pipeline in kept:
+    pipeline.close()
+print(stagewise.load(model).run({{"x": row(1)}})["y"][0, 0], flush=True)
+""")
+    output, errors = process.communicate(timeout=60)
+    assert (process.returncode, output) == (0, "3.0\n"), errors
