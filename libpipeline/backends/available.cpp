@@ -150,22 +150,24 @@ auto cannot_start(const std::string& name) {
   return [&name] { return fmt::format("the backend {} cannot start: ", quote(name)); };
 }
 
-void add_entries(const std::string& name, std::vector<BackendInfo>& entries) {
+BackendInfo try_backend(const std::string& name) {
   try {
     const std::string description = open(BackendName(name))->start();
-    entries.push_back({name, true, description});
+    return {name, true, description};
   } catch (...) {
-    entries.push_back({name, false, current_error_message()});
-    return;
+    return {name, false, current_error_message()};
   }
-  if (const auto files = plugin_files(); files.contains(name)) {
-    const Plugin* const plugin = PluginFile(files.at(name)).own();
-    if (plugin != nullptr && plugin->variants != nullptr) {
-      for (const std::string& variant : plugin->variants()) {
-        add_entries(name + variant, entries);
-      }
-    }
-  }
+}
+
+/// They may start even if the family's default does not, as a second card may.
+std::vector<std::string> variants_of(const std::string& family) try {
+  const std::map<std::string, fs::path> files = plugin_files();
+  const Plugin* const plugin =
+      files.contains(family) ? PluginFile(files.at(family)).own() : nullptr;
+  return plugin != nullptr && plugin->variants != nullptr ? plugin->variants()
+                                                          : std::vector<std::string>();
+} catch (const Error&) {
+  return {};  // The family's own entry says why.
 }
 
 }  // namespace
@@ -228,7 +230,10 @@ std::vector<BackendInfo> list_backends() {
   names.insert({"cuda", "ort"});
   std::vector<BackendInfo> entries;
   for (const std::string& name : names) {
-    add_entries(name, entries);
+    entries.push_back(try_backend(name));
+    for (const std::string& variant : variants_of(name)) {
+      entries.push_back(try_backend(name + variant));
+    }
   }
   return entries;
 }

@@ -69,6 +69,10 @@ std::optional<std::string> backend_under_test() {
     require_start(*make_backend(name));
     return name;
   } catch (const Error& error) {
+    if (const char* const needed = std::getenv("STAGEWISE_TEST_BACKEND_MUST_START");
+        needed == nullptr || std::string_view(needed) != "OFF") {
+      FAIL(std::string(error.what()));
+    }
     MESSAGE("skipped: there is no backend to test, since ", std::string(error.what()));
     return std::nullopt;
   }

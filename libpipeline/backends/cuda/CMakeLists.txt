@@ -28,13 +28,46 @@ if(STAGEWISE_SANITIZE)
   return()
 endif()
 
-# By hand, since this CMake cannot ask nvcc for C++20. Other cards compile the PTX when it is loaded.
+# nvcc is called by hand, since this CMake cannot ask it for C++20.
 list(TRANSFORM STAGEWISE_PUBLIC_FOLDERS PREPEND -I OUTPUT_VARIABLE public_folders)
+set(compile ${NVCC_PROGRAM} -std=c++20 --expt-relaxed-constexpr -ccbin ${CMAKE_CXX_COMPILER}
+  -Xcompiler -fPIC -I${PROJECT_SOURCE_DIR} ${public_folders})
+
+# An nvcc that is too old for C++20 or for the host's compiler costs only this backend. The trial
+# goes as far as the PTX, and is repeated when either compiler changes.
+file(TIMESTAMP ${nvcc} nvcc_time)
+set(toolchain "${nvcc} ${nvcc_time} ${CMAKE_CXX_COMPILER} ${CMAKE_CXX_COMPILER_VERSION}")
+if(NOT STAGEWISE_NVCC_SUITS STREQUAL toolchain)
+  execute_process(
+    COMMAND ${compile} -arch=compute_75 --ptx ${CMAKE_CURRENT_SOURCE_DIR}/device/launch.cu -o /dev/null
+    RESULT_VARIABLE status ERROR_VARIABLE complaint)
+  if(NOT status EQUAL 0)
+    string(SUBSTRING "${complaint}" 0 1000 complaint)
+    message(WARNING "The cuda backend is not built, since ${nvcc} cannot compile it:\n${complaint}")
+    return()
+  endif()
+  set(STAGEWISE_NVCC_SUITS "${toolchain}" CACHE INTERNAL "The compilers that passed the trial")
+endif()
+
+# A driver refuses PTX from a newer toolkit than its own, so each generation of cards from 7.5 on
+# gets machine code. That of its first member runs on the others. The PTX is for cards yet to come.
+execute_process(COMMAND ${NVCC_PROGRAM} --list-gpu-code OUTPUT_VARIABLE codes)
+string(REGEX MATCHALL "[0-9]+" codes "${codes}")
+list(SORT codes COMPARE NATURAL)
+set(last_generation 0)
+foreach(code IN LISTS codes)
+  math(EXPR generation "${code} / 10")
+  if(code GREATER_EQUAL 75 AND generation GREATER last_generation)
+    list(APPEND machine_codes sm_${code})
+    set(last_generation ${generation})
+  endif()
+endforeach()
+list(JOIN machine_codes , machine_codes)
+if(CMAKE_CXX_FLAGS MATCHES "-Werror( |$)")
+  list(APPEND compile -Werror all-warnings)
+endif()
 add_custom_command(OUTPUT launch.o
-  COMMAND ${NVCC_PROGRAM} -std=c++20 -O3 --expt-relaxed-constexpr -Werror all-warnings
-    -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler -fPIC -I${PROJECT_SOURCE_DIR} ${public_folders}
-    -gencode arch=compute_75,code=compute_75 -gencode arch=compute_80,code=sm_80
-    -gencode arch=compute_90,code=sm_90
+  COMMAND ${compile} -O3 -arch=compute_75 -code=${machine_codes},compute_75
     -MD -MF launch.d -c ${CMAKE_CURRENT_SOURCE_DIR}/device/launch.cu
     -o ${CMAKE_CURRENT_BINARY_DIR}/launch.o
   DEPENDS device/launch.cu
@@ -42,5 +75,5 @@ add_custom_command(OUTPUT launch.o
 
 stagewise_plugin(cuda device)
 target_sources(stagewise_backend_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
-target_link_libraries(stagewise_backend_cuda PRIVATE
+target_link_libraries(stagewise_backend_cuda PRIVATE ${CMAKE_DL_LIBS}
   stagewise_cuda ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDA_cudnn_LIBRARY})

@@ -26,16 +26,14 @@ Shared<Handle> make(Status (*destroy)(Handle), Create create, Arguments... argum
   return {handle, destroy};
 }
 
-/// Makes a device the calling thread's for a while.
+/// Makes a device the calling thread's for a while, and leaves the thread as it found it.
+/// `cudaSetDevice` could not: going back to a device that nobody has used would start that device.
 class OnDevice {
  public:
   explicit OnDevice(int device);
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
   ~OnDevice();
-
- private:
-  int before_;
 };
 
 }  // namespace stagewise::cuda

@@ -59,6 +59,10 @@ class CudaBackend : public Backend {
     }
     cudaDeviceProp device{};
     check(cudaGetDeviceProperties(&device, device_), "describing the device");
+    if (std::pair(device.major, device.minor) < std::pair(7, 5)) {
+      fail("{} has compute capability {}.{}, and the kernels need 7.5 or later",
+           std::string_view(device.name), device.major, device.minor);
+    }
     return fmt::format("{}, {} MiB, cuDNN {}", std::string_view(device.name),
                        device.totalGlobalMem >> 20, cudnnGetVersion());
   }
@@ -121,7 +125,8 @@ std::shared_ptr<const Backend> make_backend(const BackendName& name) {
 }
 
 std::vector<std::string> variants() {
-  std::vector<std::string> names(device_count());
+  int count = 0;
+  std::vector<std::string> names(cudaGetDeviceCount(&count) == cudaSuccess ? count : 0);
   for (std::size_t device = 0; device < names.size(); ++device) {
     names[device] = fmt::format(":{}", device);
   }

@@ -1,11 +1,26 @@
 #include "libpipeline/backends/cuda/lane.hpp"
 
+#include <bit>
 #include <cstring>
+#include <shared_mutex>
 
 #include "graph/error.hpp"
 
 namespace stagewise::cuda {
 namespace {
+
+/// Destroying a handle of cuDNN or cuBLASLt synchronises the device, which breaks any capture that
+/// is under way on it. So captures share this, and such a destruction takes it alone.
+std::shared_mutex& capture_mutex() {
+  static auto* const mutex = new std::shared_mutex;
+  return *mutex;
+}
+
+template <auto Destroy, typename Handle>
+auto destroy_between_captures(Handle handle) {
+  const std::unique_lock lock(capture_mutex());
+  return Destroy(handle);
+}
 
 void enqueue(const std::vector<Step>& steps, const Frame& frame) {
   for (const Step& step : steps) {
@@ -19,9 +34,10 @@ void enqueue_all(const Frame& frame) {
   }
 }
 
-/// Null if a library does something that a graph cannot hold. The steps have run before, so nothing
-/// else can be wrong with them.
+/// Null if a library does something that a graph cannot hold, or other code in the process
+/// synchronises the device meanwhile. The steps have run before, so nothing is wrong with them.
 Shared<cudaGraphExec_t> capture(const Frame& frame) {
+  const std::shared_lock lock(capture_mutex());
   check(cudaStreamBeginCapture(frame.stream, cudaStreamCaptureModeThreadLocal),
         "capturing a graph");
   bool is_whole = true;
@@ -56,8 +72,8 @@ Lane::Lane(int device)
       stream_(make(cudaStreamDestroy, cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
       end_(make(cudaEventDestroy, cudaEventCreateWithFlags,
                 cudaEventBlockingSync | cudaEventDisableTiming)),
-      cudnn_(make(cudnnDestroy, cudnnCreate)),
-      blas_(make(cublasLtDestroy, cublasLtCreate)) {
+      cudnn_(make(destroy_between_captures<cudnnDestroy, cudnnHandle_t>, cudnnCreate)),
+      blas_(make(destroy_between_captures<cublasLtDestroy, cublasLtHandle_t>, cublasLtCreate)) {
   check(cudnnSetStream(cudnn(), stream_.get()), "choosing its stream");
 }
 
@@ -152,12 +168,17 @@ void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor
 void Lane::compute(const Frame& frame, const std::shared_ptr<const Schedule>& schedule) {
   std::erase_if(replays_, [](const auto& entry) { return entry.first.expired(); });
   Replay& replay = replays_[schedule];
-  if (replay.runs == 1) {
+  // A capture is tried after 1, 2, 4 and so on runs, so that failing ones cost ever less.
+  if (!replay.graph && std::has_single_bit(replay.runs++)) {
     replay.graph = capture(frame);
+    if (constexpr std::uint64_t runs_until_warning = 8;
+        !replay.graph && replay.runs > runs_until_warning) {
+      warn_once(
+          "a cuda stage cannot be captured as a graph, so its kernels are launched one by one");
+    }
   }
   replay.graph ? check(cudaGraphLaunch(replay.graph.get(), frame.stream), "launching a graph")
                : enqueue_all(frame);
-  replay.runs = std::min(replay.runs + 1, 2);
 }
 
 void Lane::compute_timed(const Frame& frame, std::span<std::chrono::nanoseconds> times) const {

@@ -32,8 +32,9 @@ class Lane {
 
  private:
   struct Replay {
-    int runs = 0;
-    /// Null until the second run, and for good if it could not be captured.
+    /// Of those without a graph.
+    std::uint64_t runs = 0;
+    /// Null until the second run, and for as long as it cannot be captured.
     Shared<cudaGraphExec_t> graph;
   };
 

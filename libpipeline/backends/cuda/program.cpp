@@ -74,6 +74,16 @@ class CudaProgram : public Program {
     }
   }
 
+  CudaProgram(const CudaProgram&) = delete;
+  CudaProgram& operator=(const CudaProgram&) = delete;
+  ~CudaProgram() override {
+    try {
+      while_ending_.emplace(device_);
+    } catch (const Error&) {
+      return;  // The driver has shut down, and taken all with it.
+    }
+  }
+
   std::vector<Value> run(const std::vector<Value>& values,
                          const RunContext& context) const override {
     return run_into(values, {}, context);
@@ -187,6 +197,8 @@ class CudaProgram : public Program {
     }
   }
 
+  /// First, so that the other members are freed on their device, and start no other.
+  std::optional<OnDevice> while_ending_;
   Graph graph_;
   ShapeFlow flow_{graph_};
   std::vector<PortUse> uses_;

@@ -11,18 +11,27 @@ if(TARGET stagewise_cuda)
 endif()
 
 stagewise_program(backends_tests . cuda)
-target_link_libraries(backends_tests PRIVATE stagewise_test_support)
+target_link_libraries(backends_tests PRIVATE stagewise_test_support ${CMAKE_DL_LIBS})
 add_dependencies(backends_tests stagewise_backend_rectifier)
 
-# Each is skipped where its backend cannot start, or its folder of models is absent.
+# Each is skipped where its folder of models is absent, or its backend is not built or lacks its
+# device. Any other backend that cannot start fails its tests.
 function(stagewise_backend_test name backend models)
+  set(must_start OFF)
+  if(backend STREQUAL "cpu" OR (TARGET stagewise_backend_${backend}
+      AND (NOT backend STREQUAL "cuda" OR EXISTS /dev/nvidiactl)))
+    set(must_start ON)
+  endif()
+  set(environment
+    STAGEWISE_BACKEND_PATH=${plugins} STAGEWISE_MODELS=${models}
+    STAGEWISE_TEST_BACKEND=${backend} STAGEWISE_TEST_BACKEND_MUST_START=${must_start})
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no" ENVIRONMENT
-    "STAGEWISE_BACKEND_PATH=${plugins};STAGEWISE_TEST_BACKEND=${backend};STAGEWISE_MODELS=${models}")
+  set_tests_properties(${name} PROPERTIES
+    SKIP_REGULAR_EXPRESSION "skipped: there is no" ENVIRONMENT "${environment}")
 endfunction()
 
 set(shared ${PROJECT_SOURCE_DIR}/../shared)
-stagewise_backend_test(placement cpu "" backends_tests --test-suite-exclude=cuda,ort)
+stagewise_backend_test(placement cpu "" backends_tests --test-suite-exclude=cuda,ort,simulated)
 stagewise_backend_test(ort ort "" backends_tests --test-suite=ort)
 stagewise_backend_test(ort_shared ort ${shared} model_tests --test-suite=placed)
 foreach(backend cuda cudasim)
@@ -30,4 +39,7 @@ foreach(backend cuda cudasim)
   stagewise_backend_test(${backend}_conformance ${backend} ${ONNX_TEST_DATA}
     model_tests --test-suite=conformance)
 endforeach()
+if(TARGET stagewise_backend_cudasim)
+  stagewise_backend_test(simulated cudasim "" backends_tests --test-suite=simulated)
+endif()
 stagewise_backend_test(cuda_shared cuda ${shared} model_tests --test-suite=placed)

@@ -14,4 +14,8 @@ using Job = std::variant<Map<float>, Map<std::int64_t>, Gather, Slide, Softmax, 
 /// Enqueues all its items, of which it has fewer than 2^31.
 cudaError_t launch(const Job& job, cudaStream_t stream);
 
+/// A function of the driver's own library; null if there is none. The plug-in is not linked with
+/// that library, since it must also load where it only plans for workers.
+void* find_in_driver(const char* name);
+
 }  // namespace stagewise::cuda

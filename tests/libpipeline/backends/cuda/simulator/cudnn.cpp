@@ -150,6 +150,7 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t* made) {
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t object) {
+  stagewise::simulator::synchronise_device();
   return destroy(object);
 }
 

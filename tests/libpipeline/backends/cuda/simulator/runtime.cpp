@@ -1,13 +1,17 @@
-// Two devices of 512 MiB, with memory that starts as NaN.
+// Two devices of 512 MiB, with memory that starts as NaN, and a third that is too old to use.
+
+#include <cuda.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "libpipeline/backends/cuda/device/launch.hpp"
+#include "tests/libpipeline/backends/cuda/simulator/controls.hpp"
 #include "tests/libpipeline/backends/cuda/simulator/simulator.hpp"
 
 using stagewise::simulator::Work;
@@ -23,7 +27,10 @@ struct CUstream_st {
 
   std::vector<Work> waiting;
   std::unique_ptr<std::vector<Work>> captured;
+  /// How often the device had been synchronised when the capture began.
+  int synchronisations_before = 0;
 };
+struct CUctx_st {};
 struct CUevent_st {
   cudaStream_t stream = nullptr;
 };
@@ -34,7 +41,7 @@ struct CUgraphExec_st : CUgraph_st {};
 
 namespace {
 
-constexpr int devices = 2;
+constexpr int devices = 3;
 constexpr std::size_t capacity = std::size_t{512} << 20;
 
 struct Memory {
@@ -48,7 +55,41 @@ Memory& memory() {
   return *all;
 }
 
-thread_local int current_device = 0;
+thread_local int contexts_here = 0;
+std::atomic<int> synchronisations = 0;
+
+/// Without one, the real runtime would start device 0, whichever was meant.
+void require_context() {
+  if (contexts_here == 0) {
+    std::fputs("the simulated device was used by a thread that has no context\n", stderr);
+    std::abort();
+  }
+}
+
+CUresult initialise(unsigned /*flags*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult get_device(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return ordinal < devices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult retain_context(CUcontext* context, CUdevice /*device*/) {
+  static CUctx_st primary;
+  *context = &primary;
+  return CUDA_SUCCESS;
+}
+
+CUresult push_context(CUcontext /*context*/) {
+  ++contexts_here;
+  return CUDA_SUCCESS;
+}
+
+CUresult pop_context(CUcontext* /*context*/) {
+  --contexts_here;
+  return CUDA_SUCCESS;
+}
 
 CUstream_st& stream_of(cudaStream_t stream) {
   thread_local CUstream_st own;
@@ -72,6 +113,25 @@ cudaError_t destroy_handle(Object* object) {
 }
 
 }  // namespace
+
+stagewise::simulator::Controls* simulator_controls() {
+  static stagewise::simulator::Controls controls{[] { return contexts_here; }};
+  return &controls;
+}
+
+void stagewise::simulator::synchronise_device() {
+  ++synchronisations;
+}
+
+void* stagewise::cuda::find_in_driver(const char* name) {
+  const std::map<std::string_view, void*> functions{
+      {"cuInit", reinterpret_cast<void*>(initialise)},
+      {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
+      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
+      {"cuCtxPushCurrent_v2", reinterpret_cast<void*>(push_context)},
+      {"cuCtxPopCurrent_v2", reinterpret_cast<void*>(pop_context)}};
+  return functions.at(name);
+}
 
 void stagewise::simulator::enqueue(cudaStream_t stream, Work work) {
   CUstream_st& queue = stream_of(stream);
@@ -115,22 +175,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {.name = "A simulator", .totalGlobalMem = capacity};
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  *properties = {
+      .name = "A simulator", .totalGlobalMem = capacity, .major = 7, .minor = device < 2 ? 5 : 0};
   return cudaSuccess;
-}
-
-cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
-  return cudaSuccess;
-}
-
-cudaError_t cudaSetDevice(int device) {
-  current_device = device;
-  return device < devices ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaMalloc(void** data, std::size_t bytes) {
+  require_context();
   const std::lock_guard lock(memory().mutex);
   if (memory().used + bytes > capacity) {
     return cudaErrorMemoryAllocation;
@@ -141,6 +193,7 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
 }
 
 cudaError_t cudaFree(void* data) {
+  require_context();
   const std::lock_guard lock(memory().mutex);
   memory().used -= memory().blocks.extract(static_cast<std::byte*>(data)).mapped();
   std::free(data);
@@ -208,11 +261,21 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t /*start*/, cud
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   stream->captured = std::make_unique<std::vector<Work>>();
+  stream->synchronisations_before = synchronisations;
+  ++simulator_controls()->captures_begun;
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(simulator_controls()->capture_milliseconds));
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  *graph = new CUgraph_st{*std::exchange(stream->captured, nullptr)};
+  const auto captured = std::exchange(stream->captured, nullptr);
+  if (stream->synchronisations_before != synchronisations ||
+      simulator_controls()->captures_to_break-- > 0) {
+    ++simulator_controls()->captures_broken;
+    return cudaErrorStreamCaptureInvalidated;
+  }
+  *graph = new CUgraph_st{*captured};
   return cudaSuccess;
 }
 
@@ -223,6 +286,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  ++simulator_controls()->graphs_launched;
   stream->waiting.insert(stream->waiting.end(), executable->work.begin(), executable->work.end());
   return cudaSuccess;
 }

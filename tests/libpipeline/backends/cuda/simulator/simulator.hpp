@@ -17,4 +17,7 @@ void enqueue(cudaStream_t stream, Work work);
 /// Ends the process unless those bytes are within one block of device memory.
 void require_on_device(const void* start, std::size_t bytes);
 
+/// As `cudaDeviceSynchronize`, as far as it concerns other threads: it breaks their captures.
+void synchronise_device();
+
 }  // namespace stagewise::simulator
