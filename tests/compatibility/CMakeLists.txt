@@ -1,6 +1,6 @@
 # A folder for each release, with programs and files as its users had them. Never change one: every
 # later release must pass them as they are. pytest runs each program.py.
-foreach(release 0.1)
+foreach(release 0.1 0.2)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${release})
   stagewise_program(compatible_${release} ${release})
   target_link_libraries(compatible_${release} PRIVATE stagewise)

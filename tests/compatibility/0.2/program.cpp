@@ -1,0 +1,66 @@
+// A user's program for what release 0.2 has added.
+
+#include <cstdio>
+#include <new>
+
+#include <stagewise/stagewise.hpp>
+
+namespace {
+
+using namespace stagewise;
+
+void expect(bool condition, const char* what) {
+  if (!condition) {
+    throw std::logic_error(what);
+  }
+}
+
+Tensors request(float x) {
+  return {{"x", Tensor::of<float>({1}, {x})}};
+}
+
+/// y = x, but there is no memory for a negative x.
+Pipeline relay(const Options& options = {}) {
+  const auto call = [](const Tensors& inputs) {
+    if (inputs.at("x").values<float>()[0] < 0) {
+      throw std::bad_alloc();
+    }
+    return Tensors{{"y", inputs.at("x")}};
+  };
+  return load(Module::function({{"x", ElementType::Float32}}, {{"y", ElementType::Float32}}, call),
+              options);
+}
+
+Error error_of(Pipeline& pipeline, const Tensors& inputs) {
+  try {
+    pipeline.run(inputs);
+  } catch (const Error& error) {
+    return error;
+  }
+  throw std::logic_error("the request has succeeded");
+}
+
+void tell_faults_apart() {
+  Pipeline pipeline = relay();
+  expect(error_of(pipeline, {}).fault() == Fault::Request, "a missing input");
+  expect(error_of(pipeline, request(-1)).fault() == Fault::Runtime, "a lack of memory");
+  expect(error_of(pipeline, request(-1)).kind() == ErrorKind::Failed, "its kind");
+  expect(Error("busy", ErrorKind::Failed, Fault::Runtime).fault() == Fault::Runtime, "our own");
+}
+
+void enqueue() {
+  Pipeline pipeline = relay({.in_flight = 1});
+  pipeline.submit(request(1), {.when_full = WhenFull::Enqueue});
+  auto second = pipeline.submit(request(2), {.when_full = WhenFull::Enqueue});
+  expect(second.get().at("y").values<float>()[0] == 2, "an enqueued request");
+}
+
+}  // namespace
+
+int main() try {
+  tell_faults_apart();
+  enqueue();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
