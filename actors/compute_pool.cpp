@@ -127,7 +127,8 @@ void start_workers(int count) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
   const auto wait_for_all = [=](int arrivals) {
     std::unique_lock lock(roll->mutex);
-    if ((roll->present += arrivals) == count) {
+    roll->present += arrivals;
+    if (roll->present == count) {
       roll->changed.notify_all();
     }
     roll->changed.wait_until(lock, deadline, [&] { return roll->present == count; });

@@ -87,7 +87,7 @@ OnDevice::OnDevice(int device) {
   Driver::get().push_context(device);
 }
 
-OnDevice::~OnDevice() {
+OnDevice::~OnDevice() {  // NOLINT(bugprone-exception-escape): the constructor has found the driver.
   Driver::get().pop_context();
 }
 

@@ -158,9 +158,9 @@ TEST_CASE("large batches fill though requests of many sizes come in turn") {
   constexpr std::int64_t size = 256;
   std::vector<Shape> shapes;
   Pipeline pipeline = load(noting(shapes, {.size = size, .delay = 1h}), {.in_flight = 4 * size});
-  std::vector<Tensors> requests;
+  std::vector<Tensors> requests(6 * size);
   for (int number = 0; number < 6 * size; ++number) {
-    requests.push_back(table_of(1, std::vector(1 + number % 3, static_cast<float>(-number))));
+    requests[number] = table_of(1, std::vector(1 + number % 3, static_cast<float>(-number)));
   }
   check_echoes(pipeline, requests);
   CHECK(shapes ==
