@@ -1,3 +1,4 @@
-stagewise_part(stagewise_graph . onnx ops passes plan USES Boost::headers onnx_proto)
-stagewise_vectorise(strided.cpp tensor.cpp ops/logic.cpp)
+stagewise_vectorise(tensor/strided.cpp tensor/tensor.cpp ops/logic.cpp)
+stagewise_part(stagewise_graph base tensor ir ops backend plan passes onnx partition hosts
+  USES Boost::headers onnx_proto)
 stagewise_computes(stagewise_graph)

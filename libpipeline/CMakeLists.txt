@@ -4,8 +4,8 @@ stagewise_vectorise(io/resize.cpp)
 stagewise_part(stagewise_io io
   USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
 stagewise_part(stagewise_api
-  . backends backends/custom backends/function backends/fusion backends/plain builtin compose
-  pipeline_file planning remote report
+  core builtin backends backends/custom backends/function backends/fusion backends/plain compile
+  compose pipeline_file report remote api planning
   USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
 target_compile_definitions(stagewise_api PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
@@ -34,7 +34,7 @@ set_target_properties(stagewise PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-stagewise_program(stagewise_cli cli)
+stagewise_program(stagewise_cli cli cli/flags cli/inputs cli/results cli/terminal)
 add_executable(stagewise::cli ALIAS stagewise_cli)
 set_target_properties(stagewise_cli PROPERTIES OUTPUT_NAME stagewise EXPORT_NAME cli)
 target_compile_definitions(stagewise_cli PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,19 @@
-# Checks that includes run libpipeline -> actors -> graph and backends -> graph, and that each heavy
-# library stays in its own folder. CMake's targets cannot do this, since they cannot hide headers.
+# Checks that the folders are layers, and that each heavy library stays in its own. CMake's targets
+# cannot do this, since they cannot hide headers.
+
+# A folder may include only those before it.
+set(graph base tensor ir ops backend plan passes onnx partition hosts)
+set(actors threads request protocol admission runtime wire net cluster worker)
+set(libpipeline
+  core io builtin backends backends/fusion backends/function backends/plain
+  backends/cpu/simd backends/cpu/schedule backends/cpu/steps backends/cpu/kernels backends/cpu
+  backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
+  backends/ort backends/custom compile compose pipeline_file report remote api planning
+  cli/flags cli/terminal cli/inputs cli/results cli python/native)
+foreach(top graph actors libpipeline)
+  list(TRANSFORM ${top} PREPEND ${top}/)
+  list(APPEND layers ${top}/include/stagewise ${${top}})
+endforeach()
 
 # Fails for each include in a file matching `files` whose path matches `forbidden`, unless the file
 # also matches `except`.
@@ -20,20 +34,39 @@ endfunction()
 file(GLOB_RECURSE sources RELATIVE ${ROOT}
   ${ROOT}/graph/*pp ${ROOT}/actors/*pp ${ROOT}/libpipeline/*pp ${ROOT}/examples/*pp)
 set(none "^$")
+
+set(layered ${sources})
+list(FILTER layered EXCLUDE REGEX "^examples/")
+foreach(source IN LISTS layered)
+  get_filename_component(folder ${source} DIRECTORY)
+  list(FIND layers ${folder} own)
+  if(own EQUAL -1)
+    message(SEND_ERROR "${folder} has no place in the order of the layers")
+  endif()
+  file(STRINGS ${ROOT}/${source} lines REGEX "^ *# *include *\".*/")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE ".*\"(.*)/[^/]*\".*" "\\1" other "${line}")
+    list(FIND layers ${other} place)
+    if(place GREATER own AND NOT "${folder} ${other}" STREQUAL "libpipeline/compose libpipeline/remote")
+      message(SEND_ERROR "${source} must not include from ${other}, which is a later layer")
+    endif()
+  endforeach()
+endforeach()
+
 set(top_headers "backend|builder|library|module|pipeline|plan_info|report|stagewise|streams")
 
-forbid("^graph/" "actors/|libpipeline/|stagewise/(request|${top_headers})" ${none})
-forbid("^actors/" "libpipeline/|stagewise/(${top_headers})" ${none})
-forbid("^libpipeline/backends/" "actors/|libpipeline/(io|cli|[a-z_]+[.]hpp)" ${none})
+forbid("^graph/" "stagewise/(request|${top_headers})" ${none})
+forbid("^actors/" "stagewise/(${top_headers})" ${none})
+forbid("^libpipeline/backends/" "actors/|libpipeline/(core|io|builtin)/" ${none})
 forbid("^examples/" "graph/|actors/|libpipeline/" ${none})
 forbid("/include/stagewise/" "graph/|actors/|libpipeline/|[a-z/_]+[.]h[>\"]" ${none})
 forbid("." "[.][.]/|tests/" ${none})
 
-forbid("." "caf/" "^actors/(.*[.]cpp|messages[.]hpp)$")
-forbid("." "boost/" "^graph/plan/.*[.]cpp$")
+forbid("." "caf/" "^actors/(.*[.]cpp|runtime/(actor|messages)[.]hpp)$")
+forbid("." "boost/" "^(graph/(base|plan|partition)/.*|actors/threads/timer)[.]cpp$")
 forbid("." "onnx/|google/" "^graph/onnx/(.*[.]cpp|functions[.]hpp)$")
 forbid("." "tbb/" "^(actors|libpipeline/backends/cpu)/.*[.]cpp$")
-forbid("." "openssl/" "^actors/cluster/keys[.]cpp$")
+forbid("." "openssl/" "^actors/net/keys[.]cpp$")
 forbid("." "yaml-cpp/" "^libpipeline/pipeline_file/yaml[.]cpp$")
 forbid("." "hwy/" "^libpipeline/backends/cpu/simd/(.*[.]cpp|.*-inl[.]hpp)$")
 forbid("." "onnxruntime" "^libpipeline/backends/ort/")

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <map>
 
-#include "actors/cluster/assignment.hpp"
+#include "actors/wire/assignment.hpp"
 
 namespace stagewise::cluster {
 

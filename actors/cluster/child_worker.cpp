@@ -10,7 +10,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 

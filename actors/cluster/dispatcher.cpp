@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/cluster/overloaded.hpp"
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/overloaded.hpp"
 
 namespace stagewise::cluster {
 namespace {

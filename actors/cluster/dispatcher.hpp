@@ -4,8 +4,8 @@
 
 #include "actors/cluster/avoidance.hpp"
 #include "actors/cluster/bookkeeper.hpp"
-#include "actors/cluster/courier.hpp"
 #include "actors/cluster/fleet.hpp"
+#include "actors/net/courier.hpp"
 
 namespace stagewise::cluster {
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "actors/cluster/dispatcher.hpp"
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 namespace {

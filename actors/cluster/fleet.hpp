@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/admission/executor.hpp"
 #include "actors/cluster/fleet_options.hpp"
 #include "actors/cluster/placer.hpp"
-#include "actors/executor.hpp"
 
 namespace stagewise::cluster {
 

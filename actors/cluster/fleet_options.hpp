@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/cluster/network.hpp"
+#include "actors/net/network.hpp"
 
 namespace stagewise::cluster {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 namespace {

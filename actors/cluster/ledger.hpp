@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/cluster/placer.hpp"
-#include "actors/request_flow.hpp"
+#include "actors/protocol/request_flow.hpp"
 
 namespace stagewise::cluster {
 

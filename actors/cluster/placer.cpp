@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/cluster/address.hpp"
-#include "graph/error.hpp"
-#include "graph/plan/search.hpp"
+#include "actors/net/address.hpp"
+#include "graph/base/error.hpp"
+#include "graph/hosts/search.hpp"
 
 namespace stagewise::cluster {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/cluster/assignment.hpp"
-#include "actors/cluster/portable_program.hpp"
-#include "graph/plan/cluster.hpp"
+#include "actors/wire/assignment.hpp"
+#include "actors/wire/portable_program.hpp"
+#include "graph/hosts/cluster.hpp"
 
 namespace stagewise::cluster {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "actors/cluster/child_worker.hpp"
-#include "actors/cluster/network.hpp"
 #include "actors/cluster/placer.hpp"
 #include "actors/cluster/site.hpp"
-#include "actors/cluster/wire.hpp"
+#include "actors/net/network.hpp"
+#include "actors/wire/wire.hpp"
 
 namespace stagewise::cluster {
 

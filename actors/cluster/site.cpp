@@ -3,9 +3,9 @@
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
 
-#include "actors/actor_thread.hpp"
-#include "actors/stage.hpp"
-#include "graph/error.hpp"
+#include "actors/runtime/stage.hpp"
+#include "actors/threads/actor_thread.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 namespace {

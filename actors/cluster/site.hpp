@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/executor.hpp"
+#include "actors/admission/executor.hpp"
 
 namespace stagewise::cluster {
 

@@ -3,7 +3,7 @@
 #include "actors/cluster/fleet_options.hpp"
 #include "actors/cluster/ledger.hpp"
 #include "actors/cluster/roster.hpp"
-#include "actors/side_threads.hpp"
+#include "actors/threads/side_threads.hpp"
 
 namespace stagewise::cluster {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/cluster/wire.hpp"
+#include "actors/wire/wire.hpp"
 
 namespace stagewise::cluster {
 

@@ -1,8 +1,8 @@
 #include "actors/worker/loader.hpp"
 
-#include "actors/affinity.hpp"
-#include "graph/error.hpp"
-#include "graph/memory.hpp"
+#include "actors/threads/affinity.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/memory.hpp"
 
 namespace stagewise::cluster {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 
-#include "actors/cluster/wire.hpp"
-#include "actors/side_threads.hpp"
+#include "actors/threads/side_threads.hpp"
+#include "actors/wire/wire.hpp"
 #include "actors/worker/weight_cache.hpp"
 
 namespace stagewise::cluster {

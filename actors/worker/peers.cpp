@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cluster {
 

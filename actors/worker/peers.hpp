@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/cluster/network.hpp"
 #include "actors/cluster/site.hpp"
-#include "actors/cluster/wire.hpp"
+#include "actors/net/network.hpp"
+#include "actors/wire/wire.hpp"
 
 namespace stagewise::cluster {
 

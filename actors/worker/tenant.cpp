@@ -1,8 +1,8 @@
 #include "actors/worker/tenant.hpp"
 
-#include "actors/cluster/overloaded.hpp"
-#include "graph/error.hpp"
-#include "graph/memory.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/overloaded.hpp"
+#include "graph/tensor/memory.hpp"
 
 namespace stagewise::cluster {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/cluster/courier.hpp"
+#include "actors/net/courier.hpp"
 #include "actors/worker/jobs.hpp"
 #include "actors/worker/loader.hpp"
 #include "actors/worker/peers.hpp"

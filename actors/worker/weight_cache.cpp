@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
-#include "graph/mapped_file.hpp"
-#include "graph/memory.hpp"
-#include "graph/shape.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
+#include "graph/tensor/memory.hpp"
+#include "graph/tensor/shape.hpp"
 
 namespace stagewise::cluster {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "actors/cluster/portable_program.hpp"
+#include "actors/wire/portable_program.hpp"
 
 namespace stagewise::cluster {
 

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "actors/worker/tenant.hpp"
-#include "graph/error.hpp"
-#include "graph/memory.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/memory.hpp"
 
 namespace stagewise::cluster {
 

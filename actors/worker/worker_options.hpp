@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "actors/cluster/network.hpp"
-#include "actors/cluster/portable_program.hpp"
+#include "actors/net/network.hpp"
+#include "actors/wire/portable_program.hpp"
 
 namespace stagewise::cluster {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "graph/mapped_file.hpp"
+#include "graph/base/mapped_file.hpp"
 
 namespace stagewise {
 

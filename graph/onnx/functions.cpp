@@ -1,7 +1,7 @@
 #include "graph/onnx/functions.hpp"
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 
 namespace stagewise {
 namespace {

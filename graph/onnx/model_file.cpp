@@ -6,9 +6,9 @@
 
 #include <fstream>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
-#include "graph/mapped_file.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/mapped_file.hpp"
 
 namespace stagewise {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/error.hpp"
-#include "graph/names.hpp"
+#include "graph/base/error.hpp"
+#include "graph/ir/names.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/plan/order.hpp"

@@ -4,8 +4,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/model_file.hpp"
 #include "graph/onnx/tensor_proto.hpp"

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <span>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 namespace stagewise {
 

@@ -5,11 +5,11 @@
 #include <bit>
 #include <charconv>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/shape.hpp"
-#include "graph/tensor.hpp"
+#include "graph/tensor/shape.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
 namespace {

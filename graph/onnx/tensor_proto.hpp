@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/attributes.hpp"
+#include "graph/ir/attributes.hpp"
 #include "graph/onnx/external_weights.hpp"
 
 namespace onnx {

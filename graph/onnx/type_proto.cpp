@@ -2,9 +2,9 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "graph/element_type.hpp"
-#include "graph/error.hpp"
-#include "graph/shape.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/element_type.hpp"
+#include "graph/tensor/shape.hpp"
 
 namespace stagewise {
 

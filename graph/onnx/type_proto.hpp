@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 namespace onnx {
 class TensorProto;

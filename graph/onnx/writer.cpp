@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/error.hpp"
-#include "graph/profile.hpp"
-#include "graph/text.hpp"
+#include "graph/backend/profile.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 
 namespace stagewise {
 namespace {

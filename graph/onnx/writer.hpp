@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 namespace stagewise {
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <numeric>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/numbers.hpp"
 #include "graph/ops/reals.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops/operator.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 
 namespace stagewise {
 namespace {

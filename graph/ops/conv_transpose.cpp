@@ -2,7 +2,7 @@
 
 #include "graph/ops/conv_transpose.hpp"
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/reals.hpp"
 
 namespace stagewise {

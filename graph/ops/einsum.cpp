@@ -5,7 +5,7 @@
 #include "graph/ops/numbers.hpp"
 #include "graph/ops/operator.hpp"
 #include "graph/ops/reals.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/ops/operator.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 /// What the operators that work element by element have in common.
 namespace stagewise {

@@ -1,7 +1,7 @@
 // Operators that repeat a tensor.
 
 #include "graph/ops/operator.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

@@ -1,6 +1,6 @@
 // Losses, which models also use as scores.
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
 
 namespace stagewise {

@@ -2,10 +2,10 @@
 
 #include "graph/ops/matmul.hpp"
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/numbers.hpp"
 #include "graph/ops/reals.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

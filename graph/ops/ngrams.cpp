@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/operator.hpp"
 #include "graph/ops/reals.hpp"
 

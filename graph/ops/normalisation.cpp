@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 

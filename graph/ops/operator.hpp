@@ -5,9 +5,9 @@
 #include <span>
 #include <string_view>
 
-#include "graph/error.hpp"
-#include "graph/graph.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/ir/graph.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/operator.hpp"
 
 namespace stagewise {

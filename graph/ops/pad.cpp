@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/gather.hpp"
 
 namespace stagewise {

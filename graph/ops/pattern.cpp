@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "graph/ops/gather.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

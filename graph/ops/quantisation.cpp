@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

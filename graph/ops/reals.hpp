@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/tensor.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <numeric>
 
+#include "graph/base/text.hpp"
 #include "graph/ops/reals.hpp"
-#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {

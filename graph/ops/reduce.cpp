@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "graph/ops/numbers.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/reals.hpp"
 #include "graph/ops/resampling.hpp"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/text.hpp"
 #include "graph/ops/operator.hpp"
 #include "graph/ops/sampling.hpp"
-#include "graph/text.hpp"
 
 namespace stagewise {
 namespace {

@@ -1,6 +1,6 @@
 // RotaryEmbedding.
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
 
 namespace stagewise {

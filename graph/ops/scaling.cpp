@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/normalisation.hpp"
 
 namespace stagewise {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/inference.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/inference.hpp"
 
 namespace stagewise {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 
 namespace stagewise {
 namespace {

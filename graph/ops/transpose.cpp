@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
-#include "graph/strided.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
+#include "graph/base/limits.hpp"
 
 namespace stagewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/at_exit.hpp"
+#include "graph/base/at_exit.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 /// What folding does with control flow.
 namespace stagewise {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/bodies.hpp"
 #include "graph/passes/passes.hpp"

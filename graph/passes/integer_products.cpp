@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
 #include "graph/passes/passes.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 namespace stagewise {
 

@@ -5,7 +5,7 @@
 #include <boost/graph/depth_first_search.hpp>
 #include <functional>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise {
 namespace {

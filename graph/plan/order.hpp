@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 #include "graph/plan/plan.hpp"
 
 /// Orders by a depth-first search over inputs, which keeps each branch together and a value's

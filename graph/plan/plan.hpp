@@ -6,7 +6,7 @@
 
 #include <stagewise/tensor.hpp>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 #include "graph/plan/scheduling.hpp"
 
 namespace stagewise {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "graph/memory.hpp"
+#include "graph/tensor/memory.hpp"
 
 namespace stagewise {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 /// For a backend that runs one subgraph as several programs in turn.
 namespace stagewise {

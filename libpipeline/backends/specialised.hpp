@@ -4,7 +4,7 @@
 #include <list>
 #include <mutex>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 
 /// What a program works out for each set of input shapes.
 namespace stagewise {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/backend.hpp"
+#include "graph/backend/backend.hpp"
 
 /// For backends that hand a whole subgraph to another engine.
 namespace stagewise {

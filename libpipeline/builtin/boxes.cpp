@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include "graph/error.hpp"
-#include "graph/shape.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/shape.hpp"
 #include "libpipeline/builtin/builtin.hpp"
 
 namespace stagewise::builtin {

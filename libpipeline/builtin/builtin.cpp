@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 
 namespace stagewise::builtin {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/error.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/builtin/builtin.hpp"
 #include "libpipeline/io/image.hpp"
 #include "libpipeline/io/preprocess.hpp"

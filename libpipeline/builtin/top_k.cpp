@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/builtin/builtin.hpp"
 
 namespace stagewise::builtin {

@@ -2,8 +2,8 @@
 
 #include <stagewise/backend.hpp>
 
-#include "graph/error.hpp"
-#include "libpipeline/cli/command.hpp"
+#include "graph/base/error.hpp"
+#include "libpipeline/cli/flags/command.hpp"
 #include "libpipeline/io/json.hpp"
 
 namespace stagewise::cli {

@@ -5,8 +5,8 @@
 #include <deque>
 #include <fstream>
 
-#include "libpipeline/cli/places.hpp"
-#include "libpipeline/cli/progress.hpp"
+#include "libpipeline/cli/results/places.hpp"
+#include "libpipeline/cli/terminal/progress.hpp"
 #include "libpipeline/io/json.hpp"
 
 namespace stagewise::cli {

@@ -2,8 +2,8 @@
 #include <cstdio>
 #include <system_error>
 
-#include "graph/error.hpp"
-#include "libpipeline/cli/command.hpp"
+#include "graph/base/error.hpp"
+#include "libpipeline/cli/flags/command.hpp"
 
 int main(int count, char** arguments) {
   using namespace stagewise;

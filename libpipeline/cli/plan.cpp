@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "libpipeline/backends/available.hpp"
-#include "libpipeline/cli/places.hpp"
+#include "libpipeline/api/loaded_model.hpp"
 #include "libpipeline/cli/plan_text.hpp"
+#include "libpipeline/cli/results/places.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/io/scalars.hpp"
-#include "libpipeline/loaded_model.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/planning/planning.hpp"
 #include "libpipeline/remote/machine.hpp"

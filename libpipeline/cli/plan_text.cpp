@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "libpipeline/core/signature.hpp"
 #include "libpipeline/io/json.hpp"
 #include "libpipeline/report/words.hpp"
-#include "libpipeline/signature.hpp"
 
 namespace stagewise::cli {
 namespace {

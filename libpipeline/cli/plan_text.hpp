@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libpipeline/planning/saved_plan.hpp"
+#include "libpipeline/compile/saved_plan.hpp"
 
 /// What `stagewise plan` prints. `saved` is the plan that the pipeline follows, or null.
 namespace stagewise::cli {

@@ -3,14 +3,14 @@
 #include <climits>
 #include <condition_variable>
 
-#include "actors/threads.hpp"
-#include "graph/at_exit.hpp"
-#include "graph/error.hpp"
-#include "graph/text.hpp"
-#include "libpipeline/cli/interruption.hpp"
-#include "libpipeline/cli/sinks.hpp"
-#include "libpipeline/cli/tally.hpp"
-#include "libpipeline/pipeline_state.hpp"
+#include "actors/threads/threads.hpp"
+#include "graph/base/at_exit.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
+#include "libpipeline/api/pipeline_state.hpp"
+#include "libpipeline/cli/results/sinks.hpp"
+#include "libpipeline/cli/results/tally.hpp"
+#include "libpipeline/cli/terminal/interruption.hpp"
 
 namespace stagewise::cli {
 namespace {

@@ -1,8 +1,8 @@
 // `stagewise verify`
 
-#include "graph/error.hpp"
-#include "libpipeline/cli/jobs.hpp"
-#include "libpipeline/verifier.hpp"
+#include "graph/base/error.hpp"
+#include "libpipeline/api/verifier.hpp"
+#include "libpipeline/cli/inputs/jobs.hpp"
 
 namespace stagewise::cli {
 

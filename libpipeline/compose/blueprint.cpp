@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/error.hpp"
-#include "graph/shape.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/shape.hpp"
 #include "libpipeline/compose/scopes.hpp"
 #include "libpipeline/io/input_file.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "libpipeline/compose/blueprint.hpp"
 #include "libpipeline/compose/lowering.hpp"
-#include "libpipeline/workload.hpp"
+#include "libpipeline/compose/workload.hpp"
 
 namespace stagewise {
 

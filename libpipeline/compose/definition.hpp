@@ -2,8 +2,8 @@
 
 #include <stagewise/module.hpp>
 
-#include "graph/plan/compiled_plan.hpp"
-#include "libpipeline/signature.hpp"
+#include "graph/partition/compiled_plan.hpp"
+#include "libpipeline/core/signature.hpp"
 
 namespace stagewise {
 

@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "actors/gate.hpp"
-#include "graph/error.hpp"
+#include "actors/threads/gate.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 #include "libpipeline/compose/definition.hpp"
 #include "libpipeline/compose/scheduling.hpp"
-#include "libpipeline/options.hpp"
+#include "libpipeline/core/options.hpp"
 
 namespace stagewise {
 namespace {

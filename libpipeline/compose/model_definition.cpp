@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/plan/placement.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "graph/partition/placement.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/compose/replacement.hpp"
 #include "libpipeline/compose/scheduling.hpp"
 #include "libpipeline/remote/shipping.hpp"

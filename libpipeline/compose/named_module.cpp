@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/builtin/builtin.hpp"
 #include "libpipeline/compose/recipe.hpp"
 

@@ -1,6 +1,6 @@
 #include "libpipeline/compose/netlist.hpp"
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "graph/plan/order.hpp"
 
 namespace stagewise {

@@ -1,11 +1,11 @@
 #include <stagewise/backend.hpp>
 
-#include "graph/error.hpp"
-#include "graph/inference.hpp"
+#include "graph/base/error.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/onnx/writer.hpp"
+#include "graph/ops/inference.hpp"
 #include "libpipeline/compose/definition.hpp"
-#include "libpipeline/options.hpp"
+#include "libpipeline/core/options.hpp"
 
 namespace stagewise {
 

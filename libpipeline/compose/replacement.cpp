@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/error.hpp"
-#include "graph/plan/placement.hpp"
+#include "graph/base/error.hpp"
+#include "graph/partition/placement.hpp"
 #include "libpipeline/backends/custom/custom_backend.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "actors/affinity.hpp"
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
-#include "graph/shape.hpp"
+#include "actors/threads/affinity.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/tensor/shape.hpp"
 
 namespace stagewise {
 namespace {

@@ -3,7 +3,7 @@
 #include <stagewise/module_options.hpp>
 
 #include "graph/plan/scheduling.hpp"
-#include "libpipeline/signature.hpp"
+#include "libpipeline/core/signature.hpp"
 
 /// From a module's options to its subgraphs' scheduling. Each throws for what is wrong in them.
 namespace stagewise {

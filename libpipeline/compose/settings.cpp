@@ -1,6 +1,6 @@
 #include <stagewise/library.hpp>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/io/scalars.hpp"
 
 namespace stagewise {

@@ -4,10 +4,10 @@
 
 #include <optional>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {

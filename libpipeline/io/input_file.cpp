@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
-#include "graph/mapped_file.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
+#include "graph/base/text.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/tensor.hpp"
-#include "graph/text.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/image.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "libpipeline/core/signature.hpp"
 #include "libpipeline/io/preprocess.hpp"
-#include "libpipeline/signature.hpp"
 
 namespace stagewise::io {
 

@@ -5,7 +5,7 @@
 
 #include <jerror.h>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "graph/error.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise::io {
 namespace {

@@ -5,9 +5,9 @@
 #include <array>
 #include <deque>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/whole_file.hpp"
 

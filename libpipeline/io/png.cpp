@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "graph/error.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {

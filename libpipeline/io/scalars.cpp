@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/error.hpp"
-#include "graph/text.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 
 namespace stagewise::io {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::io {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::io {
 

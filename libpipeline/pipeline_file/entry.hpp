@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/limits.hpp"
-#include "graph/text.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/text.hpp"
+#include "libpipeline/core/options.hpp"
 #include "libpipeline/io/scalars.hpp"
-#include "libpipeline/options.hpp"
 
 namespace stagewise {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "graph/at_exit.hpp"
-#include "graph/limits.hpp"
-#include "graph/mapped_file.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
-#include "graph/text.hpp"
+#include "graph/base/at_exit.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/mapped_file.hpp"
+#include "graph/base/text.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/input_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"

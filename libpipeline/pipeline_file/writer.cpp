@@ -1,6 +1,6 @@
 #include "graph/onnx/writer.hpp"
 
-#include "graph/tensor.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"

@@ -10,8 +10,8 @@
 #include <set>
 #include <sstream>
 
-#include "graph/limits.hpp"
-#include "graph/mapped_file.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/mapped_file.hpp"
 #include "libpipeline/io/text_file.hpp"
 #include "libpipeline/pipeline_file/entry.hpp"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/plan/search.hpp"
+#include "graph/hosts/search.hpp"
+#include "libpipeline/compile/saved_plan.hpp"
 #include "libpipeline/planning/hosts.hpp"
-#include "libpipeline/planning/saved_plan.hpp"
 
 /// From a measured row to stages, with what they are expected to do.
 namespace stagewise {

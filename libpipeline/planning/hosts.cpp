@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
-#include "graph/limits.hpp"
-#include "graph/text.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/base/text.hpp"
 #include "libpipeline/io/scalars.hpp"
 #include "libpipeline/pipeline_file/entry.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "graph/plan/cluster.hpp"
+#include "graph/hosts/cluster.hpp"
 
 namespace stagewise {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "libpipeline/loaded_model.hpp"
-#include "libpipeline/options.hpp"
+#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/core/options.hpp"
 #include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {

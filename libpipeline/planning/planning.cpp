@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/plan/cut.hpp"
+#include "graph/partition/cut.hpp"
+#include "libpipeline/compile/measured_row.hpp"
 #include "libpipeline/planning/choice.hpp"
-#include "libpipeline/planning/measured_row.hpp"
 
 namespace stagewise {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "graph/plan/search.hpp"
+#include "graph/hosts/search.hpp"
+#include "libpipeline/compile/saved_plan.hpp"
 #include "libpipeline/planning/hosts.hpp"
 #include "libpipeline/planning/measure.hpp"
-#include "libpipeline/planning/saved_plan.hpp"
 
 /// Plans to keep. Errors name the model's file.
 namespace stagewise {

@@ -4,7 +4,7 @@
 
 #include <stagewise/report.hpp>
 
-#include "graph/plan/planner.hpp"
+#include "graph/partition/planner.hpp"
 
 namespace stagewise {
 

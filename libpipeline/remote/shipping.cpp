@@ -1,12 +1,12 @@
 #include "libpipeline/remote/shipping.hpp"
 
-#include "actors/cluster/archive.hpp"
-#include "actors/cluster/overloaded.hpp"
+#include "actors/wire/archive.hpp"
+#include "graph/base/overloaded.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/plan/row.hpp"
-#include "graph/plan/typical_shapes.hpp"
-#include "graph/verify.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "graph/ops/verify.hpp"
+#include "graph/partition/row.hpp"
+#include "graph/partition/typical_shapes.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/compose/replacement.hpp"
 
 namespace stagewise {

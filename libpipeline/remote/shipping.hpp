@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "actors/cluster/portable_program.hpp"
+#include "actors/wire/portable_program.hpp"
+#include "libpipeline/compile/member_program.hpp"
 #include "libpipeline/compose/definition.hpp"
-#include "libpipeline/compose/member_program.hpp"
 
 /// What workers are sent for each kind of program, and how they make it from that.
 namespace stagewise {

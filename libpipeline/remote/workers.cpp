@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "graph/plan/cut.hpp"
-#include "graph/plan/search.hpp"
-#include "libpipeline/options.hpp"
-#include "libpipeline/planning/measured_row.hpp"
+#include "graph/hosts/search.hpp"
+#include "graph/partition/cut.hpp"
+#include "libpipeline/compile/measured_row.hpp"
+#include "libpipeline/core/options.hpp"
 
 namespace stagewise {
 namespace {

@@ -3,7 +3,7 @@
 #include <stagewise/pipeline.hpp>
 
 #include "actors/cluster/fleet.hpp"
-#include "graph/plan/planner.hpp"
+#include "graph/partition/planner.hpp"
 
 /// Between a pipeline's options and its fleet.
 namespace stagewise {

@@ -2,7 +2,7 @@
 
 #include <stagewise/pipeline.hpp>
 
-#include "actors/recorder.hpp"
+#include "actors/request/recorder.hpp"
 
 namespace stagewise {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
-#include "graph/shape.hpp"
-#include "graph/text.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
+#include "graph/tensor/shape.hpp"
 #include "libpipeline/report/forms.hpp"
 #include "libpipeline/report/words.hpp"
 

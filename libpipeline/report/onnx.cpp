@@ -1,7 +1,7 @@
 // A report's graph as an ONNX file for viewers. Its operators are kernels, so nothing can run it.
 
+#include "graph/base/text.hpp"
 #include "graph/onnx/writer.hpp"
-#include "graph/text.hpp"
 #include "libpipeline/report/forms.hpp"
 
 namespace stagewise {

@@ -2,8 +2,8 @@
 
 #include <stagewise/report.hpp>
 
-#include "actors/admission.hpp"
-#include "actors/recorder.hpp"
+#include "actors/admission/admission.hpp"
+#include "actors/request/recorder.hpp"
 
 namespace stagewise {
 

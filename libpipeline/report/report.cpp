@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/error.hpp"
-#include "graph/mapped_file.hpp"
-#include "graph/text.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
+#include "graph/base/text.hpp"
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/report/forms.hpp"
 #include "libpipeline/report/words.hpp"

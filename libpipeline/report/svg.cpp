@@ -12,7 +12,7 @@
 #include <sstream>
 #include <system_error>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/report/forms.hpp"
 
 namespace stagewise {

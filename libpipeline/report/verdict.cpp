@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/compute_pool.hpp"
-#include "graph/error.hpp"
-#include "graph/text.hpp"
+#include "actors/threads/compute_pool.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 #include "libpipeline/report/assemble.hpp"
 #include "libpipeline/report/words.hpp"
 

@@ -1,4 +1,4 @@
-#include "actors/control_groups.hpp"
+#include "actors/threads/control_groups.hpp"
 
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"

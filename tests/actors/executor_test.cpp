@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-#include "actors/entrance.hpp"
+#include "actors/admission/entrance.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "actors/admission.hpp"
-#include "actors/gate.hpp"
-#include "actors/stage_flow.hpp"
+#include "actors/admission/admission.hpp"
+#include "actors/protocol/stage_flow.hpp"
+#include "actors/threads/gate.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 

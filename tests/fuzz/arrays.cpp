@@ -1,6 +1,6 @@
 // .npy and .npz files. What is read must also survive being written and read again.
 
-#include "libpipeline/comparison.hpp"
+#include "libpipeline/core/comparison.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
 #include "tests/fuzz/target.hpp"

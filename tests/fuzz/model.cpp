@@ -7,8 +7,8 @@
 
 #include <stagewise/pipeline.hpp>
 
-#include "graph/inference.hpp"
 #include "graph/onnx/reader.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/passes.hpp"
 #include "tests/fuzz/proto_mutator.hpp"

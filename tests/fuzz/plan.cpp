@@ -1,7 +1,7 @@
 // Saved plans. One that is taken must run, and give the model's results.
 
-#include "libpipeline/comparison.hpp"
-#include "libpipeline/planning/saved_plan.hpp"
+#include "libpipeline/compile/saved_plan.hpp"
+#include "libpipeline/core/comparison.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/random_model.hpp"
 

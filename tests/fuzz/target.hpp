@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "tests/support/folder.hpp"
 
 namespace stagewise::fuzz {

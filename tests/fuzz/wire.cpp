@@ -1,9 +1,9 @@
 // What a peer sends: a stream of frames, whose parcels are messages or programs.
 
-#include "actors/cluster/wire.hpp"
+#include "actors/wire/wire.hpp"
 
-#include "actors/cluster/channel.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "actors/net/channel.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/remote/shipping.hpp"
 #include "tests/fuzz/target.hpp"
 

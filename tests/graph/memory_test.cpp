@@ -1,4 +1,4 @@
-#include "graph/memory.hpp"
+#include "graph/tensor/memory.hpp"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 #include "graph/passes/passes.hpp"
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 

@@ -1,8 +1,8 @@
 #include <array>
 #include <cmath>
 
-#include "graph/index.hpp"
-#include "graph/strided.hpp"
+#include "graph/base/index.hpp"
+#include "graph/tensor/strided.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
-#include "libpipeline/planning/measured_row.hpp"
+#include "libpipeline/compile/measured_row.hpp"
 #include "libpipeline/planning/planning.hpp"
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/support/checks.hpp"

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 #include "graph/onnx/reader.hpp"
-#include "graph/tensor.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "tests/support/folder.hpp"
 
 namespace stagewise::test {

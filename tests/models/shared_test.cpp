@@ -1,7 +1,7 @@
 // Models with results from ONNX Runtime, as FOLDER/GROUP/NAME/{model.onnx,requests,expected}, and
 // models that must be refused, as FOLDER/refusals/NAME.onnx.
 
-#include "libpipeline/backends/available.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/planning/planning.hpp"
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/models/models_folder.hpp"

@@ -5,8 +5,8 @@
 #include <random>
 #include <set>
 
-#include "graph/plan/placement.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "graph/partition/placement.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/random_model.hpp"

@@ -6,9 +6,9 @@
 #include <future>
 #include <string>
 
-#include "graph/error.hpp"
-#include "graph/tensor.hpp"
-#include "libpipeline/comparison.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/tensor.hpp"
+#include "libpipeline/core/comparison.hpp"
 
 namespace stagewise::test {
 

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "graph/plan/search.hpp"
+#include "graph/hosts/search.hpp"
 
 namespace stagewise::test {
 

@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include <fstream>
-#include "actors/cluster/keys.hpp"
+#include "actors/net/keys.hpp"
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::test {
 namespace {

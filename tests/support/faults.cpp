@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
-#include "graph/error.hpp"
-#include "libpipeline/comparison.hpp"
+#include "graph/base/error.hpp"
+#include "libpipeline/core/comparison.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace stagewise::test {

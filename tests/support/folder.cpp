@@ -5,8 +5,8 @@
 #include <fstream>
 #include <map>
 
-#include "graph/error.hpp"
-#include "graph/mapped_file.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
 

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <thread>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::test {
 

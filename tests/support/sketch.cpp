@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "graph/inference.hpp"
 #include "graph/onnx/writer.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/passes/passes.hpp"
 #include "tests/support/folder.hpp"
 

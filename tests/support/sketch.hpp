@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "graph/graph.hpp"
-#include "graph/tensor.hpp"
+#include "graph/ir/graph.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise::test {
 

@@ -12,7 +12,7 @@
 #include <caf/detail/thread_safe_actor_clock.hpp>
 #include <caf/io/broker.hpp>
 
-#include "graph/at_exit.hpp"
+#include "graph/base/at_exit.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void __tsan_acquire(const void* address);

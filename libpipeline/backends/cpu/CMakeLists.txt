@@ -8,8 +8,8 @@ target_compile_definitions(stagewise_highway INTERFACE HWY_BROKEN_EMU128=1
 # Each of these includes itself, once for each instruction set.
 stagewise_keep_apart(simd/*.cpp)
 stagewise_vectorise(
-  kernels/attention_step.cpp kernels/int8.cpp kernels/int8_weights.cpp kernels/resize.cpp panels.cpp)
-stagewise_part(stagewise_cpu . kernels simd USES stagewise_highway TBB::tbb)
+  kernels/int8.cpp kernels/resize.cpp schedule/panels.cpp steps/attention_step.cpp steps/int8_weights.cpp)
+stagewise_part(stagewise_cpu . kernels schedule simd steps USES stagewise_highway TBB::tbb)
 stagewise_computes(stagewise_cpu)
 
 # With every check, and each inline, one file of unrolled tiles takes four minutes to compile.

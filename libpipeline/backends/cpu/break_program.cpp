@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/segments.hpp"
 
 namespace stagewise::cpu {

@@ -1,7 +1,7 @@
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 
 #include "graph/ops/registry.hpp"
-#include "graph/plan/typical_shapes.hpp"
+#include "graph/partition/typical_shapes.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/segments.hpp"
 #include "libpipeline/backends/cpu/simd/processor.hpp"

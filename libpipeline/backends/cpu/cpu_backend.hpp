@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/backend.hpp"
+#include "graph/backend/backend.hpp"
 
 namespace stagewise {
 

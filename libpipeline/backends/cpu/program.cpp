@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/specialised.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/backend.hpp"
-#include "libpipeline/backends/cpu/workspaces.hpp"
+#include "graph/backend/backend.hpp"
+#include "libpipeline/backends/cpu/schedule/workspaces.hpp"
 
 namespace stagewise::cpu {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/break_program.hpp"
 #include "libpipeline/backends/segment.hpp"
 

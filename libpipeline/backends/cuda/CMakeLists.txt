@@ -17,7 +17,7 @@ endif()
 
 # All but the kernels' launch and NVIDIA's libraries, which the tests also link with a simulator.
 add_library(stagewise_cuda OBJECT)
-stagewise_sources(stagewise_cuda . kernels)
+stagewise_sources(stagewise_cuda . kernels schedule)
 target_include_directories(stagewise_cuda SYSTEM PUBLIC ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_include_directories(stagewise_cuda PRIVATE ${STAGEWISE_PUBLIC_FOLDERS})
 target_link_libraries(stagewise_cuda PRIVATE fmt::fmt)

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "libpipeline/backends/cuda/kernels/kernels.hpp"
-#include "libpipeline/backends/cuda/lane.hpp"
+#include "libpipeline/backends/cuda/schedule/lane.hpp"
 #include "libpipeline/backends/specialised.hpp"
 
 namespace stagewise::cuda {

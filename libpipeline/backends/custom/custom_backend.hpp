@@ -2,7 +2,7 @@
 
 #include <stagewise/backend.hpp>
 
-#include "graph/backend.hpp"
+#include "graph/backend/backend.hpp"
 
 namespace stagewise {
 

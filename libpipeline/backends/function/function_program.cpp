@@ -1,7 +1,7 @@
 #include "libpipeline/backends/function/function_program.hpp"
 
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <stagewise/module.hpp>
 
-#include "graph/backend.hpp"
+#include "graph/backend/backend.hpp"
 
 /// Programs that call users' functions. Those get row-major host tensors under the names of
 /// `inputs`, and must return all `outputs`, where no tensor means a skip.

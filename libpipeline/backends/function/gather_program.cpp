@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "graph/error.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 
 namespace stagewise {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 
 namespace stagewise {
 

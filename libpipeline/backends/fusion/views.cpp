@@ -6,7 +6,7 @@
 #include "graph/ops/registry.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/transpose.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/graph.hpp"
-#include "graph/shape.hpp"
+#include "graph/ir/graph.hpp"
+#include "graph/tensor/shape.hpp"
 
 namespace stagewise {
 

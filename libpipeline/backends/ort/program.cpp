@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <thread>
 
-#include "graph/error.hpp"
-#include "graph/strided.hpp"
-#include "graph/tensor.hpp"
+#include "graph/base/error.hpp"
+#include "graph/tensor/strided.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/backends/segment.hpp"
 
 namespace stagewise::ort {

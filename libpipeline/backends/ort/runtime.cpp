@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::ort {
 namespace {

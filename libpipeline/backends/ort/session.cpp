@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <fstream>
 
-#include "graph/at_exit.hpp"
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "graph/base/at_exit.hpp"
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/onnx/writer.hpp"
-#include "graph/tensor.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/backends/ort/provider_defaults.hpp"
 
 namespace stagewise::ort {

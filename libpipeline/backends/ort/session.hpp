@@ -2,7 +2,7 @@
 
 #include <stagewise/precision.hpp>
 
-#include "graph/graph.hpp"
+#include "graph/ir/graph.hpp"
 #include "libpipeline/backends/ort/runtime.hpp"
 
 namespace stagewise::ort {

@@ -1,9 +1,9 @@
 #include "libpipeline/backends/plain/plain_backend.hpp"
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/plan/placement.hpp"
-#include "graph/strided.hpp"
+#include "graph/partition/placement.hpp"
+#include "graph/tensor/strided.hpp"
 
 namespace stagewise {
 namespace {

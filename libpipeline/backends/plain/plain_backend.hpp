@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/plan/placement.hpp"
+#include "graph/partition/placement.hpp"
 
 namespace stagewise {
 

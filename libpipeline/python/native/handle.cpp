@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "actors/side_threads.hpp"
+#include "actors/threads/side_threads.hpp"
 #include "libpipeline/python/native/options.hpp"
 
 namespace stagewise::python {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "libpipeline/options.hpp"
+#include "libpipeline/core/options.hpp"
 
 namespace stagewise::python {
 namespace {

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "graph/tensor.hpp"
+#include "graph/tensor/tensor.hpp"
 #include "libpipeline/python/native/bindings.hpp"
 
 namespace stagewise::python {

@@ -3,7 +3,7 @@
 #include "actors/cluster/avoidance.hpp"
 #include "actors/cluster/ledger.hpp"
 #include "actors/cluster/placer.hpp"
-#include "actors/stage_flow.hpp"
+#include "actors/protocol/stage_flow.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 

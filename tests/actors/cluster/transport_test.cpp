@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "actors/cluster/address.hpp"
-#include "actors/cluster/channel.hpp"
-#include "actors/cluster/wire.hpp"
+#include "actors/net/address.hpp"
+#include "actors/net/channel.hpp"
+#include "actors/wire/wire.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"

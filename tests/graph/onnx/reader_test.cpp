@@ -3,8 +3,8 @@
 #include <google/protobuf/text_format.h>
 #include <onnx/onnx_pb.h>
 
-#include "graph/inference.hpp"
 #include "graph/onnx/writer.hpp"
+#include "graph/ops/inference.hpp"
 #include "graph/passes/passes.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"

@@ -1,4 +1,4 @@
-#include "graph/plan/balance.hpp"
+#include "graph/partition/balance.hpp"
 
 #include <algorithm>
 #include <bit>

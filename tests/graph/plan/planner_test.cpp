@@ -1,4 +1,4 @@
-#include "graph/plan/planner.hpp"
+#include "graph/partition/planner.hpp"
 
 #include "graph/plan/order.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"

@@ -3,10 +3,10 @@
 #include <stagewise/stagewise.hpp>
 
 #include "graph/onnx/writer.hpp"
+#include "libpipeline/api/loaded_model.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/io/bytes.hpp"
-#include "libpipeline/loaded_model.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/exhaustive.hpp"

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "actors/cluster/network.hpp"
-#include "actors/cluster/wire.hpp"
+#include "actors/net/network.hpp"
+#include "actors/wire/wire.hpp"
 #include "tests/libpipeline/remote/spread.hpp"
 
 namespace stagewise::test {

@@ -2,12 +2,12 @@
 
 #include "libpipeline/remote/shipping.hpp"
 
-#include "actors/cluster/channel.hpp"
-#include "actors/cluster/wire.hpp"
+#include "actors/net/channel.hpp"
+#include "actors/wire/wire.hpp"
 #include "graph/onnx/reader.hpp"
+#include "graph/partition/compiled_plan.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/plan/compiled_plan.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/io/bytes.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"

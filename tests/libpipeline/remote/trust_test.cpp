@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "actors/cluster/network.hpp"
+#include "actors/net/network.hpp"
 #include "libpipeline/remote/shipping.hpp"
 #include "tests/libpipeline/remote/spread.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "graph/text.hpp"
+#include "graph/base/text.hpp"
 #include "libpipeline/report/assemble.hpp"
 #include "tests/libpipeline/compose/modules.hpp"
 #include "tests/libpipeline/report/layers.hpp"

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "graph/strided.hpp"
-#include "libpipeline/backends/cpu/kernels/attention_step.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/steps/attention_step.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -4,10 +4,10 @@
 #include "libpipeline/backends/fusion/conv.hpp"
 
 #include "graph/ops/conv.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pad.hpp"
-#include "libpipeline/backends/cpu/kernels/window_product.hpp"
 #include "libpipeline/backends/cpu/kernels/winograd.hpp"
+#include "libpipeline/backends/cpu/steps/window_product.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "graph/ops/conv_transpose.hpp"
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/product.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/kernels/plane.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+#include "libpipeline/backends/cpu/steps/plane.hpp"
 
 namespace stagewise::cpu {
 

@@ -3,12 +3,12 @@
 #include <bit>
 #include <cstring>
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/depthwise.hpp"
 #include "libpipeline/backends/cpu/kernels/int8_ending.hpp"
-#include "libpipeline/backends/cpu/kernels/int8_weights.hpp"
-#include "libpipeline/backends/cpu/kernels/window_product.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/steps/int8_weights.hpp"
+#include "libpipeline/backends/cpu/steps/window_product.hpp"
 #include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise::cpu {

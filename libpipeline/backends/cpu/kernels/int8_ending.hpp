@@ -2,7 +2,7 @@
 
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/kernels/quantise.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
+#include "libpipeline/backends/cpu/schedule/product.hpp"
 #include "libpipeline/backends/fusion/quantised.hpp"
 
 namespace stagewise::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/packing.hpp"
-#include "libpipeline/backends/cpu/scheduler.hpp"
+#include "libpipeline/backends/cpu/schedule/packing.hpp"
+#include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
 namespace stagewise::cpu {

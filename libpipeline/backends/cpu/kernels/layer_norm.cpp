@@ -2,7 +2,7 @@
 
 #include "libpipeline/backends/fusion/layer_norm.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/simd/reduction.hpp"
 
 namespace stagewise::cpu {

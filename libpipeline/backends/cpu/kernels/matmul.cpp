@@ -2,10 +2,10 @@
 
 #include "graph/ops/matmul.hpp"
 
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
-#include "libpipeline/backends/cpu/kernels/window_product.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/steps/window_product.hpp"
 #include "libpipeline/backends/fusion/dense.hpp"
 
 namespace stagewise::cpu {

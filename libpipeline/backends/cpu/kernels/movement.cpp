@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "libpipeline/backends/cpu/kernels/channels.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/steps/channels.hpp"
 #include "libpipeline/backends/fusion/views.hpp"
 
 namespace stagewise::cpu {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 
 namespace stagewise::cpu {

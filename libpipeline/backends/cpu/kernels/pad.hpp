@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/ops/pad.hpp"
-#include "libpipeline/backends/cpu/scheduler.hpp"
+#include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 
 namespace stagewise::cpu {
 

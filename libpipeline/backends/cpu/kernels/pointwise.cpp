@@ -2,9 +2,9 @@
 
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 
-#include "graph/strided.hpp"
-#include "libpipeline/backends/cpu/kernels/channels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "graph/tensor/strided.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/steps/channels.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include "graph/ops/pool.hpp"
 
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/kernels/plane.hpp"
 #include "libpipeline/backends/cpu/simd/reduction.hpp"
+#include "libpipeline/backends/cpu/steps/plane.hpp"
 
 namespace stagewise::cpu {
 namespace {

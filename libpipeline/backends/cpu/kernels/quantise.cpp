@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/scheduler.hpp"
+#include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 #include "libpipeline/backends/cpu/simd/narrowing.hpp"
 
 namespace stagewise::cpu {

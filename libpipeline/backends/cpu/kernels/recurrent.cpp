@@ -5,9 +5,9 @@
 
 #include "graph/ops/reals.hpp"
 #include "graph/ops/registry.hpp"
-#include "graph/strided.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
+#include "libpipeline/backends/cpu/schedule/product.hpp"
 
 namespace stagewise::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/ops/resampling.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
 
 namespace stagewise::cpu {
 namespace {

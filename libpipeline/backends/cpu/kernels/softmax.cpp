@@ -3,7 +3,7 @@
 #include "graph/ops/softmax.hpp"
 
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/simd/reduction.hpp"
 
 namespace stagewise::cpu {

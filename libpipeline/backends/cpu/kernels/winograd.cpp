@@ -1,11 +1,11 @@
 #include "libpipeline/backends/cpu/kernels/winograd.hpp"
 
-#include "graph/strided.hpp"
-#include "libpipeline/backends/cpu/kernels/plane.hpp"
-#include "libpipeline/backends/cpu/parallel.hpp"
-#include "libpipeline/backends/cpu/product.hpp"
-#include "libpipeline/backends/cpu/scratch.hpp"
+#include "graph/tensor/strided.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/product.hpp"
+#include "libpipeline/backends/cpu/schedule/scratch.hpp"
 #include "libpipeline/backends/cpu/simd/narrowing.hpp"
+#include "libpipeline/backends/cpu/steps/plane.hpp"
 
 namespace stagewise::cpu {
 namespace {

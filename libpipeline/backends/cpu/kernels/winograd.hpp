@@ -4,7 +4,7 @@
 
 #include "graph/ops/window.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
-#include "libpipeline/backends/cpu/panels.hpp"
+#include "libpipeline/backends/cpu/schedule/panels.hpp"
 #include "libpipeline/backends/cpu/simd/winograd.hpp"
 
 namespace stagewise::cpu {

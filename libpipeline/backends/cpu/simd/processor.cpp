@@ -12,7 +12,7 @@
 #include <map>
 #include <mutex>
 
-#include "graph/error.hpp"
+#include "graph/base/error.hpp"
 
 namespace stagewise::cpu {
 namespace {

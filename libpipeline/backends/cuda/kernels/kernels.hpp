@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libpipeline/backends/cuda/scheduler.hpp"
+#include "libpipeline/backends/cuda/schedule/scheduler.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
 namespace stagewise::cuda {

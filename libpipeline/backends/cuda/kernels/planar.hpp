@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/ops/window.hpp"
-#include "libpipeline/backends/cuda/schedule.hpp"
+#include "libpipeline/backends/cuda/schedule/schedule.hpp"
 
 namespace stagewise::cuda {
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "graph/inference.hpp"
+#include "graph/ops/inference.hpp"
 #include "tests/libpipeline/backends/cpu/tuned.hpp"
 
 namespace stagewise::test {

@@ -1,6 +1,6 @@
 #include "libpipeline/backends/memory_plan.hpp"
 
-#include "graph/memory.hpp"
+#include "graph/tensor/memory.hpp"
 #include "tests/support/properties.hpp"
 
 namespace stagewise::cpu {

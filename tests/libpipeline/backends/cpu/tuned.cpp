@@ -2,8 +2,8 @@
 
 #include <hwy/targets.h>
 
-#include "graph/plan/typical_shapes.hpp"
-#include "graph/strided.hpp"
+#include "graph/partition/typical_shapes.hpp"
+#include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 
 namespace stagewise::test {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/plan/compiled_plan.hpp"
-#include "libpipeline/backends/available.hpp"
+#include "graph/partition/compiled_plan.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"

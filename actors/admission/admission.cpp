@@ -1,0 +1,168 @@
+#include "actors/admission/admission.hpp"
+
+#include <algorithm>
+
+namespace stagewise {
+namespace {
+
+bool blocks_its_caller(const Admission::Handle& entry) {
+  return entry->request.when_full == WhenFull::Wait && !entry->is_excused;
+}
+
+}  // namespace
+
+bool Admission::fits(const Entry& entry) const {
+  const auto* const inputs = std::get_if<Tensors>(&entry.request.inputs);
+  return admitted_.size() < most_ && budget_.admits(inputs != nullptr ? bytes_in(*inputs) : 0,
+                                                    admitted_.empty(), entry.is_excused);
+}
+
+bool Admission::has_room(const Entry& entry) const {
+  return (entry.is_excused ? std::ranges::all_of(door_, blocks_its_caller) : door_.empty()) &&
+         fits(entry);
+}
+
+void Admission::arrive(const Handle& entry) {
+  ++open_;
+  if (!entry->is_excused) {
+    door_.push_back(entry);
+    return;
+  }
+  // It may pass submissions that have not returned, since those have no order against it yet.
+  ++excused_;
+  ++awaited_;
+  const auto blocked =
+      std::stable_partition(door_.begin(), door_.end(), std::not_fn(blocks_its_caller));
+  std::for_each(door_.begin(), blocked, [this](const Handle& earlier) { excuse(*earlier); });
+  door_.insert(blocked, entry);
+  publish_oldest();
+}
+
+Admission::Handle Admission::admit_next() {
+  if (door_.empty() || !fits(*door_.front())) {
+    return nullptr;
+  }
+  Handle entry = std::move(door_.front());
+  door_.pop_front();
+  entry->number = next_number_++;
+  admitted_.emplace_hint(admitted_.end(), *entry->number, entry);
+  if (entry->request.order == Order::Submission) {
+    turns_.add(entry->request.job->lane, *entry->number);
+  }
+  publish_oldest();
+  return entry;
+}
+
+bool Admission::drop_oldest() {
+  const auto try_to_drop = [](const Handle& entry) {
+    return entry->request.when_full == WhenFull::DropOldest && !entry->ending &&
+           entry->request.job->progress.drop();
+  };
+  Handle dropped;
+  for (auto entry = admitted_.begin(); entry != admitted_.end() && !dropped; ++entry) {
+    dropped = try_to_drop(entry->second) ? entry->second : nullptr;
+  }
+  for (auto entry = door_.begin(); entry != door_.end() && !dropped; ++entry) {
+    dropped = try_to_drop(*entry) ? *entry : nullptr;
+  }
+  if (dropped) {
+    interrupt(*dropped);
+  }
+  return dropped != nullptr;
+}
+
+void Admission::interrupt(Entry& entry) {
+  const Job& job = *entry.request.job;
+  if (!entry.request.receiver) {
+    return;
+  }
+  if (entry.ending) {
+    retire(entry);
+  } else if (job.progress.is_stopped()) {
+    tell(entry, job.progress.reason());
+    std::erase_if(door_, [&](const Handle& waiting) { return waiting.get() == &entry; });
+  } else {
+    entry.request.order = Order::Completion;  // Its ending is on the way.
+  }
+  if (entry.number) {
+    turns_.remove(job.lane, *entry.number);
+    retire_ended(job.lane);
+  } else {
+    excused_ -= entry.is_excused ? 1 : 0;
+    publish_oldest();
+  }
+}
+
+void Admission::end(Ending ending) {
+  const auto found = admitted_.find(ending.request);
+  if (found == admitted_.end()) {
+    return;
+  }
+  const Handle entry = found->second;
+  const Job& job = *entry->request.job;
+  entry->ending = std::move(ending);
+  if (entry->request.order == Order::Completion || job.progress.is_stopped()) {
+    retire(*entry);
+  }
+  retire_ended(job.lane);
+}
+
+void Admission::end_all(const Failure& failure) {
+  for (const Handle& entry : std::exchange(door_, {})) {
+    tell(*entry, failure);
+  }
+  for (const auto& [number, entry] : std::exchange(admitted_, {})) {
+    tell(*entry, entry->ending ? std::move(entry->ending->outcome) : failure);
+    entry->ending.reset();
+  }
+  turns_ = {};
+  excused_ = 0;
+}
+
+void Admission::excuse_all() {
+  for (const Handle& entry : door_) {
+    excuse(*entry);
+  }
+  for (const auto& [number, entry] : admitted_) {
+    excuse(*entry);
+  }
+  publish_oldest();
+}
+
+void Admission::excuse(Entry& entry) {
+  if (!std::exchange(entry.is_excused, true)) {
+    ++excused_;
+    awaited_ += entry.request.receiver ? 1 : 0;
+  }
+}
+
+void Admission::tell(Entry& entry, Outcome outcome) {
+  if (const Receiver receiver = std::exchange(entry.request.receiver, nullptr)) {
+    --open_;
+    awaited_ -= entry.is_excused ? 1 : 0;
+    receiver(std::move(outcome));
+  }
+}
+
+void Admission::retire(Entry& entry) {
+  const auto kept = admitted_.extract(*entry.number);
+  turns_.remove(entry.request.job->lane, *entry.number);
+  excused_ -= entry.is_excused ? 1 : 0;
+  tell(entry, std::move(entry.ending->outcome));
+  entry.ending.reset();
+}
+
+void Admission::retire_ended(std::uint64_t lane) {
+  for (auto first = turns_.first(lane); first && admitted_.at(*first)->ending;
+       first = turns_.first(lane)) {
+    retire(*admitted_.at(*first));
+  }
+  publish_oldest();
+}
+
+// One that has its ending waits for an older one, so the first here is always still at work.
+void Admission::publish_oldest() {
+  budget_.set_oldest(admitted_.empty() ? next_number_ : admitted_.begin()->first, excused_ > 0);
+}
+
+}  // namespace stagewise

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <deque>
+
+#include <stagewise/request.hpp>
+
+#include "actors/protocol/request_flow.hpp"
+#include "actors/protocol/turns.hpp"
+
+namespace stagewise {
+
+/// Told once how a request ended. It is called under a lock, and must only hand that on.
+using Receiver = std::function<void(Outcome)>;
+
+struct Request {
+  std::shared_ptr<Job> job;
+  /// A tensor for each input of the plan, or what is wrong with the request. A wrong request still
+  /// takes its turn among the results.
+  std::variant<Tensors, Failure> inputs;
+  /// Null for a request that stands alone.
+  std::shared_ptr<StreamState> stream;
+  WhenFull when_full = WhenFull::Wait;
+  Order order = Order::Submission;
+  /// Empty once it has been told.
+  Receiver receiver;
+};
+
+/// Who may enter a pipeline, who waits at its door, and when each is told how it ended. It has no
+/// threads and no locks.
+class Admission {
+ public:
+  struct Entry {
+    Request request;
+    /// Someone waits for it who cannot read results meanwhile, so unread ones must not hold it up.
+    bool is_excused = false;
+    /// From its admission on.
+    std::optional<std::uint64_t> number;
+    /// While it waits for earlier requests of its lane to be told.
+    std::optional<Ending> ending;
+  };
+  using Handle = std::shared_ptr<Entry>;
+
+  Admission(std::size_t most, Budget& budget) : most_(most), budget_(budget) {}
+
+  /// Whether it would be admitted at once.
+  bool has_room(const Entry& entry) const;
+  /// Puts it at the door.
+  void arrive(const Handle& entry);
+  /// The first at the door, now with its number, if it fits; or null.
+  Handle admit_next();
+  bool waits_for_bytes() const { return !door_.empty() && admitted_.size() < most_; }
+
+  /// Stops and tells the oldest request that allows it and has not begun. False if there is none.
+  bool drop_oldest();
+  /// Tells it at once, if it has been stopped or has only been waiting for earlier requests. Its
+  /// place is free when its ending comes.
+  void interrupt(Entry& entry);
+  void end(Ending ending);
+  void end_all(const Failure& failure);
+
+  /// Excuses all that are here now.
+  void excuse_all();
+  std::size_t excused() const { return excused_; }
+  /// How many of those have not been told. The others were stopped, and a stage still has them.
+  std::size_t awaited() const { return awaited_; }
+  /// How many have not been told.
+  std::size_t open() const { return open_; }
+
+ private:
+  bool fits(const Entry& entry) const;
+  void excuse(Entry& entry);
+  void tell(Entry& entry, Outcome outcome);
+  /// Tells and removes one that has its ending.
+  void retire(Entry& entry);
+  void retire_ended(std::uint64_t lane);
+  void publish_oldest();
+
+  std::size_t most_;
+  Budget& budget_;
+  std::deque<Handle> door_;
+  std::map<std::uint64_t, Handle> admitted_;
+  Turns turns_;
+  std::uint64_t next_number_ = 0;
+  std::size_t open_ = 0;
+  std::size_t excused_ = 0;
+  std::size_t awaited_ = 0;
+};
+
+}  // namespace stagewise

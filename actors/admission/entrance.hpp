@@ -1,0 +1,81 @@
+#pragma once
+
+#include <condition_variable>
+
+#include "actors/admission/admission.hpp"
+#include "actors/admission/executor.hpp"
+#include "actors/threads/alarms.hpp"
+#include "actors/threads/side_threads.hpp"
+
+namespace stagewise {
+
+/// Where callers' threads meet an executor: bounds, deadlines, cancellation and callbacks. Any
+/// thread may use it, and destroying it waits for its requests.
+class Entrance {
+ public:
+  struct Bounds {
+    std::size_t requests;
+    std::int64_t bytes;
+  };
+
+  Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
+           const Bounds& bounds);
+  Entrance(const Entrance&) = delete;
+  Entrance& operator=(const Entrance&) = delete;
+  ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.
+
+  /// Throws, without telling the receiver, if it is closed, or full and asked to refuse.
+  void submit(Request request, std::optional<Clock::time_point> deadline = {},
+              const std::stop_token& stop = {});
+
+  /// A receiver that has `callback` called on the one thread kept for that.
+  Receiver calling(std::function<void(Outcome)> callback);
+
+  /// Waits for the requests submitted so far, their callbacks, and what those submit. A callback
+  /// that calls it waits for the requests only. A stage that is still busy with a stopped request
+  /// gets a second from that stop.
+  void drain();
+  /// Takes no more requests, and drains.
+  void close();
+  /// Throws the first exception that has left a callback since the last call, if one has.
+  void rethrow_from_callbacks();
+
+  /// How many requests have not been told how they ended.
+  std::size_t in_flight() const;
+  const std::shared_ptr<Budget>& budget() const { return budget_; }
+
+ private:
+  using Handle = Admission::Handle;
+  class Watch;
+  struct Escaped;
+
+  void require_taken(const Admission::Entry& entry) const;
+  /// Runs `change` under the lock, and then admits whatever fits.
+  template <typename Change>
+  void update(const Change& change);
+  void admit_all();
+  /// What to start for an admitted entry; nothing if it is wrong, and has been ended for that.
+  std::optional<Start> prepare(Admission::Entry& entry);
+  void wake_caller(const Admission::Entry& entry);
+  void interrupt(const std::weak_ptr<Admission::Entry>& entry);
+
+  std::shared_ptr<Budget> budget_;
+  mutable std::mutex mutex_;
+  /// For those who drain.
+  std::condition_variable changed_;
+  Admission admission_;
+  /// Those admitted that their callers are about to run.
+  std::map<const Admission::Entry*, Start> handed_over_;
+  std::uint64_t submitted_by_callbacks_ = 0;
+  /// Each caller who waits at the door has its own signal, so that one admission wakes one.
+  std::map<const Admission::Entry*, std::condition_variable> waiting_;
+  Clock::time_point last_stop_;
+  bool is_closed_ = false;
+  std::optional<Failure> fault_;
+  std::shared_ptr<Escaped> escaped_;
+  SideThreads callbacks_{1};
+  std::unique_ptr<Executor> executor_;
+  Alarms alarms_;  // Last, so that none rings while the others are destroyed.
+};
+
+}  // namespace stagewise

@@ -1,0 +1,59 @@
+#include "actors/net/address.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "graph/base/error.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+}  // namespace
+
+Address Address::parse(std::string_view text) {
+  const std::string_view whole = trimmed(text);
+  const std::size_t colon = whole.rfind(':');
+  const std::string digits(whole.substr(colon + 1));
+  std::string_view host = colon == std::string_view::npos ? "" : whole.substr(0, colon);
+  const bool is_bracketed = host.starts_with('[') && host.ends_with(']');
+  host = is_bracketed ? host.substr(1, host.size() - 2) : host;
+
+  Address address;
+  const char* const end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, address.port);
+  const auto is_allowed = [&](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_' ||
+           (letter == ':' && is_bracketed);
+  };
+  if (error != std::errc() || stop != end || !std::ranges::all_of(host, is_allowed)) {
+    fail("{} is not HOST:PORT, with a port up to 65535", quote(text));
+  }
+  for (const unsigned char letter : host) {
+    address.host += static_cast<char>(std::tolower(letter));
+  }
+  if (address.host.empty() || address.host == "localhost") {
+    address.host = "127.0.0.1";
+  }
+  return address;
+}
+
+bool Address::is_loopback() const {
+  in_addr four{};
+  in6_addr six{};
+  return (inet_pton(AF_INET, host.c_str(), &four) == 1 && ntohl(four.s_addr) >> 24 == 127) ||
+         (inet_pton(AF_INET6, host.c_str(), &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six));
+}
+
+std::string Address::text() const {
+  return host.find(':') != std::string::npos ? fmt::format("[{}]:{}", host, port)
+                                             : fmt::format("{}:{}", host, port);
+}
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,159 @@
+#include "actors/net/channel.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
+#include "graph/tensor/memory.hpp"
+
+namespace stagewise::cluster {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+template <typename T>
+std::span<std::byte> bytes_of(T& value) {
+  return std::as_writable_bytes(std::span(&value, 1));
+}
+
+void append(std::vector<char>& out, Bytes bytes) {
+  const auto* const first = reinterpret_cast<const char*>(bytes.data());
+  out.insert(out.end(), first, first + bytes.size());
+}
+
+/// Moves bytes from `source` into `target` after the `filled` that it has. True once it is full,
+/// and then `filled` starts again.
+bool fill(std::span<std::byte> target, std::size_t& filled, Bytes& source) {
+  const std::size_t count = std::min(target.size() - filled, source.size());
+  std::copy_n(source.data(), count, target.data() + filled);
+  source = source.subspan(count);
+  filled = filled + count < target.size() ? filled + count : 0;
+  return filled == 0 && (count > 0 || target.empty());
+}
+
+}  // namespace
+
+Channel::Channel(bool speaks_first, std::uint32_t version)
+    : version_(version), owes_greeting_(speaks_first), speaks_first_(speaks_first) {}
+
+void Channel::send(Parcel parcel, Urgency urgency) {
+  const auto is_urgent = [](const Outgoing& other) { return other.urgency == Urgency::Urgent; };
+  queue_.insert(
+      urgency == Urgency::Urgent ? std::ranges::find_if_not(queue_, is_urgent) : queue_.end(),
+      {std::move(parcel), urgency});
+}
+
+void Channel::discard() {
+  std::erase_if(queue_, [](const Outgoing& entry) { return entry.urgency == Urgency::Disposable; });
+}
+
+void Channel::write(std::vector<char>& out) {
+  if (std::exchange(owes_greeting_, false)) {
+    Greeting greeting{.version = version_};
+    append(out, bytes_of(greeting));
+  }
+  const bool has_chunk = credit_ > 0 && !(sending_.empty() && queue_.empty());
+  if (is_open() && (has_chunk || owed_credit_ >= window / 4 || is_beat_due_)) {
+    const std::size_t head = out.size();
+    out.resize(head + sizeof(Frame));
+    write_chunk(out, std::min(chunk, credit_));
+    const Frame frame{static_cast<std::uint32_t>(out.size() - head - sizeof(Frame)),
+                      static_cast<std::uint32_t>(std::exchange(owed_credit_, 0))};
+    std::memcpy(&out[head], &frame, sizeof frame);
+    credit_ -= frame.size;
+    is_beat_due_ = false;
+  }
+}
+
+void Channel::write_chunk(std::vector<char>& out, std::size_t most) {
+  while (most > 0 && !(sending_.empty() && queue_.empty())) {
+    if (sending_.empty()) {
+      sending_ = std::move(queue_.front().parcel);
+      queue_.pop_front();
+    }
+    const Bytes block = sending_[block_].bytes;
+    Label label{};
+    label.size = block.size();
+    label.is_last = block_ + 1 == sending_.size() ? 1 : 0;
+    const Bytes rest = offset_ < sizeof label ? bytes_of(label).subspan(offset_)
+                                              : block.subspan(offset_ - sizeof label);
+    const std::size_t count = std::min(most, rest.size());
+    append(out, rest.first(count));
+    most -= count;
+    offset_ += count;
+    if (offset_ == sizeof label + block.size()) {
+      offset_ = 0;
+      block_ = (block_ + 1) % sending_.size();
+      sending_.resize(block_ == 0 ? 0 : sending_.size());
+    }
+  }
+}
+
+std::vector<Parcel> Channel::read(Bytes bytes) {
+  std::vector<Parcel> parcels;
+  while (!bytes.empty()) {
+    if (expects_ == Part::Greeting) {
+      read_greeting(bytes);
+    } else if (expects_ == Part::Frame) {
+      read_frame(bytes);
+    } else {
+      const std::size_t count = std::min(frame_left_, bytes.size());
+      read_chunk(std::exchange(bytes, bytes.subspan(count)).first(count), parcels);
+      owed_credit_ += count;
+      frame_left_ -= count;
+      expects_ = frame_left_ > 0 ? Part::Chunk : Part::Frame;
+    }
+  }
+  return parcels;
+}
+
+void Channel::read_greeting(Bytes& bytes) {
+  const bool is_whole = fill(bytes_of(greeting_), head_filled_, bytes);
+  if (greeting_.name != Greeting().name) {
+    fail("it does not speak Stagewise's protocol");
+  }
+  if (is_whole) {
+    owes_greeting_ = !speaks_first_;
+    if (greeting_.version != version_) {
+      fail("it speaks version {} of the protocol, and this program version {}; upgrade both",
+           greeting_.version, version_);
+    }
+    expects_ = Part::Frame;
+  }
+}
+
+void Channel::read_frame(Bytes& bytes) {
+  if (fill(bytes_of(frame_), head_filled_, bytes)) {
+    if (frame_.size > chunk || frame_.credit > window - credit_) {
+      fail("it sent a malformed frame");
+    }
+    credit_ += frame_.credit;
+    frame_left_ = frame_.size;
+    expects_ = frame_left_ > 0 ? Part::Chunk : Part::Frame;
+  }
+}
+
+void Channel::read_chunk(Bytes bytes, std::vector<Parcel>& parcels) {
+  while (!bytes.empty()) {
+    if (!filling_ && fill(bytes_of(label_), block_filled_, bytes)) {
+      const std::size_t size = label_.size;
+      if (size > limits::tensor_bytes) {
+        fail("it sent a block of {} bytes, which is more than a tensor may have", size);
+      }
+      // Large blocks are mapped, so a size that is only claimed takes no memory.
+      const std::shared_ptr<std::byte> memory = allocate_bytes(size);
+      filling_ = {memory.get(), size};
+      receiving_.push_back({memory, *filling_});
+    }
+    if (filling_ && (!bytes.empty() || filling_->empty()) &&
+        fill(*filling_, block_filled_, bytes)) {
+      filling_.reset();
+      if (label_.is_last != 0) {
+        parcels.push_back(std::exchange(receiving_, {}));
+      }
+    }
+  }
+}
+
+}  // namespace stagewise::cluster

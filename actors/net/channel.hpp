@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <optional>
+
+#include "actors/wire/parcel.hpp"
+
+namespace stagewise::cluster {
+
+/// Both ends of a connection must have the same. It changes with any struct that travels.
+inline constexpr std::uint32_t protocol_version = 2;
+
+enum class Urgency : std::uint8_t {
+  Usual,
+  /// It passes the parcels that have not begun.
+  Urgent,
+  /// Until it has begun, `discard` may drop it.
+  Disposable,
+};
+
+/// One end of a connection, without a socket: parcels of any size as a stream of bytes.
+///
+/// After a greeting with the protocol's version come frames, each with a chunk of the parcels and
+/// with credit for the other direction. No more than a window of bytes is ever without credit. An
+/// empty frame is a heartbeat.
+class Channel {
+ public:
+  /// It keeps 1 Gbit/s busy over a round trip of 30 ms.
+  static constexpr std::size_t window = std::size_t{4} << 20;
+  /// It stays in the processor's cache between the copy and the socket.
+  static constexpr std::size_t chunk = std::size_t{128} << 10;
+
+  /// The end that has accepted the connection says nothing until it is greeted.
+  explicit Channel(bool speaks_first, std::uint32_t version = protocol_version);
+
+  /// Whether both greetings have been exchanged.
+  bool is_open() const { return expects_ != Part::Greeting; }
+
+  void send(Parcel parcel, Urgency urgency = Urgency::Usual);
+  void discard();
+  /// Makes the next `write` give at least an empty frame.
+  void beat() { is_beat_due_ = true; }
+  /// Appends what may go out now, up to a chunk. Even after `read` has thrown, that may be a
+  /// greeting.
+  void write(std::vector<char>& out);
+
+  /// Gives the parcels that these bytes complete. Throws for another protocol or version.
+  std::vector<Parcel> read(std::span<const std::byte> bytes);
+  /// How many bytes are certain to follow.
+  std::size_t expected() const { return frame_left_; }
+
+ private:
+  struct Greeting {
+    std::array<char, 12> name{"stagewise\r\n"};
+    std::uint32_t version = 0;
+  };
+  struct Frame {
+    std::uint32_t size = 0;
+    std::uint32_t credit = 0;
+  };
+  /// Goes before each block.
+  struct Label {
+    std::uint64_t size : 63;
+    std::uint64_t is_last : 1;
+  };
+  struct Outgoing {
+    Parcel parcel;
+    Urgency urgency;
+  };
+  enum class Part : std::uint8_t { Greeting, Frame, Chunk };
+
+  /// Appends up to `most` bytes of the parcels.
+  void write_chunk(std::vector<char>& out, std::size_t most);
+  void read_greeting(std::span<const std::byte>& bytes);
+  void read_frame(std::span<const std::byte>& bytes);
+  void read_chunk(std::span<const std::byte> bytes, std::vector<Parcel>& parcels);
+
+  std::uint32_t version_;
+  bool owes_greeting_;
+  bool speaks_first_;
+  bool is_beat_due_ = false;
+
+  std::deque<Outgoing> queue_;
+  /// The parcel that has begun, its next block, and how much has gone of that and its label.
+  Parcel sending_;
+  std::size_t block_ = 0;
+  std::size_t offset_ = 0;
+  std::size_t credit_ = window;
+
+  Part expects_ = Part::Greeting;
+  Greeting greeting_;
+  Frame frame_;
+  /// How much there is so far of the greeting or the frame's head.
+  std::size_t head_filled_ = 0;
+  std::size_t frame_left_ = 0;
+  std::size_t owed_credit_ = 0;
+  Parcel receiving_;
+  Label label_{};
+  /// Likewise of the label, or after it of the last block of `receiving_`.
+  std::size_t block_filled_ = 0;
+  std::optional<std::span<std::byte>> filling_;
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "actors/net/address.hpp"
+#include "actors/net/channel.hpp"
+#include "actors/net/keys.hpp"
+
+namespace stagewise::cluster {
+
+/// A connection. Numbers are never used again, and 0 is none.
+using LinkId = std::uint64_t;
+
+/// They are called on the network's thread, and must only pass word on.
+struct LinkHandlers {
+  /// If it throws, the link is closed for that reason.
+  std::function<void(LinkId, Parcel)> receive;
+  /// At most once, and not after `Network::close`. A link that never opened also ends here.
+  std::function<void(LinkId, std::string reason)> close;
+};
+
+/// Channels over CAF's sockets, with mutual TLS if there are keys. Any thread may use it, and no
+/// call waits. No handler is called once it has been destroyed.
+class Network {
+ public:
+  using Duration = std::chrono::milliseconds;
+  /// How often each end of a link shows that it is alive.
+  static constexpr Duration heartbeat{100};
+
+  explicit Network(std::optional<Keys> keys);
+  /// Also accepts links. Throws if it cannot, or if the address needs keys.
+  Network(std::optional<Keys> keys, const Address& listen, LinkHandlers accepted);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  ~Network();
+
+  /// The one that it listens on.
+  std::uint16_t port() const;
+
+  /// The link is closed when nothing has come over it for `silence`.
+  LinkId dial(const Address& address, Duration silence, LinkHandlers handlers);
+  void set_silence(LinkId link, Duration silence);
+
+  /// These do nothing to a link that has been closed.
+  void send(LinkId link, Parcel parcel, Urgency urgency = Urgency::Usual);
+  void discard(LinkId link);
+  /// Drops what has not been sent.
+  void close(LinkId link);
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+/// Throws unless there are keys or the address is a loopback one.
+void require_safe(const Address& address, bool has_keys);
+
+}  // namespace stagewise::cluster

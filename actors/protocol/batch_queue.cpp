@@ -1,0 +1,81 @@
+#include "actors/protocol/batch_queue.hpp"
+
+#include <algorithm>
+
+#include "actors/protocol/batch.hpp"
+
+namespace stagewise {
+
+void BatchQueue::add(const Run& run) {
+  const std::size_t hash = merge_hash(stage_, run);
+  const auto [first, last] = groups_.equal_range(hash);
+  auto entry = std::find_if(first, last, [&](const Groups::value_type& candidate) {
+    return can_merge(stage_, *candidate.second.begin()->second, run);
+  });
+  if (entry == last) {
+    entry = groups_.emplace(hash, Group());
+  } else {
+    full_.erase(entry->second.begin()->first);
+  }
+  Group& group = entry->second;
+  group.emplace(run.errand.ticket, &run);
+  if (group.size() >= size_) {
+    full_.insert(group.begin()->first);
+  }
+  group_of_.emplace(run.errand.ticket, &*entry);
+  by_arrival_.emplace(run.ready, run.errand.ticket);
+}
+
+void BatchQueue::remove(const Run& run) {
+  const Ticket& ticket = run.errand.ticket;
+  Groups::value_type* const entry = group_of_.extract(ticket).mapped();
+  Group& group = entry->second;
+  by_arrival_.erase({run.ready, ticket});
+  full_.erase(group.begin()->first);
+  group.erase(ticket);
+  if (group.size() >= size_) {
+    full_.insert(group.begin()->first);
+  } else if (group.empty()) {
+    const auto [first, last] = groups_.equal_range(entry->first);
+    groups_.erase(std::find_if(first, last, [&](const auto& other) { return &other == entry; }));
+  }
+}
+
+std::vector<const Run*> BatchQueue::due_batch(Clock::time_point now) const {
+  if (group_of_.empty()) {
+    return {};
+  }
+  const Ticket* leader = full_.empty() ? nullptr : &*full_.begin();
+  const auto consider = [&](const Ticket& ticket) {
+    const Run& run = *group_of_.at(ticket)->second.at(ticket);
+    if (run.ready + delay_ <= now && (leader == nullptr || ticket < *leader)) {
+      leader = &ticket;
+    }
+  };
+  consider(by_arrival_.begin()->second);
+  consider(group_of_.begin()->first);
+  std::vector<const Run*> batch;
+  if (leader != nullptr) {
+    const Group& group = group_of_.at(*leader)->second;
+    for (auto member = group.begin(); member != group.end() && batch.size() < size_; ++member) {
+      batch.push_back(member->second);
+    }
+  }
+  return batch;
+}
+
+std::optional<Clock::time_point> BatchQueue::next_due(Clock::time_point now) const {
+  if (group_of_.empty()) {
+    return std::nullopt;
+  }
+  // The oldest request may be the only one that the bound on bytes lets run.
+  const Run& oldest = *group_of_.begin()->second->second.begin()->second;
+  for (const Clock::time_point ready : {by_arrival_.begin()->first, oldest.ready}) {
+    if (ready + delay_ > now) {
+      return ready + delay_;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "actors/protocol/run.hpp"
+
+namespace stagewise {
+
+/// Sorts the runs that wait at a batched stage into groups that can merge, and tells `StageFlow`
+/// which group is due. The cost for a run is independent of the batch size.
+class BatchQueue {
+ public:
+  BatchQueue(SubgraphIndex stage, std::size_t size, Clock::duration delay)
+      : stage_(stage), size_(size), delay_(delay) {}
+
+  /// The run must stay in its place until it is removed.
+  void add(const Run& run);
+  void remove(const Run& run);
+
+  /// The oldest runs of a group that is full, or one of whose runs has waited for the delay; or
+  /// none. The group of the oldest run comes first.
+  std::vector<const Run*> due_batch(Clock::time_point now) const;
+  /// When `due_batch` may next change without a new run.
+  std::optional<Clock::time_point> next_due(Clock::time_point now) const;
+
+ private:
+  using Group = std::map<Ticket, const Run*>;
+  /// By `merge_hash`.
+  using Groups = std::unordered_multimap<std::size_t, Group>;
+
+  SubgraphIndex stage_;
+  std::size_t size_;
+  Clock::duration delay_;
+  Groups groups_;
+  std::map<Ticket, Groups::value_type*> group_of_;
+  /// The oldest run of each full group.
+  std::set<Ticket> full_;
+  std::set<std::pair<Clock::time_point, Ticket>> by_arrival_;
+};
+
+}  // namespace stagewise

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "actors/protocol/routing.hpp"
+#include "actors/threads/compute_pool.hpp"
+
+namespace stagewise {
+
+/// One request, or one item of it, at one stage.
+struct Run {
+  Errand errand;
+  /// By port.
+  std::vector<Arrival> inputs;
+  std::int64_t input_bytes = 0;
+  /// When the last of them arrived.
+  Clock::time_point ready;
+  /// Absent until it has run, and for good if its request is stopped first.
+  std::optional<std::vector<Value>> outputs;
+};
+
+/// What a stage starts at once: one run, a batch, or a bundle of short runs.
+using Runs = std::vector<Run>;
+
+/// Gives the runs their outputs, on the calling thread, and lets go of their inputs' values. It
+/// never throws, and touches nothing of the stage's.
+void perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool);
+
+}  // namespace stagewise

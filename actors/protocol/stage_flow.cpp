@@ -1,0 +1,206 @@
+#include "actors/protocol/stage_flow.hpp"
+
+namespace stagewise {
+namespace {
+
+/// Fewer bytes than this take less memory than their message, which the bound on requests covers.
+constexpr std::int64_t least_charged = 128;
+
+constexpr std::size_t largest_bundle = 8;
+
+/// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
+std::optional<Value> mark_among(const std::vector<Arrival>& inputs) {
+  std::optional<Value> mark;
+  for (const Arrival& input : inputs) {
+    if (std::holds_alternative<Failure>(input.value)) {
+      return input.value;
+    }
+    if (std::holds_alternative<Skipped>(input.value)) {
+      mark = Skipped();
+    }
+  }
+  return mark;
+}
+
+}  // namespace
+
+StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, Send send)
+    : stage_(stage),
+      subgraph_(plan.subgraphs[stage]),
+      limits_(limits),
+      send_(std::move(send)),
+      join_(subgraph_.inputs.size()) {
+  const Scheduling& scheduling = subgraph_.scheduling;
+  limits_.batch = std::min(limits.batch, scheduling.batch.size);
+  if (limits_.batch > 1) {
+    batches_.emplace(stage, limits_.batch, scheduling.batch.delay);
+  }
+  if (scheduling.concurrency > 0) {
+    limits_.runs = std::min(limits.runs, scheduling.concurrency);
+  }
+  for (std::size_t port = 0; port < subgraph_.outputs.size(); ++port) {
+    const OutputPort& output = subgraph_.outputs[port];
+    routes_.add(port, output.consumers);
+    if (output.is_result) {
+      routes_.add(port, {{SubgraphIndex(), plan.result_position(output.name)}});
+    }
+  }
+  if (subgraph_.role == Role::FanOut) {
+    fan_out_.emplace(subgraph_, limits.item_window);
+  } else if (subgraph_.role == Role::Gather) {
+    gather_.emplace(plan, stage);
+  }
+}
+
+void StageFlow::receive(Delivery delivery) {
+  Errand& errand = delivery.errand;
+  if (delivery.kind == Delivery::Kind::Credit) {
+    fan_out_->credit(errand.ticket, send_);
+    return;
+  }
+  if (delivery.kind == Delivery::Kind::Notice) {
+    if (passed_early_.erase(errand.ticket.request) == 0) {
+      turns_.add(errand.job->lane, errand.ticket.request);
+      give_turn(errand.job->lane);
+    }
+    return;
+  }
+  auto inputs = gather_ ? gather_->add(errand, std::move(delivery.arrivals), send_)
+                        : join_.add(errand.ticket, std::move(delivery.arrivals));
+  if (!inputs) {
+    return;
+  }
+  Run run{std::move(errand), std::move(*inputs)};
+  if (const auto mark = run.errand.job->needs(stage_) ? mark_among(run.inputs) : Skipped()) {
+    pass_on(std::move(run), *mark);
+    return;
+  }
+  for (const Arrival& input : run.inputs) {
+    run.input_bytes += bytes_in(input.value);
+  }
+  run.ready = Clock::now();
+  if (subgraph_.scheduling.in_order) {
+    const std::uint64_t lane = run.errand.job->lane;
+    const std::uint64_t request = run.errand.ticket.request;
+    out_of_turn_.emplace(request, std::move(run));
+    give_turn(lane);
+  } else {
+    add_ready(std::move(run));
+  }
+}
+
+void StageFlow::add_ready(Run run) {
+  Ticket ticket = run.errand.ticket;
+  const Run& kept = ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run))->second;
+  if (batches_) {
+    batches_->add(kept);
+  }
+}
+
+Run StageFlow::take_ready(Ready::iterator entry) {
+  if (batches_) {
+    batches_->remove(entry->second);
+  }
+  return std::move(ready_.extract(entry).mapped());
+}
+
+void StageFlow::give_turn(std::uint64_t lane) {
+  if (const std::optional<std::uint64_t> next = turns_.first(lane)) {
+    if (auto entry = out_of_turn_.extract(*next)) {
+      add_ready(std::move(entry.mapped()));
+    }
+  }
+}
+
+void StageFlow::sweep() {
+  Runs stopped;
+  for (auto entry = out_of_turn_.begin(); entry != out_of_turn_.end();) {
+    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+      stopped.push_back(std::move(out_of_turn_.extract(visited).mapped()));
+    }
+  }
+  for (auto entry = ready_.begin(); entry != ready_.end();) {
+    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+      stopped.push_back(take_ready(visited));
+    }
+  }
+  for (Run& run : stopped) {
+    pass_on(std::move(run));
+  }
+}
+
+Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
+  delay_ = {};
+  if (ready_.empty() || running_ >= limits_.runs) {
+    return {};
+  }
+  if (!may_grow(ready_.begin()->second)) {
+    delay_.for_bytes = true;
+    return {};
+  }
+  Runs runs = batches_ ? take_batch() : take_bundle(bundled_bytes);
+  running_ += runs.empty() ? 0 : 1;
+  return runs;
+}
+
+void StageFlow::finish(Runs runs) {
+  --running_;
+  for (Run& run : runs) {
+    pass_on(std::move(run));
+  }
+}
+
+bool StageFlow::may_grow(const Run& run) const {
+  return limits_.budget == nullptr || !grows_.value_or(true) ||
+         limits_.budget->lets_grow(run.errand.ticket.request);
+}
+
+Runs StageFlow::take_bundle(std::int64_t bundled_bytes) {
+  const std::size_t share = std::min(ready_.size() / (limits_.runs - running_), largest_bundle);
+  const auto is_small = [&](const Run& run) { return run.input_bytes <= bundled_bytes; };
+  Runs runs;
+  do {
+    runs.push_back(take_ready(ready_.begin()));
+  } while (runs.size() < share && is_small(runs[0]) && is_small(ready_.begin()->second) &&
+           may_grow(ready_.begin()->second));
+  return runs;
+}
+
+Runs StageFlow::take_batch() {
+  const Clock::time_point now = Clock::now();
+  const std::vector<const Run*> members = batches_->due_batch(now);
+  Runs runs;
+  if (members.empty() || !may_grow(*members[0])) {
+    delay_ = {!members.empty(), batches_->next_due(now)};
+    return runs;
+  }
+  for (const Run* const member : members) {
+    runs.push_back(take_ready(ready_.find(member->errand.ticket)));
+  }
+  return runs;
+}
+
+void StageFlow::pass_on(Run&& run, const Value& mark) {
+  Charge charge;
+  if (!run.outputs) {
+    run.outputs.emplace(subgraph_.outputs.size(), mark);
+  } else if (limits_.budget != nullptr) {
+    const std::int64_t bytes = bytes_in(*run.outputs);
+    grows_ = grows_.value_or(false) || (bytes > run.input_bytes && bytes >= least_charged);
+    charge = bytes >= least_charged ? limits_.budget->charge(bytes) : nullptr;
+  }
+  run.inputs.clear();
+  if (subgraph_.scheduling.in_order) {
+    if (!turns_.remove(run.errand.job->lane, run.errand.ticket.request)) {
+      passed_early_.insert(run.errand.ticket.request);
+    }
+    give_turn(run.errand.job->lane);
+  }
+  if (fan_out_) {
+    fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);
+  } else {
+    routes_.dispatch(std::move(run.errand), std::move(*run.outputs), charge, send_);
+  }
+}
+
+}  // namespace stagewise

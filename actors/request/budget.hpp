@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "graph/backend/value.hpp"
+
+namespace stagewise {
+
+/// Bytes count against a budget for as long as a copy of their charge exists.
+using Charge = std::shared_ptr<const void>;
+
+std::int64_t bytes_in(const Tensor& tensor);
+std::int64_t bytes_in(const Value& value);
+std::int64_t bytes_in(const std::vector<Value>& values);
+std::int64_t bytes_in(const Tensors& tensors);
+
+/// The bytes that a pipeline holds, and what may start in view of them. Any thread may use it. It
+/// must outlive its charges.
+///
+/// When it is spent, only the oldest request may grow, so a full pipeline always moves. Even that
+/// one waits while unread results alone fill it, unless someone waits who cannot read them.
+class Budget {
+ public:
+  explicit Budget(std::int64_t limit) : limit_(limit) {}
+
+  /// What keeping a result counts as. It is never 0, which bounds the number of tiny ones too.
+  static std::int64_t cost_of(const Tensors& outputs);
+
+  Charge charge(std::int64_t bytes);
+  /// For a result that only waits for its reader.
+  Charge charge_unread(const Tensors& outputs);
+
+  std::int64_t used() const { return used_; }
+
+  /// Whether a request with inputs of that size may enter. `is_alone` if none is under way, and
+  /// `is_excused` if unread results must not hold it up.
+  bool admits(std::int64_t bytes, bool is_alone, bool is_excused) const;
+
+  /// Whether a run that gives more bytes than it takes may start.
+  bool lets_grow(std::uint64_t request) const;
+  void set_oldest(std::uint64_t request, bool is_excused);
+
+  /// Calls `wake` once, at the next change that may allow more. It is called under a lock, and must
+  /// only pass word on. To miss nothing, ask again after this call.
+  void watch(const void* watcher, std::function<void()> wake);
+  void forget(const void* watcher);
+
+ private:
+  class Held;
+
+  void wake_watchers();
+
+  std::int64_t limit_;
+  std::atomic<std::int64_t> used_ = 0;
+  /// A part of `used_`.
+  std::atomic<std::int64_t> unread_ = 0;
+  std::atomic<std::uint64_t> oldest_ = 0;
+  std::atomic<bool> oldest_is_excused_ = false;
+
+  std::atomic<bool> is_watched_ = false;
+  std::mutex mutex_;
+  std::map<const void*, std::function<void()>> watchers_;
+};
+
+}  // namespace stagewise

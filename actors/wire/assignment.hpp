@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+
+#include "actors/protocol/join.hpp"
+#include "actors/request/job.hpp"
+
+/// Which machines run which stages.
+namespace stagewise::cluster {
+
+/// The coordinator's machine, and then the workers as they were listed.
+using HostIndex = Index<struct HostKind>;
+inline constexpr HostIndex coordinator_host(0);
+inline constexpr std::string_view coordinator_name = "local";
+
+struct Assignment {
+  /// Stages that a request passes on one host, of which there may be several to choose from.
+  struct Group {
+    bool operator==(const Group&) const = default;
+
+    std::vector<HostIndex> hosts;
+    /// For each, the seconds between requests that it is expected to manage.
+    std::vector<double> periods;
+    /// The items of a fan-out take turns among the hosts, since they come from elsewhere anyway.
+    bool spreads_items = false;
+  };
+
+  bool operator==(const Assignment&) const = default;
+
+  const Group& group_at(SubgraphIndex stage) const { return groups[group_of[stage.position()]]; }
+  bool is_at(SubgraphIndex stage, HostIndex host) const;
+  std::set<HostIndex> all_hosts() const;
+  /// Where a delivery goes. Results, which have no stage, go to the coordinator.
+  HostIndex host_of(SubgraphIndex stage, const Ticket& ticket, const Job& job) const;
+
+  std::vector<Group> groups;
+  /// By stage.
+  std::vector<std::uint32_t> group_of;
+};
+
+}  // namespace stagewise::cluster

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <stagewise/precision.hpp>
+
+#include "graph/backend/profile.hpp"
+#include "graph/backend/value.hpp"
+
+namespace stagewise {
+
+/// What the executor tells a run about the machine around it.
+class RunContext {
+ public:
+  virtual ~RunContext() = default;
+
+  /// How many threads a parallel loop should use right now: all of them for a lone request, and
+  /// 1 while there are enough runs to keep every core busy.
+  virtual int parallelism() const = 0;
+
+  /// Whether nobody waits for the run's outputs any more. A long run should ask, and then throw.
+  virtual bool is_stopped() const { return false; }
+
+  /// The number of the request's stream; 0 outside any.
+  virtual std::uint64_t stream() const { return 0; }
+
+  /// Where to record the nodes of `Program::describe`; null unless the run is profiled.
+  virtual NodeLog* log() const { return nullptr; }
+};
+
+/// A compiled subgraph. It is immutable, and any number of threads may run it at once.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// Maps one value for each input port to one for each output port, and throws to fail the
+  /// request. Inputs may be in any layout and on any device, and are never written to.
+  virtual std::vector<Value> run(const std::vector<Value>& inputs,
+                                 const RunContext& context) const = 0;
+
+  /// Likewise, but the first output ports each have a row-major host buffer, or no tensor. The
+  /// program may make an output there if type and size agree. One that holds an input is only for
+  /// its view.
+  virtual std::vector<Value> run_into(const std::vector<Value>& inputs,
+                                      std::span<const Tensor> /*destinations*/,
+                                      const RunContext& context) const {
+    return run(inputs, context);
+  }
+
+  /// Whether a run never waits or loops, so that one like an earlier short run is likely short too.
+  virtual bool is_predictable() const { return false; }
+
+  /// Its kernels, for the runtime graph. One that names no ports is shown as a single node.
+  virtual ProgramInfo describe() const { return {}; }
+};
+
+/// Operations that a backend runs as one kernel, and which no automatic cut may part.
+struct FusionGroup {
+  /// In topological order. Only the last one's outputs are read outside the group.
+  std::vector<OperationIndex> operations;
+  double estimated_seconds = 0;
+};
+
+/// How an output port's value is used.
+enum class PortUse : std::uint8_t {
+  /// Only other stages read it, so it may have any layout and share memory with other values.
+  Internal,
+  /// The caller gets it: row-major, on the host, and sharing memory with nothing else.
+  Result,
+  /// Only stages of the same backend read it, so it may also stay on that one's device.
+  Resident,
+};
+
+/// What the user trades speed against.
+struct Tuning {
+  Precision precision = Precision::Float32;
+  /// Then weights are kept in no form that is larger than the model's.
+  bool low_memory = false;
+};
+
+/// A way of running subgraphs.
+class Backend {
+ public:
+  struct Traits {
+    /// What a stage costs a request beyond its work, and each byte that enters or leaves it.
+    double crossing_seconds = 0;
+    double crossing_seconds_per_byte = 0;
+    /// If not 0, its runs wait for a device: they get threads of their own, so many to a stage.
+    /// Only then are its ports ever `Resident`.
+    std::size_t device_runs = 0;
+    /// Whether `decline` also answers for all that is in an operation's bodies.
+    bool judges_bodies = false;
+  };
+
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual Traits traits() const { return {}; }
+
+  /// Says what it runs on, or throws the reason why it cannot run on this machine.
+  virtual std::string start() const { return ""; }
+
+  /// Why it cannot run `operation`, or nothing if it can. Equal reasons are reported together, so
+  /// a reason names the operator and not the node. An empty one is not worth telling.
+  virtual std::optional<std::string> decline(const Graph& graph,
+                                             const Operation& operation) const = 0;
+
+  /// For an operation that our rules lack or refuse: a fact for each output, or none if the backend
+  /// cannot run it either. An output that is no tensor of one of our types has an undefined type.
+  virtual std::vector<Fact> infer(const Graph& /*graph*/, const Operation& /*operation*/) const {
+    return {};
+  }
+
+  /// Whether `operation` is for it alone, and must have a subgraph to itself.
+  virtual bool claims(const Operation& /*operation*/) const { return false; }
+
+  /// Puts every operation of `graph` in one group. `typical` has the shapes of a likely request.
+  virtual std::vector<FusionGroup> fusion_groups(const Graph& graph,
+                                                 const Facts& typical) const = 0;
+
+  /// About what it keeps for `operation` beside the constants, such as a faster form of them.
+  virtual std::int64_t derived_bytes(const Graph& /*graph*/, const Operation& /*operation*/,
+                                     const Tuning& /*tuning*/) const {
+    return 0;
+  }
+
+  /// Takes the graph by value so that it can free each weight once that is packed.
+  virtual std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
+                                                 const Tuning& tuning) const = 0;
+};
+
+/// The last one passes on the outputs that are inputs or constants.
+using Backends = std::vector<std::shared_ptr<const Backend>>;
+
+}  // namespace stagewise

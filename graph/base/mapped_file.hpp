@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "graph/base/error.hpp"
+
+namespace stagewise {
+
+/// A whole regular file, mapped for reading.
+class MappedFile {
+ public:
+  /// Errors give the cause, and leave it to the caller to name the file.
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  /// Takes a part of `bytes()` out of the process's memory. If it is read again, it comes back.
+  void evict(std::span<const std::byte> part) const;
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+/// For `with_context`.
+inline auto naming(const std::filesystem::path& file) {
+  return [&file] { return printable(file.string()) + ": "; };
+}
+
+}  // namespace stagewise

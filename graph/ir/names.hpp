@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/ir/graph.hpp"
+
+namespace stagewise {
+
+/// Throws for a name that no operand has, and suggests the nearest ones.
+OperandIndex find_operand(const Graph& graph, const std::string& name);
+
+}  // namespace stagewise

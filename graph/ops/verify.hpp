@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/ir/graph.hpp"
+
+namespace stagewise {
+
+/// Throws unless the graph could have been simplified here: each operand is made once and before
+/// it is read, and the facts agree with the operators' rules. Its indices must be in range.
+void verify(const Graph& graph);
+
+}  // namespace stagewise

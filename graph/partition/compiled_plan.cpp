@@ -1,0 +1,53 @@
+#include "graph/partition/compiled_plan.hpp"
+
+#include "graph/base/error.hpp"
+
+namespace stagewise {
+namespace {
+
+PortUse use_of(const Plan& plan, const Subgraph& subgraph, const OutputPort& output,
+               bool has_device, const ResultReaders& results) {
+  std::set<std::string> readers;
+  if (output.is_result) {
+    readers = results.contains(output.name) ? results.at(output.name) : std::set<std::string>{""};
+  }
+  for (const Port& port : output.consumers) {
+    readers.insert(plan.subgraphs[port.subgraph].backend);
+  }
+  // A batch is parted on the host.
+  if (has_device && readers == std::set{subgraph.backend} && subgraph.scheduling.batch.size == 1) {
+    return PortUse::Resident;
+  }
+  return output.is_result ? PortUse::Result : PortUse::Internal;
+}
+
+}  // namespace
+
+CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning,
+                     const ResultReaders& readers) {
+  CompiledPlan compiled{.plan = std::move(partition.plan)};
+  for (const SubgraphIndex index : partition.graphs.indices()) {
+    Subgraph& subgraph = compiled.plan.subgraphs[index];
+    const Backend& backend = backend_called(backends, subgraph.backend);
+    const std::size_t device_runs = backend.traits().device_runs;
+    if (Scheduling& scheduling = subgraph.scheduling; device_runs > 0) {
+      scheduling.venue = Venue::SideThreads;
+      scheduling.concurrency = scheduling.concurrency > 0 ? scheduling.concurrency : device_runs;
+    }
+    std::vector<PortUse> uses;
+    uses.reserve(subgraph.outputs.size());
+    for (const OutputPort& output : subgraph.outputs) {
+      uses.push_back(use_of(compiled.plan, subgraph, output, device_runs > 0, readers));
+    }
+    compiled.programs.add(with_context(
+        [&] { return stage_context(index); },
+        [&] { return backend.compile(std::move(partition.graphs[index]), uses, tuning); }));
+  }
+  return compiled;
+}
+
+std::string stage_context(SubgraphIndex subgraph) {
+  return fmt::format("stage {}, ", subgraph.position());
+}
+
+}  // namespace stagewise

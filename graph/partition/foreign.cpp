@@ -1,0 +1,102 @@
+#include "graph/partition/foreign.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/base/error.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/tensor/shape.hpp"
+
+namespace stagewise {
+namespace {
+
+/// The `Fallback` that asks the backends. It sees one graph's operations, in topological order.
+class ForeignInference {
+ public:
+  explicit ForeignInference(const Backends& backends) : backends_(backends) {}
+
+  bool operator()(Graph& graph, Operation& operation) {
+    for (const OperandIndex output : operation.outputs) {
+      graph.facts[output] = {};
+    }
+    Operation asked = with_opaque_producers(graph, operation);
+    std::vector<Fact> facts;
+    for (std::size_t next = 0; next < backends_.size() && facts.empty(); ++next) {
+      facts = backends_[next]->infer(graph, asked);
+    }
+    if (facts.empty()) {
+      return false;
+    }
+    for (std::size_t position = 0; position < facts.size(); ++position) {
+      const OperandIndex output = operation.outputs[position];
+      graph.facts[output] = facts[position];
+      if (facts[position].type == ElementType::Undefined) {
+        opaque_[output] = producers_.size();
+      } else if (facts[position].shape) {
+        check_limits(facts[position].type, *facts[position].shape);
+      }
+    }
+    producers_.push_back(std::exchange(operation, std::move(asked)));
+    return true;
+  }
+
+ private:
+  /// The places in `producers_` of all that the operation needs for the opaque values it reads.
+  std::set<std::size_t> opaque_ancestors(const Operation& operation) const {
+    std::set<std::size_t> found;
+    for (std::vector<OperandIndex> open = operation.reads(); !open.empty();) {
+      const auto entry = opaque_.find(open.back());
+      open.pop_back();
+      if (entry != opaque_.end() && found.insert(entry->second).second) {
+        std::ranges::copy(producers_[entry->second].reads(), std::back_inserter(open));
+      }
+    }
+    return found;
+  }
+
+  /// The operation itself unless it reads an opaque value. A producer of several readers is in the
+  /// group of each.
+  Operation with_opaque_producers(const Graph& graph, const Operation& operation) const {
+    std::vector<Operation> members;
+    for (const std::size_t place : opaque_ancestors(operation)) {
+      members.push_back(producers_[place]);
+    }
+    if (members.empty()) {
+      return operation;
+    }
+    members.push_back(operation);
+    Operation group{.name = operation.name,
+                    .domain = std::string(group_domain),
+                    .type = operation.type,
+                    .opset = operation.opset,
+                    .outputs = operation.outputs,
+                    .refusal = operation.label() + ": it reads a value of a type that we lack"};
+    std::set<OperandIndex> known;
+    for (const Operation& member : members) {
+      std::ranges::copy_if(member.reads(), std::back_inserter(group.captures),
+                           [&](OperandIndex read) { return known.insert(read).second; });
+      known.insert(member.outputs.begin(), member.outputs.end());
+    }
+    Graph body = extract(graph, std::move(members), group.captures, group.outputs);
+    for (Fact& fact : body.facts) {
+      fact.value = {};  // The constants are captured like any other value.
+    }
+    group.attributes.set("nodes", std::make_shared<const Graph>(std::move(body)));
+    return group;
+  }
+
+  const Backends& backends_;
+  /// The operations that a backend has taken, as they were before they became groups.
+  std::vector<Operation> producers_;
+  /// The values whose types we lack, each with the place of its producer.
+  std::map<OperandIndex, std::size_t> opaque_;
+};
+
+}  // namespace
+
+void simplify_with(Graph& graph, const Backends& backends) {
+  ForeignInference inference(backends);
+  simplify(graph, std::ref(inference));
+}
+
+}  // namespace stagewise

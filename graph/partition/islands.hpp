@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/partition/placement.hpp"
+
+namespace stagewise {
+
+/// An island is a connected set of operations on one backend that borders on another. Where all of
+/// one would take `fallback` less time than its transfers do, it goes there, unless it is pinned.
+void return_small_islands(const Graph& graph, const Backend& fallback, Placed& placed);
+
+}  // namespace stagewise

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include <stagewise/tensor.hpp>
+
+#include "graph/tensor/small_float.hpp"
+
+namespace stagewise {
+
+template <>
+inline constexpr ElementType element_type_of<Float16> = ElementType::Float16;
+template <>
+inline constexpr ElementType element_type_of<BFloat16> = ElementType::BFloat16;
+
+enum class NumberKind : std::uint8_t { None, Boolean, Integer, Floating };
+
+NumberKind kind_of(ElementType type);
+std::int64_t size_of(ElementType type);
+
+/// The type with ONNX's number `code`. Declines the types that we lack, by name.
+ElementType element_type_from_code(std::int64_t code);
+
+[[noreturn]] void fail_on_undefined_type();
+
+/// Calls `visitor.template operator()<T>()` with the C++ type that holds `type`.
+template <typename Visitor>
+decltype(auto) visit_type(ElementType type, const Visitor& visitor) {
+  // clang-format off
+  switch (type) {
+    case ElementType::Float32: return visitor.template operator()<float>();
+    case ElementType::Float64: return visitor.template operator()<double>();
+    case ElementType::Float16: return visitor.template operator()<Float16>();
+    case ElementType::BFloat16: return visitor.template operator()<BFloat16>();
+    case ElementType::Bool: return visitor.template operator()<bool>();
+    case ElementType::Int8: return visitor.template operator()<std::int8_t>();
+    case ElementType::Int16: return visitor.template operator()<std::int16_t>();
+    case ElementType::Int32: return visitor.template operator()<std::int32_t>();
+    case ElementType::Int64: return visitor.template operator()<std::int64_t>();
+    case ElementType::UInt8: return visitor.template operator()<std::uint8_t>();
+    case ElementType::UInt16: return visitor.template operator()<std::uint16_t>();
+    case ElementType::UInt32: return visitor.template operator()<std::uint32_t>();
+    case ElementType::UInt64: return visitor.template operator()<std::uint64_t>();
+    case ElementType::Undefined: break;
+  }
+  // clang-format on
+  fail_on_undefined_type();
+}
+
+/// The built-in type in which arithmetic on a `T` is done.
+template <typename T>
+using Arithmetic = std::conditional_t<std::is_class_v<T>, float, T>;
+
+/// A numeric cast that is defined for every value: a float that an integer cannot hold
+/// saturates, and NaN becomes 0.
+template <typename To, typename From>
+To convert_number(From from) {
+  const Arithmetic<From> value = from;
+  if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<Arithmetic<From>>(Limits::max())) {
+      return Limits::max();
+    }
+    if (value <= static_cast<Arithmetic<From>>(Limits::min())) {
+      return Limits::min();
+    }
+    return std::isnan(value) ? To{0} : static_cast<To>(value);
+  } else {
+    return static_cast<To>(static_cast<Arithmetic<To>>(value));
+  }
+}
+
+}  // namespace stagewise

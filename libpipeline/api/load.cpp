@@ -1,0 +1,65 @@
+// The three ways to a `Pipeline`: from a file, from a module and from a builder.
+
+#include "graph/base/error.hpp"
+#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/api/pipeline_state.hpp"
+#include "libpipeline/compile/backend_registry.hpp"
+#include "libpipeline/compose/composition.hpp"
+#include "libpipeline/core/options.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/remote/workers.hpp"
+
+namespace stagewise {
+namespace {
+
+Pipeline compose(const Blueprint& blueprint, const Options& options, std::string title = "") {
+  if (options.stages != 0 || !options.cuts.empty() || !options.plan.empty()) {
+    fail(
+        "a composition is cut module by module; give the stages and cuts, or a plan, to its "
+        "models");
+  }
+  if (!options.inputs.empty() || !options.outputs.empty()) {
+    fail("only a model has parts; give the inputs and outputs to that module of the composition");
+  }
+  check_executor_options(options);
+  auto composition = std::make_unique<Composition>(
+      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options),
+      Preferences{options.backends, options.place});
+  return PipelineState::open(std::move(composition), options, open_fleet(options),
+                             std::move(title));
+}
+
+/// The caller's options, with the file's where those leave the choice open.
+Options merged(Options options, const Options& written) {
+  options.threads = options.threads != 0 ? options.threads : written.threads;
+  options.in_flight = options.in_flight != 0 ? options.in_flight : written.in_flight;
+  options.in_flight_bytes =
+      options.in_flight_bytes != 0 ? options.in_flight_bytes : written.in_flight_bytes;
+  options.precision = options.precision ? options.precision : written.precision;
+  options.backends = options.backends.empty() ? written.backends : options.backends;
+  options.place.insert(written.place.begin(), written.place.end());
+  options.low_memory = options.low_memory || written.low_memory;
+  return options;
+}
+
+}  // namespace
+
+Pipeline load(const std::filesystem::path& model, const Options& options) {
+  if (is_pipeline_file(model)) {
+    const PipelineFile file = read_pipeline_file(model);
+    return compose(file.blueprint, merged(options, file.options), model.filename());
+  }
+  const Cutting cutting = cutting_of(model, options);
+  return load_model(model, backends_for(cutting.cuts, !options.workers.empty()), options, cutting);
+}
+
+Pipeline load(const Module& module, const Options& options) {
+  const Blueprint::Part part = ModuleAccess::part("model", module);
+  return compose(blueprint_around(part, part.definition->signature()), options);
+}
+
+Pipeline Builder::build(const Options& options) const {
+  return compose(*blueprint_, options);
+}
+
+}  // namespace stagewise

@@ -1,0 +1,152 @@
+#include <stagewise/pipeline.hpp>
+
+#include "graph/base/error.hpp"
+#include "libpipeline/api/pipeline_state.hpp"
+#include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/remote/workers.hpp"
+#include "libpipeline/report/assemble.hpp"
+
+namespace stagewise {
+
+Pipeline::Pipeline(std::shared_ptr<PipelineState> state) : state_(std::move(state)) {}
+
+Pipeline::Pipeline(Pipeline&& other) noexcept = default;
+
+Pipeline& Pipeline::operator=(Pipeline&& other) noexcept {
+  if (state_ && this != &other) {
+    state_->close();
+  }
+  state_ = std::move(other.state_);
+  return *this;
+}
+
+// It closes while it is still whole, since its callbacks may be using it.
+Pipeline::~Pipeline() {
+  if (state_) {
+    state_->close();
+  }
+}
+
+std::future<Tensors> Pipeline::submit(Tensors inputs, const RequestOptions& options) {
+  return state_->submit(std::move(inputs), options);
+}
+
+void Pipeline::submit(Tensors inputs, Callback callback, const RequestOptions& options) {
+  if (!callback) {
+    fail("the callback is empty");
+  }
+  auto call = [callback = std::move(callback)](Outcome outcome) {
+    callback(to_result(std::move(outcome)));
+  };
+  state_->submit(std::move(inputs), options, state_->entrance.calling(std::move(call)));
+}
+
+Tensors Pipeline::run(Tensors inputs, RequestOptions options) {
+  options.order = Order::Completion;
+  return submit(std::move(inputs), options).get();
+}
+
+Stream Pipeline::open_stream() {
+  return Stream(state_);
+}
+
+Queue Pipeline::open_queue(Order order) {
+  return {state_, order};
+}
+
+Stepper Pipeline::open_stepper() {
+  std::vector<TensorInfo> known = inputs();
+  known.insert(known.end(), optional_inputs().begin(), optional_inputs().end());
+  return {open_stream(), std::move(known)};
+}
+
+void Pipeline::drain() {
+  state_->entrance.drain();
+  state_->entrance.rethrow_from_callbacks();
+}
+
+void Pipeline::close() {
+  state_->close();
+  state_->entrance.rethrow_from_callbacks();
+}
+
+std::size_t Pipeline::in_flight() const {
+  return state_->entrance.in_flight();
+}
+
+std::int64_t Pipeline::bytes_in_flight() const {
+  return state_->entrance.budget()->used();
+}
+
+void Pipeline::set_params(const std::string& group, const Tensors& weights) {
+  if (!plan().parameters.contains(group)) {
+    fail("there is no parameter group {}; the groups are {}", quote(group),
+         quote_keys(plan().parameters));
+  }
+  const auto prepare = [this](const auto& deployment) { state_->prepare(deployment); };
+  with_context([&] { return fmt::format("parameter group {}: ", quote(group)); },
+               [&] { state_->workload->set_params(group, weights, prepare); });
+}
+
+Pipeline Pipeline::clone() const {
+  return PipelineState::open(state_->workload->clone(), state_->given, open_fleet(state_->given),
+                             state_->title);
+}
+
+void Pipeline::save(const std::filesystem::path& yaml_file) const {
+  write_pipeline_file(yaml_file,
+                      {state_->workload->outline(), state_->workload->savable(state_->given)});
+}
+
+const std::vector<TensorInfo>& Pipeline::inputs() const {
+  return state_->workload->signature().inputs;
+}
+
+const std::vector<TensorInfo>& Pipeline::optional_inputs() const {
+  return state_->workload->signature().optional_inputs;
+}
+
+const std::vector<TensorInfo>& Pipeline::outputs() const {
+  return state_->workload->signature().outputs;
+}
+
+const Options& Pipeline::options() const {
+  return state_->options;
+}
+
+const PlanInfo& Pipeline::plan() const {
+  return state_->plan;
+}
+
+std::vector<StageLoad> Pipeline::stage_loads() const {
+  state_->audit();
+  const std::shared_ptr<const Deployment> deployment = state_->workload->deployment();
+  std::vector<StageLoad> loads;
+  for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
+    const StageCounts counts = deployment->counts(stage);
+    loads.push_back({counts.requests, seconds_in(counts.busy), seconds_in(counts.waited)});
+  }
+  return loads;
+}
+
+std::vector<HostInfo> Pipeline::hosts() const {
+  return state_->hosts();
+}
+
+void Pipeline::start_profiling(ProfileDetail detail) {
+  state_->profiler.start(*state_->workload->deployment(), detail);
+}
+
+void Pipeline::stop_profiling() {
+  state_->profiler.stop();
+}
+
+Report Pipeline::report() const {
+  state_->audit();
+  Report report = assemble_report(state_->profiler.recording(*state_->workload->deployment()),
+                                  options(), hosts());
+  report.title = state_->title;
+  return report;
+}
+
+}  // namespace stagewise

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "libpipeline/backends/cpu/schedule/schedule.hpp"
+#include "libpipeline/backends/fusion/attention.hpp"
+
+namespace stagewise::cpu {
+
+/// A matrix for each head of each item of a batch, in elements.
+struct Matrices {
+  Slot slot;
+  std::vector<std::int64_t> starts;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+};
+
+/// Attention of fixed shapes, none of them empty.
+struct Attention {
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t length;
+  std::int64_t width;
+  /// [rows, depth], with contiguous rows.
+  Matrices queries;
+  /// [depth, length]
+  Matrices keys;
+  /// [length, width]
+  Matrices values;
+  /// [rows, width], with contiguous rows.
+  Matrices output;
+  float scale;
+  /// Each with its operand as [rows, length], whose columns have a stride of 0 or 1.
+  std::vector<std::pair<Masking, Matrices>> maskings;
+  /// Then a row sees no key after its own number.
+  bool is_causal = false;
+  /// Which lines of weights count as zeros: those that are NaN, and those that see no key.
+  bool clears_nan = false;
+  bool clears_unseen = false;
+};
+
+/// It keeps only a few rows of scores at a time, in the cache.
+Step attention_step(Attention attention);
+
+}  // namespace stagewise::cpu

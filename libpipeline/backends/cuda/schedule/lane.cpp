@@ -1,0 +1,213 @@
+#include "libpipeline/backends/cuda/schedule/lane.hpp"
+
+#include <bit>
+#include <cstring>
+#include <shared_mutex>
+
+#include "graph/base/error.hpp"
+
+namespace stagewise::cuda {
+namespace {
+
+/// Destroying a handle of cuDNN or cuBLASLt synchronises the device, which breaks any capture that
+/// is under way on it. So captures share this, and such a destruction takes it alone.
+std::shared_mutex& capture_mutex() {
+  static auto* const mutex = new std::shared_mutex;
+  return *mutex;
+}
+
+template <auto Destroy, typename Handle>
+auto destroy_between_captures(Handle handle) {
+  const std::unique_lock lock(capture_mutex());
+  return Destroy(handle);
+}
+
+void enqueue(const std::vector<Step>& steps, const Frame& frame) {
+  for (const Step& step : steps) {
+    step(frame);
+  }
+}
+
+void enqueue_all(const Frame& frame) {
+  for (const std::vector<Step>& steps : frame.schedule.steps) {
+    enqueue(steps, frame);
+  }
+}
+
+/// Null if a library does something that a graph cannot hold, or other code in the process
+/// synchronises the device meanwhile. The steps have run before, so nothing is wrong with them.
+Shared<cudaGraphExec_t> capture(const Frame& frame) {
+  const std::shared_lock lock(capture_mutex());
+  check(cudaStreamBeginCapture(frame.stream, cudaStreamCaptureModeThreadLocal),
+        "capturing a graph");
+  bool is_whole = true;
+  try {
+    enqueue_all(frame);
+  } catch (...) {
+    is_whole = false;
+  }
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  is_whole = cudaStreamEndCapture(frame.stream, &graph) == cudaSuccess && is_whole &&
+             cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess;
+  if (graph != nullptr) {
+    cudaGraphDestroy(graph);
+  }
+  cudaGetLastError();
+  return is_whole ? Shared<cudaGraphExec_t>(executable, cudaGraphExecDestroy) : nullptr;
+}
+
+Tensor host_room(const Schedule::Port& port, const Tensor& destination) {
+  const Array& array = port.array;
+  const bool fits = port.layout == Layout::RowMajor && destination.type() == array.type &&
+                    destination.size() == element_count(array.shape);
+  return fits ? reshaped(destination, array.shape)
+              : allocate_tensor(array.type, array.shape, port.layout);
+}
+
+}  // namespace
+
+Lane::Lane(int device)
+    : device_(device),
+      stream_(make(cudaStreamDestroy, cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
+      end_(make(cudaEventDestroy, cudaEventCreateWithFlags,
+                cudaEventBlockingSync | cudaEventDisableTiming)),
+      cudnn_(make(destroy_between_captures<cudnnDestroy, cudnnHandle_t>, cudnnCreate)),
+      blas_(make(destroy_between_captures<cublasLtDestroy, cublasLtHandle_t>, cublasLtCreate)) {
+  check(cudnnSetStream(cudnn(), stream_.get()), "choosing its stream");
+}
+
+std::vector<Value> Lane::run(const Errand& errand) try { return run_through(errand); } catch (...) {
+  cudaStreamSynchronize(stream_.get());
+  throw;
+}
+
+std::vector<Value> Lane::run_through(const Errand& errand) {
+  const Schedule& schedule = *errand.schedule;
+  reserve(schedule);
+  const Frame frame{schedule, workspace_.get(), stream_.get(), cudnn()};
+  for (std::size_t port = 0; port < errand.inputs.size(); ++port) {
+    bring_in(frame, schedule.inputs[port], errand.inputs[port]);
+  }
+  errand.times.empty() ? compute(frame, errand.schedule) : compute_timed(frame, errand.times);
+
+  const auto take_out = [&](const Schedule::Port& port) {
+    copy(pinned_.get() + port.pinned_offset, frame.address(port.array), port.array.bytes(),
+         cudaMemcpyDeviceToHost);
+  };
+  std::vector<Tensor> outputs(schedule.outputs.size());
+  for (std::size_t place = 0; place < outputs.size(); ++place) {
+    const Schedule::Port& port = schedule.outputs[place];
+    if (port.known) {
+      outputs[place] = port.known.clone();
+    } else if (errand.uses[place] == PortUse::Resident) {
+      const auto resident = std::make_shared<const Resident>(device_, port.array.bytes());
+      copy(resident->data(), frame.address(port.array), port.array.bytes(),
+           cudaMemcpyDeviceToDevice);
+      outputs[place] = make_tensor(port.array.type, port.array.shape, nullptr,
+                                   {.layout = port.layout, .device = resident});
+    } else {
+      take_out(port);
+    }
+  }
+  for (const Schedule::Fault& fault : schedule.faults) {
+    take_out(fault.flag);
+  }
+  wait(errand.spins);
+
+  for (const auto& [flag, message] : schedule.faults) {
+    if (pinned_.get()[flag.pinned_offset] != std::byte{0}) {
+      throw Error(message);
+    }
+  }
+  for (std::size_t place = 0; place < outputs.size(); ++place) {
+    if (const Schedule::Port& port = schedule.outputs[place]; !outputs[place]) {
+      outputs[place] = host_room(
+          port, place < errand.destinations.size() ? errand.destinations[place] : Tensor());
+      std::copy_n(pinned_.get() + port.pinned_offset, port.array.bytes(),
+                  outputs[place].bytes().data());
+    }
+  }
+  return {outputs.begin(), outputs.end()};
+}
+
+void Lane::reserve(const Schedule& schedule) {
+  if (!workspace_ || workspace_bytes_ < schedule.workspace_bytes) {
+    replays_.clear();
+    workspace_.reset();
+    workspace_ = allocate_on_device(schedule.workspace_bytes);
+    workspace_bytes_ = schedule.workspace_bytes;
+  }
+  if (!pinned_ || pinned_bytes_ < schedule.pinned_bytes) {
+    pinned_.reset();
+    pinned_ = allocate_pinned(schedule.pinned_bytes);
+    pinned_bytes_ = schedule.pinned_bytes;
+  }
+}
+
+void Lane::copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
+  if (bytes > 0) {
+    check(cudaMemcpyAsync(target, source, bytes, kind, stream_.get()), "copying a tensor");
+  }
+}
+
+void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input) const {
+  if (!port.array) {
+    return;
+  }
+  std::byte* const target = frame.address(port.array);
+  if (const Resident* const resident = Resident::of(input, device_)) {
+    copy(target, resident->data(), port.array.bytes(), cudaMemcpyDeviceToDevice);
+    return;
+  }
+  const Tensor host = to_host(input);
+  std::ranges::copy(host.bytes(), pinned_.get() + port.pinned_offset);
+  copy(target, pinned_.get() + port.pinned_offset, port.array.bytes(), cudaMemcpyHostToDevice);
+}
+
+void Lane::compute(const Frame& frame, const std::shared_ptr<const Schedule>& schedule) {
+  std::erase_if(replays_, [](const auto& entry) { return entry.first.expired(); });
+  Replay& replay = replays_[schedule];
+  // A capture is tried after 1, 2, 4 and so on runs, so that failing ones cost ever less.
+  if (!replay.graph && std::has_single_bit(replay.runs++)) {
+    replay.graph = capture(frame);
+    if (constexpr std::uint64_t runs_until_warning = 8;
+        !replay.graph && replay.runs > runs_until_warning) {
+      warn_once(
+          "a cuda stage cannot be captured as a graph, so its kernels are launched one by one");
+    }
+  }
+  replay.graph ? check(cudaGraphLaunch(replay.graph.get(), frame.stream), "launching a graph")
+               : enqueue_all(frame);
+}
+
+void Lane::compute_timed(const Frame& frame, std::span<std::chrono::nanoseconds> times) const {
+  std::vector<Shared<cudaEvent_t>> marks;
+  const auto mark = [&] {
+    marks.push_back(make(cudaEventDestroy, cudaEventCreateWithFlags, cudaEventDefault));
+    check(cudaEventRecord(marks.back().get(), frame.stream), "timing a kernel");
+  };
+  mark();
+  for (const std::vector<Step>& steps : frame.schedule.steps) {
+    enqueue(steps, frame);
+    mark();
+  }
+  wait(false);
+  for (std::size_t kernel = 0; kernel < times.size(); ++kernel) {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, marks[kernel].get(), marks[kernel + 1].get()),
+          "timing a kernel");
+    times[kernel] = std::chrono::nanoseconds(std::llround(1e6 * milliseconds));
+  }
+}
+
+void Lane::wait(bool spins) const {
+  if (spins) {
+    check(cudaStreamSynchronize(stream_.get()), "running");
+    return;
+  }
+  check(cudaEventRecord(end_.get(), stream_.get()), "running");
+  check(cudaEventSynchronize(end_.get()), "running");
+}
+
+}  // namespace stagewise::cuda
