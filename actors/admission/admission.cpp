@@ -55,7 +55,7 @@ Admission::Handle Admission::admit_next() {
 
 bool Admission::drop_oldest() {
   const auto try_to_drop = [](const Handle& entry) {
-    return entry->request.when_full == WhenFull::DropOldest && !entry->ending &&
+    return entry->request.when_full == WhenFull::DropOldest && !entry->completion &&
            entry->request.job->progress.drop();
   };
   Handle dropped;
@@ -72,17 +72,17 @@ bool Admission::drop_oldest() {
 }
 
 void Admission::interrupt(Entry& entry) {
-  const Job& job = *entry.request.job;
+  const Request& job = *entry.request.job;
   if (!entry.request.receiver) {
     return;
   }
-  if (entry.ending) {
+  if (entry.completion) {
     retire(entry);
   } else if (job.progress.is_stopped()) {
     tell(entry, job.progress.reason());
     std::erase_if(door_, [&](const Handle& waiting) { return waiting.get() == &entry; });
   } else {
-    entry.request.order = Order::Completion;  // Its ending is on the way.
+    entry.request.order = Order::Completion;  // Its completion is on the way.
   }
   if (entry.number) {
     turns_.remove(job.lane, *entry.number);
@@ -93,14 +93,14 @@ void Admission::interrupt(Entry& entry) {
   }
 }
 
-void Admission::end(Ending ending) {
-  const auto found = admitted_.find(ending.request);
+void Admission::end(Completion completion) {
+  const auto found = admitted_.find(completion.request);
   if (found == admitted_.end()) {
     return;
   }
   const Handle entry = found->second;
-  const Job& job = *entry->request.job;
-  entry->ending = std::move(ending);
+  const Request& job = *entry->request.job;
+  entry->completion = std::move(completion);
   if (entry->request.order == Order::Completion || job.progress.is_stopped()) {
     retire(*entry);
   }
@@ -112,8 +112,8 @@ void Admission::end_all(const Failure& failure) {
     tell(*entry, failure);
   }
   for (const auto& [number, entry] : std::exchange(admitted_, {})) {
-    tell(*entry, entry->ending ? std::move(entry->ending->outcome) : failure);
-    entry->ending.reset();
+    tell(*entry, entry->completion ? std::move(entry->completion->outcome) : failure);
+    entry->completion.reset();
   }
   turns_ = {};
   excused_ = 0;
@@ -148,19 +148,19 @@ void Admission::retire(Entry& entry) {
   const auto kept = admitted_.extract(*entry.number);
   turns_.remove(entry.request.job->lane, *entry.number);
   excused_ -= entry.is_excused ? 1 : 0;
-  tell(entry, std::move(entry.ending->outcome));
-  entry.ending.reset();
+  tell(entry, std::move(entry.completion->outcome));
+  entry.completion.reset();
 }
 
 void Admission::retire_ended(std::uint64_t lane) {
-  for (auto first = turns_.first(lane); first && admitted_.at(*first)->ending;
+  for (auto first = turns_.first(lane); first && admitted_.at(*first)->completion;
        first = turns_.first(lane)) {
     retire(*admitted_.at(*first));
   }
   publish_oldest();
 }
 
-// One that has its ending waits for an older one, so the first here is always still at work.
+// One that has its completion waits for an older one, so the first here is always still at work.
 void Admission::publish_oldest() {
   budget_.set_oldest(admitted_.empty() ? next_number_ : admitted_.begin()->first, excused_ > 0);
 }

@@ -12,8 +12,8 @@ namespace stagewise {
 /// Told once how a request ended. It is called under a lock, and must only hand that on.
 using Receiver = std::function<void(Outcome)>;
 
-struct Request {
-  std::shared_ptr<Job> job;
+struct Submission {
+  std::shared_ptr<Request> job;
   /// A tensor for each input of the plan, or what is wrong with the request. A wrong request still
   /// takes its turn among the results.
   std::variant<Tensors, Failure> inputs;
@@ -30,13 +30,13 @@ struct Request {
 class Admission {
  public:
   struct Entry {
-    Request request;
+    Submission request;
     /// Someone waits for it who cannot read results meanwhile, so unread ones must not hold it up.
     bool is_excused = false;
     /// From its admission on.
     std::optional<std::uint64_t> number;
     /// While it waits for earlier requests of its lane to be told.
-    std::optional<Ending> ending;
+    std::optional<Completion> completion;
   };
   using Handle = std::shared_ptr<Entry>;
 
@@ -53,9 +53,9 @@ class Admission {
   /// Stops and tells the oldest request that allows it and has not begun. False if there is none.
   bool drop_oldest();
   /// Tells it at once, if it has been stopped or has only been waiting for earlier requests. Its
-  /// place is free when its ending comes.
+  /// place is free when its completion comes.
   void interrupt(Entry& entry);
-  void end(Ending ending);
+  void end(Completion completion);
   void end_all(const Failure& failure);
 
   /// Excuses all that are here now.
@@ -70,7 +70,7 @@ class Admission {
   bool fits(const Entry& entry) const;
   void excuse(Entry& entry);
   void tell(Entry& entry, Outcome outcome);
-  /// Tells and removes one that has its ending.
+  /// Tells and removes one that has its completion.
   void retire(Entry& entry);
   void retire_ended(std::uint64_t lane);
   void publish_oldest();

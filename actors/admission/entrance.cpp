@@ -28,7 +28,7 @@ class Entrance::Watch {
   Watch(Entrance& entrance, const Handle& entry, std::optional<Clock::time_point> deadline,
         const std::stop_token& stop)
       : alarms_(entrance.alarms_) {
-    const std::weak_ptr<Job> job = entry->request.job;
+    const std::weak_ptr<Request> job = entry->request.job;
     const auto tell = [&entrance, weak = std::weak_ptr(entry)] { entrance.interrupt(weak); };
     if (deadline) {
       if (*deadline <= Clock::now()) {
@@ -84,10 +84,10 @@ Entrance::Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePoo
     : budget_(std::make_shared<Budget>(bounds.bytes)),
       admission_(bounds.requests, *budget_),
       escaped_(std::make_shared<Escaped>()) {
-  const auto end = [this](std::vector<Ending> endings) {
+  const auto end = [this](std::vector<Completion> completions) {
     update([&] {
-      for (Ending& ending : endings) {
-        admission_.end(std::move(ending));
+      for (Completion& completion : completions) {
+        admission_.end(std::move(completion));
       }
     });
   };
@@ -118,7 +118,7 @@ void Entrance::require_taken(const Admission::Entry& entry) const {
   }
 }
 
-void Entrance::submit(Request request, std::optional<Clock::time_point> deadline,
+void Entrance::submit(Submission request, std::optional<Clock::time_point> deadline,
                       const std::stop_token& stop) {
   if (executor_->runs_on_caller()) {
     request.order = Order::Completion;
@@ -126,7 +126,7 @@ void Entrance::submit(Request request, std::optional<Clock::time_point> deadline
   }
   const auto entry = std::make_shared<Admission::Entry>(
       Admission::Entry{std::move(request), callbacks_.includes_this_thread()});
-  Request& entered = entry->request;
+  Submission& entered = entry->request;
 
   std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
@@ -183,7 +183,7 @@ void Entrance::admit_all() {
 }
 
 std::optional<Start> Entrance::prepare(Admission::Entry& entry) {
-  Request& request = entry.request;
+  Submission& request = entry.request;
   if (const auto* const failure = fault_ ? &*fault_ : std::get_if<Failure>(&request.inputs)) {
     Progress& progress = request.job->progress;
     admission_.end({*entry.number, progress.conclude() ? *failure : progress.reason()});

@@ -4,8 +4,8 @@
 
 #include "actors/admission/admission.hpp"
 #include "actors/admission/executor.hpp"
-#include "actors/threads/alarms.hpp"
-#include "actors/threads/side_threads.hpp"
+#include "actors/threads/thread_pool.hpp"
+#include "actors/threads/timer.hpp"
 
 namespace stagewise {
 
@@ -25,7 +25,7 @@ class Entrance {
   ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.
 
   /// Throws, without telling the receiver, if it is closed, or full and asked to refuse.
-  void submit(Request request, std::optional<Clock::time_point> deadline = {},
+  void submit(Submission request, std::optional<Clock::time_point> deadline = {},
               const std::stop_token& stop = {});
 
   /// A receiver that has `callback` called on the one thread kept for that.
@@ -73,7 +73,7 @@ class Entrance {
   bool is_closed_ = false;
   std::optional<Failure> fault_;
   std::shared_ptr<Escaped> escaped_;
-  SideThreads callbacks_{1};
+  TaskQueue callbacks_{1};
   std::unique_ptr<Executor> executor_;
   Alarms alarms_;  // Last, so that none rings while the others are destroyed.
 };

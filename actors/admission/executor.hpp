@@ -15,7 +15,7 @@ class Executor {
     Budget& budget;
     /// How many items of each fan-out run may be under way.
     std::size_t item_window;
-    std::function<void(std::vector<Ending>)> end;
+    std::function<void(std::vector<Completion>)> end;
     /// Nothing in flight or to come can be relied on to end.
     std::function<void(Failure)> break_down;
   };

@@ -57,16 +57,16 @@ void level_memory(std::vector<Host>& hosts, double weight_bytes) {
   }
 }
 
-Placer::Placer(const Deployment& deployment, const Hosts& hosts)
+Placer::Placer(const Topology& deployment, const Hosts& hosts)
     : deployment_(deployment), plan_(deployment.plan()), hosts_(hosts) {
   for (const auto& program : deployment.programs()) {
     const PortableProgram* const portable = PortableProgram::of(*program);
-    needs_.add(portable != nullptr ? portable->cargo().needs : Needs());
+    needs_.add(portable != nullptr ? portable->package().needs : Needs());
   }
 }
 
-std::vector<HostIndex> Placer::wished_for(SubgraphIndex stage) const {
-  std::set<HostIndex> wished;
+std::vector<HostIndex> Placer::requested_for(SubgraphIndex stage) const {
+  std::set<HostIndex> requested;
   for (const std::string& name : plan_.subgraphs[stage].scheduling.hosts) {
     const bool is_address = name.find(':') != std::string::npos;
     const std::string spelled = is_address ? Address::parse(name).text() : name;
@@ -80,9 +80,9 @@ std::vector<HostIndex> Placer::wished_for(SubgraphIndex stage) const {
       fail("{} is not {}, a listed worker's address, or its number from 0 to {}", quote(name),
            quote(coordinator_name), hosts_.size() - 2);
     }
-    wished.insert(found);
+    requested.insert(found);
   }
-  return {wished.begin(), wished.end()};
+  return {requested.begin(), requested.end()};
 }
 
 bool Placer::can_run(HostIndex host, SubgraphIndex stage) const {
@@ -93,10 +93,10 @@ bool Placer::can_run(HostIndex host, SubgraphIndex stage) const {
           (needs.backend.empty() || hosts_[host].backends.contains(needs.backend)));
 }
 
-void Placer::check_wishes() const {
+void Placer::check_requested_hosts() const {
   for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
     const auto check = [&] {
-      for (const HostIndex host : wished_for(stage)) {
+      for (const HostIndex host : requested_for(stage)) {
         if (host != coordinator_host && !needs_[stage].is_portable) {
           fail(
               "it cannot run on a worker: it is a function in the program's own code, or has a "
@@ -120,15 +120,15 @@ void Placer::check_wishes() const {
 }
 
 std::vector<HostIndex> Placer::candidates_for(SubgraphIndex stage) const {
-  std::vector<HostIndex> candidates = wished_for(stage);
-  const bool has_wish = !candidates.empty();
-  for (std::size_t worker = 1; !has_wish && worker < hosts_.size(); ++worker) {
+  std::vector<HostIndex> candidates = requested_for(stage);
+  const bool names_hosts = !candidates.empty();
+  for (std::size_t worker = 1; !names_hosts && worker < hosts_.size(); ++worker) {
     candidates.emplace_back(worker);
   }
   std::erase_if(candidates, [&](HostIndex host) { return !can_run(host, stage); });
   const bool is_function = !needs_[stage].is_portable || !needs_[stage].module.empty();
-  return candidates.empty() && is_function && !has_wish ? std::vector{coordinator_host}
-                                                        : candidates;
+  return candidates.empty() && is_function && !names_hosts ? std::vector{coordinator_host}
+                                                           : candidates;
 }
 
 double Placer::seconds_of(SubgraphIndex stage) const {

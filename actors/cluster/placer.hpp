@@ -31,10 +31,10 @@ struct Reserve {
 class Placer {
  public:
   /// Both must outlive it.
-  Placer(const Deployment& deployment, const Hosts& hosts);
+  Placer(const Topology& deployment, const Hosts& hosts);
 
   /// Throws for a stage that is meant for a host that is not listed, or that could not run it.
-  void check_wishes() const;
+  void check_requested_hosts() const;
 
   /// For the highest rate if all known hosts were usable. What fits nowhere has no hosts.
   Assignment ideal() const;
@@ -51,7 +51,7 @@ class Placer {
  private:
   using Stages = std::vector<SubgraphIndex>;
 
-  std::vector<HostIndex> wished_for(SubgraphIndex stage) const;
+  std::vector<HostIndex> requested_for(SubgraphIndex stage) const;
   bool can_run(HostIndex host, SubgraphIndex stage) const;
   std::vector<HostIndex> candidates_for(SubgraphIndex stage) const;
   double seconds_of(SubgraphIndex stage) const;
@@ -67,7 +67,7 @@ class Placer {
   /// Drops the groups without stages, and fills in the periods.
   Assignment finished(const Assignment& assignment) const;
 
-  const Deployment& deployment_;
+  const Topology& deployment_;
   const Plan& plan_;
   const Hosts& hosts_;
   Table<SubgraphIndex, Needs> needs_;

@@ -3,8 +3,8 @@
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
 
+#include "actors/net/actor_thread.hpp"
 #include "actors/runtime/stage.hpp"
-#include "actors/threads/actor_thread.hpp"
 #include "graph/base/error.hpp"
 
 namespace stagewise::cluster {

@@ -37,11 +37,11 @@ bool fill(std::span<std::byte> target, std::size_t& filled, Bytes& source) {
 Channel::Channel(bool speaks_first, std::uint32_t version)
     : version_(version), owes_greeting_(speaks_first), speaks_first_(speaks_first) {}
 
-void Channel::send(Parcel parcel, Urgency urgency) {
+void Channel::send(Payload payload, Urgency urgency) {
   const auto is_urgent = [](const Outgoing& other) { return other.urgency == Urgency::Urgent; };
   queue_.insert(
       urgency == Urgency::Urgent ? std::ranges::find_if_not(queue_, is_urgent) : queue_.end(),
-      {std::move(parcel), urgency});
+      {std::move(payload), urgency});
 }
 
 void Channel::discard() {
@@ -69,29 +69,29 @@ void Channel::write(std::vector<char>& out) {
 void Channel::write_chunk(std::vector<char>& out, std::size_t most) {
   while (most > 0 && !(sending_.empty() && queue_.empty())) {
     if (sending_.empty()) {
-      sending_ = std::move(queue_.front().parcel);
+      sending_ = std::move(queue_.front().payload);
       queue_.pop_front();
     }
-    const Bytes block = sending_[block_].bytes;
+    const Bytes blob = sending_[blob_].bytes;
     Label label{};
-    label.size = block.size();
-    label.is_last = block_ + 1 == sending_.size() ? 1 : 0;
+    label.size = blob.size();
+    label.is_last = blob_ + 1 == sending_.size() ? 1 : 0;
     const Bytes rest = offset_ < sizeof label ? bytes_of(label).subspan(offset_)
-                                              : block.subspan(offset_ - sizeof label);
+                                              : blob.subspan(offset_ - sizeof label);
     const std::size_t count = std::min(most, rest.size());
     append(out, rest.first(count));
     most -= count;
     offset_ += count;
-    if (offset_ == sizeof label + block.size()) {
+    if (offset_ == sizeof label + blob.size()) {
       offset_ = 0;
-      block_ = (block_ + 1) % sending_.size();
-      sending_.resize(block_ == 0 ? 0 : sending_.size());
+      blob_ = (blob_ + 1) % sending_.size();
+      sending_.resize(blob_ == 0 ? 0 : sending_.size());
     }
   }
 }
 
-std::vector<Parcel> Channel::read(Bytes bytes) {
-  std::vector<Parcel> parcels;
+std::vector<Payload> Channel::read(Bytes bytes) {
+  std::vector<Payload> payloads;
   while (!bytes.empty()) {
     if (expects_ == Part::Greeting) {
       read_greeting(bytes);
@@ -99,13 +99,13 @@ std::vector<Parcel> Channel::read(Bytes bytes) {
       read_frame(bytes);
     } else {
       const std::size_t count = std::min(frame_left_, bytes.size());
-      read_chunk(std::exchange(bytes, bytes.subspan(count)).first(count), parcels);
+      read_chunk(std::exchange(bytes, bytes.subspan(count)).first(count), payloads);
       owed_credit_ += count;
       frame_left_ -= count;
       expects_ = frame_left_ > 0 ? Part::Chunk : Part::Frame;
     }
   }
-  return parcels;
+  return payloads;
 }
 
 void Channel::read_greeting(Bytes& bytes) {
@@ -134,23 +134,22 @@ void Channel::read_frame(Bytes& bytes) {
   }
 }
 
-void Channel::read_chunk(Bytes bytes, std::vector<Parcel>& parcels) {
+void Channel::read_chunk(Bytes bytes, std::vector<Payload>& payloads) {
   while (!bytes.empty()) {
-    if (!filling_ && fill(bytes_of(label_), block_filled_, bytes)) {
+    if (!filling_ && fill(bytes_of(label_), blob_filled_, bytes)) {
       const std::size_t size = label_.size;
       if (size > limits::tensor_bytes) {
-        fail("it sent a block of {} bytes, which is more than a tensor may have", size);
+        fail("it sent a blob of {} bytes, which is more than a tensor may have", size);
       }
-      // Large blocks are mapped, so a size that is only claimed takes no memory.
+      // Large blobs are mapped, so a size that is only claimed takes no memory.
       const std::shared_ptr<std::byte> memory = allocate_bytes(size);
       filling_ = {memory.get(), size};
       receiving_.push_back({memory, *filling_});
     }
-    if (filling_ && (!bytes.empty() || filling_->empty()) &&
-        fill(*filling_, block_filled_, bytes)) {
+    if (filling_ && (!bytes.empty() || filling_->empty()) && fill(*filling_, blob_filled_, bytes)) {
       filling_.reset();
       if (label_.is_last != 0) {
-        parcels.push_back(std::exchange(receiving_, {}));
+        payloads.push_back(std::exchange(receiving_, {}));
       }
     }
   }

@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "actors/wire/parcel.hpp"
+#include "actors/wire/payload.hpp"
 
 namespace stagewise::cluster {
 
@@ -13,15 +13,15 @@ inline constexpr std::uint32_t protocol_version = 2;
 
 enum class Urgency : std::uint8_t {
   Usual,
-  /// It passes the parcels that have not begun.
+  /// It passes the payloads that have not begun.
   Urgent,
   /// Until it has begun, `discard` may drop it.
   Disposable,
 };
 
-/// One end of a connection, without a socket: parcels of any size as a stream of bytes.
+/// One end of a connection, without a socket: payloads of any size as a stream of bytes.
 ///
-/// After a greeting with the protocol's version come frames, each with a chunk of the parcels and
+/// After a greeting with the protocol's version come frames, each with a chunk of the payloads and
 /// with credit for the other direction. No more than a window of bytes is ever without credit. An
 /// empty frame is a heartbeat.
 class Channel {
@@ -37,7 +37,7 @@ class Channel {
   /// Whether both greetings have been exchanged.
   bool is_open() const { return expects_ != Part::Greeting; }
 
-  void send(Parcel parcel, Urgency urgency = Urgency::Usual);
+  void send(Payload payload, Urgency urgency = Urgency::Usual);
   void discard();
   /// Makes the next `write` give at least an empty frame.
   void beat() { is_beat_due_ = true; }
@@ -45,8 +45,8 @@ class Channel {
   /// greeting.
   void write(std::vector<char>& out);
 
-  /// Gives the parcels that these bytes complete. Throws for another protocol or version.
-  std::vector<Parcel> read(std::span<const std::byte> bytes);
+  /// Gives the payloads that these bytes complete. Throws for another protocol or version.
+  std::vector<Payload> read(std::span<const std::byte> bytes);
   /// How many bytes are certain to follow.
   std::size_t expected() const { return frame_left_; }
 
@@ -59,22 +59,22 @@ class Channel {
     std::uint32_t size = 0;
     std::uint32_t credit = 0;
   };
-  /// Goes before each block.
+  /// Goes before each blob.
   struct Label {
     std::uint64_t size : 63;
     std::uint64_t is_last : 1;
   };
   struct Outgoing {
-    Parcel parcel;
+    Payload payload;
     Urgency urgency;
   };
   enum class Part : std::uint8_t { Greeting, Frame, Chunk };
 
-  /// Appends up to `most` bytes of the parcels.
+  /// Appends up to `most` bytes of the payloads.
   void write_chunk(std::vector<char>& out, std::size_t most);
   void read_greeting(std::span<const std::byte>& bytes);
   void read_frame(std::span<const std::byte>& bytes);
-  void read_chunk(std::span<const std::byte> bytes, std::vector<Parcel>& parcels);
+  void read_chunk(std::span<const std::byte> bytes, std::vector<Payload>& payloads);
 
   std::uint32_t version_;
   bool owes_greeting_;
@@ -82,9 +82,9 @@ class Channel {
   bool is_beat_due_ = false;
 
   std::deque<Outgoing> queue_;
-  /// The parcel that has begun, its next block, and how much has gone of that and its label.
-  Parcel sending_;
-  std::size_t block_ = 0;
+  /// The payload that has begun, its next blob, and how much has gone of that and its label.
+  Payload sending_;
+  std::size_t blob_ = 0;
   std::size_t offset_ = 0;
   std::size_t credit_ = window;
 
@@ -95,10 +95,10 @@ class Channel {
   std::size_t head_filled_ = 0;
   std::size_t frame_left_ = 0;
   std::size_t owed_credit_ = 0;
-  Parcel receiving_;
+  Payload receiving_;
   Label label_{};
-  /// Likewise of the label, or after it of the last block of `receiving_`.
-  std::size_t block_filled_ = 0;
+  /// Likewise of the label, or after it of the last blob of `receiving_`.
+  std::size_t blob_filled_ = 0;
   std::optional<std::span<std::byte>> filling_;
 };
 

@@ -8,8 +8,8 @@
 #include <caf/openssl/middleman_actor.hpp>
 #include <caf/send.hpp>
 
+#include "actors/net/actor_thread.hpp"
 #include "actors/runtime/messages.hpp"
-#include "actors/threads/actor_thread.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
 
@@ -27,9 +27,9 @@ constexpr std::size_t most_strangers = 256;
 constexpr std::size_t least_read = 16 << 10;
 
 /// All links of a network. It lives in a broker, on the thread that CAF does its I/O on.
-class Switchboard : public std::enable_shared_from_this<Switchboard> {
+class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
  public:
-  Switchboard(bool has_keys, LinkHandlers accepted)
+  LinkBroker(bool has_keys, LinkHandlers accepted)
       : has_keys_(has_keys), accepted_(std::move(accepted)) {}
 
   LinkId new_id() { return ++last_id_; }
@@ -197,12 +197,12 @@ class Switchboard : public std::enable_shared_from_this<Switchboard> {
     link.silent_for = {};
     const bool was_open = link.channel.is_open();
     try {
-      std::vector<Parcel> parcels = link.channel.read(std::as_bytes(std::span(bytes)));
+      std::vector<Payload> payloads = link.channel.read(std::as_bytes(std::span(bytes)));
       broker_->configure_read(
           *link.handle, caf::io::receive_policy::at_most(link.channel.expected() + least_read));
       write(link);
-      for (Parcel& parcel : parcels) {
-        link.handlers.receive(id, std::move(parcel));
+      for (Payload& payload : payloads) {
+        link.handlers.receive(id, std::move(payload));
       }
     } catch (...) {
       link.owes_answer = !was_open && write(link);
@@ -296,7 +296,7 @@ void configure(caf::actor_system_config& config, const std::optional<Keys>& keys
 
 struct Network::Parts {
   Parts(std::optional<Keys> keys, LinkHandlers accepted, const Address* listen)
-      : board(std::make_shared<Switchboard>(keys.has_value(), std::move(accepted))),
+      : board(std::make_shared<LinkBroker>(keys.has_value(), std::move(accepted))),
         thread(
             [keys = std::move(keys)](caf::actor_system_config& config) { configure(config, keys); },
             [&](caf::actor_system& system) { start(system, listen); }) {}
@@ -304,7 +304,7 @@ struct Network::Parts {
   void start(caf::actor_system& system, const Address* listen) {
     // Without an argument, CAF's `spawn` dereferences a null pointer to an empty tuple.
     broker = system.middleman().spawn_broker(
-        [](caf::io::broker* self, const std::shared_ptr<Switchboard>& links) {
+        [](caf::io::broker* self, const std::shared_ptr<LinkBroker>& links) {
           return links->serve(*self);
         },
         board);
@@ -318,7 +318,7 @@ struct Network::Parts {
     port = opened ? *opened : 0;
   }
 
-  void post(std::function<void(Switchboard&)> work) const {
+  void post(std::function<void(LinkBroker&)> work) const {
     caf::anon_send(broker, Chore{[held = board.get(), work = std::move(work)] { work(*held); }});
   }
 
@@ -327,7 +327,7 @@ struct Network::Parts {
 
   ~Parts() {
     const auto stopped = std::make_shared<std::promise<bool>>();
-    post([stopped](Switchboard& links) { stopped->set_value(links.stop()); });
+    post([stopped](LinkBroker& links) { stopped->set_value(links.stop()); });
     broker = nullptr;
     // A connect to a machine that does not answer cannot be interrupted, and lasts minutes.
     if (!stopped->get_future().get()) {
@@ -335,7 +335,7 @@ struct Network::Parts {
     }
   }
 
-  std::shared_ptr<Switchboard> board;
+  std::shared_ptr<LinkBroker> board;
   caf::actor broker;
   std::uint16_t port = 0;
   ActorThread thread;
@@ -362,33 +362,33 @@ std::uint16_t Network::port() const {
 
 LinkId Network::dial(const Address& address, Duration silence, LinkHandlers handlers) {
   const LinkId id = parts_->board->new_id();
-  parts_->post([=, handlers = std::move(handlers)](Switchboard& board) {
+  parts_->post([=, handlers = std::move(handlers)](LinkBroker& board) {
     board.dial(id, address, silence, handlers);
   });
   return id;
 }
 
 void Network::set_silence(LinkId link, Duration silence) {
-  parts_->post([=](Switchboard& board) {
-    board.change(link, [&](Switchboard::Link& found) { found.silence = silence; });
+  parts_->post([=](LinkBroker& board) {
+    board.change(link, [&](LinkBroker::Link& found) { found.silence = silence; });
   });
 }
 
-void Network::send(LinkId link, Parcel parcel, Urgency urgency) {
-  parts_->post([=, parcel = std::move(parcel)](Switchboard& board) mutable {
+void Network::send(LinkId link, Payload payload, Urgency urgency) {
+  parts_->post([=, payload = std::move(payload)](LinkBroker& board) mutable {
     board.change(link,
-                 [&](Switchboard::Link& found) { found.channel.send(std::move(parcel), urgency); });
+                 [&](LinkBroker::Link& found) { found.channel.send(std::move(payload), urgency); });
   });
 }
 
 void Network::discard(LinkId link) {
-  parts_->post([=](Switchboard& board) {
-    board.change(link, [](Switchboard::Link& found) { found.channel.discard(); });
+  parts_->post([=](LinkBroker& board) {
+    board.change(link, [](LinkBroker::Link& found) { found.channel.discard(); });
   });
 }
 
 void Network::close(LinkId link) {
-  parts_->post([=](Switchboard& board) { board.close(link); });
+  parts_->post([=](LinkBroker& board) { board.close(link); });
 }
 
 void require_safe(const Address& address, bool has_keys) {

@@ -15,7 +15,7 @@ using LinkId = std::uint64_t;
 /// They are called on the network's thread, and must only pass word on.
 struct LinkHandlers {
   /// If it throws, the link is closed for that reason.
-  std::function<void(LinkId, Parcel)> receive;
+  std::function<void(LinkId, Payload)> receive;
   /// At most once, and not after `Network::close`. A link that never opened also ends here.
   std::function<void(LinkId, std::string reason)> close;
 };
@@ -43,7 +43,7 @@ class Network {
   void set_silence(LinkId link, Duration silence);
 
   /// These do nothing to a link that has been closed.
-  void send(LinkId link, Parcel parcel, Urgency urgency = Urgency::Usual);
+  void send(LinkId link, Payload payload, Urgency urgency = Urgency::Usual);
   void discard(LinkId link);
   /// Drops what has not been sent.
   void close(LinkId link);

@@ -54,7 +54,7 @@ void fill(Tensor& tensor, double value) {
 }  // namespace
 
 bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
-  const Deployment& deployment = *one.errand.job->deployment;
+  const Topology& deployment = *one.errand.job->deployment;
   const BatchRule& rule = deployment.plan().subgraphs[stage].scheduling.batch;
   if (deployment.programs()[stage] != other.errand.job->deployment->programs()[stage] ||
       !rows_of(rule, one) || !rows_of(rule, other)) {
@@ -69,7 +69,7 @@ bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
 }
 
 std::size_t merge_hash(SubgraphIndex stage, const Run& run) {
-  const Deployment& deployment = *run.errand.job->deployment;
+  const Topology& deployment = *run.errand.job->deployment;
   const BatchRule& rule = deployment.plan().subgraphs[stage].scheduling.batch;
   std::size_t hash = std::hash<const Program*>()(deployment.programs()[stage].get());
   const auto mix = [&hash](std::size_t part) { hash = hash * 1'000'003 + part; };

@@ -66,16 +66,16 @@ ItemCollector::ItemCollector(const Plan& plan, SubgraphIndex gather)
   }
 }
 
-std::optional<std::vector<Arrival>> ItemCollector::add(Errand& errand,
-                                                       std::vector<Arrival> arrivals,
-                                                       const Send& send) {
+std::optional<std::vector<PortValue>> ItemCollector::add(Errand& errand,
+                                                         std::vector<PortValue> arrivals,
+                                                         const Send& send) {
   if (arrivals.front().port == count_port) {
     rounds_[errand.ticket].count = std::move(arrivals.front().value);
   } else {
     if (!join_.is_waiting_for(errand.ticket)) {
       arrivals.push_back({count_port, Tensor()});  // An item has no count of its own.
     }
-    std::optional<std::vector<Arrival>> values = join_.add(errand.ticket, std::move(arrivals));
+    std::optional<std::vector<PortValue>> values = join_.add(errand.ticket, std::move(arrivals));
     if (!values) {
       return std::nullopt;
     }
@@ -93,8 +93,8 @@ std::optional<std::vector<Arrival>> ItemCollector::add(Errand& errand,
   return assemble(std::move(rounds_.extract(entry).mapped()));
 }
 
-std::vector<Arrival> ItemCollector::assemble(Round round) const {
-  std::vector<Arrival> inputs{{count_port, *round.count}};
+std::vector<PortValue> ItemCollector::assemble(Round round) const {
+  std::vector<PortValue> inputs{{count_port, *round.count}};
   for (std::size_t port = count_port + 1; port < ports_; ++port) {
     inputs.push_back({port, Items()});
   }

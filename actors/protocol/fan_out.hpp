@@ -42,16 +42,16 @@ class ItemCollector {
 
   /// The inputs of the gather's program once they are complete: the count, and for each other port
   /// the items in order, less those that were skipped. The errand becomes that of the whole.
-  std::optional<std::vector<Arrival>> add(Errand& errand, std::vector<Arrival> arrivals,
-                                          const Send& send);
+  std::optional<std::vector<PortValue>> add(Errand& errand, std::vector<PortValue> arrivals,
+                                            const Send& send);
 
  private:
   struct Round {
     std::optional<Value> count;
-    std::map<std::uint32_t, std::vector<Arrival>> items;
+    std::map<std::uint32_t, std::vector<PortValue>> items;
   };
 
-  std::vector<Arrival> assemble(Round round) const;
+  std::vector<PortValue> assemble(Round round) const;
 
   SubgraphIndex fan_out_;
   std::size_t ports_;

@@ -4,16 +4,17 @@
 
 namespace stagewise {
 
-std::vector<Value> take_values(std::vector<Arrival>& arrivals) {
+std::vector<Value> take_values(std::vector<PortValue>& arrivals) {
   std::vector<Value> values;
   values.reserve(arrivals.size());
-  for (Arrival& arrival : arrivals) {
+  for (PortValue& arrival : arrivals) {
     values.push_back(std::move(arrival.value));
   }
   return values;
 }
 
-std::optional<std::vector<Arrival>> Join::add(const Ticket& ticket, std::vector<Arrival> arrivals) {
+std::optional<std::vector<PortValue>> Join::add(const Ticket& ticket,
+                                                std::vector<PortValue> arrivals) {
   if (arrivals.size() < ports_) {
     const auto entry = partial_.try_emplace(ticket).first;
     std::ranges::move(arrivals, std::back_inserter(entry->second));
@@ -22,7 +23,7 @@ std::optional<std::vector<Arrival>> Join::add(const Ticket& ticket, std::vector<
     }
     arrivals = std::move(partial_.extract(entry).mapped());
   }
-  std::ranges::sort(arrivals, {}, &Arrival::port);
+  std::ranges::sort(arrivals, {}, &PortValue::port);
   return arrivals;
 }
 

@@ -20,7 +20,7 @@ struct Ticket {
   friend auto operator<=>(const Ticket&, const Ticket&) = default;
 };
 
-struct Arrival {
+struct PortValue {
   std::size_t port = 0;
   Value value;
   /// Shared by all that came out of one run.
@@ -28,7 +28,7 @@ struct Arrival {
 };
 
 /// Moves the values out, and leaves the charges.
-std::vector<Value> take_values(std::vector<Arrival>& arrivals);
+std::vector<Value> take_values(std::vector<PortValue>& arrivals);
 
 /// Holds the values of each ticket until every port has one.
 class Join {
@@ -36,7 +36,7 @@ class Join {
   explicit Join(std::size_t ports) : ports_(ports) {}
 
   /// All that has arrived for the ticket, in the order of the ports, once `arrivals` completes it.
-  std::optional<std::vector<Arrival>> add(const Ticket& ticket, std::vector<Arrival> arrivals);
+  std::optional<std::vector<PortValue>> add(const Ticket& ticket, std::vector<PortValue> arrivals);
 
   bool is_waiting_for(const Ticket& ticket) const { return partial_.contains(ticket); }
 
@@ -45,7 +45,7 @@ class Join {
 
  private:
   std::size_t ports_;
-  std::map<Ticket, std::vector<Arrival>> partial_;
+  std::map<Ticket, std::vector<PortValue>> partial_;
 };
 
 }  // namespace stagewise

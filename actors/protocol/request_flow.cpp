@@ -54,25 +54,26 @@ void RequestFlow::start(Start request) {
   streams_[errand.ticket.request] = stream;
 }
 
-std::optional<Ending> RequestFlow::receive(Delivery delivery) {
+std::optional<Completion> RequestFlow::receive(Delivery delivery) {
   const Ticket& ticket = delivery.errand.ticket;
-  std::optional<std::vector<Arrival>> arrivals = results_.add(ticket, std::move(delivery.arrivals));
+  std::optional<std::vector<PortValue>> arrivals =
+      results_.add(ticket, std::move(delivery.arrivals));
   if (!arrivals) {
     return std::nullopt;
   }
   const std::vector<Value> results = take_values(*arrivals);
-  Job& job = *delivery.errand.job;
+  Request& job = *delivery.errand.job;
   // This one step decides both what the caller is told and whether the state moves on.
-  std::optional<Ending> ending(std::in_place, ticket.request);
-  ending->outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
+  std::optional<Completion> ending(std::in_place, ticket.request);
+  completion->outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
   if (const auto stream = streams_.extract(ticket.request)) {
-    if (std::holds_alternative<Tensors>(ending->outcome)) {
+    if (std::holds_alternative<Tensors>(completion->outcome)) {
       commit(*stream.mapped(), results);
     }
     hand_on(*stream.mapped());
   }
-  ending->charges = std::move(*arrivals);
-  return ending;
+  completion->charges = std::move(*arrivals);
+  return completion;
 }
 
 void RequestFlow::sweep() {
@@ -106,7 +107,7 @@ void RequestFlow::hand_on(StreamState& stream) const {
   }
 }
 
-Outcome RequestFlow::conclude(const Job& job, const std::vector<Value>& results) const {
+Outcome RequestFlow::conclude(const Request& job, const std::vector<Value>& results) const {
   if (const auto* const failure = find_first<Failure>(results)) {
     return *failure;
   }

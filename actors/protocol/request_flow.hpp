@@ -30,11 +30,11 @@ struct Start {
 };
 
 /// A request that no stage works on any more.
-struct Ending {
+struct Completion {
   std::uint64_t request = 0;
   Outcome outcome;
   /// Holds the charges of its results.
-  std::vector<Arrival> charges;
+  std::vector<PortValue> charges;
 };
 
 /// The protocol at the two ends of a plan, without threads: it resolves global names to stages,
@@ -47,13 +47,13 @@ class RequestFlow {
   void start(Start request);
 
   /// How the request ended, once this completes its results.
-  std::optional<Ending> receive(Delivery delivery);
+  std::optional<Completion> receive(Delivery delivery);
 
   /// Lets stopped requests go on without the state that they wait for.
   void sweep();
 
  private:
-  Outcome conclude(const Job& job, const std::vector<Value>& results) const;
+  Outcome conclude(const Request& job, const std::vector<Value>& results) const;
   void commit(StreamState& stream, const std::vector<Value>& results) const;
   void hand_on(StreamState& stream) const;
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "actors/protocol/join.hpp"
-#include "actors/request/job.hpp"
+#include "actors/request/request.hpp"
 
 /// How values get from port to port, whoever carries them.
 namespace stagewise {
@@ -11,7 +11,7 @@ namespace stagewise {
 /// Which request a message is about.
 struct Errand {
   Ticket ticket;
-  std::shared_ptr<Job> job;
+  std::shared_ptr<Request> job;
 };
 
 struct Delivery {
@@ -25,7 +25,7 @@ struct Delivery {
   };
 
   Errand errand;
-  std::vector<Arrival> arrivals;
+  std::vector<PortValue> arrivals;
   Kind kind = Kind::Values;
   /// The stage that it was sent to, for a receiver that only passes it on.
   SubgraphIndex to;

@@ -62,7 +62,7 @@ class ProgramCall : public RunContext {
     const std::uint64_t thread = std::hash<std::thread::id>()(std::this_thread::get_id());
     std::vector<Recording::RunSpan> all;
     for (const Run* const run : runs_) {
-      if (const Job& job = *run->errand.job; job.recorder.get() == recorder_) {
+      if (const Request& job = *run->errand.job; job.recorder.get() == recorder_) {
         all.push_back({job.recorded_as, stage_, thread, run->ready, start, end});
       }
     }
@@ -72,7 +72,7 @@ class ProgramCall : public RunContext {
   SubgraphIndex stage_;
   std::span<Run* const> runs_;
   const ComputePool& pool_;
-  const Deployment& deployment_;
+  const Topology& deployment_;
   Recorder* recorder_ = nullptr;
   std::shared_ptr<NodeLog> log_;
 };

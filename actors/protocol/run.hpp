@@ -9,7 +9,7 @@ namespace stagewise {
 struct Run {
   Errand errand;
   /// By port.
-  std::vector<Arrival> inputs;
+  std::vector<PortValue> inputs;
   std::int64_t input_bytes = 0;
   /// When the last of them arrived.
   Clock::time_point ready;

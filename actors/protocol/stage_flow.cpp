@@ -9,9 +9,9 @@ constexpr std::int64_t least_charged = 128;
 constexpr std::size_t largest_bundle = 8;
 
 /// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
-std::optional<Value> mark_among(const std::vector<Arrival>& inputs) {
+std::optional<Value> mark_among(const std::vector<PortValue>& inputs) {
   std::optional<Value> mark;
-  for (const Arrival& input : inputs) {
+  for (const PortValue& input : inputs) {
     if (std::holds_alternative<Failure>(input.value)) {
       return input.value;
     }
@@ -75,7 +75,7 @@ void StageFlow::receive(Delivery delivery) {
     pass_on(std::move(run), *mark);
     return;
   }
-  for (const Arrival& input : run.inputs) {
+  for (const PortValue& input : run.inputs) {
     run.input_bytes += bytes_in(input.value);
   }
   run.ready = Clock::now();

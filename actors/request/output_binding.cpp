@@ -20,7 +20,7 @@ void OutputBinding::require_apart_from(const Tensors& inputs) const {
   }
 }
 
-std::vector<Tensor> OutputBinding::destinations(const Deployment& deployment,
+std::vector<Tensor> OutputBinding::destinations(const Topology& deployment,
                                                 SubgraphIndex stage) const {
   std::vector<Tensor> all;
   if (is_direct && !buffers.empty()) {

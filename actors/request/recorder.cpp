@@ -51,12 +51,12 @@ std::atomic<std::uint64_t> last_serial = 0;
 
 }  // namespace
 
-Recorder::Recorder(const Deployment& deployment, bool records_nodes)
+Recorder::Recorder(const Topology& deployment, bool records_nodes)
     : serial_(++last_serial), records_nodes_(records_nodes) {
   watch(deployment);
 }
 
-Recorder::Watched& Recorder::watch(const Deployment& deployment) {
+Recorder::Watched& Recorder::watch(const Topology& deployment) {
   const auto [entry, is_new] = plans_.try_emplace(&deployment.plan());
   Watched& watched = entry->second;
   if (is_new) {
@@ -73,7 +73,7 @@ Recorder::Watched& Recorder::watch(const Deployment& deployment) {
 }
 
 // New weights are a new program, which carries on the counts unless it is fused in another way.
-void Recorder::follow_program(Watched& watched, const Deployment& deployment,
+void Recorder::follow_program(Watched& watched, const Topology& deployment,
                               SubgraphIndex stage) const {
   const std::shared_ptr<const Program>& program = deployment.programs()[stage];
   if (!records_nodes_ || !program || watched.programs[stage].lock() == program) {
@@ -88,7 +88,7 @@ void Recorder::follow_program(Watched& watched, const Deployment& deployment,
   }
 }
 
-std::shared_ptr<NodeLog> Recorder::log_for(const Deployment& deployment, SubgraphIndex stage) {
+std::shared_ptr<NodeLog> Recorder::log_for(const Topology& deployment, SubgraphIndex stage) {
   if (!records_nodes_) {
     return nullptr;
   }
@@ -98,7 +98,7 @@ std::shared_ptr<NodeLog> Recorder::log_for(const Deployment& deployment, Subgrap
   return watched.record.stages[stage].log;
 }
 
-void Recorder::add_call(const Deployment& deployment, std::span<const Recording::RunSpan> spans,
+void Recorder::add_call(const Topology& deployment, std::span<const Recording::RunSpan> spans,
                         const StageCounts& counts, const std::vector<Value>& inputs,
                         const std::vector<Value>& outputs) {
   const std::lock_guard lock(mutex_);
@@ -150,7 +150,7 @@ Recording::Excerpt Recorder::take_excerpt(const Plan& plan) {
   return excerpt;
 }
 
-void Recorder::add_excerpt(const Deployment& deployment, const Recording::Excerpt& excerpt,
+void Recorder::add_excerpt(const Topology& deployment, const Recording::Excerpt& excerpt,
                            std::uint32_t host, Clock::duration lead) {
   const std::lock_guard lock(mutex_);
   Watched& watched = watch(deployment);

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "actors/request/deployment.hpp"
+#include "actors/request/topology.hpp"
 #include "graph/backend/profile.hpp"
 
 namespace stagewise {
@@ -88,7 +88,7 @@ struct Recording {
 /// Collects a `Recording`. Any thread may use it.
 class Recorder {
  public:
-  Recorder(const Deployment& deployment, bool records_nodes);
+  Recorder(const Topology& deployment, bool records_nodes);
 
   /// Higher for each that is made.
   std::uint64_t serial() const { return serial_; }
@@ -97,10 +97,10 @@ class Recorder {
   std::uint64_t number_request() { return next_request_++; }
 
   /// Where the stage's program is to record its nodes; null if they are not wanted.
-  std::shared_ptr<NodeLog> log_for(const Deployment& deployment, SubgraphIndex stage);
+  std::shared_ptr<NodeLog> log_for(const Topology& deployment, SubgraphIndex stage);
 
   /// One call of a stage's program, with a span for each request that it served.
-  void add_call(const Deployment& deployment, std::span<const Recording::RunSpan> spans,
+  void add_call(const Topology& deployment, std::span<const Recording::RunSpan> spans,
                 const StageCounts& counts, const std::vector<Value>& inputs,
                 const std::vector<Value>& outputs);
   void add_request(const Recording::RequestSpan& span);
@@ -108,7 +108,7 @@ class Recorder {
   /// On a worker: takes what there is of the plan.
   Recording::Excerpt take_excerpt(const Plan& plan);
   /// Adds that of a worker, whose clock is `lead` ahead.
-  void add_excerpt(const Deployment& deployment, const Recording::Excerpt& excerpt,
+  void add_excerpt(const Topology& deployment, const Recording::Excerpt& excerpt,
                    std::uint32_t host, Clock::duration lead);
 
   Recording recording() const;
@@ -120,8 +120,8 @@ class Recorder {
     Table<SubgraphIndex, std::weak_ptr<const Program>> programs;
   };
 
-  Watched& watch(const Deployment& deployment);
-  void follow_program(Watched& watched, const Deployment& deployment, SubgraphIndex stage) const;
+  Watched& watch(const Topology& deployment);
+  void follow_program(Watched& watched, const Topology& deployment, SubgraphIndex stage) const;
   void cover(Clock::time_point from, Clock::time_point to);
 
   std::uint64_t serial_;

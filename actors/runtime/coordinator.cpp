@@ -49,16 +49,16 @@ class Coordinator : public caf::event_based_actor {
   }
 
   void collect(Mail& mail) {
-    std::vector<Ending> endings;
+    std::vector<Completion> completions;
     for (Delivery& delivery : mail.deliveries) {
       RequestFlow& flow = flow_of(*delivery.errand.job->deployment);
-      if (std::optional<Ending> ending = flow.receive(std::move(delivery))) {
-        endings.push_back(std::move(*ending));
+      if (std::optional<Completion> ending = flow.receive(std::move(delivery))) {
+        completions.push_back(std::move(*ending));
       }
     }
     flush();
-    if (!endings.empty()) {
-      surroundings_.services.end(std::move(endings));
+    if (!completions.empty()) {
+      surroundings_.services.end(std::move(completions));
     }
   }
 
@@ -86,7 +86,7 @@ class Coordinator : public caf::event_based_actor {
     }
   }
 
-  RequestFlow& flow_of(const Deployment& deployment) {
+  RequestFlow& flow_of(const Topology& deployment) {
     const Plan& plan = deployment.plan();
     const auto [entry, is_new] = crews_.try_emplace(&plan, plan);
     if (is_new) {

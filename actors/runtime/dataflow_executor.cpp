@@ -1,7 +1,7 @@
 #include <caf/send.hpp>
 
+#include "actors/net/actor_thread.hpp"
 #include "actors/runtime/coordinator.hpp"
-#include "actors/threads/actor_thread.hpp"
 
 namespace stagewise {
 namespace {

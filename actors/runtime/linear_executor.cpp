@@ -16,8 +16,8 @@ class Walk {
     }
   }
 
-  Ending run(Start request) {
-    const std::shared_ptr<const Deployment> deployment = request.errand.job->deployment;
+  Completion run(Start request) {
+    const std::shared_ptr<const Topology> deployment = request.errand.job->deployment;
     ends_.start(std::move(request));
     // One pass is enough, but for a fan-out, which releases an item in each.
     for (deliver(); !ending_;) {
@@ -64,7 +64,7 @@ class Walk {
   Table<SubgraphIndex, StageFlow> stages_;
   Table<SubgraphIndex, std::shared_ptr<ComputePool>> pools_;
   std::deque<std::pair<SubgraphIndex, Delivery>> mail_;
-  std::optional<Ending> ending_;
+  std::optional<Completion> ending_;
 };
 
 class LinearExecutor : public Executor {
@@ -74,20 +74,20 @@ class LinearExecutor : public Executor {
   bool runs_on_caller() const override { return true; }
 
   void start(Start request) override {
-    std::vector<Ending> endings{{request.errand.ticket.request}};
-    Ending& ending = endings[0];
+    std::vector<Completion> completions{{request.errand.ticket.request}};
+    Completion& completion = completions[0];
     try {
       const std::shared_ptr<StreamState> stream = request.stream;
       const auto turn = stream ? std::unique_lock(stream->mutex) : std::unique_lock<std::mutex>();
       const std::shared_ptr<const Plan> plan = request.errand.job->deployment->shared_plan();
       std::unique_ptr<Walk> walk = idle_walk(plan);
-      services_.pool->execute([&] { ending = walk->run(std::move(request)); });
+      services_.pool->execute([&] { completion = walk->run(std::move(request)); });
       const std::lock_guard lock(mutex_);
       idle_.emplace(plan.get(), std::move(walk));
     } catch (...) {
-      ending.outcome = current_failure();
+      completion.outcome = current_failure();
     }
-    services_.end(std::move(endings));
+    services_.end(std::move(completions));
   }
 
  private:

@@ -14,7 +14,7 @@ namespace {
 /// waits in the stage instead, where it can still fill.
 StageFlow::Limits limits_of(const Scheduling& scheduling, const ComputePool& pool,
                             const Executor::Services& services) {
-  const bool queues = scheduling.batch.size == 1 && scheduling.venue == Venue::ComputePool;
+  const bool queues = scheduling.batch.size == 1 && scheduling.execution == Execution::ComputePool;
   return {.item_window = services.item_window,
           .runs = static_cast<std::size_t>(pool.threads()) * (queues ? 2 : 1),
           .batch = scheduling.batch.size,
@@ -110,7 +110,7 @@ class Stage : public caf::event_based_actor {
       return run.input_bytes <= in_handler_.bytes_up_to;
     };
     for (Runs runs; !(runs = flow_.next_runs(bundled_.bytes_up_to)).empty();) {
-      if (scheduling_.venue == Venue::Handler) {
+      if (scheduling_.execution == Execution::Handler) {
         perform(index_, runs, pool_);
         flow_.finish(std::move(runs));
       } else if (std::ranges::all_of(runs, fits_handler)) {

@@ -14,7 +14,7 @@
 
 #include "actors/threads/affinity.hpp"
 #include "actors/threads/control_groups.hpp"
-#include "actors/threads/side_threads.hpp"
+#include "actors/threads/thread_pool.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/at_exit.hpp"
 #include "graph/base/limits.hpp"
@@ -112,7 +112,7 @@ class BlockingPool : public ComputePool {
  private:
   int threads_;
   std::vector<int> cores_;
-  SideThreads side_;
+  TaskQueue side_;
 };
 
 /// Has TBB start its workers now. It would start them when there is work, and end the process if
@@ -219,7 +219,7 @@ std::shared_ptr<ComputePool> ComputePool::shared(int threads) {
 
 std::shared_ptr<ComputePool> ComputePool::of(const Scheduling& scheduling,
                                              std::shared_ptr<ComputePool> usual) {
-  if (scheduling.venue == Venue::SideThreads) {
+  if (scheduling.execution == Execution::Blocking) {
     const auto wanted = static_cast<int>(scheduling.concurrency);
     return std::make_shared<BlockingPool>(wanted > 0 ? wanted : limits::threads, scheduling.cores);
   }

@@ -28,9 +28,9 @@ bool has_sound_indices(const Graph& graph) {
 
 }  // namespace
 
-Parcel Packer::finish() && {
-  blocks_[0] = Block::of(std::move(head_));
-  return std::move(blocks_);
+Payload Packer::finish() && {
+  blobs_[0] = Blob::of(std::move(head_));
+  return std::move(blobs_);
 }
 
 void Packer::put(const std::string& text) {
@@ -52,13 +52,13 @@ void Packer::put(const Tensor& tensor) {
     const std::span<const std::byte> bytes = host.bytes();
     put(storage_of(host).layout == Layout::ChannelsLast);
     put(host.shape());
-    if (bytes.size() < least_block) {
+    if (bytes.size() < least_blob) {
       head_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
       return;
     }
-    const auto [entry, is_new] = known_.try_emplace({bytes.data(), bytes.size()}, blocks_.size());
+    const auto [entry, is_new] = known_.try_emplace({bytes.data(), bytes.size()}, blobs_.size());
     if (is_new) {
-      blocks_.push_back({std::make_shared<const Tensor>(host), bytes});
+      blobs_.push_back({std::make_shared<const Tensor>(host), bytes});
     }
     put(entry->second);
   }
@@ -72,7 +72,7 @@ void Packer::put(const Graph& graph) {
   put<Graph>(graph);
 }
 
-Unpacker::Unpacker(const Parcel& parcel) : parcel_(parcel), rest_(parcel.at(0).bytes) {}
+Unpacker::Unpacker(const Payload& payload) : payload_(payload), rest_(payload.at(0).bytes) {}
 
 void Unpacker::require(bool is_sound) {
   if (!is_sound) {
@@ -116,16 +116,16 @@ Tensor Unpacker::get_elements(ElementType type) {
   require(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
   check_limits(type, shape);
   const auto size = static_cast<std::size_t>(element_count(shape) * size_of(type));
-  if (size < Packer::least_block) {
+  if (size < Packer::least_blob) {
     Tensor tensor = allocate_tensor(type, std::move(shape), layout);
     std::ranges::copy(take(size), tensor.bytes().data());
     return tensor;
   }
   const auto position = get<std::uint32_t>();
-  require(position > 0 && position < parcel_.size() && parcel_[position].bytes.size() == size);
-  const Block& block = parcel_[position];
-  return make_tensor(type, std::move(shape), const_cast<std::byte*>(block.bytes.data()),
-                     {.owner = block.owner, .layout = layout});
+  require(position > 0 && position < payload_.size() && payload_[position].bytes.size() == size);
+  const Blob& blob = payload_[position];
+  return make_tensor(type, std::move(shape), const_cast<std::byte*>(blob.bytes.data()),
+                     {.owner = blob.owner, .layout = layout});
 }
 
 void Unpacker::get(Attributes& attributes) {

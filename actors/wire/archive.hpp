@@ -8,11 +8,11 @@
 #include <variant>
 
 #include "actors/wire/fields.hpp"
-#include "actors/wire/parcel.hpp"
+#include "actors/wire/payload.hpp"
 #include "graph/base/error.hpp"
 #include "graph/ir/graph.hpp"
 
-/// Turns plain structs and standard containers into parcels and back. Numbers keep their bits,
+/// Turns plain structs and standard containers into payloads and back. Numbers keep their bits,
 /// which floats do not under CAF's serializer.
 namespace stagewise::cluster {
 
@@ -28,10 +28,10 @@ concept Container = requires(T container) {
 
 class Packer {
  public:
-  /// Tensors of fewer bytes are copied into the first block.
-  static constexpr std::size_t least_block = 4096;
+  /// Tensors of fewer bytes are copied into the first blob.
+  static constexpr std::size_t least_blob = 4096;
 
-  Parcel finish() &&;
+  Payload finish() &&;
 
   template <Number T>
   void put(const T& number) {
@@ -95,7 +95,7 @@ class Packer {
 
  private:
   std::string head_;
-  Parcel blocks_{1};
+  Payload blobs_{1};
   /// By start and size, so that a tensor which is there twice travels once.
   std::map<std::pair<const std::byte*, std::size_t>, std::uint32_t> known_;
 };
@@ -103,8 +103,8 @@ class Packer {
 /// Throws for bytes that no `Packer` would have made. It allocates only in step with what it reads.
 class Unpacker {
  public:
-  /// The parcel must outlive it, but not the tensors that it gives.
-  explicit Unpacker(const Parcel& parcel);
+  /// The payload must outlive it, but not the tensors that it gives.
+  explicit Unpacker(const Payload& payload);
 
   void require_end() const { require(rest_.empty()); }
   static void require(bool is_sound);
@@ -186,22 +186,22 @@ class Unpacker {
   std::span<const std::byte> take(std::size_t size);
   Tensor get_elements(ElementType type);
 
-  const Parcel& parcel_;
+  const Payload& payload_;
   std::span<const std::byte> rest_;
   /// Of graphs within graphs, and tensors within sequences.
   int depth_ = 0;
 };
 
 template <typename T>
-Parcel pack(const T& value) {
+Payload pack(const T& value) {
   Packer packer;
   packer.put(value);
   return std::move(packer).finish();
 }
 
 template <typename T>
-T unpack(const Parcel& parcel) {
-  Unpacker unpacker(parcel);
+T unpack(const Payload& payload) {
+  Unpacker unpacker(payload);
   T value = unpacker.get<T>();
   unpacker.require_end();
   return value;

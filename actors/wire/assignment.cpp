@@ -17,7 +17,7 @@ std::set<HostIndex> Assignment::all_hosts() const {
   return all;
 }
 
-HostIndex Assignment::host_of(SubgraphIndex stage, const Ticket& ticket, const Job& job) const {
+HostIndex Assignment::host_of(SubgraphIndex stage, const Ticket& ticket, const Request& job) const {
   if (!stage) {
     return coordinator_host;
   }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "actors/protocol/join.hpp"
-#include "actors/request/job.hpp"
+#include "actors/request/request.hpp"
 
 /// Which machines run which stages.
 namespace stagewise::cluster {
@@ -31,7 +31,7 @@ struct Assignment {
   bool is_at(SubgraphIndex stage, HostIndex host) const;
   std::set<HostIndex> all_hosts() const;
   /// Where a delivery goes. Results, which have no stage, go to the coordinator.
-  HostIndex host_of(SubgraphIndex stage, const Ticket& ticket, const Job& job) const;
+  HostIndex host_of(SubgraphIndex stage, const Ticket& ticket, const Request& job) const;
 
   std::vector<Group> groups;
   /// By stage.

@@ -4,25 +4,25 @@
 
 namespace stagewise::cluster {
 
-BlockKey BlockKey::of(std::span<const std::byte> bytes) {
+BlobKey BlobKey::of(std::span<const std::byte> bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.high64, hash.low64, bytes.size()};
 }
 
-Cargo Cargo::of(Parcel parcel, Needs needs) {
-  Cargo cargo{std::move(parcel), {}, std::move(needs)};
-  cargo.needs.is_portable = true;
-  for (const Block& block : cargo.parcel) {
-    cargo.keys.push_back(BlockKey::of(block.bytes));
-    cargo.needs.weight_bytes += static_cast<double>(block.bytes.size());
+Package Package::of(Payload payload, Needs needs) {
+  Package package{std::move(payload), {}, std::move(needs)};
+  package.needs.is_portable = true;
+  for (const Blob& blob : package.payload) {
+    package.keys.push_back(BlobKey::of(blob.bytes));
+    package.needs.weight_bytes += static_cast<double>(blob.bytes.size());
   }
-  return cargo;
+  return package;
 }
 
-Cargo Cargo::with_head(Block head) const {
-  Cargo other = *this;
-  other.keys[0] = BlockKey::of(head.bytes);
-  other.parcel[0] = std::move(head);
+Package Package::with_head(Blob head) const {
+  Package other = *this;
+  other.keys[0] = BlobKey::of(head.bytes);
+  other.payload[0] = std::move(head);
   return other;
 }
 

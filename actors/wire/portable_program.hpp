@@ -4,16 +4,16 @@
 #include <functional>
 #include <mutex>
 
-#include "actors/wire/parcel.hpp"
+#include "actors/wire/payload.hpp"
 #include "graph/backend/backend.hpp"
 
 namespace stagewise::cluster {
 
-/// Names a block by its contents.
-struct BlockKey {
-  static BlockKey of(std::span<const std::byte> bytes);
+/// Names a blob by its contents.
+struct BlobKey {
+  static BlobKey of(std::span<const std::byte> bytes);
 
-  friend auto operator<=>(const BlockKey&, const BlockKey&) = default;
+  friend auto operator<=>(const BlobKey&, const BlobKey&) = default;
 
   std::uint64_t high = 0;
   std::uint64_t low = 0;
@@ -38,20 +38,20 @@ struct Needs {
 };
 
 /// What a worker makes a program from. Only those who make and unpack it know its form.
-struct Cargo {
-  /// Adds the parcel to the weights of `needs`.
-  static Cargo of(Parcel parcel, Needs needs);
+struct Package {
+  /// Adds the payload to the weights of `needs`.
+  static Package of(Payload payload, Needs needs);
 
-  /// The same weights under another first block.
-  Cargo with_head(Block head) const;
+  /// The same weights under another first blob.
+  Package with_head(Blob head) const;
 
-  Parcel parcel;
-  std::vector<BlockKey> keys;
+  Payload payload;
+  std::vector<BlobKey> keys;
   Needs needs;
 };
 
 using MakeProgram = std::function<std::shared_ptr<const Program>()>;
-using Unpack = std::function<std::shared_ptr<const Program>(Parcel)>;
+using Unpack = std::function<std::shared_ptr<const Program>(Payload)>;
 
 /// A program that can be sent to workers. It is compiled here only if it is to run here.
 class PortableProgram : public Program {
@@ -61,10 +61,10 @@ class PortableProgram : public Program {
     return dynamic_cast<const PortableProgram*>(&program);
   }
 
-  PortableProgram(Cargo cargo, MakeProgram make)
-      : cargo_(std::move(cargo)), make_(std::move(make)) {}
+  PortableProgram(Package package, MakeProgram make)
+      : package_(std::move(package)), make_(std::move(make)) {}
 
-  const Cargo& cargo() const { return cargo_; }
+  const Package& package() const { return package_; }
 
   /// Compiles it at the first call, and throws if that fails.
   const std::shared_ptr<const Program>& here() const;
@@ -79,7 +79,7 @@ class PortableProgram : public Program {
   ProgramInfo describe() const override;
 
  private:
-  Cargo cargo_;
+  Package package_;
   MakeProgram make_;
   mutable std::mutex compiling_;
   mutable std::shared_ptr<const Program> compiled_;

@@ -46,12 +46,12 @@ void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Resul
 }
 
 std::int64_t Loader::missing_bytes(const Prepare& order) const {
-  std::set<BlockKey> keys;
+  std::set<BlobKey> keys;
   for (const auto& [stage, manifest] : order.manifests) {
     keys.insert(manifest.begin(), manifest.end());
   }
   std::int64_t bytes = 0;
-  for (const BlockKey& key : keys) {
+  for (const BlobKey& key : keys) {
     bytes += cache_.touch(key) ? 0 : WeightCache::footprint(key.size);
   }
   return bytes;
@@ -75,21 +75,21 @@ std::shared_ptr<const Program> Loader::program_for(const Prepare& order, Subgrap
   return program;
 }
 
-Parcel Loader::fetch(const Manifest& manifest, Result& result) {
+Payload Loader::fetch(const Manifest& manifest, Result& result) {
   // Answers may still be due to a fetch that failed.
   for (wants_.clear(); asked_ > 0 || is_ending_;) {
     next_slice();
   }
-  std::map<BlockKey, std::optional<Block>> blocks;
-  for (const BlockKey& key : manifest) {
-    blocks.try_emplace(key);
+  std::map<BlobKey, std::optional<Blob>> blobs;
+  for (const BlobKey& key : manifest) {
+    blobs.try_emplace(key);
   }
-  for (auto& [key, block] : blocks) {
-    block = cache_.find(key);
-    (block ? result.bytes_cached : result.bytes_received) += static_cast<std::int64_t>(key.size);
+  for (auto& [key, blob] : blobs) {
+    blob = cache_.find(key);
+    (blob ? result.bytes_cached : result.bytes_received) += static_cast<std::int64_t>(key.size);
     // A damaged file is replaced, and takes no more room than it did.
-    room_ += !block && cache_.touch(key) ? WeightCache::footprint(key.size) : 0;
-    for (std::uint64_t offset = 0; !block && offset < key.size; offset += slice_bytes) {
+    room_ += !blob && cache_.touch(key) ? WeightCache::footprint(key.size) : 0;
+    for (std::uint64_t offset = 0; !blob && offset < key.size; offset += slice_bytes) {
       wants_.push_back({key, offset, std::min(slice_bytes, key.size - offset)});
     }
   }
@@ -99,16 +99,16 @@ Parcel Loader::fetch(const Manifest& manifest, Result& result) {
       held = next_slice();
       return held ? std::as_const(held).bytes() : std::span<const std::byte>();
     };
-    for (auto& [key, block] : blocks) {
-      block = block ? block : cache_.store(key, room_, source);
+    for (auto& [key, blob] : blobs) {
+      blob = blob ? blob : cache_.store(key, room_, source);
     }
     release_spare_memory();
   }
-  Parcel parcel;
-  for (const BlockKey& key : manifest) {
-    parcel.push_back(*blocks.at(key));
+  Payload payload;
+  for (const BlobKey& key : manifest) {
+    payload.push_back(*blobs.at(key));
   }
-  return parcel;
+  return payload;
 }
 
 Tensor Loader::next_slice() {

@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 
-#include "actors/threads/side_threads.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/threads/thread_pool.hpp"
+#include "actors/wire/messages.hpp"
 #include "actors/worker/weight_cache.hpp"
 
 namespace stagewise::cluster {
@@ -31,12 +31,12 @@ class Loader {
   void supply(Slice slice);
 
  private:
-  using Manifest = std::vector<BlockKey>;
+  using Manifest = std::vector<BlobKey>;
 
   std::shared_ptr<const Program> program_for(const Prepare& order, SubgraphIndex stage,
                                              Result& result);
-  Parcel fetch(const Manifest& manifest, Result& result);
-  /// What the order's blocks that are not in the cache would take there.
+  Payload fetch(const Manifest& manifest, Result& result);
+  /// What the order's blobs that are not in the cache would take there.
   std::int64_t missing_bytes(const Prepare& order) const;
   Tensor next_slice();
   void ask_ahead();
@@ -56,7 +56,7 @@ class Loader {
   std::condition_variable changed_;
   std::deque<Slice> slices_;
   std::atomic<bool> is_ending_ = false;
-  SideThreads thread_{1};
+  TaskQueue thread_{1};
 };
 
 }  // namespace stagewise::cluster

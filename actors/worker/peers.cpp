@@ -54,8 +54,8 @@ void Peers::dial(const Prepare::Peer& target, Peer& peer) {
     });
   };
   // Its one answer says that it has this pipeline: the address might lead to another worker.
-  const auto receive = [later](LinkId link, const Parcel& parcel) {
-    if (!std::holds_alternative<Echo>(decode(parcel))) {
+  const auto receive = [later](LinkId link, const Payload& payload) {
+    if (!std::holds_alternative<Echo>(decode(payload))) {
       fail("its address leads to another worker");
     }
     later(link, [](Peer& found) {

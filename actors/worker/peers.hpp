@@ -2,7 +2,7 @@
 
 #include "actors/cluster/site.hpp"
 #include "actors/net/network.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t hash_digits = 32;
-constexpr std::string_view ending = ".block";
+constexpr std::string_view ending = ".blob";
 
 /// Drafts count too, so that those of a killed worker go in their turn.
 bool is_ours(const std::string& name) {
@@ -25,13 +25,13 @@ bool is_ours(const std::string& name) {
          name.compare(hash_digits, ending.size(), ending) == 0;
 }
 
-std::optional<Block> map_checked(const fs::path& file, const BlockKey& key) try {
+std::optional<Blob> map_checked(const fs::path& file, const BlobKey& key) try {
   const auto mapped = std::make_shared<const MappedFile>(file);
-  if (BlockKey::of(mapped->bytes()) != key) {
+  if (BlobKey::of(mapped->bytes()) != key) {
     return std::nullopt;
   }
   mapped->evict(mapped->bytes());
-  return Block{mapped, mapped->bytes()};
+  return Blob{mapped, mapped->bytes()};
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -71,7 +71,7 @@ class Draft {
 };
 
 template <typename Append>
-void receive(const BlockKey& key, const WeightCache::Source& source, const Append& append) {
+void receive(const BlobKey& key, const WeightCache::Source& source, const Append& append) {
   for (std::uint64_t size = 0; size < key.size;) {
     const std::span<const std::byte> bytes = source();
     if (bytes.empty() || bytes.size() > key.size - size) {
@@ -110,15 +110,15 @@ std::int64_t WeightCache::footprint(std::uint64_t bytes) {
   return round_up(static_cast<std::int64_t>(bytes), 4096);
 }
 
-fs::path WeightCache::path_of(const BlockKey& key) const {
+fs::path WeightCache::path_of(const BlobKey& key) const {
   return folder_ / fmt::format("{:016x}{:016x}{}", key.high, key.low, ending);
 }
 
-bool WeightCache::touch(const BlockKey& key) const {
+bool WeightCache::touch(const BlobKey& key) const {
   return limit_ > 0 && utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0) == 0;
 }
 
-std::optional<Block> WeightCache::find(const BlockKey& key) const {
+std::optional<Blob> WeightCache::find(const BlobKey& key) const {
   return limit_ > 0 ? map_checked(path_of(key), key) : std::nullopt;
 }
 
@@ -147,29 +147,29 @@ std::int64_t WeightCache::make_room(std::int64_t bytes) const {
   return std::max<std::int64_t>(limit_ - used, 0);
 }
 
-Block WeightCache::store(const BlockKey& key, std::int64_t& room, const Source& source) const {
+Blob WeightCache::store(const BlobKey& key, std::int64_t& room, const Source& source) const {
   if (footprint(key.size) <= room) {
     if (const Draft draft(path_of(key), key.size); draft.is_usable()) {
       room -= footprint(key.size);
       receive(key, source, [&](auto bytes, std::uint64_t) { draft.append(bytes); });
-      const std::optional<Block> block = map_checked(draft.open_path(), key);
-      if (!block) {
+      const std::optional<Blob> blob = map_checked(draft.open_path(), key);
+      if (!blob) {
         fail_on_damage();
       }
       std::error_code ignored;
       fs::rename(draft.path(), path_of(key), ignored);
-      return *block;
+      return *blob;
     }
   }
   const std::shared_ptr<std::byte> memory = allocate_bytes(key.size);
   receive(key, source, [&](auto bytes, std::uint64_t offset) {
     std::ranges::copy(bytes, memory.get() + offset);
   });
-  Block block{memory, {memory.get(), key.size}};
-  if (BlockKey::of(block.bytes) != key) {
+  Blob blob{memory, {memory.get(), key.size}};
+  if (BlobKey::of(blob.bytes) != key) {
     fail_on_damage();
   }
-  return block;
+  return blob;
 }
 
 }  // namespace stagewise::cluster

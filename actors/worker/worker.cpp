@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "actors/worker/tenant.hpp"
+#include "actors/worker/session.hpp"
 #include "graph/base/error.hpp"
 #include "graph/tensor/memory.hpp"
 
@@ -11,10 +11,10 @@ namespace stagewise::cluster {
 /// Each has a few threads. docs/limits.md lists it.
 constexpr std::size_t most_pipelines = 256;
 
-/// Knows which tenant each link belongs to.
-class Worker::House {
+/// Knows which session each link belongs to.
+class Worker::Sessions {
  public:
-  explicit House(WorkerOptions options)
+  explicit Sessions(WorkerOptions options)
       : options_(std::move(options)),
         cache_(options_.cache_folder, options_.cache_bytes),
         pool_(ComputePool::shared(options_.threads)) {
@@ -22,13 +22,14 @@ class Worker::House {
     const std::lock_guard lock(mutex_);  // Links may come before the network is in its place.
     network_.emplace(
         options_.keys, options_.listen,
-        LinkHandlers{[this](LinkId link, const Parcel& parcel) { receive(link, decode(parcel)); },
-                     [this](LinkId link, const std::string& reason) { on_close(link, reason); }});
+        LinkHandlers{
+            [this](LinkId link, const Payload& payload) { receive(link, decode(payload)); },
+            [this](LinkId link, const std::string& reason) { on_close(link, reason); }});
   }
-  House(const House&) = delete;
-  House& operator=(const House&) = delete;
+  Sessions(const Sessions&) = delete;
+  Sessions& operator=(const Sessions&) = delete;
 
-  ~House() {
+  ~Sessions() {
     std::unique_lock lock(mutex_);
     is_draining_ = true;
     while (!leases_.empty()) {
@@ -55,7 +56,7 @@ class Worker::House {
  private:
   struct Lease {
     LinkId coordinator;
-    std::shared_ptr<Tenant> tenant;
+    std::shared_ptr<Session> session;
   };
 
   void receive(LinkId link, Message message) {
@@ -65,7 +66,7 @@ class Worker::House {
       if (link != lease.coordinator && !std::holds_alternative<Values>(message)) {
         fail("a peer sent a message out of turn");
       }
-      lease.tenant->receive(std::move(message));
+      lease.session->receive(std::move(message));
     } else if (const auto* const hello = std::get_if<Hello>(&message)) {
       greet(link, *hello);
     } else {
@@ -103,9 +104,9 @@ class Worker::House {
       const std::lock_guard lock(mutex_);
       evict(token, reason);
     };
-    leases_[token] = {
-        link, std::make_shared<Tenant>(Tenant::Premises{options_, *network_, cache_, ask_out},
-                                       fmt::format("pipeline {}", ++last_tenant_), link, silence)};
+    leases_[token] = {link, std::make_shared<Session>(
+                                Session::Premises{options_, *network_, cache_, ask_out},
+                                fmt::format("pipeline {}", ++last_session_), link, silence)};
     tokens_[link] = token;
     network_->send(link,
                    encode(Welcome{token, options_.advertised ? options_.advertised->text() : "",
@@ -134,9 +135,9 @@ class Worker::House {
     });
     ++leaving_;
     // It waits for its runs, which the network's thread must not.
-    movers_.post([this, reason, tenant = std::move(lease.mapped().tenant)]() mutable {
-      const std::string name = tenant->name();
-      tenant.reset();
+    movers_.post([this, reason, session = std::move(lease.mapped().session)]() mutable {
+      const std::string name = session->name();
+      session.reset();
       release_spare_memory();
       options_.log(fmt::format("{}: freed: {}", name, printable(reason)));
       const std::lock_guard lock(mutex_);
@@ -156,26 +157,26 @@ class Worker::House {
   std::map<LinkId, Token> tokens_;
   /// Tenants that are being destroyed.
   std::size_t leaving_ = 0;
-  std::uint64_t last_tenant_ = 0;
+  std::uint64_t last_session_ = 0;
   bool is_draining_ = false;
-  SideThreads movers_{most_pipelines};
+  TaskQueue movers_{most_pipelines};
   std::optional<Network> network_;  // Last, so that its handlers end first.
 };
 
-Worker::Worker(WorkerOptions options) : house_(std::make_unique<House>(std::move(options))) {}
+Worker::Worker(WorkerOptions options) : sessions_(std::make_unique<Sessions>(std::move(options))) {}
 
 Worker::~Worker() = default;
 
 std::uint16_t Worker::port() const {
-  return house_->port();
+  return sessions_->port();
 }
 
 void Worker::drain() {
-  house_->drain();
+  sessions_->drain();
 }
 
 std::size_t Worker::pipelines() const {
-  return house_->pipelines();
+  return sessions_->pipelines();
 }
 
 }  // namespace stagewise::cluster

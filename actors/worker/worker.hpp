@@ -23,9 +23,9 @@ class Worker {
   std::size_t pipelines() const;
 
  private:
-  class House;
+  class Sessions;
 
-  std::unique_ptr<House> house_;
+  std::unique_ptr<Sessions> sessions_;
 };
 
 }  // namespace stagewise::cluster

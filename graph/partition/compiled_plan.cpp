@@ -31,7 +31,7 @@ CompiledPlan compile(Partition partition, const Backends& backends, const Tuning
     const Backend& backend = backend_called(backends, subgraph.backend);
     const std::size_t device_runs = backend.traits().device_runs;
     if (Scheduling& scheduling = subgraph.scheduling; device_runs > 0) {
-      scheduling.venue = Venue::SideThreads;
+      scheduling.execution = Execution::Blocking;
       scheduling.concurrency = scheduling.concurrency > 0 ? scheduling.concurrency : device_runs;
     }
     std::vector<PortUse> uses;

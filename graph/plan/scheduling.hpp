@@ -9,7 +9,7 @@
 /// When and where the runs of a subgraph take place.
 namespace stagewise {
 
-enum class Venue : std::uint8_t {
+enum class Execution : std::uint8_t {
   ComputePool,
   /// Threads that may wait without keeping a core from other stages.
   SideThreads,
@@ -45,7 +45,7 @@ struct Scheduling {
   std::size_t concurrency = 0;
   /// Whether it sees the requests of each stream one at a time, as they were submitted.
   bool in_order = false;
-  Venue venue = Venue::ComputePool;
+  Execution execution = Execution::ComputePool;
   /// The processors to which its threads are bound; empty for any.
   std::vector<int> cores;
   BatchRule batch;

@@ -24,7 +24,7 @@ constexpr std::size_t large_block = std::size_t{64} << 20;
 constexpr std::size_t large_block = std::size_t{64} << 10;
 #endif
 
-struct Block {
+struct Mapping {
   std::byte* data;
   std::size_t bytes;
   /// While it is spare: how many blocks had been freed before it.
@@ -36,7 +36,7 @@ struct Block {
 }
 
 /// Blocks of a huge page or more start on one, which spares kernels most of their TLB misses.
-Block map_block(std::size_t bytes) {
+Mapping map_memory(std::size_t bytes) {
   const std::size_t slack = bytes >= huge_page ? huge_page : 0;
   void* const mapping =
       mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -58,27 +58,27 @@ Block map_block(std::size_t bytes) {
 
 /// Keeps the large blocks that were freed last. A stream of requests asks for the same sizes again
 /// and again, and the first touch of a fresh page costs more than many kernels spend on it.
-class SpareBlocks {
+class SpareMappings {
  public:
-  Block take(std::size_t bytes) {
+  Mapping take(std::size_t bytes) {
     {
       const std::lock_guard lock(mutex_);
-      const auto found = std::ranges::find(blocks_, bytes, &Block::bytes);
-      if (found != blocks_.end()) {
-        const Block block = *found;
-        blocks_.erase(found);
+      const auto found = std::ranges::find(mappings_, bytes, &Mapping::bytes);
+      if (found != mappings_.end()) {
+        const Mapping mapping = *found;
+        mappings_.erase(found);
         held_ -= bytes;
-        return block;
+        return mapping;
       }
     }
-    return map_block(bytes);
+    return map_memory(bytes);
   }
 
-  void give_back(Block block) {
+  void give_back(Mapping mapping) {
     const std::lock_guard lock(mutex_);
-    block.turn = turns_++;
-    blocks_.push_front(block);
-    held_ += block.bytes;
+    mapping.turn = turns_++;
+    mappings_.push_front(mapping);
+    held_ += mapping.bytes;
     shrink_to(capacity);
   }
 
@@ -93,22 +93,22 @@ class SpareBlocks {
   static constexpr std::uint64_t most_idle_turns = 1024;
 
   void shrink_to(std::size_t bytes) {
-    while (held_ > bytes || (held_ > 0 && turns_ - blocks_.back().turn > most_idle_turns)) {
-      munmap(blocks_.back().data, blocks_.back().bytes);
-      held_ -= blocks_.back().bytes;
-      blocks_.pop_back();
+    while (held_ > bytes || (held_ > 0 && turns_ - mappings_.back().turn > most_idle_turns)) {
+      munmap(mappings_.back().data, mappings_.back().bytes);
+      held_ -= mappings_.back().bytes;
+      mappings_.pop_back();
     }
   }
 
   std::mutex mutex_;
-  std::deque<Block> blocks_;  // newest first
+  std::deque<Mapping> mappings_;  // newest first
   std::size_t held_ = 0;
   std::uint64_t turns_ = 0;
 };
 
-SpareBlocks& spare_blocks() {
+SpareMappings& spare_mappings() {
   // Never destroyed: a user's static tensors may outlive any static of ours.
-  static auto* const blocks = new SpareBlocks;
+  static auto* const blocks = new SpareMappings;
   return *blocks;
 }
 
@@ -119,8 +119,8 @@ std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) {
   if (bytes >= large_block) {
     // The end of a mapping can be trimmed only at a page, and those are not 4 KiB everywhere.
     static const std::int64_t page = sysconf(_SC_PAGESIZE);
-    const Block block = spare_blocks().take(round_up(wanted, page));
-    return {block.data, [block](std::byte*) { spare_blocks().give_back(block); }};
+    const Mapping mapping = spare_mappings().take(round_up(wanted, page));
+    return {mapping.data, [mapping](std::byte*) { spare_mappings().give_back(mapping); }};
   }
   void* const data = std::aligned_alloc(memory_alignment, round_up(wanted, memory_alignment));
   if (data == nullptr) {
@@ -130,7 +130,7 @@ std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) {
 }
 
 void release_spare_memory() {
-  spare_blocks().clear();
+  spare_mappings().clear();
   malloc_trim(0);
 }
 

@@ -25,7 +25,7 @@ Pipeline compose(const Blueprint& blueprint, const Options& options, std::string
   auto composition = std::make_unique<Composition>(
       blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options),
       Preferences{options.backends, options.place});
-  return PipelineState::open(std::move(composition), options, open_fleet(options),
+  return PipelineState::open(std::move(composition), options, open_cluster(options),
                              std::move(title));
 }
 

@@ -9,18 +9,18 @@
 namespace stagewise {
 namespace {
 
-std::shared_ptr<const Deployment> deployed(Graph simplified, const Backends& backends,
-                                           const CutOptions& cuts, const Tuning& tuning) {
+std::shared_ptr<const Topology> deployed(Graph simplified, const Backends& backends,
+                                         const CutOptions& cuts, const Tuning& tuning) {
   // In two statements, so that the whole graph has let go of the weights before they are packed.
   Partition partition = make_plan(std::move(simplified), backends, cuts);
-  return std::make_shared<const Deployment>(compile(std::move(partition), backends, tuning));
+  return std::make_shared<const Topology>(compile(std::move(partition), backends, tuning));
 }
 
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& backends,
                          const Options& options, const Cutting& cutting,
-                         const cluster::Fleet* fleet)
+                         const cluster::Cluster* workers)
     : options_(model_options_of(options)), overridable_(std::make_shared<Overridable>()) {
   Model model = read_part(file, cutting);
   for (const auto& [name, fact] : model.unused_inputs) {
@@ -38,8 +38,8 @@ LoadedModel::LoadedModel(const std::filesystem::path& file, const Backends& back
     input.make_required(overridable_->graph);
   }
   signature_ = simplify_for_signature(model, backends);
-  overridable_->cuts = fleet != nullptr
-                           ? cut_for(*fleet, graph, backends, overridable_->tuning, cutting.cuts)
+  overridable_->cuts = workers != nullptr
+                           ? cut_for(*workers, graph, backends, overridable_->tuning, cutting.cuts)
                            : cutting.cuts;
   deploy(deployed(std::move(graph), backends, overridable_->cuts, overridable_->tuning));
 }
@@ -59,7 +59,7 @@ Options LoadedModel::savable(Options options) const {
   return options;
 }
 
-std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
+std::shared_ptr<const Topology> LoadedModel::route(Tensors& inputs) {
   for (const std::string& name : unused_inputs_) {
     inputs.erase(name);
   }
@@ -80,11 +80,11 @@ std::shared_ptr<const Deployment> LoadedModel::route(Tensors& inputs) {
 Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
                     const Options& options, const Cutting& cutting) {
   check_executor_options(options);
-  std::unique_ptr<cluster::Fleet> fleet = open_fleet(options);
+  std::unique_ptr<cluster::Cluster> workers = open_cluster(options);
   return with_context(naming(file), [&] {
-    auto model = std::make_unique<LoadedModel>(file, fleet ? portable(backends) : backends, options,
-                                               cutting, fleet.get());
-    return PipelineState::open(std::move(model), options, std::move(fleet), file.filename());
+    auto model = std::make_unique<LoadedModel>(file, workers ? portable(backends) : backends,
+                                               options, cutting, workers.get());
+    return PipelineState::open(std::move(model), options, std::move(workers), file.filename());
   });
 }
 

@@ -10,7 +10,7 @@
 namespace stagewise {
 
 namespace cluster {
-class Fleet;
+class Cluster;
 }
 
 /// One model on its own.
@@ -19,9 +19,9 @@ class Fleet;
 /// overrides one has the model compiled a second time, with all of them as real inputs.
 class LoadedModel : public Workload {
  public:
-  /// It is cut to suit the fleet, if there is one.
+  /// It is cut to suit the workers, if there is one.
   LoadedModel(const std::filesystem::path& file, const Backends& backends, const Options& options,
-              const Cutting& cutting, const cluster::Fleet* fleet);
+              const Cutting& cutting, const cluster::Cluster* workers);
 
   std::unique_ptr<Workload> clone() const override;
   Blueprint outline() const override;
@@ -37,10 +37,10 @@ class LoadedModel : public Workload {
     /// Empty for a model without optional inputs.
     Graph graph;
     std::mutex mutex;
-    std::shared_ptr<const Deployment> deployment;
+    std::shared_ptr<const Topology> deployment;
   };
 
-  std::shared_ptr<const Deployment> route(Tensors& inputs) override;
+  std::shared_ptr<const Topology> route(Tensors& inputs) override;
 
   std::filesystem::path file_;
   ModelOptions options_;

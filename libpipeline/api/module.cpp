@@ -77,7 +77,7 @@ Module Module::pipeline(const std::filesystem::path& yaml_file) {
 }
 
 Module Module::builtin(const std::string& name, const Settings& settings) {
-  return ModuleAccess::make(ModuleAccess::Wish{.name = name, .settings = settings});
+  return ModuleAccess::make(ModuleAccess::Lookup{.name = name, .settings = settings});
 }
 
 Module Module::library(const std::filesystem::path& file, const std::string& name,
@@ -85,7 +85,7 @@ Module Module::library(const std::filesystem::path& file, const std::string& nam
   if (file.empty()) {
     fail("the library's path is empty");
   }
-  return ModuleAccess::make(ModuleAccess::Wish{file, name, settings});
+  return ModuleAccess::make(ModuleAccess::Lookup{file, name, settings});
 }
 
 Module Module::with(const FunctionOptions& options) const {

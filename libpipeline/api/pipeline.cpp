@@ -89,7 +89,7 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
 }
 
 Pipeline Pipeline::clone() const {
-  return PipelineState::open(state_->workload->clone(), state_->given, open_fleet(state_->given),
+  return PipelineState::open(state_->workload->clone(), state_->given, open_cluster(state_->given),
                              state_->title);
 }
 
@@ -120,7 +120,7 @@ const PlanInfo& Pipeline::plan() const {
 
 std::vector<StageLoad> Pipeline::stage_loads() const {
   state_->audit();
-  const std::shared_ptr<const Deployment> deployment = state_->workload->deployment();
+  const std::shared_ptr<const Topology> deployment = state_->workload->deployment();
   std::vector<StageLoad> loads;
   for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
     const StageCounts counts = deployment->counts(stage);

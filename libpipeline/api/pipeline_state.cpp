@@ -21,7 +21,7 @@ StagePort info_of(const Port& port) {
   return {port.subgraph.position(), port.index};
 }
 
-std::vector<SharedPort> shared_ports(const Deployment& deployment) {
+std::vector<SharedPort> shared_ports(const Topology& deployment) {
   std::vector<SharedPort> all;
   for (const SubgraphIndex stage : deployment.aliases().indices()) {
     std::size_t port = 0;
@@ -35,7 +35,7 @@ std::vector<SharedPort> shared_ports(const Deployment& deployment) {
   return all;
 }
 
-PlanInfo info_of(const Deployment& deployment, const ParameterGroups& parameters) {
+PlanInfo info_of(const Topology& deployment, const ParameterGroups& parameters) {
   const Plan& plan = deployment.plan();
   double total = 0;
   for (const Subgraph& subgraph : plan.subgraphs) {
@@ -68,11 +68,11 @@ PlanInfo info_of(const Deployment& deployment, const ParameterGroups& parameters
 /// A function has no estimate.
 bool is_short(const Subgraph& subgraph) {
   constexpr double short_seconds = 250e-6;
-  return subgraph.scheduling.venue == Venue::Handler ||
+  return subgraph.scheduling.execution == Execution::Handler ||
          (subgraph.estimated_seconds > 0 && subgraph.estimated_seconds < short_seconds);
 }
 
-Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fleet) {
+Options with_choices(Options options, const Plan& plan, const cluster::Cluster* workers) {
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
   options.precision = options.precision.value_or(Precision::Float32);
@@ -85,12 +85,12 @@ Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fl
     for (const Subgraph& subgraph : plan.subgraphs) {
       const Scheduling& scheduling = subgraph.scheduling;
       batch = std::max(batch, scheduling.batch.size);
-      extra += scheduling.venue == Venue::SideThreads ? scheduling.concurrency : 0;
+      extra += scheduling.execution == Execution::Blocking ? scheduling.concurrency : 0;
     }
     // Where no stage takes long, many requests must share the cost of waking a thread.
     extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), is_short) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
-    const int threads = fleet != nullptr ? threads_of(*fleet) : options.threads;
+    const int threads = workers != nullptr ? threads_of(*workers) : options.threads;
     const std::size_t runs = threads + std::clamp(options.stages, threads, 3 * threads) + extra;
     options.in_flight =
         static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
@@ -99,12 +99,12 @@ Options with_choices(Options options, const Plan& plan, const cluster::Fleet* fl
 }
 
 /// Under the linear executor the callers' threads are the bound on requests.
-Entrance make_entrance(const Options& options, cluster::Fleet* fleet) {
+Entrance make_entrance(const Options& options, cluster::Cluster* workers) {
   const bool is_linear = options.executor == ExecutorKind::Linear;
   const auto make_executor = [&](Executor::Services services) {
-    return fleet != nullptr ? fleet->make_executor(std::move(services))
-           : is_linear      ? make_linear_executor(std::move(services))
-                            : make_dataflow_executor(std::move(services));
+    return workers != nullptr ? workers->make_executor(std::move(services))
+           : is_linear        ? make_linear_executor(std::move(services))
+                              : make_dataflow_executor(std::move(services));
   };
   return {make_executor,
           ComputePool::shared(options.threads),
@@ -123,8 +123,8 @@ void copy_unowned(Tensors& inputs) {
 }  // namespace
 
 Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options,
-                             std::shared_ptr<cluster::Fleet> fleet, std::string title) {
-  auto state = std::make_shared<PipelineState>(std::move(workload), options, std::move(fleet));
+                             std::shared_ptr<cluster::Cluster> workers, std::string title) {
+  auto state = std::make_shared<PipelineState>(std::move(workload), options, std::move(workers));
   state->title = std::move(title);
   state->prepare(state->workload->deployment());
   return Pipeline(std::move(state));
@@ -147,35 +147,36 @@ bool PipelineState::remembers(const Pipeline& pipeline) {
 }
 
 PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
-                             std::shared_ptr<cluster::Fleet> workers)
+                             std::shared_ptr<cluster::Cluster> workers)
     : workload(std::move(compiled)),
-      fleet(std::move(workers)),
+      workers(std::move(workers)),
       plan(info_of(*workload->deployment(), workload->parameters())),
       given(wanted),
-      options(with_choices(wanted, workload->deployment()->plan(), fleet.get())),
-      entrance(make_entrance(options, fleet.get())) {
+      options(with_choices(wanted, workload->deployment()->plan(), workers.get())),
+      entrance(make_entrance(options, workers.get())) {
   // So that a lack of threads for a module's own cores is an error here, and not in an actor.
   for (const Subgraph& subgraph : workload->deployment()->plan().subgraphs) {
-    if (!fleet && !subgraph.scheduling.cores.empty()) {
+    if (!workers && !subgraph.scheduling.cores.empty()) {
       ComputePool::of(subgraph.scheduling, nullptr);
     }
   }
 }
 
-void PipelineState::prepare(const std::shared_ptr<const Deployment>& deployment) const {
-  if (fleet) {
-    fleet->prepare(deployment);
+void PipelineState::prepare(const std::shared_ptr<const Topology>& deployment) const {
+  if (workers) {
+    workers->prepare(deployment);
   }
 }
 
 void PipelineState::audit() const {
-  if (fleet) {
-    fleet->audit();
+  if (workers) {
+    workers->audit();
   }
 }
 
 std::vector<HostInfo> PipelineState::hosts() const {
-  return fleet ? describe_hosts(*fleet, workload->deployment()->plan()) : std::vector<HostInfo>();
+  return workers ? describe_hosts(*workers, workload->deployment()->plan())
+                 : std::vector<HostInfo>();
 }
 
 void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver) {
@@ -186,8 +187,8 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   if (stream != nullptr && stream->pipeline_.lock().get() != this) {
     fail("the stream belongs to another pipeline");
   }
-  const bool may_outlast = fleet || asked.deadline || asked.stop.stop_possible();
-  Request request = workload->make_request(std::move(inputs), asked);
+  const bool may_outlast = workers || asked.deadline || asked.stop.stop_possible();
+  Submission request = workload->make_request(std::move(inputs), asked);
   if (auto* const taken = std::get_if<Tensors>(&request.inputs);
       taken != nullptr && (may_outlast || asked.when_full == WhenFull::DropOldest)) {
     copy_unowned(*taken);

@@ -8,13 +8,13 @@
 namespace stagewise {
 
 namespace cluster {
-class Fleet;
+class Cluster;
 }
 
 /// A stream from its opening or its last reset on. Requests in flight keep the one that they were
 /// submitted with, so a reset needs no message.
 struct detail::Lane {
-  /// As in `Job`.
+  /// As in `Request`.
   std::uint64_t lane;
   std::uint64_t stream;
   std::shared_ptr<StreamState> state = std::make_shared<StreamState>();
@@ -22,19 +22,19 @@ struct detail::Lane {
 
 /// What is behind a `Pipeline`, and what its streams and queues refer to.
 struct detail::PipelineState {
-  /// There is a fleet if the options have workers, and then the workload's programs are portable.
+  /// There is a workers if the options have workers, and then the workload's programs are portable.
   static Pipeline open(std::unique_ptr<Workload> workload, const Options& options,
-                       std::shared_ptr<cluster::Fleet> fleet, std::string title = "");
+                       std::shared_ptr<cluster::Cluster> workers, std::string title = "");
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
   /// Whether a result may depend on the earlier requests of its stream.
   static bool remembers(const Pipeline& pipeline);
 
   PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
-                std::shared_ptr<cluster::Fleet> workers);
+                std::shared_ptr<cluster::Cluster> workers);
 
   /// Waits until it is ready on the workers, if there are any.
-  void prepare(const std::shared_ptr<const Deployment>& deployment) const;
+  void prepare(const std::shared_ptr<const Topology>& deployment) const;
   /// Waits until the counts and the recording include the workers'.
   void audit() const;
   std::vector<HostInfo> hosts() const;
@@ -48,7 +48,7 @@ struct detail::PipelineState {
 
   std::unique_ptr<Workload> workload;
   /// Null without workers.
-  std::shared_ptr<cluster::Fleet> fleet;
+  std::shared_ptr<cluster::Cluster> workers;
   PlanInfo plan;
   /// As the user gave them, which is how they are saved.
   Options given;

@@ -69,7 +69,7 @@ std::vector<std::string> modules_of_library(const std::filesystem::path& library
 /// The inside of `Module`.
 struct detail::ModuleAccess {
   /// Where a built-in or a library's module is asked for.
-  struct Wish {
+  struct Lookup {
     /// Empty for a built-in one.
     std::filesystem::path library;
     std::string name;
@@ -84,7 +84,7 @@ struct detail::ModuleAccess {
 
   static Module make(std::shared_ptr<const Definition> definition, Recipe recipe);
   static Module make(const Blueprint& blueprint);
-  static Module make(const Wish& wish);
+  static Module make(const Lookup& lookup);
 
   static Blueprint::Part part(std::string name, const Module& module) {
     return {std::move(name), module.definition_, module.recipe_};

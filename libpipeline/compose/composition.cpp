@@ -34,7 +34,7 @@ Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuni
       parameters_[name].stages.push_back(member.first_stage + stage.position());
     }
   }
-  deploy(std::make_shared<const Deployment>(std::move(lowered.compiled)));
+  deploy(std::make_shared<const Topology>(std::move(lowered.compiled)));
 }
 
 Composition::Composition(const Composition& other)
@@ -77,12 +77,12 @@ void Composition::set_params(const std::string& group, const Tensors& weights,
   if (!same_wiring(compiled.plan, current.plan)) {
     fail("the new values change the module's shapes or cuts, which takes a new pipeline");
   }
-  const std::shared_ptr<const Deployment> before = deployment();
+  const std::shared_ptr<const Topology> before = deployment();
   Programs programs = before->programs();
   for (const SubgraphIndex stage : compiled.programs.indices()) {
     programs[SubgraphIndex(current.first_stage + stage.position())] = compiled.programs[stage];
   }
-  auto after = std::make_shared<const Deployment>(before->with_programs(std::move(programs)));
+  auto after = std::make_shared<const Topology>(before->with_programs(std::move(programs)));
   prepare(after);
   deploy(std::move(after));
   current = std::move(updated);

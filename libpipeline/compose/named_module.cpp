@@ -29,37 +29,37 @@ ModuleFactories load_factories(const fs::path& library) {
 
 }  // namespace
 
-Module ModuleAccess::make(const Wish& wish) {
-  const bool is_builtin = wish.library.empty();
-  Recipe::Named recipe{is_builtin ? fs::path() : fs::absolute(wish.library), wish.name,
-                       wish.settings};
+Module ModuleAccess::make(const Lookup& lookup) {
+  const bool is_builtin = lookup.library.empty();
+  Recipe::Named recipe{is_builtin ? fs::path() : fs::absolute(lookup.library), lookup.name,
+                       lookup.settings};
   const ModuleFactories factories =
       is_builtin ? builtin::all_factories() : load_factories(recipe.library);
-  if (!factories.contains(wish.name)) {
-    fail("there is no module {}; {} {}", quote(wish.name),
+  if (!factories.contains(lookup.name)) {
+    fail("there is no module {}; {} {}", quote(lookup.name),
          is_builtin ? "the built-in ones are" : "the library has", quote_keys(factories));
   }
 
   SettingsReader reader;
-  reader.given_ = wish.settings;
-  reader.inherited_ = wish.inherited;
-  reader.folder_ = wish.folder;
-  reader.refuses_paths_ = wish.is_from_peer;
-  const Module module = with_context([&] { return printable(wish.name) + ": "; },
-                                     [&] { return factories.at(wish.name)(reader); });
-  for (const auto& [name, value] : wish.settings) {
+  reader.given_ = lookup.settings;
+  reader.inherited_ = lookup.inherited;
+  reader.folder_ = lookup.folder;
+  reader.refuses_paths_ = lookup.is_from_peer;
+  const Module module = with_context([&] { return printable(lookup.name) + ": "; },
+                                     [&] { return factories.at(lookup.name)(reader); });
+  for (const auto& [name, value] : lookup.settings) {
     if (!reader.asked_.contains(name)) {
-      fail("{} has no setting {}; it has {}", printable(wish.name), quote(name),
+      fail("{} has no setting {}; it has {}", printable(lookup.name), quote(name),
            quote_all(reader.asked_));
     }
     if (reader.paths_.contains(name)) {
-      recipe.paths[name] = fs::absolute(wish.folder / value);
+      recipe.paths[name] = fs::absolute(lookup.folder / value);
     }
   }
   const Definition& made = *module.definition_;
   const bool gets_name =
       made.function_options() != nullptr && !made.name() && reader.paths_.empty();
-  const FunctionName name{recipe.library, wish.name, wish.settings, wish.inherited};
+  const FunctionName name{recipe.library, lookup.name, lookup.settings, lookup.inherited};
   return make(gets_name ? made.named(name) : module.definition_, {std::move(recipe)});
 }
 

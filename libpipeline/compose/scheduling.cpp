@@ -101,9 +101,9 @@ Scheduling scheduling_of(const FunctionOptions& options, const Signature& ports)
   }
   return {.concurrency = static_cast<std::size_t>(options.concurrency),
           .in_order = options.in_order,
-          .venue = options.runs_on == RunsOn::Handler          ? Venue::Handler
-                   : options.runs_on == RunsOn::BlockingThread ? Venue::SideThreads
-                                                               : Venue::ComputePool,
+          .execution = options.runs_on == RunsOn::Handler          ? Execution::Handler
+                       : options.runs_on == RunsOn::BlockingThread ? Execution::Blocking
+                                                                   : Execution::ComputePool,
           .cores = options.cores,
           .batch = {static_cast<std::size_t>(batching.size), batching.delay},
           .hosts = options.workers};

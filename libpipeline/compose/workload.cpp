@@ -33,22 +33,22 @@ void check_outputs(const Signature& signature, const RequestOptions& asked) {
 
 Workload::Workload(const Workload& other)
     : signature_(other.signature_), parameters_(other.parameters_) {
-  const std::shared_ptr<const Deployment> current = other.deployment();
-  deploy(std::make_shared<const Deployment>(CompiledPlan{current->plan(), current->programs()}));
+  const std::shared_ptr<const Topology> current = other.deployment();
+  deploy(std::make_shared<const Topology>(CompiledPlan{current->plan(), current->programs()}));
 }
 
-std::shared_ptr<const Deployment> Workload::deployment() const {
+std::shared_ptr<const Topology> Workload::deployment() const {
   const std::lock_guard lock(mutex_);
   return deployment_;
 }
 
-void Workload::deploy(std::shared_ptr<const Deployment> deployment) {
+void Workload::deploy(std::shared_ptr<const Topology> deployment) {
   const std::lock_guard lock(mutex_);
   deployment_.swap(deployment);  // The old weights are freed outside the lock.
 }
 
-Request Workload::make_request(Tensors inputs, const RequestOptions& asked) {
-  const auto job = std::make_shared<Job>();
+Submission Workload::make_request(Tensors inputs, const RequestOptions& asked) {
+  const auto job = std::make_shared<Request>();
   try {
     for (const TensorInfo& input : signature_.inputs) {
       if (input.is_optional && !inputs[input.name]) {

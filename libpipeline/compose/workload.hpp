@@ -24,14 +24,14 @@ class Workload {
   const Signature& signature() const { return signature_; }
   const ParameterGroups& parameters() const { return parameters_; }
   /// The one that new requests run on.
-  std::shared_ptr<const Deployment> deployment() const;
+  std::shared_ptr<const Topology> deployment() const;
 
   /// It takes the outputs, their buffers and whether there is a stream from `asked`. A request that
   /// does not fit is marked as wrong, and nothing is thrown.
-  Request make_request(Tensors inputs, const RequestOptions& asked);
+  Submission make_request(Tensors inputs, const RequestOptions& asked);
 
   /// Sees a deployment before any request does, and throws to refuse it.
-  using Prepare = std::function<void(const std::shared_ptr<const Deployment>&)>;
+  using Prepare = std::function<void(const std::shared_ptr<const Topology>&)>;
 
   /// Called only for one of `parameters()`.
   virtual void set_params(const std::string& /*group*/, const Tensors& /*weights*/,
@@ -47,17 +47,17 @@ class Workload {
   /// The copy shares the programs, and counts its own runs.
   Workload(const Workload& other);
 
-  void deploy(std::shared_ptr<const Deployment> deployment);
+  void deploy(std::shared_ptr<const Topology> deployment);
 
   Signature signature_;
   ParameterGroups parameters_;
 
  private:
   /// What inputs that fit the signature run on. It may add to them.
-  virtual std::shared_ptr<const Deployment> route(Tensors& /*inputs*/) { return deployment(); }
+  virtual std::shared_ptr<const Topology> route(Tensors& /*inputs*/) { return deployment(); }
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const Deployment> deployment_;
+  std::shared_ptr<const Topology> deployment_;
 };
 
 }  // namespace stagewise

@@ -207,8 +207,8 @@ std::optional<FunctionOptions> read_function_options(const Entry& module, Functi
   if (const Entry* const in_order = module.find("in_order")) {
     options.in_order = in_order->flag();
   }
-  if (const Entry* const venue = module.find("runs_on")) {
-    options.runs_on = static_cast<RunsOn>(venue->choice(venue_names()));
+  if (const Entry* const runs_on = module.find("runs_on")) {
+    options.runs_on = static_cast<RunsOn>(runs_on->choice(venue_names()));
   }
   return options;
 }

@@ -53,19 +53,19 @@ Module read_named(const Entry& entry, const Settings& inherited = {}) {
   entry.allow({"use", "library", "with", "inputs", "concurrency", "in_order", "runs_on", "cores",
                "batch", "workers"});
   const Entry* const library = entry.find("library");
-  ModuleAccess::Wish wish{library != nullptr ? "." / library->path() : fs::path(),
-                          entry.at("use").text(),
-                          {},
-                          entry.folder(),
-                          inherited};
+  ModuleAccess::Lookup lookup{library != nullptr ? "." / library->path() : fs::path(),
+                              entry.at("use").text(),
+                              {},
+                              entry.folder(),
+                              inherited};
   for (const Entry& setting : entry["with"].map()) {
-    wish.settings[setting.key] =
+    lookup.settings[setting.key] =
         setting.kind == Entry::Kind::List ? joined(setting.texts()) : setting.text();
   }
   // A fault in a setting is shown at that setting's own line.
   const Module module = [&] {
     try {
-      return ModuleAccess::make(wish);
+      return ModuleAccess::make(lookup);
     } catch (const Error& error) {
       const std::string_view message = error.what();
       const auto& settings = entry["with"].map();

@@ -12,8 +12,8 @@
 namespace stagewise {
 namespace {
 
-using cluster::Cargo;
-using cluster::Parcel;
+using cluster::Package;
+using cluster::Payload;
 using cluster::PortableProgram;
 
 // A change to these, or to what they hold, needs a new `protocol_version`.
@@ -39,12 +39,12 @@ struct ForGather {
 };
 struct ForMember {
   Membership membership;
-  /// The first block of the inner program's parcel, whose others follow this one's.
+  /// The first block of the inner program's payload, whose others follow this one's.
   std::string inner;
 };
 using Shipment = std::variant<ForBackend, ForStandIn, ForFunction, ForGather, ForMember>;
 
-Parcel pack(const Shipment& shipment) {
+Payload pack(const Shipment& shipment) {
   return cluster::pack(shipment);
 }
 
@@ -77,8 +77,9 @@ cluster::Needs needs_of(const Graph& graph) {
   return needs;
 }
 
-std::shared_ptr<const Program> with_cargo(Cargo cargo, std::shared_ptr<const Program> program) {
-  return std::make_shared<PortableProgram>(std::move(cargo),
+std::shared_ptr<const Program> with_package(Package package,
+                                            std::shared_ptr<const Program> program) {
+  return std::make_shared<PortableProgram>(std::move(package),
                                            [program = std::move(program)] { return program; });
 }
 
@@ -111,16 +112,16 @@ std::shared_ptr<const Program> compile_shipped(ForBackend model, const FindBacke
   return backend.compile(std::move(graph), model.outputs, model.tuning);
 }
 
-std::shared_ptr<const Program> build(Parcel parcel, const FindBackend& backends,
+std::shared_ptr<const Program> build(Payload payload, const FindBackend& backends,
                                      const Libraries* libraries, bool is_in_member = false) {
-  auto shipment = cluster::unpack<Shipment>(parcel);
+  auto shipment = cluster::unpack<Shipment>(payload);
   if (auto* const member = std::get_if<ForMember>(&shipment)) {
     cluster::Unpacker::require(!is_in_member);
-    parcel[0] = cluster::Block::of(std::move(member->inner));
+    payload[0] = cluster::Blob::of(std::move(member->inner));
     return make_member_program(member->membership,
-                               build(std::move(parcel), backends, libraries, true));
+                               build(std::move(payload), backends, libraries, true));
   }
-  parcel.clear();  // So that each weight is freed once it is packed.
+  payload.clear();  // So that each weight is freed once it is packed.
   const SubgraphIndex only(0);
   return std::visit(
       cluster::Overloaded{
@@ -180,20 +181,21 @@ class PortableBackend : public Backend {
         stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
     if (stand_in == nullptr) {
       needs.backend = name();
-      Cargo cargo = Cargo::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
-      const auto make = [parcel = cargo.parcel, inner = inner_] {
+      Package package =
+          Package::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
+      const auto make = [payload = package.payload, inner = inner_] {
         return build(
-            parcel, [&](const std::string&) -> const Backend& { return *inner; }, nullptr);
+            payload, [&](const std::string&) -> const Backend& { return *inner; }, nullptr);
       };
-      return std::make_shared<PortableProgram>(std::move(cargo), make);
+      return std::make_shared<PortableProgram>(std::move(package), make);
     }
     std::shared_ptr<const Program> program = inner_->compile(graph, outputs, tuning);
     const std::optional<FunctionName> function = stand_in->name();
     if (!function) {
       return program;
     }
-    Parcel parcel = pack(ForStandIn{to_ship(*function, needs), std::move(graph), outputs});
-    return with_cargo(Cargo::of(std::move(parcel), needs), std::move(program));
+    Payload payload = pack(ForStandIn{to_ship(*function, needs), std::move(graph), outputs});
+    return with_package(Package::of(std::move(payload), needs), std::move(program));
   }
 
  private:
@@ -225,13 +227,13 @@ Backends portable(const Backends& backends, const StandIns& stand_ins) {
 std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
                                         const Definition& definition, const Demand& demand) {
   if (definition.role() == Role::Gather) {
-    return with_cargo(Cargo::of(pack(ForGather{definition.signature().inputs}), {}),
-                      std::move(program));
+    return with_package(Package::of(pack(ForGather{definition.signature().inputs}), {}),
+                        std::move(program));
   }
   if (const std::optional<FunctionName> function = definition.name()) {
     cluster::Needs needs;
-    Parcel parcel = pack(ForFunction{to_ship(*function, needs), demand.outputs, demand.inputs});
-    return with_cargo(Cargo::of(std::move(parcel), needs), std::move(program));
+    Payload payload = pack(ForFunction{to_ship(*function, needs), demand.outputs, demand.inputs});
+    return with_package(Package::of(std::move(payload), needs), std::move(program));
   }
   return program;
 }
@@ -242,10 +244,10 @@ std::shared_ptr<const Program> make_portable_member(const Membership& membership
   if (movable == nullptr) {
     return make_member_program(membership, inner);
   }
-  const std::span<const std::byte> head = movable->cargo().parcel[0].bytes;
+  const std::span<const std::byte> head = movable->package().payload[0].bytes;
   const ForMember member{membership, {reinterpret_cast<const char*>(head.data()), head.size()}};
   return std::make_shared<PortableProgram>(
-      movable->cargo().with_head(pack(member)[0]), [membership, inner] {
+      movable->package().with_head(pack(member)[0]), [membership, inner] {
         return make_member_program(membership, PortableProgram::of(*inner)->here());
       });
 }
@@ -269,12 +271,12 @@ std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) 
     fail("the worker was not started with the library {}", quote(function.library));
   }
   const Module module = ModuleAccess::make(
-      ModuleAccess::Wish{function.library.empty() ? std::filesystem::path() : file->second,
-                         function.name,
-                         function.settings,
-                         {},
-                         function.inherited,
-                         true});
+      ModuleAccess::Lookup{function.library.empty() ? std::filesystem::path() : file->second,
+                           function.name,
+                           function.settings,
+                           {},
+                           function.inherited,
+                           true});
   const Definition& made = ModuleAccess::definition(module);
   const std::string ports = describe_ports(made.signature());
   if (made.function_options() == nullptr || ports != describe_ports(function.ports)) {
@@ -286,7 +288,7 @@ std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) 
 cluster::Unpack make_unpack(std::set<std::string> offered,
                             std::shared_ptr<const Libraries> libraries) {
   return [offered = std::move(offered), libraries = std::move(libraries),
-          started = Backends()](Parcel parcel) mutable {
+          started = Backends()](Payload payload) mutable {
     const auto find = [&](const std::string& name) -> const Backend& {
       if (offered.contains(name) && std::ranges::count(started, name, &Backend::name) == 0) {
         std::shared_ptr<const Backend> backend = make_backend(name);
@@ -295,7 +297,7 @@ cluster::Unpack make_unpack(std::set<std::string> offered,
       }
       return backend_called(started, name);
     };
-    return build(std::move(parcel), find, libraries.get());
+    return build(std::move(payload), find, libraries.get());
   };
 }
 

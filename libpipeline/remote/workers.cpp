@@ -51,7 +51,7 @@ void check_failover(const Failover& failover) {
 /// below that.
 std::filesystem::path own_program() {
   Dl_info library{};
-  dladdr(reinterpret_cast<const void*>(&open_fleet), &library);
+  dladdr(reinterpret_cast<const void*>(&open_cluster), &library);
   const std::filesystem::path above =
       std::filesystem::absolute(library.dli_fname).parent_path() / "..";
   std::error_code missing;
@@ -69,9 +69,9 @@ std::vector<std::string> child_command(const Options& options, int threads) {
   return command;
 }
 
-std::vector<Host> known_workers(const cluster::Fleet& fleet) {
+std::vector<Host> known_workers(const cluster::Cluster& workers) {
   std::vector<Host> hosts;
-  for (const cluster::HostState& host : fleet.hosts()) {
+  for (const cluster::HostState& host : workers.hosts()) {
     if (host.profile.is_known && host.profile.name != cluster::coordinator_name) {
       hosts.push_back(host.profile.figures);
     }
@@ -81,7 +81,7 @@ std::vector<Host> known_workers(const cluster::Fleet& fleet) {
 
 }  // namespace
 
-std::unique_ptr<cluster::Fleet> open_fleet(const Options& options) {
+std::unique_ptr<cluster::Cluster> open_cluster(const Options& options) {
   if (options.workers.empty()) {
     return nullptr;
   }
@@ -98,16 +98,16 @@ std::unique_ptr<cluster::Fleet> open_fleet(const Options& options) {
     }
   };
   const int threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
-  return std::make_unique<cluster::Fleet>(cluster::FleetOptions{
+  return std::make_unique<cluster::Cluster>(cluster::ClusterOptions{
       addresses_in(options),
       options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)), threads,
       child_command(options, threads), failover.local_fallback, failover.tries, failover.silence,
       failover.patience, notify});
 }
 
-std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& plan) {
+std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Plan& plan) {
   std::vector<HostInfo> infos;
-  for (const cluster::HostState& host : fleet.hosts(&plan)) {
+  for (const cluster::HostState& host : workers.hosts(&plan)) {
     const cluster::HostProfile& profile = host.profile;
     HostInfo info{.name = profile.name,
                   .is_up = profile.is_usable,
@@ -126,19 +126,19 @@ std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& pl
   return infos;
 }
 
-int threads_of(const cluster::Fleet& fleet) {
-  const std::vector<Host> known = known_workers(fleet);
+int threads_of(const cluster::Cluster& workers) {
+  const std::vector<Host> known = known_workers(workers);
   std::size_t threads = 0;
   for (const Host& host : known) {
     threads += std::min(host.threads, limits::threads);
   }
-  const std::size_t listed = fleet.hosts().size() - 1;
+  const std::size_t listed = workers.hosts().size() - 1;
   return static_cast<int>(known.empty() ? listed : threads * listed / known.size());
 }
 
-CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backends& backends,
+CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Backends& backends,
                    const Tuning& tuning, CutOptions asked) {
-  std::vector<Host> hosts = known_workers(fleet);
+  std::vector<Host> hosts = known_workers(workers);
   if (!asked.assigned.empty() || !asked.cuts.empty() || hosts.empty() ||
       asked.stages > hosts.size() || graph.operations.size() == 0) {
     return asked;

@@ -2,23 +2,23 @@
 
 #include <stagewise/pipeline.hpp>
 
-#include "actors/cluster/fleet.hpp"
+#include "actors/cluster/cluster.hpp"
 #include "graph/partition/planner.hpp"
 
-/// Between a pipeline's options and its fleet.
+/// Between a pipeline's options and its workers.
 namespace stagewise {
 
 /// Checks the options and connects. Null if they name no workers.
-std::unique_ptr<cluster::Fleet> open_fleet(const Options& options);
+std::unique_ptr<cluster::Cluster> open_cluster(const Options& options);
 
 /// With the stages that each has of that plan.
-std::vector<HostInfo> describe_hosts(const cluster::Fleet& fleet, const Plan& plan);
+std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Plan& plan);
 
 /// The threads of all workers, where one that has not answered counts as the mean.
-int threads_of(const cluster::Fleet& fleet);
+int threads_of(const cluster::Cluster& workers);
 
 /// The cuts that suit the workers, as far as `asked` leaves them open. The graph is simplified.
-CutOptions cut_for(const cluster::Fleet& fleet, const Graph& graph, const Backends& backends,
+CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Backends& backends,
                    const Tuning& tuning, CutOptions asked);
 
 }  // namespace stagewise

@@ -32,8 +32,8 @@ Report::Verdict figures_of(const Recording& recording) {
 /// On one host.
 std::size_t capacity_of(const Scheduling& scheduling, int threads) {
   std::size_t runs = scheduling.cores.empty() ? threads : scheduling.cores.size();
-  if (scheduling.venue != Venue::ComputePool) {
-    runs = scheduling.venue == Venue::Handler ? 1 : std::numeric_limits<int>::max();
+  if (scheduling.execution != Execution::ComputePool) {
+    runs = scheduling.execution == Execution::Handler ? 1 : std::numeric_limits<int>::max();
   }
   return scheduling.concurrency > 0 ? std::min(runs, scheduling.concurrency) : runs;
 }
@@ -60,7 +60,8 @@ Report::Host host_of(const HostInfo& info, std::size_t index, const Recording::P
                      double seconds) {
   double busy = 0;
   for (const SubgraphIndex stage : record.stages.indices()) {
-    const bool computes = record.plan->subgraphs[stage].scheduling.venue == Venue::ComputePool;
+    const bool computes =
+        record.plan->subgraphs[stage].scheduling.execution == Execution::ComputePool;
     busy += computes ? seconds_in(busy_on(index, record.stages[stage])) : 0;
   }
   return {info.name, info.threads, busy > 0 ? std::min(busy / (seconds * info.threads), 1.0) : 0};

@@ -2,7 +2,7 @@
 
 namespace stagewise {
 
-void Profiler::start(const Deployment& deployment, ProfileDetail detail) {
+void Profiler::start(const Topology& deployment, ProfileDetail detail) {
   auto fresh = std::make_shared<Recorder>(deployment, detail == ProfileDetail::Kernels);
   const std::lock_guard lock(mutex_);
   recorder_.swap(fresh);
@@ -14,11 +14,11 @@ std::shared_ptr<Recorder> Profiler::recorder() const {
   return recorder_;
 }
 
-void Profiler::attach(Request& request) {
+void Profiler::attach(Submission& request) {
   if (!is_on_) {
     return;
   }
-  Job& job = *request.job;
+  Request& job = *request.job;
   job.recorder = recorder();
   job.recorded_as = job.recorder->number_request();
   request.receiver = [receiver = std::move(request.receiver), recorder = job.recorder,
@@ -29,7 +29,7 @@ void Profiler::attach(Request& request) {
   };
 }
 
-Recording Profiler::recording(const Deployment& deployment) const {
+Recording Profiler::recording(const Topology& deployment) const {
   const std::shared_ptr<Recorder> current = recorder();
   return current ? current->recording() : Recorder(deployment, true).recording();
 }

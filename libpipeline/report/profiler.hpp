@@ -10,14 +10,14 @@ namespace stagewise {
 /// Decides which of a pipeline's requests are recorded. Any thread may use it.
 class Profiler {
  public:
-  void start(const Deployment& deployment, ProfileDetail detail);
+  void start(const Topology& deployment, ProfileDetail detail);
   void stop() { is_on_ = false; }
 
   /// For a request that has its receiver. While profiling is off, it costs one load.
-  void attach(Request& request);
+  void attach(Submission& request);
 
   /// An empty one of `deployment` if profiling has never been on.
-  Recording recording(const Deployment& deployment) const;
+  Recording recording(const Topology& deployment) const;
 
  private:
   std::shared_ptr<Recorder> recorder() const;

@@ -73,7 +73,7 @@ class Judge {
 
  private:
   static bool shares_pool(const Scheduling& scheduling) {
-    return scheduling.venue == Venue::ComputePool && scheduling.cores.empty();
+    return scheduling.execution == Execution::ComputePool && scheduling.cores.empty();
   }
 
   void advise(std::string advice) { verdict_.advice.push_back(std::move(advice)); }

@@ -85,7 +85,7 @@ struct Rig {
   Rig(const Sketch& model, Hook hook, std::unique_ptr<Entrance> chosen)
       : executor(std::move(chosen)) {
     const Backends backends{std::make_shared<HookedBackend>(std::move(hook))};
-    deployment = std::make_shared<Deployment>(
+    deployment = std::make_shared<Topology>(
         compile(make_plan(model.simplified(), backends, {.stages = 10}), backends));
   }
 
@@ -102,14 +102,14 @@ struct Rig {
         promise->set_value(std::get<Tensors>(std::move(outcome)));
       }
     };
-    const auto job = std::make_shared<Job>();
+    const auto job = std::make_shared<Request>();
     job->deployment = deployment;
     std::future<Tensors> result = promise->get_future();
     executor->submit({.job = job, .inputs = std::move(inputs), .receiver = fulfil});
     return result;
   }
 
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<const Topology> deployment;
   std::unique_ptr<Entrance> executor;
 };
 

@@ -41,7 +41,7 @@ TEST_CASE("admission tells each request once: in order, or at once when it is st
       told += fmt::format("{} {}; ", number, std::get<Failure>(outcome).message);
     };
     entries.push_back(std::make_shared<Admission::Entry>(
-        Admission::Entry{{.job = std::make_shared<Job>(), .receiver = note}}));
+        Admission::Entry{{.job = std::make_shared<Request>(), .receiver = note}}));
     admission.arrive(entries.back());
     CHECK_EQ(admission.admit_next() != nullptr, number < 4);
   }
@@ -90,7 +90,7 @@ TEST_CASE("small runs that wait are bundled, in order and fairly, and a large on
   StageFlow flow(plan, stage, {.runs = 3}, [](SubgraphIndex, const Delivery&) {});
   for (std::uint64_t request = 0; request < 9; ++request) {
     Delivery delivery;
-    delivery.errand = {{request}, std::make_shared<Job>()};
+    delivery.errand = {{request}, std::make_shared<Request>()};
     delivery.arrivals.push_back({0, Tensor(ElementType::UInt8, {request == 5 ? 11 : 10})});
     flow.receive(std::move(delivery));
   }

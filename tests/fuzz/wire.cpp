@@ -1,6 +1,6 @@
-// What a peer sends: a stream of frames, whose parcels are messages or programs.
+// What a peer sends: a stream of frames, whose payloads are messages or programs.
 
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 #include "actors/net/channel.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
@@ -17,8 +17,8 @@ void try_stream(std::string_view bytes) {
   std::vector<char> answer;
   for (constexpr std::size_t piece = 61; !bytes.empty();
        bytes.remove_prefix(std::min(piece, bytes.size()))) {
-    for (const Parcel& parcel : channel.read(test::bytes_of(bytes.substr(0, piece)))) {
-      channel.send(encode(decode(parcel)));
+    for (const Payload& payload : channel.read(test::bytes_of(bytes.substr(0, piece)))) {
+      channel.send(encode(decode(payload)));
     }
     channel.write(answer);
   }
@@ -32,9 +32,9 @@ void try_input(std::string_view input) {
       make_unpack({"cpu"}, std::make_shared<Libraries>(std::vector<std::filesystem::path>()));
   const std::string rest(input.substr(input.empty() ? 0 : 1));
   if (input.starts_with('m')) {
-    decode(encode(decode({Block::of(rest)})));
+    decode(encode(decode({Blob::of(rest)})));
   } else if (input.starts_with('p')) {
-    unpack({Block::of(rest)})->describe();
+    unpack({Blob::of(rest)})->describe();
   } else {
     try_stream(rest);
   }

@@ -16,9 +16,9 @@ RequestOptions due_in(std::chrono::microseconds time) {
 
 TEST_CASE(
     "deadlines and cancels fire while the stage is busy, and free the places of those waiting") {
-  for (const RunsOn venue : {RunsOn::ComputeThread, RunsOn::BlockingThread}) {
+  for (const RunsOn runs_on : {RunsOn::ComputeThread, RunsOn::BlockingThread}) {
     Hold hold(0);
-    Pipeline pipeline = chain({hold.module().with({.runs_on = venue}), affine(1, 0)})
+    Pipeline pipeline = chain({hold.module().with({.runs_on = runs_on}), affine(1, 0)})
                             .build({.threads = 1, .in_flight = 2});
     const std::stop_source source;
     auto running = pipeline.submit(request_of(0), {.stop = source.get_token()});
@@ -41,14 +41,14 @@ TEST_CASE(
 }
 
 TEST_CASE("a request that waits for a thread is taken back, and a deadline beats a busy handler") {
-  for (const RunsOn venue : {RunsOn::ComputeThread, RunsOn::Handler}) {
+  for (const RunsOn runs_on : {RunsOn::ComputeThread, RunsOn::Handler}) {
     Hold hold(0);
-    Pipeline pipeline = chain({hold.module().with({.concurrency = 0, .runs_on = venue})})
+    Pipeline pipeline = chain({hold.module().with({.concurrency = 0, .runs_on = runs_on})})
                             .build({.threads = 1, .in_flight = 2});
     pipeline.submit(request_of(0));
     hold.wait_until_held();
     CHECK(kind_of_error([&] { pipeline.run(request_of(1), due_in(2ms)); }) == ErrorKind::TimedOut);
-    if (venue == RunsOn::ComputeThread) {
+    if (runs_on == RunsOn::ComputeThread) {
       pipeline.submit(request_of(2));
     }
     hold.release();

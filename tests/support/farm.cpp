@@ -54,7 +54,7 @@ bool Farm::has_own_network() {
 }
 
 Farm::Farm(std::size_t workers, Wiring wiring, Words flags)
-    : wiring_(wiring), flags_(std::move(flags)), seats_(workers) {
+    : wiring_(wiring), flags_(std::move(flags)), machines_(workers) {
   if (wiring != Wiring::Loopback) {
     cluster::make_keys(keys());
     flags_ = flags_ + Words{"--keys", keys()};
@@ -67,7 +67,7 @@ Farm::Farm(std::size_t workers, Wiring wiring, Words flags)
     run({"ip", "address", "add", "10.77.0.1/24", "dev", "farm"});
   }
   for (std::size_t worker = 0; worker < workers; ++worker) {
-    seats_[worker].address = "127.0.0.1:0";
+    machines_[worker].address = "127.0.0.1:0";
     if (can_partition()) {
       wire(worker);
     }
@@ -82,42 +82,42 @@ Farm::~Farm() {  // NOLINT(bugprone-exception-escape)
 }
 
 void Farm::wire(std::size_t worker) {
-  Seat& seat = seats_[worker];
-  launch(seat.holder, {"unshare", "--net", "sh", "-c", "echo; exec sleep infinity"});
-  seat.holder->wait_for_lines(1);
+  Machine& machine = machines_[worker];
+  launch(machine.holder, {"unshare", "--net", "sh", "-c", "echo; exec sleep infinity"});
+  machine.holder->wait_for_lines(1);
   const std::string host = fmt::format("10.77.0.{}", worker + 2);
-  seat.address = host + ":7000";
+  machine.address = host + ":7000";
   run({"ip", "link", "add", link_of(worker), "up", "master", "farm", "type", "veth", "peer", "name",
-       "eth0", "netns", std::to_string(seat.holder->id())});
+       "eth0", "netns", std::to_string(machine.holder->id())});
   run(within(worker, {"ip", "address", "add", host + "/24", "dev", "eth0"}));
   run(within(worker, {"ip", "link", "set", "eth0", "up"}));
 }
 
 Words Farm::within(std::size_t worker, const Words& command) const {
-  const std::optional<Process>& holder = seats_[worker].holder;
+  const std::optional<Process>& holder = machines_[worker].holder;
   return holder ? Words{"nsenter", "--net", "--target", std::to_string(holder->id())} + command
                 : command;
 }
 
 void Farm::start(std::size_t worker, const Words& more_flags) {
-  Seat& seat = seats_[worker];
+  Machine& machine = machines_[worker];
   const Words usual{
-      Process::stagewise(), "worker", "--listen",    seat.address, "--threads", "1", "--cache",
+      Process::stagewise(), "worker", "--listen",    machine.address, "--threads", "1", "--cache",
       cache(worker),        "--load", test_library()};
-  launch(seat.process, within(worker, usual + flags_ + more_flags));
+  launch(machine.process, within(worker, usual + flags_ + more_flags));
   wait_until("the worker listens", [&] {
-    if (seat.process->has_ended()) {
-      fail("the worker did not start: {}", seat.process->errors());
+    if (machine.process->has_ended()) {
+      fail("the worker did not start: {}", machine.process->errors());
     }
-    return seat.process->output().ends_with('\n');
+    return machine.process->output().ends_with('\n');
   });
   std::string word;
-  std::istringstream(seat.process->output()) >> word >> word >> seat.address;
+  std::istringstream(machine.process->output()) >> word >> word >> machine.address;
 }
 
 Options Farm::options(Options others) const {
-  for (const Seat& seat : seats_) {
-    others.workers.push_back(seat.address);
+  for (const Machine& machine : machines_) {
+    others.workers.push_back(machine.address);
   }
   others.keys = wiring_ != Wiring::Loopback ? keys() : fs::path();
   others.failover.on_event = [this](const std::string& event) {

@@ -32,9 +32,9 @@ class Farm {
   Farm& operator=(const Farm&) = delete;
   ~Farm();
 
-  std::size_t size() const { return seats_.size(); }
-  const std::string& address(std::size_t worker) const { return seats_[worker].address; }
-  const Process& process(std::size_t worker) const { return *seats_[worker].process; }
+  std::size_t size() const { return machines_.size(); }
+  const std::string& address(std::size_t worker) const { return machines_[worker].address; }
+  const Process& process(std::size_t worker) const { return *machines_[worker].process; }
   std::filesystem::path cache(std::size_t worker) const { return folder_ / std::to_string(worker); }
   std::filesystem::path keys() const { return folder_ / "keys"; }
 
@@ -43,7 +43,7 @@ class Farm {
   /// One a line.
   std::string events() const;
 
-  void kill(std::size_t worker) { seats_[worker].process.reset(); }
+  void kill(std::size_t worker) { machines_[worker].process.reset(); }
   /// On its old address, in place of one that is running.
   void start(std::size_t worker, const Words& more_flags = {});
 
@@ -60,7 +60,7 @@ class Farm {
   static std::int64_t bytes_carried_here();
 
  private:
-  struct Seat {
+  struct Machine {
     std::string address;
     /// Keeps its namespace.
     std::optional<Process> holder;
@@ -73,7 +73,7 @@ class Farm {
   Folder folder_;
   Wiring wiring_;
   Words flags_;
-  std::deque<Seat> seats_;
+  std::deque<Machine> machines_;
   mutable std::mutex mutex_;
   mutable std::string events_;
 };

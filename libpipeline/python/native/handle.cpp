@@ -2,15 +2,15 @@
 
 #include <thread>
 
-#include "actors/threads/side_threads.hpp"
+#include "actors/threads/thread_pool.hpp"
 #include "libpipeline/python/native/options.hpp"
 
 namespace stagewise::python {
 namespace {
 
 /// A process that is at its limit on threads must still be able to end pipelines.
-SideThreads& spare_thread() {
-  static auto* const spare = new SideThreads(1);
+TaskQueue& spare_thread() {
+  static auto* const spare = new TaskQueue(1);
   return *spare;
 }
 

@@ -1,8 +1,8 @@
 // Where stages go, and how requests start again, without threads.
 
 #include "actors/cluster/avoidance.hpp"
-#include "actors/cluster/ledger.hpp"
 #include "actors/cluster/placer.hpp"
+#include "actors/cluster/replay_log.hpp"
 #include "actors/protocol/stage_flow.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
@@ -32,7 +32,7 @@ struct Row {
       plan.subgraphs[SubgraphIndex(stage.position() - 1)].outputs = {{"in", {{stage, 0}}}};
     }
     plan.outputs["y"] = {stage, 0};
-    programs.add(std::make_shared<PortableProgram>(Cargo::of({}, std::move(needs)), nullptr));
+    programs.add(std::make_shared<PortableProgram>(Package::of({}, std::move(needs)), nullptr));
     return plan.subgraphs[stage];
   }
 
@@ -41,9 +41,9 @@ struct Row {
 
   /// For each stage, the first letters of its hosts.
   std::string placed(bool may_fall_back = false) {
-    const Deployment deployment({plan, programs});
+    const Topology deployment({plan, programs});
     const Placer placer(deployment, hosts);
-    placer.check_wishes();
+    placer.check_requested_hosts();
     latest = placer.mended(placer.ideal(), latest ? &*latest : nullptr, may_fall_back);
     std::string text;
     for (const SubgraphIndex stage : plan.subgraphs.indices()) {
@@ -129,19 +129,19 @@ struct Open : Row {
   Open() {
     add(0.01);
     placed();
-    setup = std::make_shared<Setup>(
-        Setup{1, std::make_shared<Deployment>(CompiledPlan{plan, programs}), *latest});
+    setup = std::make_shared<Deployment>(
+        Deployment{1, std::make_shared<Topology>(CompiledPlan{plan, programs}), *latest});
     for (std::uint64_t request = 0; request < 3; ++request) {
-      const auto job = std::make_shared<Job>();
+      const auto job = std::make_shared<Request>();
       job->deployment = setup->deployment;
-      ledger.add({{{request}, job}, {{"x", floats({1})}}});
+      log.add({{{request}, job}, {{"x", floats({1})}}});
     }
   }
 
   /// The requests that start, each with its worker.
   std::string start() {
     sent.clear();
-    while (ledger.next() != nullptr && ledger.start_next(setup)) {
+    while (log.next() != nullptr && log.start_next(setup)) {
     }
     std::string text;
     for (const Delivery& delivery : sent) {
@@ -156,13 +156,13 @@ struct Open : Row {
   }
 
   void lose_first(Reserve reserve = {}) {
-    ledger.restart();
-    ledger.blame(host_of(sent.at(0)), "w", [&](const Deployment&) { return reserve; });
+    log.restart();
+    log.blame(host_of(sent.at(0)), "w", [&](const Topology&) { return reserve; });
   }
 
-  std::shared_ptr<const Setup> setup;
+  std::shared_ptr<const Deployment> setup;
   std::vector<Delivery> sent;
-  Ledger ledger{{2, 3}, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
+  ReplayLog log{{2, 3}, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
 };
 
 TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and then fails") {
@@ -173,36 +173,37 @@ TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and th
   CHECK_EQ(start(), "0a 1b 2c ");
   lose_first();
   CHECK_EQ(start(), "0a ");
-  CHECK(ledger.take_endings().empty());
+  CHECK(log.take_completions().empty());
   lose_first();
-  const std::vector<Ending> endings = ledger.take_endings();
-  REQUIRE_EQ(endings.size(), 1);
-  CHECK_CONTAINS(std::get<Failure>(endings[0].outcome).message, "each of the request's 3 tries");
+  const std::vector<Completion> completions = log.take_completions();
+  REQUIRE_EQ(completions.size(), 1);
+  CHECK_CONTAINS(std::get<Failure>(completions[0].outcome).message,
+                 "each of the request's 3 tries");
 
   CHECK_EQ(start(), "1a 2b ");
-  CHECK_EQ(ledger.find(1, stale.ticket.attempt), nullptr);
-  ledger.collect(sent[0]);
-  CHECK_RIGHT(std::get<Tensors>(ledger.take_endings().at(0).outcome), {{"y", floats({1})}});
+  CHECK_EQ(log.find(1, stale.ticket.attempt), nullptr);
+  log.collect(sent[0]);
+  CHECK_RIGHT(std::get<Tensors>(log.take_completions().at(0).outcome), {{"y", floats({1})}});
 }
 
 TEST_CASE_FIXTURE(Open, "with few hosts left a request runs alone at once, and spares the last") {
   start();
   lose_first({.is_low = true});
   CHECK_EQ(start(), "0a ");
-  CHECK(ledger.has_suspects());
-  CHECK_FALSE(ledger.has_convicted());
+  CHECK(log.has_suspects());
+  CHECK_FALSE(log.has_convicted());
   lose_first({.is_low = true, .is_last = true});
-  const Failure failure = std::get<Failure>(ledger.take_endings().at(0).outcome);
+  const Failure failure = std::get<Failure>(log.take_completions().at(0).outcome);
   CHECK_CONTAINS(failure.message, "each of the request's 2 tries");
   CHECK(failure.fault == Fault::Runtime);
-  CHECK(ledger.has_convicted());
+  CHECK(log.has_convicted());
   CHECK_EQ(start(), "1a 2b ");
 }
 
 TEST_CASE_FIXTURE(Open, "a request that was not alone is not failed for taking the last but one") {
   start();
   lose_first({.is_low = true, .is_last = true});
-  CHECK(ledger.take_endings().empty());
+  CHECK(log.take_completions().empty());
   CHECK_EQ(start(), "0a ");
 }
 
@@ -211,9 +212,9 @@ TEST_CASE_FIXTURE(Open, "a suspect that has been stopped holds up no other reque
   lose_first({.is_low = true});
   start();
   const HostIndex host = host_of(sent.at(0));
-  CHECK(ledger.is_wanted_on(host));
-  ledger.find(0, ledger.attempt())->request.errand.job->progress.time_out();
-  CHECK_FALSE(ledger.is_wanted_on(host));
+  CHECK(log.is_wanted_on(host));
+  log.find(0, log.attempt())->request.errand.job->progress.time_out();
+  CHECK_FALSE(log.is_wanted_on(host));
   CHECK_EQ(start(), "1b 2c ");
 }
 
@@ -233,7 +234,7 @@ TEST_CASE("a host that fails again and again is avoided for ever longer, and the
 
 TEST_CASE_FIXTURE(Row, "a stage that keeps order goes on when a mark overtakes its notice") {
   add(0.01).scheduling.in_order = true;
-  const auto job = std::make_shared<Job>();
+  const auto job = std::make_shared<Request>();
   StageFlow flow(plan, SubgraphIndex(0), {}, [](SubgraphIndex, const Delivery&) {});
   flow.receive({{{0}, job}, {{0, Skipped()}}});
   flow.receive({{{1}, job}, {{0, floats({1})}}});

@@ -1,11 +1,11 @@
-// Channels, parcels, addresses and the cache, none of which needs a socket.
+// Channels, payloads, addresses and the cache, none of which needs a socket.
 
 #include <algorithm>
 #include <random>
 
 #include "actors/net/address.hpp"
 #include "actors/net/channel.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
@@ -16,8 +16,8 @@ namespace {
 
 using namespace test;
 
-std::string text_of(const Block& block) {
-  return {reinterpret_cast<const char*>(block.bytes.data()), block.bytes.size()};
+std::string text_of(const Blob& blob) {
+  return {reinterpret_cast<const char*>(blob.bytes.data()), blob.bytes.size()};
 }
 
 std::string random_text(std::size_t size, std::mt19937& random) {
@@ -35,15 +35,15 @@ std::vector<char> written(Channel& channel) {
 }
 
 /// Gives `to` what `from` has to say, in pieces of at most `piece` bytes.
-std::vector<Parcel> carry(Channel& from, Channel& to, std::size_t piece = SIZE_MAX) {
+std::vector<Payload> carry(Channel& from, Channel& to, std::size_t piece = SIZE_MAX) {
   const std::vector<char> bytes = written(from);
-  std::vector<Parcel> parcels;
+  std::vector<Payload> payloads;
   for (auto rest = std::as_bytes(std::span(bytes)); !rest.empty();) {
     const std::size_t count = std::min(piece, rest.size());
-    std::ranges::move(to.read(rest.first(count)), std::back_inserter(parcels));
+    std::ranges::move(to.read(rest.first(count)), std::back_inserter(payloads));
     rest = rest.subspan(count);
   }
-  return parcels;
+  return payloads;
 }
 
 struct Connected {
@@ -56,24 +56,24 @@ struct Connected {
   Channel far{false};
 };
 
-TEST_CASE_FIXTURE(Connected, "parcels arrive whole and in order, however the bytes are split") {
+TEST_CASE_FIXTURE(Connected, "payloads arrive whole and in order, however the bytes are split") {
   std::mt19937 random(1);
   const std::array<std::size_t, 7> sizes{
       0, 1, 8, 5000, Channel::chunk - 12, Channel::chunk, Channel::window + 3};
   for (const std::size_t piece : {std::size_t{13}, std::size_t{4099}, SIZE_MAX}) {
     std::vector<std::vector<std::string>> sent(8);
     for (std::vector<std::string>& texts : sent) {
-      Parcel parcel;
-      for (std::size_t block = random() % 3; block < 3; ++block) {
-        parcel.push_back(
-            Block::of(texts.emplace_back(random_text(sizes[random() % sizes.size()], random))));
+      Payload payload;
+      for (std::size_t blob = random() % 3; blob < 3; ++blob) {
+        payload.push_back(
+            Blob::of(texts.emplace_back(random_text(sizes[random() % sizes.size()], random))));
       }
-      near.send(parcel);
+      near.send(payload);
     }
     std::vector<std::vector<std::string>> received;
     for (int round = 0; round < 100; ++round) {
-      for (const Parcel& parcel : carry(near, far, piece)) {
-        std::ranges::transform(parcel, std::back_inserter(received.emplace_back()), text_of);
+      for (const Payload& payload : carry(near, far, piece)) {
+        std::ranges::transform(payload, std::back_inserter(received.emplace_back()), text_of);
       }
       carry(far, near, piece);
     }
@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Connected, "parcels arrive whole and in order, however the byt
 }
 
 TEST_CASE_FIXTURE(Connected, "no more than a window is without credit, and heartbeats pass it") {
-  near.send({Block::of(std::string(10 * Channel::window, 'x'))});
+  near.send({Blob::of(std::string(10 * Channel::window, 'x'))});
   const std::vector<char> first = written(near);
   CHECK_GE(first.size(), Channel::window);
   CHECK_LT(first.size(), Channel::window + 1000);
@@ -95,15 +95,15 @@ TEST_CASE_FIXTURE(Connected, "no more than a window is without credit, and heart
   CHECK_GE(written(near).size(), Channel::window);
 }
 
-TEST_CASE_FIXTURE(Connected, "urgent parcels go first, and disposable ones can be taken back") {
-  near.send({Block::of("usual")});
-  near.send({Block::of("stale")}, Urgency::Disposable);
-  near.send({Block::of("first")}, Urgency::Urgent);
-  near.send({Block::of("second")}, Urgency::Urgent);
+TEST_CASE_FIXTURE(Connected, "urgent payloads go first, and disposable ones can be taken back") {
+  near.send({Blob::of("usual")});
+  near.send({Blob::of("stale")}, Urgency::Disposable);
+  near.send({Blob::of("first")}, Urgency::Urgent);
+  near.send({Blob::of("second")}, Urgency::Urgent);
   near.discard();
   std::string order;
-  for (const Parcel& parcel : carry(near, far)) {
-    order += text_of(parcel[0]) + ' ';
+  for (const Payload& payload : carry(near, far)) {
+    order += text_of(payload[0]) + ' ';
   }
   CHECK_EQ(order, "first second usual ");
 }
@@ -111,7 +111,7 @@ TEST_CASE_FIXTURE(Connected, "urgent parcels go first, and disposable ones can b
 TEST_CASE("both ends learn that their versions differ, before any message") {
   Channel newer(true, protocol_version + 1);
   Channel ours(false);
-  newer.send({Block::of("hello")});
+  newer.send({Blob::of("hello")});
   CHECK(written(ours).empty());
   CHECK_REFUSED(carry(newer, ours), fmt::format("it speaks version {}", protocol_version + 1));
   CHECK_REFUSED(carry(ours, newer), fmt::format("it speaks version {}", protocol_version));
@@ -122,7 +122,7 @@ TEST_CASE_FIXTURE(Connected, "sizes that no peer of ours would send are refused"
   SUBCASE("a frame") {
     CHECK_REFUSED(far.read(bytes_of("\xff\xff\xff\xff\xff\xff\xff\xff")), "malformed frame");
   }
-  SUBCASE("a block") {
+  SUBCASE("a blob") {
     const std::array<std::uint64_t, 2> frame{8, std::uint64_t{1} << 50};
     CHECK_REFUSED(far.read(std::as_bytes(std::span(frame))), "more than a tensor may have");
   }
@@ -131,10 +131,10 @@ TEST_CASE_FIXTURE(Connected, "sizes that no peer of ours would send are refused"
 TEST_CASE("a tensor for two stages travels once, and without a copy") {
   const Tensor large = random_floats({50, 50}, 1);
   const Values values{.parts = {{.arrivals = {{0, large}}}, {.arrivals = {{1, large}}}}};
-  const Parcel parcel = encode(values);
-  REQUIRE_EQ(parcel.size(), 2);
-  CHECK_EQ(parcel[1].bytes.data(), large.bytes().data());
-  const auto back = std::get<Values>(decode(parcel));
+  const Payload payload = encode(values);
+  REQUIRE_EQ(payload.size(), 2);
+  CHECK_EQ(payload[1].bytes.data(), large.bytes().data());
+  const auto back = std::get<Values>(decode(payload));
   CHECK_RIGHT(std::get<Tensor>(back.parts.at(1).arrivals.at(0).second), large);
 }
 
@@ -144,14 +144,14 @@ TEST_CASE("a message that is cut short is refused, and one with a changed byte d
       .selection = Selection{Table<SubgraphIndex, bool>(2), {true}},
       .parts = {{.item = {4},
                  .arrivals = {{0, sequence}, {1, Failure{"why"}}, {2, random_floats({2000}, 1)}}}}};
-  Parcel parcel = encode(values);
-  const std::string head = text_of(parcel[0]);
+  Payload payload = encode(values);
+  const std::string head = text_of(payload[0]);
   std::size_t refused = 0;
   for (std::size_t place = 0; place < head.size(); ++place) {
-    parcel[0] = Block::of(head.substr(0, place));
-    CHECK_REFUSED(decode(parcel), "malformed");
-    parcel[0] = Block::of(std::string(head).replace(place, 1, "\xff"));
-    refused += error_of([&] { decode(parcel); }) != "no error" ? 1 : 0;
+    payload[0] = Blob::of(head.substr(0, place));
+    CHECK_REFUSED(decode(payload), "malformed");
+    payload[0] = Blob::of(std::string(head).replace(place, 1, "\xff"));
+    refused += error_of([&] { decode(payload); }) != "no error" ? 1 : 0;
   }
   CHECK_GT(refused, head.size() / 3);
 }
@@ -174,13 +174,13 @@ TEST_CASE("addresses are read in their usual forms, and only loopback ones count
 
 struct Cached {
   /// As a worker stores what it is sent.
-  BlockKey put(const std::string& text, const std::string& sent) const {
-    const BlockKey key = BlockKey::of(bytes_of(text));
+  BlobKey put(const std::string& text, const std::string& sent) const {
+    const BlobKey key = BlobKey::of(bytes_of(text));
     std::int64_t room = cache.make_room(WeightCache::footprint(key.size));
     CHECK_EQ(text_of(cache.store(key, room, [&] { return bytes_of(sent); })), text);
     return key;
   }
-  BlockKey put(const std::string& text) const { return put(text, text); }
+  BlobKey put(const std::string& text) const { return put(text, text); }
 
   Folder folder;
   WeightCache cache{folder.path(), 2 * 4096};
@@ -188,14 +188,14 @@ struct Cached {
 
 TEST_CASE_FIXTURE(Cached, "the cache stays within its bound, and drops what was used longest ago") {
   write_file(folder / "notes.txt", std::string(100'000, 'x'));
-  const BlockKey first = put("first");
-  const BlockKey second = put("second");
+  const BlobKey first = put("first");
+  const BlobKey second = put("second");
   for (const std::string& name : names_in(folder.path())) {
     std::filesystem::last_write_time(
         folder / name, {std::filesystem::last_write_time(folder / name) - std::chrono::hours(1)});
   }
   CHECK(cache.touch(first));
-  const BlockKey third = put("third");
+  const BlobKey third = put("third");
   CHECK(cache.find(first));
   CHECK_FALSE(cache.find(second));
   CHECK(cache.find(third));
@@ -204,8 +204,8 @@ TEST_CASE_FIXTURE(Cached, "the cache stays within its bound, and drops what was 
   CHECK_EQ(names_in(folder.path()).back(), "notes.txt");
 }
 
-TEST_CASE_FIXTURE(Cached, "a damaged block is neither found nor stored") {
-  const BlockKey key = put("weights");
+TEST_CASE_FIXTURE(Cached, "a damaged blob is neither found nor stored") {
+  const BlobKey key = put("weights");
   write_file(folder / names_in(folder.path()).at(0), "weighty");
   CHECK_FALSE(cache.find(key));
   CHECK_REFUSED(put("others", "otters"), "arrived damaged");

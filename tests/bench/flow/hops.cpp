@@ -20,8 +20,8 @@ Tensor pass_on(const Tensor& tensor) {
   return tensor;
 }
 
-Pipeline trivial_pipeline(RunsOn venue) {
-  return chain(std::vector(stages, function_of(pass_on, {.runs_on = venue})))
+Pipeline trivial_pipeline(RunsOn runs_on) {
+  return chain(std::vector(stages, function_of(pass_on, {.runs_on = runs_on})))
       .build({.in_flight = in_flight});
 }
 

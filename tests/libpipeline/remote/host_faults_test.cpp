@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "actors/net/network.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 #include "tests/libpipeline/remote/spread.hpp"
 
 namespace stagewise::test {
@@ -131,7 +131,7 @@ TEST_CASE("a pipeline that is one too many for a worker is told the limit") {
   for (int number = 1; number <= 256; ++number) {
     const cluster::LinkId link =
         network.dial(cluster::Address::parse(farm.address(0)), 1h,
-                     {[&](cluster::LinkId, const cluster::Parcel&) { ++welcomes; },
+                     {[&](cluster::LinkId, const cluster::Payload&) { ++welcomes; },
                       [](cluster::LinkId, const std::string&) {}});
     network.send(link, cluster::encode(cluster::Hello{1h}));
     wait_until("it is welcome", [&] { return welcomes == number; });

@@ -3,7 +3,7 @@
 #include "libpipeline/remote/shipping.hpp"
 
 #include "actors/net/channel.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/partition/compiled_plan.hpp"
 #include "graph/passes/passes.hpp"
@@ -19,8 +19,8 @@ namespace {
 
 using namespace cluster;
 
-std::string head_of(const Parcel& parcel) {
-  return std::string(io::as_text(parcel[0].bytes));
+std::string head_of(const Payload& payload) {
+  return std::string(io::as_text(payload[0].bytes));
 }
 
 void save_seed(const std::string& bytes) {
@@ -34,9 +34,9 @@ Graph as_loaded(const Sketch& model) {
 }
 
 std::shared_ptr<const Program> after_travel(const Program& program) {
-  const Parcel& parcel = PortableProgram::of(program)->cargo().parcel;
-  save_seed('p' + head_of(parcel));
-  return make_unpack({"cpu"}, nullptr)(parcel);
+  const Payload& payload = PortableProgram::of(program)->package().payload;
+  save_seed('p' + head_of(payload));
+  return make_unpack({"cpu"}, nullptr)(payload);
 }
 
 TEST_CASE("a program is the same after its travel") {
@@ -134,7 +134,7 @@ TEST_CASE("each kind of message is the same after its travel") {
     near.read(std::as_bytes(std::span(back)));
     near.send(encode(message));
     near.write(there);
-    const Parcel arrived = far.read(std::as_bytes(std::span(there)).subspan(greeting)).at(0);
+    const Payload arrived = far.read(std::as_bytes(std::span(there)).subspan(greeting)).at(0);
     CHECK_EQ(head_of(encode(decode(arrived))), head_of(encode(message)));
     save_seed('m' + head_of(arrived));
     save_seed('s' + std::string(there.begin(), there.end()));

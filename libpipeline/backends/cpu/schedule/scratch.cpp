@@ -8,27 +8,27 @@
 namespace stagewise::cpu {
 namespace {
 
-/// A thread keeps no block that is larger.
+/// A thread keeps no slab that is larger.
 constexpr std::size_t most_kept_bytes = std::size_t{8} << 20;
 
-struct Block {
+struct Slab {
   std::shared_ptr<std::byte> memory;
   std::size_t bytes = 0;
 };
 
 /// One for each depth of nesting.
-thread_local std::vector<Block> blocks;
+thread_local std::vector<Slab> slabs;
 thread_local std::size_t depth = 0;
 
 float* take(std::size_t bytes) {
-  blocks.resize(std::max(blocks.size(), depth + 1));
-  Block& block = blocks[depth];
-  if (block.bytes < bytes || !block.memory) {
+  slabs.resize(std::max(slabs.size(), depth + 1));
+  Slab& slab = slabs[depth];
+  if (slab.bytes < bytes || !slab.memory) {
     const std::size_t rounded = bytes <= most_kept_bytes ? std::bit_ceil(bytes) : bytes;
-    block = {allocate_bytes(rounded), rounded};
+    slab = {allocate_bytes(rounded), rounded};
   }
   ++depth;
-  return reinterpret_cast<float*>(block.memory.get());
+  return reinterpret_cast<float*>(slab.memory.get());
 }
 
 }  // namespace
@@ -36,8 +36,8 @@ float* take(std::size_t bytes) {
 Scratch::Scratch(std::int64_t floats) : data_(take(floats * sizeof(float))) {}
 
 Scratch::~Scratch() {
-  if (Block& block = blocks[--depth]; block.bytes > most_kept_bytes) {
-    block = {};
+  if (Slab& slab = slabs[--depth]; slab.bytes > most_kept_bytes) {
+    slab = {};
   }
 }
 

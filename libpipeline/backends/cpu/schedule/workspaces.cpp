@@ -12,22 +12,22 @@ Workspaces::Lease::Lease(Workspaces& owner, std::size_t bytes) : owner_(owner) {
     const std::lock_guard lock(owner.mutex_);
     if (!owner.idle_.empty()) {
       // The block that this thread used last is the one in its caches.
-      auto chosen = std::ranges::find(owner.idle_, thread, &Block::last_user);
+      auto chosen = std::ranges::find(owner.idle_, thread, &Workspace::last_user);
       chosen = chosen == owner.idle_.end() ? owner.idle_.begin() : chosen;
-      block_ = std::move(*chosen);
+      workspace_ = std::move(*chosen);
       owner.idle_.erase(chosen);
     }
   }
-  if (block_.bytes < bytes) {
-    block_.memory.reset();
-    block_ = {allocate_bytes(bytes), bytes};
+  if (workspace_.bytes < bytes) {
+    workspace_.memory.reset();
+    workspace_ = {allocate_bytes(bytes), bytes};
   }
-  block_.last_user = thread;
+  workspace_.last_user = thread;
 }
 
 Workspaces::Lease::~Lease() {
   const std::lock_guard lock(owner_.mutex_);
-  owner_.idle_.push_back(std::move(block_));
+  owner_.idle_.push_back(std::move(workspace_));
 }
 
 }  // namespace stagewise::cpu

@@ -9,7 +9,7 @@ namespace stagewise::cpu {
 
 /// Scratch memory for runs, shared by all stages: there are only as many blocks as runs at once.
 class Workspaces {
-  struct Block {
+  struct Workspace {
     std::shared_ptr<std::byte> memory;
     std::size_t bytes = 0;
     std::thread::id last_user;
@@ -24,16 +24,16 @@ class Workspaces {
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    std::byte* data() const { return block_.memory.get(); }
+    std::byte* data() const { return workspace_.memory.get(); }
 
    private:
     Workspaces& owner_;
-    Block block_;
+    Workspace workspace_;
   };
 
  private:
   std::mutex mutex_;
-  std::vector<Block> idle_;
+  std::vector<Workspace> idle_;
 };
 
 }  // namespace stagewise::cpu

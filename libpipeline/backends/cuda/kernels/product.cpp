@@ -89,23 +89,23 @@ class ProductStep {
     std::ranges::transform(factors_, layouts_.begin(), [&](const Factor& factor) {
       return layout_of(factor, element_count(batch));
     });
-    const auto wishes = make(cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreferenceCreate);
-    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-      set(cublasLtMatmulPreferenceSetAttribute, wishes, attribute, value);
+    const auto preferences = make(cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreferenceCreate);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      set(cublasLtMatmulPreferenceSetAttribute, preferences, attribute, value);
     };
-    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_scratch_bytes);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(factors_[0]));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(factors_[1]));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(factors_[2]));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(factors_[2]));
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_scratch_bytes);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(factors_[0]));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(factors_[1]));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(factors_[2]));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(factors_[2]));
     // Sums that are split are put together in float32.
-    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+           std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     operation_ = describe(scheduler.address_of_constant(product.bias));
     int found = 0;
     check(cublasLtMatmulAlgoGetHeuristic(blas_, operation_.get(), layouts_[0].get(),
                                          layouts_[1].get(), layouts_[2].get(), layouts_[2].get(),
-                                         wishes.get(), 1, &choice_, &found),
+                                         preferences.get(), 1, &choice_, &found),
           "choosing how to multiply");
     if (found == 0) {
       fail("cuBLASLt has no way to multiply {} by {}", to_string(product.left.shape),

@@ -77,19 +77,22 @@ Lane::Lane(int device)
   check(cudnnSetStream(cudnn(), stream_.get()), "choosing its stream");
 }
 
-std::vector<Value> Lane::run(const Errand& errand) try { return run_through(errand); } catch (...) {
+std::vector<Value> Lane::run(const Arguments& arguments) try {
+  return run_through(arguments);
+} catch (...) {
   cudaStreamSynchronize(stream_.get());
   throw;
 }
 
-std::vector<Value> Lane::run_through(const Errand& errand) {
-  const Schedule& schedule = *errand.schedule;
+std::vector<Value> Lane::run_through(const Arguments& arguments) {
+  const Schedule& schedule = *arguments.schedule;
   reserve(schedule);
   const Frame frame{schedule, workspace_.get(), stream_.get(), cudnn()};
-  for (std::size_t port = 0; port < errand.inputs.size(); ++port) {
-    bring_in(frame, schedule.inputs[port], errand.inputs[port]);
+  for (std::size_t port = 0; port < arguments.inputs.size(); ++port) {
+    bring_in(frame, schedule.inputs[port], arguments.inputs[port]);
   }
-  errand.times.empty() ? compute(frame, errand.schedule) : compute_timed(frame, errand.times);
+  arguments.times.empty() ? compute(frame, arguments.schedule)
+                          : compute_timed(frame, arguments.times);
 
   const auto take_out = [&](const Schedule::Port& port) {
     copy(pinned_.get() + port.pinned_offset, frame.address(port.array), port.array.bytes(),
@@ -100,7 +103,7 @@ std::vector<Value> Lane::run_through(const Errand& errand) {
     const Schedule::Port& port = schedule.outputs[place];
     if (port.known) {
       outputs[place] = port.known.clone();
-    } else if (errand.uses[place] == PortUse::Resident) {
+    } else if (arguments.uses[place] == PortUse::Resident) {
       const auto resident = std::make_shared<const Resident>(device_, port.array.bytes());
       copy(resident->data(), frame.address(port.array), port.array.bytes(),
            cudaMemcpyDeviceToDevice);
@@ -113,7 +116,7 @@ std::vector<Value> Lane::run_through(const Errand& errand) {
   for (const Schedule::Fault& fault : schedule.faults) {
     take_out(fault.flag);
   }
-  wait(errand.spins);
+  wait(arguments.spins);
 
   for (const auto& [flag, message] : schedule.faults) {
     if (pinned_.get()[flag.pinned_offset] != std::byte{0}) {
@@ -123,7 +126,7 @@ std::vector<Value> Lane::run_through(const Errand& errand) {
   for (std::size_t place = 0; place < outputs.size(); ++place) {
     if (const Schedule::Port& port = schedule.outputs[place]; !outputs[place]) {
       outputs[place] = host_room(
-          port, place < errand.destinations.size() ? errand.destinations[place] : Tensor());
+          port, place < arguments.destinations.size() ? arguments.destinations[place] : Tensor());
       std::copy_n(pinned_.get() + port.pinned_offset, port.array.bytes(),
                   outputs[place].bytes().data());
     }

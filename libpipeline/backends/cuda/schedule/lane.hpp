@@ -16,7 +16,7 @@ class Lane {
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
   cublasLtHandle_t blas() const { return blas_.get(); }
 
-  struct Errand {
+  struct Arguments {
     std::shared_ptr<const Schedule> schedule;
     std::span<const Tensor> inputs;
     std::span<const PortUse> uses;
@@ -28,7 +28,7 @@ class Lane {
   };
 
   /// It returns, or throws, only when its stream is idle.
-  std::vector<Value> run(const Errand& errand);
+  std::vector<Value> run(const Arguments& arguments);
 
  private:
   struct Replay {
@@ -38,7 +38,7 @@ class Lane {
     Shared<cudaGraphExec_t> graph;
   };
 
-  std::vector<Value> run_through(const Errand& errand);
+  std::vector<Value> run_through(const Arguments& arguments);
   void reserve(const Schedule& schedule);
   void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const;
   void bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input) const;
@@ -51,9 +51,9 @@ class Lane {
   Shared<cudaEvent_t> end_;
   Shared<cudnnHandle_t> cudnn_;
   Shared<cublasLtHandle_t> blas_;
-  Block workspace_;
+  Allocation workspace_;
   std::size_t workspace_bytes_ = 0;
-  Block pinned_;
+  Allocation pinned_;
   std::size_t pinned_bytes_ = 0;
   std::map<std::weak_ptr<const Schedule>, Replay, std::owner_less<>> replays_;
 };

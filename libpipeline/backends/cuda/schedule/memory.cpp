@@ -18,7 +18,7 @@ class Spares {
   }
 
   /// Null if there is none.
-  Block take(int device, std::size_t bytes) {
+  Allocation take(int device, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(spares_, [&](const Spare& spare) {
       return spare.device == device && spare.bytes == bytes;
@@ -26,12 +26,12 @@ class Spares {
     if (found == spares_.end()) {
       return nullptr;
     }
-    Block block = std::move(found->block);
+    Allocation block = std::move(found->block);
     spares_.erase(found);
     return block;
   }
 
-  void give_back(int device, std::size_t bytes, Block block) {
+  void give_back(int device, std::size_t bytes, Allocation block) {
     const std::lock_guard lock(mutex_);
     spares_.push_front({device, bytes, std::move(block)});
   }
@@ -48,7 +48,7 @@ class Spares {
   struct Spare {
     int device;
     std::size_t bytes;
-    Block block;
+    Allocation block;
   };
 
   std::mutex mutex_;
@@ -67,7 +67,7 @@ void copy_and_wait(void* target, const void* source, std::size_t bytes, cudaMemc
 
 }  // namespace
 
-Block allocate_on_device(std::size_t bytes) {
+Allocation allocate_on_device(std::size_t bytes) {
   void* data = nullptr;
   bytes = std::max<std::size_t>(bytes, 1);
   cudaError_t status = cudaMalloc(&data, bytes);
@@ -80,7 +80,7 @@ Block allocate_on_device(std::size_t bytes) {
   return {static_cast<std::byte*>(data), cudaFree};
 }
 
-Block allocate_pinned(std::size_t bytes) {
+Allocation allocate_pinned(std::size_t bytes) {
   void* data = nullptr;
   check(cudaMallocHost(&data, std::max<std::size_t>(bytes, 1)),
         fmt::format("allocating {} bytes of pinned memory", bytes));

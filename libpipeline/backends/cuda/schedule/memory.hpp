@@ -6,19 +6,19 @@
 /// Memory of the thread's current device. Each function throws when there is none to be had.
 namespace stagewise::cuda {
 
-using Block = std::shared_ptr<std::byte>;
+using Allocation = std::shared_ptr<std::byte>;
 
 inline constexpr std::size_t device_alignment = 256;
 
-Block allocate_on_device(std::size_t bytes);
+Allocation allocate_on_device(std::size_t bytes);
 /// Host memory that copies can use while the host goes on.
-Block allocate_pinned(std::size_t bytes);
+Allocation allocate_pinned(std::size_t bytes);
 
 /// A row-major constant, which is there when the constructor returns.
 struct Uploaded {
   explicit Uploaded(const Tensor& tensor);
 
-  Block block;
+  Allocation block;
   ElementType type;
   Shape shape;
 };
@@ -41,7 +41,7 @@ class Resident : public DeviceMemory {
  private:
   int device_;
   std::size_t bytes_;
-  Block block_;
+  Allocation block_;
 };
 
 }  // namespace stagewise::cuda

@@ -51,7 +51,7 @@ using Step = std::function<void(const Frame&)>;
 struct Schedule {
   /// A constant, or else a place in the workspace.
   struct Buffer {
-    Block constant;
+    Allocation constant;
     std::size_t offset = 0;
   };
 

@@ -114,7 +114,7 @@ TEST_SUITE("cuda") {
     const CutOptions cuts{.cuts = {"pooled"}, .preferences = {{*cuda}}};
     const Backends backends = backends_for(cuts);
     const CompiledPlan compiled = compile(make_plan(model.simplified(), backends, cuts), backends);
-    CHECK(compiled.plan.subgraphs[SubgraphIndex(0)].scheduling.venue == Venue::SideThreads);
+    CHECK(compiled.plan.subgraphs[SubgraphIndex(0)].scheduling.execution == Execution::Blocking);
     const auto between =
         compiled.programs[SubgraphIndex(0)]->run({model.request.at("x")}, OneThread());
     CHECK(storage_of(std::get<Tensor>(between.at(0))).device != nullptr);

@@ -133,11 +133,11 @@ cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* made) 
   return create(made, 0);
 }
 
-cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t wishes) {
-  return destroy<int>(wishes);
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preferences) {
+  return destroy<int>(preferences);
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*wishes*/,
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*preferences*/,
                                                     cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void* /*value*/, std::size_t bytes) {
   return bytes == (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4)
@@ -197,8 +197,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*operation*/, cublasLtMatrixLayout_t /*a*/,
     cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
-    cublasLtMatmulPreference_t /*wishes*/, int /*wanted*/, cublasLtMatmulHeuristicResult_t* results,
-    int* found) {
+    cublasLtMatmulPreference_t /*preferences*/, int /*wanted*/,
+    cublasLtMatmulHeuristicResult_t* results, int* found) {
   results->workspaceSize = 100;
   *found = 1;
   return CUBLAS_STATUS_SUCCESS;

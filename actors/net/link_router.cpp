@@ -1,4 +1,4 @@
-#include "actors/net/courier.hpp"
+#include "actors/net/link_router.hpp"
 
 namespace stagewise::cluster {
 
@@ -10,7 +10,7 @@ void Courier::add(LinkId link, Delivery delivery, std::uint64_t recorder) {
     if (!is_new) {
       network_.send(link, encode(std::move(values)), Urgency::Disposable);
     }
-    const Job& job = *delivery.errand.job;
+    const Request& job = *delivery.errand.job;
     values = {ticket.request, ticket.attempt, job.itinerary, job.selection, job.lane, job.stream};
     if (job.recorder) {
       values.profiling = {recorder, job.recorder->records_nodes(), job.recorded_as};
@@ -18,7 +18,7 @@ void Courier::add(LinkId link, Delivery delivery, std::uint64_t recorder) {
   }
   Values::Part& part =
       values.parts.emplace_back(Values::Part{delivery.to, delivery.kind, std::move(ticket.item)});
-  for (Arrival& arrival : delivery.arrivals) {
+  for (PortValue& arrival : delivery.arrivals) {
     part.arrivals.emplace_back(arrival.port, std::move(arrival.value));
   }
 }

@@ -1,4 +1,4 @@
-#include "actors/cluster/bookkeeper.hpp"
+#include "actors/cluster/metrics_collector.hpp"
 
 #include <algorithm>
 
@@ -15,35 +15,35 @@ bool fits(const Account::OfPlan& account, const Plan& plan) {
 
 }  // namespace
 
-Bookkeeper::Bookkeeper(Roster& roster, const Staging& staging)
-    : roster_(roster), staging_(staging), owed_(roster.workers().size()) {}
+MetricsCollector::MetricsCollector(WorkerLinks& links, const Deployer& deployer)
+    : links_(links), deployer_(deployer), owed_(links.workers().size()) {}
 
-void Bookkeeper::follow(const std::shared_ptr<Recorder>& recorder) {
+void MetricsCollector::follow(const std::shared_ptr<Recorder>& recorder) {
   if (recorder && (!recorder_ || recorder->serial() > recorder_->serial())) {
     recorder_ = recorder;
   }
 }
 
-void Bookkeeper::audit(std::function<void()> done) {
+void MetricsCollector::audit(std::function<void()> done) {
   const Share share = done ? Share(nullptr, [call = std::move(done)](void*) { call(); }) : nullptr;
   asked_at_ = Clock::now();
   for (const HostIndex host : owed_.indices()) {
-    if (roster_.workers()[host].is_connected()) {
-      roster_.send(host, Audit(), Urgency::Urgent);
+    if (links_.workers()[host].is_connected()) {
+      links_.send(host, Audit(), Urgency::Urgent);
       owed_[host].push_back(share);
     }
   }
 }
 
-void Bookkeeper::tick() {
+void MetricsCollector::tick() {
   if (Clock::now() - asked_at_ >= std::chrono::seconds(1)) {
     audit();
   }
 }
 
-void Bookkeeper::receive(HostIndex host, const Account& account) {
+void MetricsCollector::receive(HostIndex host, const Account& account) {
   for (const auto& [number, done] : account.plans) {
-    const Deployment* const deployment = staging_.kept(number);
+    const Topology* const deployment = deployer_.kept(number);
     if (deployment == nullptr || !fits(done, deployment->plan())) {
       continue;
     }
@@ -51,9 +51,9 @@ void Bookkeeper::receive(HostIndex host, const Account& account) {
       deployment->count(stage, counts);
     }
     if (recorder_ && recorder_->serial() == account.recorder && done.excerpt.all_runs > 0) {
-      const HostIndex machine = host == roster_.child() ? coordinator_host : host;
+      const HostIndex machine = host == links_.child() ? coordinator_host : host;
       recorder_->add_excerpt(*deployment, done.excerpt, machine.position(),
-                             roster_.workers()[host].lead);
+                             links_.workers()[host].lead);
     }
   }
   if (!owed_[host].empty()) {
@@ -61,14 +61,14 @@ void Bookkeeper::receive(HostIndex host, const Account& account) {
   }
 }
 
-bool Bookkeeper::has_settled(HostIndex host) {
+bool MetricsCollector::has_settled(HostIndex host) {
   if (settling_.insert(host).second) {
     audit();
   }
   return owed_[host].empty();
 }
 
-void Bookkeeper::forget(HostIndex host) {
+void MetricsCollector::forget(HostIndex host) {
   settling_.erase(host);
   owed_[host].clear();
 }

@@ -1,4 +1,4 @@
-#include "actors/worker/tenant.hpp"
+#include "actors/worker/session.hpp"
 
 #include "graph/base/error.hpp"
 #include "graph/base/overloaded.hpp"
@@ -32,7 +32,7 @@ double mebibytes(std::int64_t bytes) {
 
 }  // namespace
 
-Tenant::Tenant(Premises premises, std::string name, LinkId coordinator, Network::Duration silence)
+Session::Session(Premises premises, std::string name, LinkId coordinator, Network::Duration silence)
     : premises_(std::move(premises)),
       name_(std::move(name)),
       coordinator_(coordinator),
@@ -48,12 +48,12 @@ Tenant::Tenant(Premises premises, std::string name, LinkId coordinator, Network:
       loader_(premises_.cache, premises_.options.make_unpack(),
               [this](const Want& want) { tell(want, Urgency::Urgent); }) {}
 
-Tenant::~Tenant() {
+Session::~Session() {
   site_.poster()([this] { end(); });
   site_.stop();
 }
 
-void Tenant::receive(Message message) {
+void Session::receive(Message message) {
   if (auto* const slice = std::get_if<Slice>(&message)) {
     loader_.supply(std::move(*slice));
   } else if (std::holds_alternative<Probe>(message)) {
@@ -63,7 +63,7 @@ void Tenant::receive(Message message) {
   }
 }
 
-void Tenant::handle(Message message) {
+void Session::handle(Message message) {
   if (has_ended_) {
     return;
   }
@@ -82,7 +82,7 @@ void Tenant::handle(Message message) {
              message);
 }
 
-void Tenant::on_begin(const Begin& begin) {
+void Session::on_begin(const Begin& begin) {
   const auto break_down = [post = site_.poster()](const Failure& failure) {
     post([failure] { throw Error(failure.message); });
   };
@@ -96,7 +96,7 @@ void Tenant::on_begin(const Begin& begin) {
   }
 }
 
-void Tenant::on_prepare(Prepare prepare) {
+void Session::on_prepare(Prepare prepare) {
   const auto order = std::make_shared<const Prepare>(std::move(prepare));
   setups_[order->setup] = {order};
   for (const HostIndex host : receivers_of(*order)) {
@@ -107,7 +107,7 @@ void Tenant::on_prepare(Prepare prepare) {
   });
 }
 
-void Tenant::on_loaded(Loader::Result result) {
+void Session::on_loaded(Loader::Result result) {
   const auto found = setups_.find(result.ready.setup);
   if (found == setups_.end()) {
     return;
@@ -127,7 +127,7 @@ void Tenant::on_loaded(Loader::Result result) {
       fail("it sent two plans under one number");
     }
     found->second.deployment =
-        std::make_shared<const Deployment>(plan->second.with_programs(std::move(result.programs)));
+        std::make_shared<const Topology>(plan->second.with_programs(std::move(result.programs)));
     premises_.options.log(
         fmt::format("{}: runs {} of {} stages; {:.1f} MiB received, {:.1f} MiB from the cache",
                     name_, order.manifests.size(), order.plan.subgraphs.size(),
@@ -136,7 +136,7 @@ void Tenant::on_loaded(Loader::Result result) {
   answers_.push_back(std::move(result.ready));
 }
 
-void Tenant::on_release(const Release& release) {
+void Session::on_release(const Release& release) {
   setups_.erase(release.setup);
   std::set<Token> tokens;
   for (const auto& [number, setup] : setups_) {
@@ -148,7 +148,7 @@ void Tenant::on_release(const Release& release) {
   release_spare_memory();
 }
 
-void Tenant::on_values(Values values) {
+void Session::on_values(Values values) {
   // A credit may outlast its request, and with that its setup.
   const auto found = setups_.find(values.itinerary.setup);
   if (found == setups_.end() || values.attempt < attempt_) {
@@ -158,13 +158,13 @@ void Tenant::on_values(Values values) {
       values.itinerary.replicas.size() != found->second.order->assignment.groups.size()) {
     fail("values came for stages that are not set up");
   }
-  const std::shared_ptr<Job> job = jobs_.job_for(values, found->second.deployment);
+  const std::shared_ptr<Request> job = jobs_.job_for(values, found->second.deployment);
   for (Delivery& delivery : deliveries_in(std::move(values), job)) {
     route(std::move(delivery));
   }
 }
 
-void Tenant::on_audit() {
+void Session::on_audit() {
   Account account{jobs_.recorder_serial()};
   for (const auto& [number, deployment] : plans_) {
     Account::OfPlan& done = account.plans[number];
@@ -180,8 +180,8 @@ void Tenant::on_audit() {
   tell(account, Urgency::Urgent);
 }
 
-void Tenant::route(Delivery delivery) {
-  const Job& job = *delivery.errand.job;
+void Session::route(Delivery delivery) {
+  const Request& job = *delivery.errand.job;
   const auto setup = setups_.find(job.itinerary.setup);
   if (delivery.errand.ticket.attempt != attempt_ || setup == setups_.end()) {
     return;
@@ -197,7 +197,7 @@ void Tenant::route(Delivery delivery) {
   courier_.add(direct != 0 ? direct : coordinator_, std::move(delivery), jobs_.recorder_serial());
 }
 
-void Tenant::settle() {
+void Session::settle() {
   courier_.flush();
   if (!answers_.empty() && !peers_.is_dialling()) {
     for (const Ready& ready : std::exchange(answers_, {})) {
@@ -207,7 +207,7 @@ void Tenant::settle() {
 }
 
 // Without setups nothing is routed, so the marks of the stopped runs are never taken for results.
-void Tenant::end() {
+void Session::end() {
   has_ended_ = true;
   setups_.clear();
   answers_.clear();
@@ -217,7 +217,7 @@ void Tenant::end() {
   peers_.keep_only({});
 }
 
-void Tenant::tell(const Message& message, Urgency urgency) const {
+void Session::tell(const Message& message, Urgency urgency) const {
   premises_.network.send(coordinator_, encode(message), urgency);
 }
 

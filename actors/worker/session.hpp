@@ -1,15 +1,15 @@
 #pragma once
 
-#include "actors/net/courier.hpp"
-#include "actors/worker/jobs.hpp"
+#include "actors/net/link_router.hpp"
 #include "actors/worker/loader.hpp"
 #include "actors/worker/peers.hpp"
+#include "actors/worker/request_table.hpp"
 #include "actors/worker/worker_options.hpp"
 
 namespace stagewise::cluster {
 
 /// One pipeline on a worker, for as long as the link to its coordinator lasts.
-class Tenant {
+class Session {
  public:
   /// What it has from the worker, which outlives it.
   struct Premises {
@@ -21,21 +21,21 @@ class Tenant {
   };
 
   /// `name` is for the log.
-  Tenant(Premises premises, std::string name, LinkId coordinator, Network::Duration silence);
-  Tenant(const Tenant&) = delete;
-  Tenant& operator=(const Tenant&) = delete;
+  Session(Premises premises, std::string name, LinkId coordinator, Network::Duration silence);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
   /// Stops its requests, and waits for the runs under way.
-  ~Tenant();
+  ~Session();
 
   const std::string& name() const { return name_; }
   /// From the coordinator or a peer. Any thread may call it.
   void receive(Message message);
 
  private:
-  struct Setup {
+  struct Deployment {
     std::shared_ptr<const Prepare> order;
     /// Null until it has been loaded.
-    std::shared_ptr<const Deployment> deployment;
+    std::shared_ptr<const Topology> deployment;
   };
 
   void handle(Message message);
@@ -60,8 +60,8 @@ class Tenant {
   Courier courier_;
   Jobs jobs_;
   /// Without programs, by number. They hold the plans and the counts.
-  std::map<std::uint32_t, Deployment> plans_;
-  std::map<std::uint32_t, Setup> setups_;
+  std::map<std::uint32_t, Topology> plans_;
+  std::map<std::uint32_t, Deployment> setups_;
   /// They wait until it is known which peers can be reached.
   std::vector<Ready> answers_;
   std::optional<std::uint32_t> attempt_;

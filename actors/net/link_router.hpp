@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/net/network.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 

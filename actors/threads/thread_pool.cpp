@@ -1,4 +1,4 @@
-#include "actors/threads/side_threads.hpp"
+#include "actors/threads/thread_pool.hpp"
 
 #include <condition_variable>
 #include <deque>
@@ -15,8 +15,8 @@ thread_local const void* served = nullptr;
 
 }  // namespace
 
-/// What a thread needs even after its task has destroyed the `SideThreads`.
-struct SideThreads::Shared {
+/// What a thread needs even after its task has destroyed the `TaskQueue`.
+struct TaskQueue::Shared {
   void serve() {
     served = this;
     std::unique_lock lock(mutex);
@@ -48,9 +48,9 @@ struct SideThreads::Shared {
   bool is_closing = false;
 };
 
-SideThreads::SideThreads(std::size_t most) : most_(most), shared_(std::make_shared<Shared>()) {}
+TaskQueue::TaskQueue(std::size_t most) : most_(most), shared_(std::make_shared<Shared>()) {}
 
-SideThreads::~SideThreads() {
+TaskQueue::~TaskQueue() {
   {
     const std::lock_guard lock(shared_->mutex);
     shared_->is_closing = true;
@@ -61,19 +61,19 @@ SideThreads::~SideThreads() {
   }
 }
 
-void SideThreads::add_thread() {
+void TaskQueue::add_thread() {
   threads_.reserve(threads_.size() + 1);  // A thread that cannot be kept would end the process.
   threads_.push_back(start_thread([shared = shared_] { shared->serve(); }));
 }
 
-void SideThreads::prepare() {
+void TaskQueue::prepare() {
   const std::lock_guard lock(shared_->mutex);
   if (threads_.empty()) {
     add_thread();
   }
 }
 
-void SideThreads::post(std::function<void()> task) {
+void TaskQueue::post(std::function<void()> task) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->tasks.size() >= shared_->idle && threads_.size() < most_) {
     try {
@@ -89,13 +89,13 @@ void SideThreads::post(std::function<void()> task) {
   shared_->changed.notify_one();
 }
 
-void SideThreads::wait_for_posted() {
+void TaskQueue::wait_for_posted() {
   std::unique_lock lock(shared_->mutex);
   const std::uint64_t wanted = includes_this_thread() ? 0 : shared_->posted;
   shared_->progressed.wait(lock, [&] { return shared_->done >= wanted; });
 }
 
-bool SideThreads::includes_this_thread() const {
+bool TaskQueue::includes_this_thread() const {
   return served == shared_.get();
 }
 

@@ -5,7 +5,7 @@
 namespace stagewise::cluster {
 
 /// What a pipeline on workers is set up with. The last five are as in the public `Failover`.
-struct FleetOptions {
+struct ClusterOptions {
   std::vector<Address> workers;
   std::optional<Keys> keys;
   /// For the stages on this machine.

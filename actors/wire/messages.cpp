@@ -1,4 +1,4 @@
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 #include "actors/wire/archive.hpp"
 #include "graph/base/limits.hpp"
@@ -35,10 +35,10 @@ void check(const Prepare& prepare) {
     Unpacker::require(!assignment.group_at(stage).hosts.empty() &&
                       assignment.is_at(stage, prepare.self) == prepare.manifests.contains(stage));
   }
-  for (const auto& [stage, blocks] : prepare.manifests) {
-    Unpacker::require(has_stage(prepare.plan, stage) && !blocks.empty());
-    for (const BlockKey& block : blocks) {
-      Unpacker::require(block.size > 0 && block.size <= limits::tensor_bytes);
+  for (const auto& [stage, blobs] : prepare.manifests) {
+    Unpacker::require(has_stage(prepare.plan, stage) && !blobs.empty());
+    for (const BlobKey& blob : blobs) {
+      Unpacker::require(blob.size > 0 && blob.size <= limits::tensor_bytes);
     }
   }
 }
@@ -59,19 +59,19 @@ bool fits(const Values::Part& part, const Plan& plan) {
 
 }  // namespace
 
-Parcel encode(const Message& message) {
+Payload encode(const Message& message) {
   return pack(message);
 }
 
-Message decode(const Parcel& parcel) {
-  auto message = unpack<Message>(parcel);
+Message decode(const Payload& payload) {
+  auto message = unpack<Message>(payload);
   if (const auto* const prepare = std::get_if<Prepare>(&message)) {
     check(*prepare);
   }
   return message;
 }
 
-std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Job>& job) {
+std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Request>& job) {
   const Plan& plan = job->deployment->plan();
   Unpacker::require(!job->selection || job->selection->stages.size() == plan.subgraphs.size());
   std::vector<Delivery> deliveries;
@@ -87,7 +87,7 @@ std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Job>& j
 }
 
 void sign_failures(Delivery& delivery, HostIndex host) {
-  for (Arrival& arrival : delivery.arrivals) {
+  for (PortValue& arrival : delivery.arrivals) {
     if (auto* const failure = std::get_if<Failure>(&arrival.value);
         failure != nullptr && !failure->host) {
       failure->host = static_cast<std::uint32_t>(host.position());

@@ -39,14 +39,14 @@ struct Echo {
   Clock::time_point now;
 };
 
-/// Has a worker make its stages of a setup ready. It asks for the blocks that it lacks.
+/// Has a worker make its stages of a setup ready. It asks for the blobs that it lacks.
 struct Prepare {
   struct Peer {
     /// Empty for one that only the coordinator can reach.
     std::string address;
     Token token = 0;
   };
-  using Manifests = std::map<SubgraphIndex, std::vector<BlockKey>>;
+  using Manifests = std::map<SubgraphIndex, std::vector<BlobKey>>;
 
   std::uint32_t setup = 0;
   /// Setups with the same plan share their stage actors.
@@ -58,11 +58,11 @@ struct Prepare {
   Manifests manifests;
 };
 struct Want {
-  BlockKey block;
+  BlobKey blob;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 };
-/// Answers the oldest open `Want`; without bytes if the block is no longer needed.
+/// Answers the oldest open `Want`; without bytes if the blob is no longer needed.
 struct Slice {
   Tensor bytes;
 };
@@ -82,7 +82,7 @@ struct Begin {
   std::uint64_t item_window = 1;
 };
 
-/// Deliveries for one request, and what its `Job` says.
+/// Deliveries for one request, and what its `Request` says.
 struct Values {
   struct Profiling {
     std::uint64_t recorder = 0;
@@ -141,12 +141,12 @@ struct Account {
 using Message = std::variant<Hello, Welcome, Probe, Echo, Prepare, Want, Slice, Ready, Release,
                              Begin, Values, Cancel, Cutoff, Leaving, Audit, Account>;
 
-Parcel encode(const Message& message);
-/// Throws for a parcel that is malformed, or whose indices lead nowhere.
-Message decode(const Parcel& parcel);
+Payload encode(const Message& message);
+/// Throws for a payload that is malformed, or whose indices lead nowhere.
+Message decode(const Payload& payload);
 
 /// The deliveries, with the job that the receiver keeps for them. Throws unless they fit its plan.
-std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Job>& job);
+std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Request>& job);
 
 /// Before a delivery leaves a host: names that host in the failures that name none yet.
 void sign_failures(Delivery& delivery, HostIndex host);

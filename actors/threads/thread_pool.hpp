@@ -8,13 +8,13 @@
 namespace stagewise {
 
 /// Threads for work that may block. They are started as needed, and take tasks in order.
-class SideThreads {
+class TaskQueue {
  public:
-  explicit SideThreads(std::size_t most);
-  SideThreads(const SideThreads&) = delete;
-  SideThreads& operator=(const SideThreads&) = delete;
+  explicit TaskQueue(std::size_t most);
+  TaskQueue(const TaskQueue&) = delete;
+  TaskQueue& operator=(const TaskQueue&) = delete;
   /// Waits for the tasks, unless one of them is the caller.
-  ~SideThreads();
+  ~TaskQueue();
 
   /// Starts the first thread unless there is one, or throws. After that, `post` cannot fail.
   void prepare();

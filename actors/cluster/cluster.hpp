@@ -1,12 +1,12 @@
 #pragma once
 
 #include "actors/admission/executor.hpp"
-#include "actors/cluster/fleet_options.hpp"
+#include "actors/cluster/cluster_options.hpp"
 #include "actors/cluster/placer.hpp"
 
 namespace stagewise::cluster {
 
-class Dispatcher;
+class Supervisor;
 
 struct HostState {
   HostProfile profile;
@@ -21,21 +21,21 @@ struct HostState {
 };
 
 /// One pipeline's workers, as its callers see them. Any thread may use it but that of its actors.
-class Fleet {
+class Cluster {
  public:
   /// Waits until each worker has answered or failed to. Throws if none has, unless it may fall
   /// back.
-  explicit Fleet(FleetOptions options);
-  Fleet(const Fleet&) = delete;
-  Fleet& operator=(const Fleet&) = delete;
-  ~Fleet();
+  explicit Cluster(ClusterOptions options);
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+  ~Cluster();
 
   /// With the stages that each has of that plan, if one is given.
   Table<HostIndex, HostState> hosts(const Plan* plan = nullptr) const;
 
   /// Once there is an executor: waits until the deployment is ready on its hosts, and throws if it
   /// cannot be. Requests for one that has not been prepared wait for that themselves.
-  void prepare(const std::shared_ptr<const Deployment>& deployment);
+  void prepare(const std::shared_ptr<const Topology>& deployment);
   /// Waits until the deployments' counts and the latest recorder have all that the workers did.
   void audit() const;
 
@@ -43,7 +43,7 @@ class Fleet {
   std::unique_ptr<Executor> make_executor(Executor::Services services);
 
  private:
-  std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<Supervisor> supervisor_;
 };
 
 }  // namespace stagewise::cluster

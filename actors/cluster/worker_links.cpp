@@ -1,4 +1,4 @@
-#include "actors/cluster/roster.hpp"
+#include "actors/cluster/worker_links.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -23,8 +23,8 @@ double rounded(double figure, double best, double tolerance, double step) {
 
 }  // namespace
 
-Roster::Roster(Network& network, Site::Post post, const std::vector<Address>& addresses,
-               Network::Duration silence, Events events)
+WorkerLinks::WorkerLinks(Network& network, Site::Post post, const std::vector<Address>& addresses,
+                         Network::Duration silence, Events events)
     : network_(network),
       post_(std::move(post)),
       silence_(silence),
@@ -36,12 +36,12 @@ Roster::Roster(Network& network, Site::Post post, const std::vector<Address>& ad
   workers_.add({});
 }
 
-std::string Roster::name_of(HostIndex host) const {
+std::string WorkerLinks::name_of(HostIndex host) const {
   return host == coordinator_host || host == child() ? "this machine"
                                                      : "worker " + workers_[host].address.text();
 }
 
-Hosts Roster::hosts(int own_threads) const {
+Hosts WorkerLinks::hosts(int own_threads) const {
   // A short probe cannot tell links apart that are faster than this.
   constexpr double fastest_link = 1 << 29;
   double best_gflops = 0;
@@ -73,7 +73,7 @@ Hosts Roster::hosts(int own_threads) const {
   return hosts;
 }
 
-std::string Roster::problems() const {
+std::string WorkerLinks::problems() const {
   std::string text;
   for (const HostIndex host : workers_.indices()) {
     const Worker& worker = workers_[host];
@@ -84,7 +84,7 @@ std::string Roster::problems() const {
   return text;
 }
 
-void Roster::tick() {
+void WorkerLinks::tick() {
   const Clock::time_point now = Clock::now();
   for (std::size_t position = 1; position < child().position(); ++position) {
     const HostIndex host(position);
@@ -97,19 +97,19 @@ void Roster::tick() {
   }
 }
 
-void Roster::start_child(const std::vector<std::string>& command) {
+void WorkerLinks::start_child(const std::vector<std::string>& command) {
   if (!child_process_) {
     child_process_.emplace(command);
   }
 }
 
-void Roster::retire_child() {
+void WorkerLinks::retire_child() {
   if (Worker& worker = workers_[child()]; worker.state == State::Up) {
     worker.state = State::Leaving;
   }
 }
 
-void Roster::dial_child_when_ready() {
+void WorkerLinks::dial_child_when_ready() {
   try {
     if (const std::optional<std::uint16_t> port = child_process_->port()) {
       workers_[child()].address = {"127.0.0.1", *port};
@@ -120,13 +120,13 @@ void Roster::dial_child_when_ready() {
   }
 }
 
-void Roster::send(HostIndex host, const Message& message, Urgency urgency) {
+void WorkerLinks::send(HostIndex host, const Message& message, Urgency urgency) {
   if (workers_[host].is_connected()) {
     network_.send(workers_[host].link, encode(message), urgency);
   }
 }
 
-void Roster::dial(HostIndex host) {
+void WorkerLinks::dial(HostIndex host) {
   // A chore may come after its link has been given up.
   const auto later = [this, host, post = post_](LinkId link, std::function<void()> work) {
     post([this, host, link, work = std::move(work)] {
@@ -136,8 +136,8 @@ void Roster::dial(HostIndex host) {
     });
   };
   LinkHandlers handlers;
-  handlers.receive = [=, this](LinkId link, const Parcel& parcel) {
-    later(link, [this, host, message = decode(parcel)]() mutable {
+  handlers.receive = [=, this](LinkId link, const Payload& payload) {
+    later(link, [this, host, message = decode(payload)]() mutable {
       on_message(host, std::move(message));
     });
   };
@@ -151,7 +151,7 @@ void Roster::dial(HostIndex host) {
   network_.send(worker.link, encode(Hello{silence_}));
 }
 
-void Roster::dismiss(HostIndex host, std::string reason) {
+void WorkerLinks::dismiss(HostIndex host, std::string reason) {
   Worker& worker = workers_[host];
   network_.close(std::exchange(worker.link, 0));
   worker.state = State::Down;
@@ -164,13 +164,13 @@ void Roster::dismiss(HostIndex host, std::string reason) {
   }
 }
 
-void Roster::on_close(HostIndex host, std::string reason) {
+void WorkerLinks::on_close(HostIndex host, std::string reason) {
   const bool was_connected = workers_[host].is_connected();
   dismiss(host, std::move(reason));
   was_connected ? events_.loss(host) : events_.change(host);
 }
 
-void Roster::on_message(HostIndex host, Message message) {
+void WorkerLinks::on_message(HostIndex host, Message message) {
   Worker& worker = workers_[host];
   const auto* const leaving = std::get_if<Leaving>(&message);
   if (leaving == nullptr) {
@@ -186,7 +186,7 @@ void Roster::on_message(HostIndex host, Message message) {
   }
 }
 
-void Roster::greet(HostIndex host, Message message) {
+void WorkerLinks::greet(HostIndex host, Message message) {
   Worker& worker = workers_[host];
   if (auto* const welcome = std::get_if<Welcome>(&message)) {
     if (welcome->threads > 0 && welcome->gflops > 0 && std::isfinite(welcome->gflops)) {
@@ -222,11 +222,11 @@ void Roster::greet(HostIndex host, Message message) {
   events_.change(host);
 }
 
-void Roster::probe(Worker& worker, std::int64_t bytes) {
-  const Parcel parcel = encode(Probe{Tensor(ElementType::UInt8, {bytes})});
+void WorkerLinks::probe(Worker& worker, std::int64_t bytes) {
+  const Payload payload = encode(Probe{Tensor(ElementType::UInt8, {bytes})});
   ++worker.probes;
   worker.probed_at = Clock::now();
-  network_.send(worker.link, parcel);
+  network_.send(worker.link, payload);
 }
 
 }  // namespace stagewise::cluster

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 
@@ -9,8 +9,8 @@ namespace stagewise::cluster {
 class Jobs {
  public:
   /// The same for all of a request's messages that are here at once.
-  std::shared_ptr<Job> job_for(const Values& values,
-                               const std::shared_ptr<const Deployment>& deployment);
+  std::shared_ptr<Request> job_for(const Values& values,
+                                   const std::shared_ptr<const Topology>& deployment);
 
   /// Also those that have yet to come.
   void cancel(const Cancel& cancel);
@@ -24,7 +24,7 @@ class Jobs {
   std::uint64_t recorder_serial() const { return serial_; }
 
  private:
-  std::map<std::uint64_t, std::weak_ptr<Job>> jobs_;
+  std::map<std::uint64_t, std::weak_ptr<Request>> jobs_;
   std::set<std::uint64_t> cancelled_;
   std::shared_ptr<Recorder> recorder_;
   std::uint64_t serial_ = 0;

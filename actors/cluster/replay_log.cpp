@@ -1,4 +1,4 @@
-#include "actors/cluster/ledger.hpp"
+#include "actors/cluster/replay_log.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -8,7 +8,7 @@
 namespace stagewise::cluster {
 namespace {
 
-bool moves_order(const Setup& from, const Setup& to) {
+bool moves_order(const Deployment& from, const Deployment& to) {
   const Plan& plan = to.deployment->plan();
   if (&from == &to || &from.deployment->plan() != &plan) {
     return false;
@@ -21,12 +21,12 @@ bool moves_order(const Setup& from, const Setup& to) {
   return moves;
 }
 
-bool is_wanted(const Ledger::Entry& entry) {
+bool is_wanted(const ReplayLog::Entry& entry) {
   return !entry.request.errand.job->progress.is_stopped();
 }
 
-std::shared_ptr<Job> copy_of(const Job& job) {
-  auto copy = std::make_shared<Job>();
+std::shared_ptr<Request> copy_of(const Request& job) {
+  auto copy = std::make_shared<Request>();
   copy->deployment = job.deployment;
   copy->selection = job.selection;
   copy->lane = job.lane;
@@ -38,42 +38,42 @@ std::shared_ptr<Job> copy_of(const Job& job) {
 
 }  // namespace
 
-Ledger::Ledger(const Limits& limits, std::function<void(Delivery)> send)
+ReplayLog::ReplayLog(const Limits& limits, std::function<void(Delivery)> send)
     : limits_(limits), send_(std::move(send)) {}
 
-const Ledger::Entry* Ledger::find(std::uint64_t request, std::uint32_t attempt) const {
+const ReplayLog::Entry* ReplayLog::find(std::uint64_t request, std::uint32_t attempt) const {
   const auto found = running_.find(request);
   return found != running_.end() && attempt == attempt_ ? &found->second : nullptr;
 }
 
-bool Ledger::is_open_on(const Deployment& deployment) const {
+bool ReplayLog::is_open_on(const Topology& deployment) const {
   const auto is_on = [&](const Entries::value_type& entry) {
     return entry.second.request.errand.job->deployment.get() == &deployment;
   };
   return std::ranges::any_of(running_, is_on) || std::ranges::any_of(waiting_, is_on);
 }
 
-bool Ledger::is_running_on(HostIndex host) const {
+bool ReplayLog::is_running_on(HostIndex host) const {
   return uses_.contains(host) && uses_.at(host).requests > 0;
 }
 
-bool Ledger::is_wanted_on(HostIndex host) const {
+bool ReplayLog::is_wanted_on(HostIndex host) const {
   return std::ranges::any_of(running_ | std::views::values, [&](const Entry& entry) {
     return is_wanted(entry) && std::ranges::count(entry.hosts, host) > 0;
   });
 }
 
-bool Ledger::has_suspects() const {
+bool ReplayLog::has_suspects() const {
   return std::ranges::any_of(running_ | std::views::values, &Entry::is_suspect) ||
          std::ranges::any_of(waiting_ | std::views::values, &Entry::is_suspect);
 }
 
-void Ledger::add(Start request) {
+void ReplayLog::add(Start request) {
   const std::uint64_t number = request.errand.ticket.request;
   waiting_.emplace_hint(waiting_.end(), number, Entry{std::move(request)});
 }
 
-const Ledger::Entry* Ledger::next() const {
+const ReplayLog::Entry* ReplayLog::next() const {
   if (waiting_.empty()) {
     return nullptr;
   }
@@ -89,7 +89,7 @@ const Ledger::Entry* Ledger::next() const {
   return must_wait ? nullptr : &first;
 }
 
-bool Ledger::start_next(const std::shared_ptr<const Setup>& setup) {
+bool ReplayLog::start_next(const std::shared_ptr<const Deployment>& setup) {
   if (!running_.empty() && moves_order(*running_.rbegin()->second.setup, *setup)) {
     return false;
   }
@@ -108,7 +108,7 @@ bool Ledger::start_next(const std::shared_ptr<const Setup>& setup) {
   return true;
 }
 
-void Ledger::choose_hosts(Entry& entry) {
+void ReplayLog::choose_hosts(Entry& entry) {
   Itinerary& itinerary = entry.job->itinerary;
   itinerary.setup = entry.setup->number;
   entry.hosts.clear();
@@ -139,22 +139,22 @@ void Ledger::choose_hosts(Entry& entry) {
   }
 }
 
-void Ledger::fail_next(const Failure& failure) {
+void ReplayLog::fail_next(const Failure& failure) {
   fail(waiting_.begin(), failure);
 }
 
-Ledger::Entries::iterator Ledger::fail(Entries::iterator waiting, const Failure& failure) {
+ReplayLog::Entries::iterator ReplayLog::fail(Entries::iterator waiting, const Failure& failure) {
   Progress& progress = waiting->second.request.errand.job->progress;
-  endings_.push_back({waiting->first, progress.conclude() ? failure : progress.reason()});
+  completions_.push_back({waiting->first, progress.conclude() ? failure : progress.reason()});
   return waiting_.erase(waiting);
 }
 
-void Ledger::collect(Delivery delivery) {
+void ReplayLog::collect(Delivery delivery) {
   const auto entry = running_.find(delivery.errand.ticket.request);
   delivery.errand.job = entry->second.request.errand.job;
   RequestFlow& flow = flow_of(*entry->second.setup->deployment);
-  if (std::optional<Ending> ending = flow.receive(std::move(delivery))) {
-    endings_.push_back(std::move(*ending));
+  if (std::optional<Completion> ending = flow.receive(std::move(delivery))) {
+    completions_.push_back(std::move(*ending));
     for (const HostIndex host : entry->second.hosts) {
       --uses_[host].requests;
     }
@@ -162,11 +162,11 @@ void Ledger::collect(Delivery delivery) {
   }
 }
 
-bool Ledger::note_failure(std::uint64_t request, HostIndex host) {
+bool ReplayLog::note_failure(std::uint64_t request, HostIndex host) {
   return running_.at(request).failed_on.insert(host).second;
 }
 
-std::vector<std::uint64_t> Ledger::sweep() {
+std::vector<std::uint64_t> ReplayLog::sweep() {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const Progress& progress = entry->second.request.errand.job->progress;
     entry = progress.is_stopped() ? fail(entry, progress.reason()) : std::next(entry);
@@ -183,7 +183,7 @@ std::vector<std::uint64_t> Ledger::sweep() {
   return stopped;
 }
 
-void Ledger::restart() {
+void ReplayLog::restart() {
   ++attempt_;
   for (auto& [number, entry] : running_) {
     std::exchange(entry.job, nullptr)->progress.cancel();
@@ -198,8 +198,8 @@ void Ledger::restart() {
   uses_.clear();
 }
 
-void Ledger::blame(HostIndex host, const std::string& name,
-                   const std::function<Reserve(const Deployment&)>& reserve_of) {
+void ReplayLog::blame(HostIndex host, const std::string& name,
+                      const std::function<Reserve(const Topology&)>& reserve_of) {
   for (auto position = waiting_.begin(); position != waiting_.end();) {
     Entry& entry = position->second;
     if (std::ranges::count(entry.hosts, host) == 0) {
@@ -222,7 +222,7 @@ void Ledger::blame(HostIndex host, const std::string& name,
   }
 }
 
-RequestFlow& Ledger::flow_of(const Deployment& deployment) {
+RequestFlow& ReplayLog::flow_of(const Topology& deployment) {
   const auto send = [this](SubgraphIndex stage, Delivery delivery) {
     delivery.to = stage;
     delivery.errand.job = running_.at(delivery.errand.ticket.request).job;

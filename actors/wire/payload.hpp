@@ -8,8 +8,8 @@
 namespace stagewise::cluster {
 
 /// Bytes that nobody changes, and what keeps them alive.
-struct Block {
-  static Block of(std::string text) {
+struct Blob {
+  static Blob of(std::string text) {
     const auto held = std::make_shared<const std::string>(std::move(text));
     return {held, std::as_bytes(std::span(*held))};
   }
@@ -18,8 +18,8 @@ struct Block {
   std::span<const std::byte> bytes;
 };
 
-/// A value as bytes. The first block describes it, and the others are the elements of its larger
+/// A value as bytes. The first blob describes it, and the others are the elements of its larger
 /// tensors, which are not copied.
-using Parcel = std::vector<Block>;
+using Payload = std::vector<Blob>;
 
 }  // namespace stagewise::cluster

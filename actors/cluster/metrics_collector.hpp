@@ -1,15 +1,15 @@
 #pragma once
 
-#include "actors/cluster/staging.hpp"
+#include "actors/cluster/deployer.hpp"
 
 namespace stagewise::cluster {
 
 /// Fetches what the workers have counted and recorded, and adds it to the coordinator's own. All
 /// calls are on the site's actor.
-class Bookkeeper {
+class MetricsCollector {
  public:
   /// Both must outlive it.
-  Bookkeeper(Roster& roster, const Staging& staging);
+  MetricsCollector(WorkerLinks& links, const Deployer& deployer);
 
   /// A request has come with that recorder. Only the latest gets the workers' excerpts.
   void follow(const std::shared_ptr<Recorder>& recorder);
@@ -28,8 +28,8 @@ class Bookkeeper {
   /// Each worker that owes an answer has a share of it, and the last to go makes the call.
   using Share = std::shared_ptr<void>;
 
-  Roster& roster_;
-  const Staging& staging_;
+  WorkerLinks& links_;
+  const Deployer& deployer_;
   std::shared_ptr<Recorder> recorder_;
   Table<HostIndex, std::deque<Share>> owed_;
   std::set<HostIndex> settling_;

@@ -4,13 +4,13 @@
 #include "actors/cluster/placer.hpp"
 #include "actors/cluster/site.hpp"
 #include "actors/net/network.hpp"
-#include "actors/wire/wire.hpp"
+#include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 
 /// A coordinator's links to its workers. It dials each until it answers, measures it, and dials
 /// again when it is lost. All calls and events are on the site's actor.
-class Roster {
+class WorkerLinks {
  public:
   enum class State : std::uint8_t { Down, Greeting, Up, Leaving };
 
@@ -45,8 +45,8 @@ class Roster {
     std::function<void(HostIndex, Message)> message;
   };
 
-  Roster(Network& network, Site::Post post, const std::vector<Address>& addresses,
-         Network::Duration silence, Events events);
+  WorkerLinks(Network& network, Site::Post post, const std::vector<Address>& addresses,
+              Network::Duration silence, Events events);
 
   /// The entry for the coordinator's host is empty, and the last is for the child.
   const Table<HostIndex, Worker>& workers() const { return workers_; }

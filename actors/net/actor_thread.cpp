@@ -1,4 +1,4 @@
-#include "actors/threads/actor_thread.hpp"
+#include "actors/net/actor_thread.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>

@@ -1,4 +1,4 @@
-#include "actors/cluster/staging.hpp"
+#include "actors/cluster/deployer.hpp"
 
 #include <algorithm>
 
@@ -10,12 +10,12 @@ namespace {
 /// Stages that kill each worker that compiles them would otherwise be sent round for ever.
 constexpr std::size_t most_broken_off = 12;
 
-void add_blocks(const Deployment& deployment, std::map<BlockKey, Block>& blocks) {
+void add_blobs(const Topology& deployment, std::map<BlobKey, Blob>& blobs) {
   for (const auto& program : deployment.programs()) {
     if (const PortableProgram* const portable = PortableProgram::of(*program)) {
-      const Cargo& cargo = portable->cargo();
-      for (std::size_t block = 0; block < cargo.keys.size(); ++block) {
-        blocks.emplace(cargo.keys[block], cargo.parcel[block]);
+      const Package& package = portable->package();
+      for (std::size_t blob = 0; blob < package.keys.size(); ++blob) {
+        blobs.emplace(package.keys[blob], package.payload[blob]);
       }
     }
   }
@@ -32,11 +32,11 @@ Plan for_workers(Plan plan) {
 }
 
 /// Adds to a worker's command what it needs to run the deployment's stages.
-void add_flags_for(const Deployment& deployment, std::vector<std::string>& command) {
+void add_flags_for(const Topology& deployment, std::vector<std::string>& command) {
   std::set<std::string> flags;
   for (const auto& program : deployment.programs()) {
     if (const PortableProgram* const portable = PortableProgram::of(*program)) {
-      const Needs& needs = portable->cargo().needs;
+      const Needs& needs = portable->package().needs;
       flags.insert("--backend=" + (needs.backend.empty() ? "cpu" : needs.backend));
       if (!needs.library.empty()) {
         flags.insert("--load=" + needs.library);
@@ -48,13 +48,13 @@ void add_flags_for(const Deployment& deployment, std::vector<std::string>& comma
 
 }  // namespace
 
-Staging::Staging(const FleetOptions& options, Roster& roster, Site::Post post)
+Deployer::Deployer(const ClusterOptions& options, WorkerLinks& links, Site::Post post)
     : options_(options),
-      roster_(roster),
+      links_(links),
       post_(std::move(post)),
-      bytes_sent_(roster.workers().size()) {}
+      bytes_sent_(links.workers().size()) {}
 
-Staging::Offer Staging::offer(const std::shared_ptr<const Deployment>& deployment) {
+Deployer::Offer Deployer::offer(const std::shared_ptr<const Topology>& deployment) {
   const auto [entry, is_new] = versions_.try_emplace(deployment.get(), Version{deployment});
   Version& version = entry->second;
   if (is_new) {
@@ -63,18 +63,18 @@ Staging::Offer Staging::offer(const std::shared_ptr<const Deployment>& deploymen
     place(version);
   }
   if (version.is_hopeless()) {
-    return {nullptr, *version.obstacle + roster_.problems()};
+    return {nullptr, *version.obstacle + links_.problems()};
   }
   return {version.current};
 }
 
-void Staging::keep(const std::shared_ptr<const Deployment>& deployment) {
+void Deployer::keep(const std::shared_ptr<const Topology>& deployment) {
   plans_.at(&deployment->plan()).kept = deployment;
 }
 
-void Staging::tidy(const std::function<bool(const Deployment&)>& is_needed) {
+void Deployer::tidy(const std::function<bool(const Topology&)>& is_needed) {
   std::erase_if(versions_, [&](const auto& entry) {
-    const Deployment& deployment = *entry.first;
+    const Topology& deployment = *entry.first;
     return plans_.at(&deployment.plan()).kept.get() != &deployment && !is_needed(deployment);
   });
   // A host keeps a program while any setup has it, so the old ones stay until the new are ready.
@@ -84,47 +84,48 @@ void Staging::tidy(const std::function<bool(const Deployment&)>& is_needed) {
       return;
     }
   }
-  const auto released = std::erase_if(setups_, [this](const std::shared_ptr<const Setup>& setup) {
-    if (setup.use_count() > 1) {
-      return false;
-    }
-    for (const HostIndex host : setup->assignment.all_hosts()) {
-      roster_.send(host, Release{setup->number});
-    }
-    return true;
-  });
+  const auto released =
+      std::erase_if(setups_, [this](const std::shared_ptr<const Deployment>& setup) {
+        if (setup.use_count() > 1) {
+          return false;
+        }
+        for (const HostIndex host : setup->assignment.all_hosts()) {
+          links_.send(host, Release{setup->number});
+        }
+        return true;
+      });
   if (released > 0) {
-    blocks_.clear();
+    blobs_.clear();
     for (const auto& setup : setups_) {
-      add_blocks(*setup->deployment, blocks_);
+      add_blobs(*setup->deployment, blobs_);
     }
   }
   if (!precautions_.isolates || !can_isolate_) {
-    roster_.retire_child();
+    links_.retire_child();
   }
 }
 
-void Staging::review(HostIndex host) {
+void Deployer::review(HostIndex host) {
   for (auto& [deployment, version] : versions_) {
     version.refusals.erase(host);
     place(version);
   }
 }
 
-void Staging::take(Precautions precautions) {
+void Deployer::take(Precautions precautions) {
   if (precautions != precautions_) {
     precautions_ = std::move(precautions);
     place_all();
   }
 }
 
-void Staging::give_up_isolating(const std::string& reason) {
+void Deployer::give_up_isolating(const std::string& reason) {
   can_isolate_ = false;
   options_.notify("no child process can run the requests that have lost a worker: " + reason);
   place_all();
 }
 
-void Staging::restart() {
+void Deployer::restart() {
   for (auto& [deployment, version] : versions_) {
     version.broken_off += version.next && !version.current ? 1 : 0;
     version.current.reset();
@@ -132,8 +133,8 @@ void Staging::restart() {
   }
 }
 
-Hosts Staging::hosts_for(const Version& version, const std::set<HostIndex>& left_out) const {
-  Hosts hosts = roster_.hosts(options_.threads);
+Hosts Deployer::hosts_for(const Version& version, const std::set<HostIndex>& left_out) const {
+  Hosts hosts = links_.hosts(options_.threads);
   for (const HostIndex host : hosts.indices()) {
     hosts[host].is_usable =
         hosts[host].is_usable && !version.refusals.contains(host) && !left_out.contains(host);
@@ -141,14 +142,14 @@ Hosts Staging::hosts_for(const Version& version, const std::set<HostIndex>& left
   return hosts;
 }
 
-Assignment Staging::assign(const Version& version, const std::set<HostIndex>& left_out) const {
+Assignment Deployer::assign(const Version& version, const std::set<HostIndex>& left_out) const {
   const Hosts hosts = hosts_for(version, left_out);
   const std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
   const Placer placer(*version.deployment, hosts);
   return placer.mended(placer.ideal(), latest ? &*latest : nullptr, options_.may_fall_back);
 }
 
-bool Staging::can_do_without(const Deployment& deployment, const std::set<HostIndex>& hosts) const {
+bool Deployer::can_do_without(const Topology& deployment, const std::set<HostIndex>& hosts) const {
   try {
     assign(versions_.at(&deployment), hosts);
     return true;
@@ -157,22 +158,22 @@ bool Staging::can_do_without(const Deployment& deployment, const std::set<HostIn
   }
 }
 
-void Staging::place_all() {
+void Deployer::place_all() {
   for (auto& [deployment, version] : versions_) {
     place(version);
   }
 }
 
-bool Staging::has_child() {
+bool Deployer::has_child() {
   std::vector<std::string> command = options_.child_command;
   for (const auto& [plan, record] : plans_) {
     add_flags_for(*record.kept, command);
   }
-  roster_.start_child(command);
-  return roster_.workers()[roster_.child()].state == Roster::State::Up;
+  links_.start_child(command);
+  return links_.workers()[links_.child()].state == WorkerLinks::State::Up;
 }
 
-void Staging::place(Version& version) {
+void Deployer::place(Version& version) {
   const std::set<HostIndex>& avoided = precautions_.avoided;
   const bool avoids = !avoided.empty() && can_do_without(*version.deployment, avoided);
   Assignment wanted;
@@ -198,7 +199,7 @@ void Staging::place(Version& version) {
       return;
     }
     for (const std::size_t group : fallen) {
-      wanted.groups[group].hosts = {roster_.child()};
+      wanted.groups[group].hosts = {links_.child()};
     }
   }
   if (version.broken_off > most_broken_off + hosts.size()) {
@@ -212,12 +213,14 @@ void Staging::place(Version& version) {
   }
 }
 
-void Staging::obstruct(Version& version, const std::string& reason) {
-  const Table<HostIndex, Roster::Worker>& workers = roster_.workers();
-  const auto is_missed = [](const Roster::Worker& worker) {
-    return worker.is_known && worker.state != Roster::State::Up;
+void Deployer::obstruct(Version& version, const std::string& reason) {
+  const Table<HostIndex, WorkerLinks::Worker>& workers = links_.workers();
+  const auto is_missed = [](const WorkerLinks::Worker& worker) {
+    return worker.is_known && worker.state != WorkerLinks::State::Up;
   };
-  const auto is_up = [](const Roster::Worker& worker) { return worker.state == Roster::State::Up; };
+  const auto is_up = [](const WorkerLinks::Worker& worker) {
+    return worker.state == WorkerLinks::State::Up;
+  };
   const bool may_pass = std::any_of(workers.begin(), workers.end(), is_missed);
   if (!version.obstacle || !may_pass) {
     version.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
@@ -240,19 +243,19 @@ void Staging::obstruct(Version& version, const std::string& reason) {
   version.next.reset();
 }
 
-void Staging::prepare(Version& version, Assignment assignment, bool falls_back) {
-  const Deployment& deployment = *version.deployment;
-  version.next = std::make_shared<Setup>(
-      Setup{++last_setup_, version.deployment, std::move(assignment), falls_back});
+void Deployer::prepare(Version& version, Assignment assignment, bool falls_back) {
+  const Topology& deployment = *version.deployment;
+  version.next = std::make_shared<Deployment>(
+      Deployment{++last_setup_, version.deployment, std::move(assignment), falls_back});
   version.awaited = version.next->assignment.all_hosts();
   setups_.push_back(version.next);
-  add_blocks(deployment, blocks_);
+  add_blobs(deployment, blobs_);
 
   Prepare message{last_setup_, plans_.at(&deployment.plan()).number, for_workers(deployment.plan()),
                   version.next->assignment};
   for (const HostIndex host : version.awaited) {
-    const Roster::Worker& worker = roster_.workers()[host];
-    if (host == roster_.child()) {
+    const WorkerLinks::Worker& worker = links_.workers()[host];
+    if (host == links_.child()) {
       message.peers[host] = {};
     } else if (host != coordinator_host) {
       const Welcome& welcome = worker.welcome;
@@ -269,14 +272,15 @@ void Staging::prepare(Version& version, Assignment assignment, bool falls_back) 
     message.manifests.clear();
     for (const SubgraphIndex stage : deployment.programs().indices()) {
       if (message.assignment.is_at(stage, host)) {
-        message.manifests[stage] = PortableProgram::of(*deployment.programs()[stage])->cargo().keys;
+        message.manifests[stage] =
+            PortableProgram::of(*deployment.programs()[stage])->package().keys;
       }
     }
-    roster_.send(host, message);
+    links_.send(host, message);
   }
 }
 
-void Staging::compile_here(const std::shared_ptr<const Setup>& setup) {
+void Deployer::compile_here(const std::shared_ptr<const Deployment>& setup) {
   compiler_.post([this, setup] {
     Ready ready{setup->number};
     const Programs& programs = setup->deployment->programs();
@@ -295,7 +299,7 @@ void Staging::compile_here(const std::shared_ptr<const Setup>& setup) {
   });
 }
 
-void Staging::receive(HostIndex host, Ready ready) {
+void Deployer::receive(HostIndex host, Ready ready) {
   const auto found = std::ranges::find_if(versions_, [&](const auto& entry) {
     return entry.second.next && entry.second.next->number == ready.setup;
   });
@@ -303,7 +307,7 @@ void Staging::receive(HostIndex host, Ready ready) {
     return;
   }
   Version& version = found->second;
-  if (ready.refusal && host == roster_.child()) {
+  if (ready.refusal && host == links_.child()) {
     give_up_isolating(printable(*ready.refusal));
     return;
   }
@@ -327,32 +331,32 @@ void Staging::receive(HostIndex host, Ready ready) {
     version.broken_off = 0;
     std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
     for (Assignment::Group& group : latest.emplace(version.current->assignment).groups) {
-      std::ranges::replace(group.hosts, roster_.child(), coordinator_host);
+      std::ranges::replace(group.hosts, links_.child(), coordinator_host);
     }
     for (const auto& [refuser, refusal] : version.refusals) {
       options_.notify(fmt::format("worker {} is left out: {}",
-                                  roster_.workers()[refuser].address.text(), refusal));
+                                  links_.workers()[refuser].address.text(), refusal));
     }
   }
 }
 
-void Staging::serve(HostIndex host, const Want& want) {
+void Deployer::serve(HostIndex host, const Want& want) {
   Slice slice;
-  const auto found = blocks_.find(want.block);
-  if (found != blocks_.end() && want.offset <= want.block.size &&
-      want.size <= want.block.size - want.offset) {
+  const auto found = blobs_.find(want.blob);
+  if (found != blobs_.end() && want.offset <= want.blob.size &&
+      want.size <= want.blob.size - want.offset) {
     const auto size = static_cast<std::int64_t>(want.size);
-    const Block& block = found->second;
+    const Blob& blob = found->second;
     slice.bytes =
         Tensor::borrow(ElementType::UInt8, {size},
-                       const_cast<std::byte*>(block.bytes.data()) + want.offset, block.owner);
+                       const_cast<std::byte*>(blob.bytes.data()) + want.offset, blob.owner);
     bytes_sent_[host] += size;
   }
-  roster_.send(host, slice);
+  links_.send(host, slice);
 }
 
-bool Staging::is_offering(HostIndex host) const {
-  const auto is_there = [&](const std::shared_ptr<const Setup>& setup) {
+bool Deployer::is_offering(HostIndex host) const {
+  const auto is_there = [&](const std::shared_ptr<const Deployment>& setup) {
     return setup && setup->assignment.all_hosts().contains(host);
   };
   return std::ranges::any_of(versions_, [&](const auto& entry) {
@@ -360,13 +364,13 @@ bool Staging::is_offering(HostIndex host) const {
   });
 }
 
-const Deployment* Staging::kept(std::uint32_t plan_number) const {
+const Topology* Deployer::kept(std::uint32_t plan_number) const {
   const auto found = std::ranges::find_if(
       plans_, [&](const auto& entry) { return entry.second.number == plan_number; });
   return found != plans_.end() ? found->second.kept.get() : nullptr;
 }
 
-const Assignment* Staging::assignment_of(const Plan& plan) const {
+const Assignment* Deployer::assignment_of(const Plan& plan) const {
   const auto found = plans_.find(&plan);
   return found != plans_.end() && found->second.latest ? &*found->second.latest : nullptr;
 }

@@ -24,9 +24,9 @@ struct StageCounts {
 };
 
 /// A compiled plan in service. Both executors run its stages through this.
-class Deployment {
+class Topology {
  public:
-  explicit Deployment(CompiledPlan compiled);
+  explicit Topology(CompiledPlan compiled);
 
   const Plan& plan() const { return *plan_; }
   /// Deployments that share this also share their stage actors and their counters.
@@ -37,7 +37,7 @@ class Deployment {
   const Programs& programs() const { return programs_; }
 
   /// The same stages with other programs, such as ones with new weights.
-  Deployment with_programs(Programs programs) const;
+  Topology with_programs(Programs programs) const;
 
   /// Never throws: a failure comes out of every port. See `Program::run_into`.
   std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,

@@ -6,9 +6,9 @@
 namespace stagewise::cluster {
 
 /// A deployment on certain hosts. A request pins one for the length of an attempt.
-struct Setup {
+struct Deployment {
   std::uint32_t number = 0;
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<const Topology> deployment;
   Assignment assignment;
   /// It runs stages in the coordinator's process that were meant for workers.
   bool falls_back = false;
@@ -20,13 +20,13 @@ struct Setup {
 ///
 /// A request that has lost enough hosts, or any when few are left, is a suspect and runs alone. So
 /// one that crashes its hosts uses up its own last try, and nobody else's.
-class Ledger {
+class ReplayLog {
  public:
   struct Entry {
     Start request;
     /// While it runs. Stages get a job of their own for each attempt, which a restart can stop.
-    std::shared_ptr<const Setup> setup;
-    std::shared_ptr<Job> job;
+    std::shared_ptr<const Deployment> setup;
+    std::shared_ptr<Request> job;
     /// The hosts of its last attempt, until the loss of one has been counted.
     std::vector<HostIndex> hosts;
     int losses = 0;
@@ -42,12 +42,12 @@ class Ledger {
   };
 
   /// `send` gets deliveries that name their stage.
-  Ledger(const Limits& limits, std::function<void(Delivery)> send);
+  ReplayLog(const Limits& limits, std::function<void(Delivery)> send);
 
   std::uint32_t attempt() const { return attempt_; }
   /// Null unless the request is running, in that attempt.
   const Entry* find(std::uint64_t request, std::uint32_t attempt) const;
-  bool is_open_on(const Deployment& deployment) const;
+  bool is_open_on(const Topology& deployment) const;
   bool is_running_on(HostIndex host) const;
   /// Whether a request that has not been stopped is running there.
   bool is_wanted_on(HostIndex host) const;
@@ -61,7 +61,7 @@ class Ledger {
   /// The oldest that waits, if it may start now; or null.
   const Entry* next() const;
   /// False if it has to wait for requests of another setup, because a stage that keeps order moves.
-  bool start_next(const std::shared_ptr<const Setup>& setup);
+  bool start_next(const std::shared_ptr<const Deployment>& setup);
   void fail_next(const Failure& failure);
   /// Takes results.
   void collect(Delivery delivery);
@@ -75,12 +75,12 @@ class Ledger {
   /// After a restart: counts the loss against the requests that were there. A suspect fails at once
   /// if it could otherwise take the last host.
   void blame(HostIndex host, const std::string& name,
-             const std::function<Reserve(const Deployment&)>& reserve_of);
+             const std::function<Reserve(const Topology&)>& reserve_of);
 
   /// Forgets those that wait, without an ending.
   void drop_waiting() { waiting_.clear(); }
 
-  std::vector<Ending> take_endings() { return std::exchange(endings_, {}); }
+  std::vector<Completion> take_completions() { return std::exchange(completions_, {}); }
 
  private:
   using Entries = std::map<std::uint64_t, Entry>;
@@ -92,7 +92,7 @@ class Ledger {
 
   void choose_hosts(Entry& entry);
   Entries::iterator fail(Entries::iterator waiting, const Failure& failure);
-  RequestFlow& flow_of(const Deployment& deployment);
+  RequestFlow& flow_of(const Topology& deployment);
 
   Limits limits_;
   std::function<void(Delivery)> send_;
@@ -104,7 +104,7 @@ class Ledger {
   std::map<HostIndex, Use> uses_;
   std::uint64_t choices_ = 0;
   bool has_convicted_ = false;
-  std::vector<Ending> endings_;
+  std::vector<Completion> completions_;
 };
 
 }  // namespace stagewise::cluster

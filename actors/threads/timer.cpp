@@ -1,4 +1,4 @@
-#include "actors/threads/alarms.hpp"
+#include "actors/threads/timer.hpp"
 
 #include "actors/threads/threads.hpp"
 

@@ -1,10 +1,10 @@
-#include "actors/request/job.hpp"
+#include "actors/request/request.hpp"
 
 #include <algorithm>
 
 namespace stagewise {
 
-Selection select(const Deployment& deployment, const std::vector<std::string>& outputs,
+Selection select(const Topology& deployment, const std::vector<std::string>& outputs,
                  bool keeps_state) {
   const Plan& plan = deployment.plan();
   Selection selection{Table<SubgraphIndex, bool>(plan.subgraphs.size()),

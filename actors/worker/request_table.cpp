@@ -1,15 +1,15 @@
-#include "actors/worker/jobs.hpp"
+#include "actors/worker/request_table.hpp"
 
 namespace stagewise::cluster {
 
-std::shared_ptr<Job> Jobs::job_for(const Values& values,
-                                   const std::shared_ptr<const Deployment>& deployment) {
-  std::weak_ptr<Job>& known = jobs_[values.request];
-  std::shared_ptr<Job> job = known.lock();
+std::shared_ptr<Request> Jobs::job_for(const Values& values,
+                                       const std::shared_ptr<const Topology>& deployment) {
+  std::weak_ptr<Request>& known = jobs_[values.request];
+  std::shared_ptr<Request> job = known.lock();
   if (job) {
     return job;
   }
-  known = job = std::make_shared<Job>();
+  known = job = std::make_shared<Request>();
   job->deployment = deployment;
   job->selection = values.selection;
   job->lane = values.lane;
@@ -33,7 +33,7 @@ void Jobs::cancel(const Cancel& cancel) {
   cancelled_.erase(cancelled_.begin(), cancelled_.lower_bound(cancel.oldest));
   for (const std::uint64_t request : cancel.requests) {
     cancelled_.insert(request);
-    if (const std::shared_ptr<Job> job = jobs_[request].lock()) {
+    if (const std::shared_ptr<Request> job = jobs_[request].lock()) {
       job->progress.cancel();
     }
   }
@@ -41,7 +41,7 @@ void Jobs::cancel(const Cancel& cancel) {
 
 void Jobs::clear() {
   for (const auto& [request, known] : std::exchange(jobs_, {})) {
-    if (const std::shared_ptr<Job> job = known.lock()) {
+    if (const std::shared_ptr<Request> job = known.lock()) {
       job->progress.cancel();
     }
   }

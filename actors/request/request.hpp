@@ -16,7 +16,7 @@ struct Selection {
 };
 
 /// The stages that those outputs need. With `keeps_state`, also those that the next state needs.
-Selection select(const Deployment& deployment, const std::vector<std::string>& outputs,
+Selection select(const Topology& deployment, const std::vector<std::string>& outputs,
                  bool keeps_state);
 
 /// Whether a request's work counts. Any thread may move it on, and the first to end it wins.
@@ -60,9 +60,9 @@ struct Itinerary {
 };
 
 /// What every stage may know of a request.
-struct Job {
+struct Request {
   /// The request pins what it runs on.
-  std::shared_ptr<const Deployment> deployment;
+  std::shared_ptr<const Topology> deployment;
   /// Absent for all of it.
   std::optional<Selection> selection;
   OutputBinding binding;
