@@ -22,6 +22,7 @@ endmacro()
 
 find_package(Threads REQUIRED)
 stagewise_find(libboost-graph-dev Boost)
+stagewise_find(libcereal-dev cereal)
 stagewise_find(libcli11-dev CLI11)
 stagewise_find(libfmt-dev fmt)
 stagewise_find(libhwy-dev hwy)
@@ -41,6 +42,7 @@ endif()
 # libzip's own CMake package also demands its command-line tools.
 stagewise_find(pkg-config PkgConfig)
 stagewise_find_module(libexif-dev exif)
+stagewise_find_module(libutf8proc-dev utf8proc)
 stagewise_find_module(libxxhash-dev xxhash)
 stagewise_find_module(libzip-dev zip)
 

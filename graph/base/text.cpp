@@ -1,9 +1,9 @@
 #include "graph/base/text.hpp"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 namespace stagewise {
@@ -15,20 +15,12 @@ bool continues(char byte) {
 
 /// The bytes of the character that `text` starts with; 0 if it is none that XML allows.
 std::size_t character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const std::size_t length = lead < 0x80 ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (continues(text[0]) || lead > 0xf4 || length > text.size() ||
-      !std::ranges::all_of(text.substr(1, length - 1), continues)) {
-    return 0;
-  }
-  std::uint32_t code = length == 1 ? lead : lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    code = code << 6 | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  constexpr std::array<std::uint32_t, 4> least{0x20, 0xa0, 0x800, 0x10000};
-  const bool is_excluded =
-      code == 0x7f || (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
-  return code >= least.at(length - 1) && code <= 0x10ffff && !is_excluded ? length : 0;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text), &code);
+  const bool is_excluded = length < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC ||
+                           code == 0xfffe || code == 0xffff;
+  return is_excluded ? 0 : length;
 }
 
 }  // namespace

@@ -3,10 +3,11 @@
 #include <hwy/targets.h>
 
 #if HWY_ARCH_X86
-#include <cpuid.h>
+#include <sys/platform/x86.h>
+#else
+#define CPU_FEATURE_ACTIVE(name) false
 #endif
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -17,38 +18,20 @@
 namespace stagewise::cpu {
 namespace {
 
-enum class Register : std::uint8_t { Eax, Ebx, Ecx, Edx };
-
-/// A bit of CPUID's leaf 7. Highway has checked that the system saves the registers in question.
-bool has_feature([[maybe_unused]] unsigned subleaf, Register where, unsigned bit) {
-  std::array<unsigned, 4> registers{};
-#if HWY_ARCH_X86
-  auto& [a, b, c, d] = registers;
-  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0 || subleaf > a) {
-    return false;
-  }
-  __cpuid_count(7, subleaf, a, b, c, d);
-#endif
-  return (registers[static_cast<std::size_t>(where)] >> bit & 1U) != 0;
-}
-
 std::atomic<bool> is_limited = false;
 
 }  // namespace
 
 bool has_avx512_bfloat16() {
-  static const bool has_it = has_feature(1, Register::Eax, 5);
-  return has_it;
+  return CPU_FEATURE_ACTIVE(AVX512_BF16);
 }
 
 bool has_avx512_vnni() {
-  static const bool has_it = has_feature(0, Register::Ecx, 11);
-  return has_it;
+  return CPU_FEATURE_ACTIVE(AVX512_VNNI);
 }
 
 bool has_avx_vnni() {
-  static const bool has_it = has_feature(1, Register::Eax, 4);
-  return has_it && !is_limited;
+  return CPU_FEATURE_ACTIVE(AVX_VNNI) && !is_limited;
 }
 
 std::string instruction_sets() {
