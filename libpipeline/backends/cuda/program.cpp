@@ -6,7 +6,7 @@
 
 #include "libpipeline/backends/cuda/kernels/kernels.hpp"
 #include "libpipeline/backends/cuda/schedule/lane.hpp"
-#include "libpipeline/backends/specialised.hpp"
+#include "libpipeline/backends/kernel_program.hpp"
 
 namespace stagewise::cuda {
 namespace {
@@ -46,25 +46,22 @@ class Lanes {
   std::atomic<int> leased_ = 0;
 };
 
-class CudaProgram : public Program {
+/// The first base of a program, so that all else is freed on its device, and starts no other.
+struct DeviceAtEnd {
+  std::optional<OnDevice> while_ending;
+};
+
+class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
  public:
   CudaProgram(Graph graph, std::vector<PortUse> uses, Precision precision, int device)
-      : graph_(std::move(graph)),
-        uses_(std::move(uses)),
+      : KernelProgram(std::move(graph), std::move(uses)),
         arithmetic_(precision),
         device_(device),
-        lanes_(device),
-        weight_bytes_(weight_bytes_of(graph_)) {
+        lanes_(device) {
     const OnDevice current(device_);
-    const Links links(graph_);
-    Table<OperandIndex, std::size_t> times_packed(graph_.names.size());
-    for (const Match& match : match_kernels(graph_)) {
-      kernels_.push_back(
-          {match.operations, match.rule,
-           with_context(context_of(match.operations), [&] { return match.build(arithmetic_); })});
-      if (match.packed && ++times_packed[match.packed] == links.consumers[match.packed].size()) {
-        graph_.facts[match.packed].value = {};
-      }
+    build_kernels(match_kernels(graph_), arithmetic_);
+    for (const OperandIndex input : graph_.inputs) {
+      steer_.push_back(graph_.facts[input].follows_shapes || flow_.steers(input));
     }
     for (const OperandIndex operand : graph_.names.indices()) {
       if (const Tensor& value = graph_.facts[operand].value;
@@ -78,15 +75,10 @@ class CudaProgram : public Program {
   CudaProgram& operator=(const CudaProgram&) = delete;
   ~CudaProgram() override {
     try {
-      while_ending_.emplace(device_);
+      while_ending.emplace(device_);
     } catch (const Error&) {
       return;  // The driver has shut down, and taken all with it.
     }
-  }
-
-  std::vector<Value> run(const std::vector<Value>& values,
-                         const RunContext& context) const override {
-    return run_into(values, {}, context);
   }
 
   std::vector<Value> run_into(const std::vector<Value>& values,
@@ -95,60 +87,29 @@ class CudaProgram : public Program {
     const OnDevice current(device_);
     const std::shared_ptr<Lane> lane = lanes_.lease();
     std::vector<Tensor> inputs(values.size());
-    std::vector<bool> steer(values.size());
     for (std::size_t port = 0; port < values.size(); ++port) {
-      steer[port] =
-          graph_.facts[graph_.inputs[port]].follows_shapes || flow_.steers(graph_.inputs[port]);
-      inputs[port] = steer[port] ? to_row_major(std::get<Tensor>(values[port]))
-                                 : std::get<Tensor>(values[port]);
+      const auto& input = std::get<Tensor>(values[port]);
+      inputs[port] = steer_[port] ? to_row_major(input) : input;
     }
     const auto schedule =
-        schedules_.find(key_of(inputs, steer), [&] { return specialise(inputs, steer, *lane); });
-
-    NodeLog* const log = context.log();
-    std::vector<std::chrono::nanoseconds> times(log != nullptr ? kernels_.size() : 0);
-    std::vector<Value> outputs =
-        lane->run({schedule, inputs, uses_, destinations, times, lanes_.leased() == 1});
-    if (log != nullptr) {
-      log->record(0, times, schedule->work, static_cast<std::int64_t>(schedule->workspace_bytes));
-    }
-    return outputs;
-  }
-
-  ProgramInfo describe() const override {
-    ProgramInfo info{.inputs = graph_.names_of(graph_.inputs),
-                     .outputs = graph_.names_of(graph_.outputs),
-                     .weight_bytes = weight_bytes_};
-    for (const Built& built : kernels_) {
-      info.nodes.push_back(NodeInfo::of(graph_, built.operations, built.rule));
-    }
-    for (const Operation& operation : graph_.operations) {
-      if (follows_shapes(graph_, operation)) {
-        info.removed.push_back(
-            {operation.name, operation.type, RemovedOperation::Reason::ShapeOnly});
-      }
-    }
-    return info;
+        schedules_.find(key_of(inputs, steer_), [&] { return specialise(inputs, *lane); });
+    return run_logged(*schedule, context.log(), 0, [&](auto times) {
+      return lane->run({schedule, inputs, uses_, destinations, times, lanes_.leased() == 1});
+    });
   }
 
  private:
-  struct Built {
-    std::vector<OperationIndex> operations;
-    std::string_view rule;
-    Kernel kernel;
-  };
-
-  std::function<std::string()> context_of(const std::vector<OperationIndex>& operations) const {
-    return [&head = graph_.operations[operations.front()]] { return head.label() + ": "; };
+  bool is_shape_only(OperationIndex index) const override {
+    return follows_shapes(graph_, graph_.operations[index]);
   }
 
   /// Whatever follows from shapes is worked out here, on the host.
-  Facts resolve(const std::vector<Tensor>& inputs, const std::vector<bool>& steer) const {
+  Facts resolve(const std::vector<Tensor>& inputs) const {
     Facts facts = graph_.facts;
     for (std::size_t port = 0; port < inputs.size(); ++port) {
       const Tensor& input = inputs[port];
       facts[graph_.inputs[port]] =
-          steer[port] ? Fact::of(input.clone()) : Fact{input.type(), input.shape()};
+          steer_[port] ? Fact::of(input.clone()) : Fact{input.type(), input.shape()};
     }
     for (const Operation& operation : graph_.operations) {
       infer_outputs(operation, facts);
@@ -159,18 +120,17 @@ class CudaProgram : public Program {
     return facts;
   }
 
-  Schedule specialise(const std::vector<Tensor>& inputs, const std::vector<bool>& steer,
-                      const Lane& lane) const {
+  Schedule specialise(const std::vector<Tensor>& inputs, const Lane& lane) const {
     std::vector<Layout> layouts(inputs.size());
     std::ranges::transform(inputs, layouts.begin(),
                            [](const Tensor& input) { return storage_of(input).layout; });
-    Scheduler scheduler({graph_, weights_, arithmetic_, lane.cudnn(), lane.blas()},
-                        resolve(inputs, steer), layouts);
+    Scheduler scheduler({graph_, weights_, arithmetic_, lane.cudnn(), lane.blas()}, resolve(inputs),
+                        layouts);
     std::vector<NodeWork> work;
-    for (const Built& built : kernels_) {
-      with_context(context_of(built.operations), [&] { schedule_kernel(scheduler, built); });
+    schedule_kernels(scheduler, [&](const Built& built, const std::vector<OperandIndex>& outputs) {
+      schedule_kernel(scheduler, built, outputs);
       work.push_back({.flops = flops_of(graph_, built.operations, scheduler.facts())});
-      for (const OperandIndex output : graph_.operations[built.operations.back()].outputs) {
+      for (const OperandIndex output : outputs) {
         const Array made = scheduler.at(output);
         work.back().outputs.push_back(
             {made.type, made.shape,
@@ -179,16 +139,15 @@ class CudaProgram : public Program {
                  : Layout::ChannelsLast,
              static_cast<std::int64_t>(made.bytes())});
       }
-      scheduler.next_kernel();
-    }
+    });
     Schedule schedule = std::move(scheduler).finish(uses_);
     schedule.work = std::make_shared<const std::vector<NodeWork>>(std::move(work));
     return schedule;
   }
 
   /// No kernel is asked for one result that is empty.
-  void schedule_kernel(Scheduler& scheduler, const Built& built) const {
-    const std::vector<OperandIndex>& outputs = graph_.operations[built.operations.back()].outputs;
+  static void schedule_kernel(Scheduler& scheduler, const Built& built,
+                              const std::vector<OperandIndex>& outputs) {
     if (const Shape& shape = scheduler.shape(outputs[0]);
         outputs.size() == 1 && element_count(shape) == 0) {
       scheduler.define(outputs[0], scheduler.make(scheduler.facts()[outputs[0]].type, shape));
@@ -197,18 +156,10 @@ class CudaProgram : public Program {
     }
   }
 
-  /// First, so that the other members are freed on their device, and start no other.
-  std::optional<OnDevice> while_ending_;
-  Graph graph_;
-  ShapeFlow flow_{graph_};
-  std::vector<PortUse> uses_;
   Arithmetic arithmetic_;
   int device_;
   mutable Lanes lanes_;
-  std::int64_t weight_bytes_;
-  std::vector<Built> kernels_;
   std::map<OperandIndex, Uploaded> weights_;
-  Specialised<Schedule> schedules_;
 };
 
 }  // namespace
