@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+/// A worker in a child process, for the supervisor's last resort.
 namespace stagewise::cluster {
 
 /// A worker that the coordinator starts on its own machine, for requests that may crash whatever

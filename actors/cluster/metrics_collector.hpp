@@ -5,7 +5,7 @@
 namespace stagewise::cluster {
 
 /// Fetches what the workers have counted and recorded, and adds it to the coordinator's own. All
-/// calls are on the site's actor.
+/// calls are on the pipeline's strand.
 class MetricsCollector {
  public:
   /// Both must outlive it.

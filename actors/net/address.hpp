@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+/// The address of a worker, as users write it.
 namespace stagewise::cluster {
 
 struct Address {

@@ -2,6 +2,7 @@
 
 #include "actors/protocol/run.hpp"
 
+/// Joining several requests' inputs into a batch, and parting its outputs again.
 namespace stagewise {
 
 /// Whether two runs of the stage may share a batch: they have the same weights, and inputs that

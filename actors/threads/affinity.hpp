@@ -4,6 +4,7 @@
 
 #include <vector>
 
+/// Binding threads to processors, for modules with cores of their own.
 namespace stagewise {
 
 /// Throws unless the process may run on each of these processors.

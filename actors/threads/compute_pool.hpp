@@ -29,8 +29,7 @@ class ComputePool {
   virtual int parallelism() const = 0;
 
   /// Returns at once. `done` follows `work` on the same thread, when the run no longer counts as
-  /// busy. Neither may throw. A pool for blocking work throws if it has no thread and cannot start
-  /// one.
+  /// busy. Neither may throw.
   virtual void enqueue(std::function<void()> work, std::function<void()> done) = 0;
 
   /// Runs `work` on the calling thread, with the pool's help in parallel loops.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+/// A message as it is between the archive and a link: a list of blobs.
 namespace stagewise::cluster {
 
 /// Bytes that nobody changes, and what keeps them alive.

@@ -8,7 +8,7 @@
 
 namespace stagewise::cluster {
 
-/// Fetches and compiles one pipeline's stages, on a thread of its own, one setup after another.
+/// Fetches and compiles one pipeline's stages, away from its actors, one version after another.
 class Loader {
  public:
   struct Result {

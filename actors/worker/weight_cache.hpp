@@ -7,7 +7,7 @@
 
 namespace stagewise::cluster {
 
-/// Blocks on disk, each in a file that is named for its contents. Those used longest ago make way.
+/// Blobs on disk, each in a file that is named for its contents. Those used longest ago make way.
 /// Any number of threads and processes may share a folder, in which it touches only its own files.
 class WeightCache {
  public:

@@ -6,6 +6,7 @@
 #include "actors/net/network.hpp"
 #include "actors/wire/portable_program.hpp"
 
+/// What `stagewise worker` is started with.
 namespace stagewise::cluster {
 
 struct WorkerOptions {

@@ -10,6 +10,7 @@
 #include "graph/backend/profile.hpp"
 #include "graph/backend/value.hpp"
 
+/// The interface that every backend implements, and through which stages run their kernels.
 namespace stagewise {
 
 /// What the executor tells a run about the machine around it.
@@ -31,7 +32,17 @@ class RunContext {
   virtual NodeLog* log() const { return nullptr; }
 };
 
-/// A compiled subgraph. It is immutable, and any number of threads may run it at once.
+/// A compiled subgraph.
+///
+/// Ownership: a stage holds it for as long as any request names its version, and clones of a
+/// pipeline share it. It owns its packed weights, and must not refer to the backend that made it.
+/// An output owns its memory or shares an input's, and stays valid after the program is gone.
+///
+/// Threads: any number of threads may run it at once, and any thread may destroy it. Whatever it
+/// caches must never change a result, since a request may run again on another copy.
+///
+/// Failure: a run throws to fail its request alone, and leaves the program usable. `std::bad_alloc`
+/// and an `Error` with `Fault::Runtime` say that another machine may succeed.
 class Program {
  public:
   virtual ~Program() = default;
@@ -81,7 +92,16 @@ struct Tuning {
   bool low_memory = false;
 };
 
-/// A way of running subgraphs.
+/// A way of running subgraphs. The planner asks it what it can run and at what cost, and then has
+/// it compile each of its subgraphs.
+///
+/// Ownership: it is shared by the pipelines that use it. It keeps no reference to an argument.
+///
+/// Threads: any thread may call any function, also several at once.
+///
+/// Failure: `start` and `compile` throw, which fails the loading. The other functions must work
+/// without `start`, since a coordinator plans for devices that only its workers have. What it
+/// cannot run it tells through `decline`, and not by failing later.
 class Backend {
  public:
   struct Traits {
@@ -132,7 +152,8 @@ class Backend {
                                                  const Tuning& tuning) const = 0;
 };
 
-/// The last one passes on the outputs that are inputs or constants.
+/// The backends that a plan may use. The last one also gets the stage that passes on a model's
+/// outputs which are its inputs or constants, since no operation makes those.
 using Backends = std::vector<std::shared_ptr<const Backend>>;
 
 }  // namespace stagewise

@@ -8,6 +8,7 @@
 
 #include "graph/base/error.hpp"
 
+/// What travels between stages: a tensor, or a mark in its place.
 namespace stagewise {
 
 /// Travels in place of the values that a failed stage would have made, so that everything

@@ -9,6 +9,7 @@
 
 #include <stagewise/error.hpp>
 
+/// Throwing errors, and adding to their messages where they arose.
 namespace stagewise {
 
 template <typename... Arguments>

@@ -4,6 +4,7 @@
 
 #include "graph/hosts/cluster.hpp"
 
+/// The planner's search for the best division of a model among machines.
 namespace stagewise {
 
 enum class Goal : std::uint8_t {

@@ -8,6 +8,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// The attributes of an operation, and typed access to them.
 namespace stagewise {
 
 struct Graph;

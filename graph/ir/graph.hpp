@@ -7,6 +7,7 @@
 #include "graph/base/index.hpp"
 #include "graph/ir/attributes.hpp"
 
+/// A model in memory: its operations, its operands, and what is known of each.
 namespace stagewise {
 
 /// What is known of an operand before it is computed. Each part may be unknown.

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+/// Inlining the functions that an ONNX model defines, for the reader.
 namespace stagewise {
 
 /// A model's local functions.

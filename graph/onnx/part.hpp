@@ -2,6 +2,7 @@
 
 #include "graph/onnx/reader.hpp"
 
+/// Taking a part of a model, for `--inputs` and `--outputs`.
 namespace stagewise {
 
 /// Makes the model its part between the named tensors. With no `outputs` it keeps its own, and

@@ -5,6 +5,7 @@
 
 #include "graph/ir/graph.hpp"
 
+/// Reading an ONNX file into a graph.
 namespace stagewise {
 
 /// An initializer that the model also lists as an input, so that a request may override it.

@@ -6,6 +6,7 @@
 
 #include "graph/ir/graph.hpp"
 
+/// Writing a graph as an ONNX model, for exports and for other engines.
 namespace stagewise {
 
 struct WriteOptions {

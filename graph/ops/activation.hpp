@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// What kernels need to know of the activations' attributes.
 namespace stagewise {
 
 /// The lowest and the highest value that a `Clip` lets through, each a scalar of the input's type

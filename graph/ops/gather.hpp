@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// Picking elements by index, which several operators are defined by.
 namespace stagewise {
 
 /// In a list of indices for `take`: no element of the source, but the fill value.

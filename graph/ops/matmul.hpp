@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// The sizes of a matrix product, which its kernels share with its shape rule.
 namespace stagewise {
 
 /// A `MatMul` or a `Gemm` as a batch of [rows, depth] x [depth, columns] products.

@@ -3,6 +3,7 @@
 #include "graph/ops/operator.hpp"
 #include "graph/ops/reals.hpp"
 
+/// What kernels need to know of the normalisation operators.
 namespace stagewise {
 
 /// `x * scale + shift`, with a pair of numbers for each channel.

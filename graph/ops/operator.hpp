@@ -9,6 +9,7 @@
 #include "graph/ir/graph.hpp"
 #include "graph/tensor/tensor.hpp"
 
+/// What defines an operator: its rules for types and shapes, and its plain evaluation.
 namespace stagewise {
 
 /// An operation together with what is known of its inputs.

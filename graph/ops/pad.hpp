@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// The borders of a `Pad`, which its kernels share with its shape rule.
 namespace stagewise {
 
 /// A negative one crops.

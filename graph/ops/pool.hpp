@@ -2,6 +2,7 @@
 
 #include "graph/ops/window.hpp"
 
+/// The geometry of a pool, which its kernels share with its shape rule.
 namespace stagewise {
 
 /// The window of a `MaxPool` or an `AveragePool`.

@@ -2,6 +2,7 @@
 
 #include "graph/tensor/tensor.hpp"
 
+/// Computing in double precision, for the operators' plain evaluations.
 namespace stagewise {
 
 /// Numbers in double precision, in which plain evaluations compute so that they round only once.

@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// The geometry of recurrent layers, which their kernels share with their shape rules.
 namespace stagewise {
 
 /// The sizes of an RNN, a GRU or an LSTM, and where things lie in either of their layouts.

@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// Finding the definition of an operator.
 namespace stagewise {
 
 /// The newest version of the standard operator set whose meaning we know.

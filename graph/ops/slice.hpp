@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// A `Slice` as strides, for kernels that read through it without a copy.
 namespace stagewise {
 
 /// Turns the `strides` of a `Slice`'s input into those that read its output, and returns the offset

@@ -2,6 +2,7 @@
 
 #include "graph/ops/operator.hpp"
 
+/// The permutation of a `Transpose`, for kernels that read through it.
 namespace stagewise {
 
 /// For each axis of a `Transpose`'s output, the input's axis that it is.

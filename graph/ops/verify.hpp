@@ -2,6 +2,7 @@
 
 #include "graph/ir/graph.hpp"
 
+/// Checking a graph that a worker was sent, or that a pass has changed.
 namespace stagewise {
 
 /// Throws unless the graph could have been simplified here: each operand is made once and before

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+/// Dividing a row of costs into even parts, for the cuts.
 namespace stagewise {
 
 /// One of a row of things that a cut may not divide.

@@ -3,6 +3,7 @@
 #include "graph/partition/planner.hpp"
 #include "graph/partition/row.hpp"
 
+/// Cutting a placed graph into the parts that become stages.
 namespace stagewise {
 
 /// The operations of one subgraph, in topological order.

@@ -2,6 +2,7 @@
 
 #include "graph/partition/placement.hpp"
 
+/// Undoing placements whose crossings would cost more than they gain.
 namespace stagewise {
 
 /// An island is a connected set of operations on one backend that borders on another. Where all of

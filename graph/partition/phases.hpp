@@ -2,6 +2,7 @@
 
 #include "graph/partition/placement.hpp"
 
+/// Ordering operations for few changes of backend, before they are cut.
 namespace stagewise {
 
 /// Reorders groups that are in an order in which they can run, so that those of one backend follow

@@ -3,6 +3,7 @@
 #include "graph/partition/placement.hpp"
 #include "graph/plan/plan.hpp"
 
+/// The planner's entry: from a simplified graph to a plan.
 namespace stagewise {
 
 /// A stage that was decided earlier. It holds whatever a later release fuses or folds differently.

@@ -3,6 +3,7 @@
 #include "graph/partition/balance.hpp"
 #include "graph/partition/placement.hpp"
 
+/// A graph as a row of indivisible units, which is what the planner cuts.
 namespace stagewise {
 
 /// A graph's fusion groups in an order in which they can run. Cuts fall between its units.

@@ -2,6 +2,7 @@
 
 #include "graph/ir/graph.hpp"
 
+/// Guessing free sizes, so that the planner can estimate costs.
 namespace stagewise {
 
 /// A fixed shape for an input that may have free sizes: a batch of 1, 224 for the sides of an

@@ -4,6 +4,7 @@
 
 #include "graph/ir/graph.hpp"
 
+/// The passes that simplify a graph before it is planned.
 namespace stagewise {
 
 /// Keeps only the operations that the outputs need, in topological order. Throws for a cycle.

@@ -9,6 +9,7 @@
 #include "graph/ir/graph.hpp"
 #include "graph/plan/scheduling.hpp"
 
+/// The plan: what the planner makes and the executors run.
 namespace stagewise {
 
 /// An input or an output of a subgraph.

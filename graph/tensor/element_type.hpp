@@ -8,6 +8,7 @@
 
 #include "graph/tensor/small_float.hpp"
 
+/// Between element types and the C++ types that hold them.
 namespace stagewise {
 
 template <>

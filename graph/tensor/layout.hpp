@@ -2,6 +2,7 @@
 
 #include "graph/tensor/shape.hpp"
 
+/// How a tensor's elements may be ordered in memory.
 namespace stagewise {
 
 /// The order of a tensor's elements in memory. Its shape is the model's under every layout, and

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+/// Allocating the memory of tensors, workspaces and packed weights.
 namespace stagewise {
 
 inline constexpr std::size_t memory_alignment = 64;

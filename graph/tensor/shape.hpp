@@ -6,6 +6,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// Arithmetic on shapes, some of whose sizes may be free.
 namespace stagewise {
 
 using Sizes = std::span<const std::int64_t>;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+/// The 16-bit floating-point types.
 namespace stagewise {
 
 /// IEEE 754 binary16. Arithmetic goes through `float`; narrowing rounds to the nearest even.

@@ -5,6 +5,7 @@
 #include "graph/base/limits.hpp"
 #include "graph/tensor/shape.hpp"
 
+/// Walking and copying arrays of any strides, for operators that move data.
 namespace stagewise {
 
 /// Walks several strided arrays of one shape together, a row at a time. Axes that every array

@@ -6,6 +6,7 @@
 
 #include "actors/protocol/request_flow.hpp"
 
+/// What is behind a public `Queue`: results that wait for their reader.
 namespace stagewise {
 
 Result to_result(Outcome&& outcome);

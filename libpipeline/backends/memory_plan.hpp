@@ -5,6 +5,7 @@
 
 #include "graph/tensor/memory.hpp"
 
+/// Placing a schedule's buffers in one workspace, by their lifetimes.
 namespace stagewise {
 
 /// A buffer that is in use from one kernel to another, both included.

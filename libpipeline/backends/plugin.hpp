@@ -2,6 +2,7 @@
 
 #include "graph/backend/backend.hpp"
 
+/// What a backend that is built as a plug-in exports.
 namespace stagewise {
 
 /// A backend's whole name, such as "cuda:1" or "ort:provider=CUDA:device_id=1".

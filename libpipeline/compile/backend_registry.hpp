@@ -2,6 +2,7 @@
 
 #include "graph/partition/planner.hpp"
 
+/// Finding and starting backends by name.
 namespace stagewise {
 
 /// Loads its plug-in if need be, but starts nothing. Errors name it.

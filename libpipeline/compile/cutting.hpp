@@ -7,6 +7,7 @@
 #include "graph/onnx/reader.hpp"
 #include "graph/partition/planner.hpp"
 
+/// From users' options to the part of a model that runs, and its cuts.
 namespace stagewise {
 
 /// Which part of a model runs, and how that is cut.

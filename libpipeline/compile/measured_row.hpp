@@ -5,6 +5,7 @@
 #include "graph/hosts/cluster.hpp"
 #include "graph/partition/row.hpp"
 
+/// Putting measured costs on the planner's row.
 namespace stagewise {
 
 /// A model's costs on this machine, by the names of the tensors that its kernels make.

@@ -4,10 +4,12 @@
 
 #include "graph/backend/backend.hpp"
 
+/// The wrapper that makes a stage's program a part of a named module.
 namespace stagewise {
 
 /// What a composition adds to one stage of a module.
 struct Membership {
+  /// Empty for a lone model, which needs no wrapper.
   std::string module;
   /// The ports after so many are only waited for.
   std::size_t own_inputs = 0;

@@ -4,6 +4,7 @@
 
 #include "libpipeline/compose/netlist.hpp"
 
+/// A composition as users describe it, before its names are resolved.
 namespace stagewise {
 
 using detail::Recipe;

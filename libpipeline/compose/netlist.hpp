@@ -2,6 +2,7 @@
 
 #include "libpipeline/compose/definition.hpp"
 
+/// Compositions as modules and wires, between the blueprint that users write and the plan.
 namespace stagewise {
 
 using ModuleIndex = Index<struct ModuleKind>;
@@ -17,6 +18,7 @@ struct Source {
 /// A composition whose names are all resolved.
 struct Netlist {
   struct Instance {
+    /// Empty for a lone model, whose nodes and errors need no prefix.
     std::string name;
     std::shared_ptr<const Definition> definition;
     /// By input port.

@@ -2,6 +2,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// Comparing tensors within a tolerance, for `verify` and the tests.
 namespace stagewise {
 
 /// How far a float may be from the expected one: `relative * |expected| + scaled * max|expected| +

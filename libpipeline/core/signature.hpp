@@ -4,6 +4,7 @@
 
 #include "graph/backend/backend.hpp"
 
+/// The ports of pipelines and modules, and checking tensors against them.
 namespace stagewise {
 
 struct Model;

@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+/// Viewing bytes as text and back, for the readers of files.
 namespace stagewise::io {
 
 using Bytes = std::span<const std::byte>;

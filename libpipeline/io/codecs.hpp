@@ -6,6 +6,7 @@
 
 #include "libpipeline/io/bytes.hpp"
 
+/// The decoders behind `image.hpp`, one for each format.
 namespace stagewise::io {
 
 /// A picture as it is stored.

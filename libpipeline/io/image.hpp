@@ -4,6 +4,7 @@
 
 #include "libpipeline/io/bytes.hpp"
 
+/// Reading pictures.
 namespace stagewise::io {
 
 /// Whether the bytes start as a JPEG or a PNG file does.

@@ -5,6 +5,7 @@
 #include "libpipeline/core/signature.hpp"
 #include "libpipeline/io/preprocess.hpp"
 
+/// Reading a model's inputs from files, for the command line.
 namespace stagewise::io {
 
 /// Turns files into the inputs of one model. Kinds of file are told by their contents. Errors leave

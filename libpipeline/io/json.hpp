@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+/// Writing JSON the same way everywhere.
 namespace stagewise::io {
 
 using Json = nlohmann::ordered_json;

@@ -6,6 +6,7 @@
 
 #include "libpipeline/io/resize.hpp"
 
+/// Turning a picture into the tensor that a model takes.
 namespace stagewise::io {
 
 enum class Fit : std::uint8_t {

@@ -2,6 +2,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// Scaling pictures, for preprocessing.
 namespace stagewise::io {
 
 /// Where a picture's rows, or its columns, end up.

@@ -5,6 +5,7 @@
 
 #include "libpipeline/io/bytes.hpp"
 
+/// Reading text files that people have saved.
 namespace stagewise::io {
 
 /// Text as editors save it, in UTF-8 and without a byte-order mark. It may be UTF-8, UTF-16 with a

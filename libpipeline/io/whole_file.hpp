@@ -5,6 +5,7 @@
 
 #include "libpipeline/io/bytes.hpp"
 
+/// Writing files so that no reader ever sees a part of one.
 namespace stagewise::io {
 
 /// A file that appears whole or not at all. It has no name while it is written, or where the file

@@ -4,6 +4,7 @@
 
 #include "graph/hosts/cluster.hpp"
 
+/// Files that describe machines, for planning without them.
 namespace stagewise {
 
 inline constexpr int hosts_file_version = 1;

@@ -3,6 +3,7 @@
 #include "libpipeline/compile/cutting.hpp"
 #include "libpipeline/compile/measured_row.hpp"
 
+/// Measuring a model's costs, for `plan --measure`.
 namespace stagewise {
 
 /// Streams the requests through the model for about `seconds` on each backend, which comes first in

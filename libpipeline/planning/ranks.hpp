@@ -6,6 +6,7 @@
 
 #include "graph/partition/planner.hpp"
 
+/// Finding the ranks of the tensors at cuts, for exporting stages.
 namespace stagewise {
 
 /// A valid ONNX file states the rank of each port, which inference cannot always tell after control

@@ -4,6 +4,7 @@
 
 #include "actors/request/recorder.hpp"
 
+/// From a recording to the public `Report`.
 namespace stagewise {
 
 /// `options` are those in force, and `hosts` is empty without workers.

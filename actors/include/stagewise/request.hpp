@@ -11,6 +11,7 @@
 #include <stagewise/error.hpp>
 #include <stagewise/tensor.hpp>
 
+/// What a caller may ask of one request: its stream, order, deadline and outputs.
 namespace stagewise {
 
 class Stream;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+/// The exception that all of Stagewise throws.
 namespace stagewise {
 
 enum class ErrorKind : std::uint8_t {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+/// Tensors, which are the inputs and outputs of every pipeline.
 namespace stagewise {
 
 /// The numbers are those of ONNX's `TensorProto.DataType`.

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/cpu/program.hpp"
 
+/// The cpu backend's program for control flow and other break operations.
 namespace stagewise::cpu {
 
 /// For a graph of one break operation, which is evaluated plainly but for its bodies.

@@ -2,6 +2,7 @@
 
 #include "graph/backend/backend.hpp"
 
+/// The default backend.
 namespace stagewise {
 
 /// Runs every operator of the registry: float32 on vector kernels where there is one, and the rest

@@ -3,6 +3,7 @@
 #include "graph/backend/backend.hpp"
 #include "libpipeline/backends/cpu/schedule/workspaces.hpp"
 
+/// Compiling a graph without break operations for the cpu backend.
 namespace stagewise::cpu {
 
 /// What the programs of one subgraph share while they are compiled.

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/cpu/program.hpp"
 
+/// Compiling a graph that has break operations for the cpu backend.
 namespace stagewise::cpu {
 
 /// As `compile_program`, for a graph that may have break operations. Each region between those

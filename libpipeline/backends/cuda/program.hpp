@@ -2,6 +2,7 @@
 
 #include "graph/backend/backend.hpp"
 
+/// Compiling a graph for the cuda backend.
 namespace stagewise::cuda {
 
 /// Fuses the graph into kernels and uploads their weights. The program makes a schedule for each

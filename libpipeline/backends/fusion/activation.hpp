@@ -3,6 +3,7 @@
 #include "libpipeline/backends/fusion/functions.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
+/// Finding activations that a kernel can fuse.
 namespace stagewise {
 
 /// Operations that together apply one activation to one operand.

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/fusion/functions.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
+/// Finding attention, in one operation or spelled out.
 namespace stagewise {
 
 /// Something that is done to the scores before their softmax, with an operand that broadcasts.

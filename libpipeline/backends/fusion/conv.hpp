@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/fusion/epilogue.hpp"
 
+/// Finding convolutions, and folding what follows them into their weights.
 namespace stagewise {
 
 /// Whether `head` is a float32 `Conv` whose weights and bias are constants.

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/fusion/epilogue.hpp"
 
+/// Finding matrix products that a kernel can take.
 namespace stagewise {
 
 /// Whether it is a float32 `MatMul`, or a `Gemm` of matrices.

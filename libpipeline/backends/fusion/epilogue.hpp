@@ -3,6 +3,7 @@
 #include "graph/ops/normalisation.hpp"
 #include "libpipeline/backends/fusion/activation.hpp"
 
+/// Finding what can be fused after a convolution or a product.
 namespace stagewise {
 
 /// What follows a convolution or a product and is done in its kernel:

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+/// The activations that kernels can fuse, as plain data.
 namespace stagewise {
 
 /// A range that values are held to. NaN passes through.

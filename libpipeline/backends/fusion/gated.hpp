@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/fusion/activation.hpp"
 
+/// Finding activations that exporters write as several operations.
 namespace stagewise {
 
 /// Finds GELU, Swish or HardSwish of `input` spelled out in several operations. Exporters order

@@ -2,6 +2,7 @@
 
 #include "graph/ops/inference.hpp"
 
+/// What the backends' patterns see of a graph.
 namespace stagewise {
 
 /// A graph while its operations are shared out among kernels.

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
+/// Finding layer normalisation, in one operation or spelled out.
 namespace stagewise {
 
 struct LayerNorm {

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/fusion/epilogue.hpp"
 
+/// Finding products of bytes, and how their sums are scaled.
 namespace stagewise {
 
 /// A convolution or a matrix product of bytes with constant weights, and what becomes of its sums.

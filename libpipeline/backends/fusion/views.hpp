@@ -3,6 +3,7 @@
 #include "graph/ir/graph.hpp"
 #include "graph/tensor/shape.hpp"
 
+/// Operations that only move data, as changes to strides.
 namespace stagewise {
 
 /// Where an array's elements lie, in elements.

@@ -3,6 +3,7 @@
 #include "graph/backend/backend.hpp"
 #include "libpipeline/backends/ort/session.hpp"
 
+/// Compiling a graph for the ort backend.
 namespace stagewise::ort {
 
 /// One session for the whole graph, unless it has operations of several opsets.

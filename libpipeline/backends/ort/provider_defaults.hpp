@@ -5,6 +5,7 @@
 
 #include <stagewise/precision.hpp>
 
+/// The defaults that the ort backend gives to ONNX Runtime's providers.
 namespace stagewise::ort {
 
 /// A provider's options, with those added that hold it to `precision`. The user's own stand.

@@ -5,6 +5,7 @@
 #include "graph/ir/graph.hpp"
 #include "libpipeline/backends/ort/runtime.hpp"
 
+/// One session of ONNX Runtime, in our types.
 namespace stagewise::ort {
 
 /// What the backend's name says of every session.

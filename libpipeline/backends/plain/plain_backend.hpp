@@ -2,6 +2,7 @@
 
 #include "graph/partition/placement.hpp"
 
+/// The backend that `verify` measures the others by.
 namespace stagewise {
 
 /// Runs every operation by its plain evaluation. It is slow, and is only there to check others.

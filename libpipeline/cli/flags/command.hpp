@@ -6,6 +6,7 @@
 
 #include "libpipeline/io/preprocess.hpp"
 
+/// The parsed command line, and the subcommands that take it.
 namespace stagewise::cli {
 
 struct VideoOptions {

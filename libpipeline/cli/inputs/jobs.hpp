@@ -3,6 +3,7 @@
 #include "libpipeline/cli/flags/command.hpp"
 #include "libpipeline/io/input_file.hpp"
 
+/// Turning the inputs on a command line into a list of requests.
 namespace stagewise::cli {
 
 /// One request of the command line.

@@ -3,6 +3,7 @@
 #include <stop_token>
 #include <thread>
 
+/// Ending a command in good order on a signal.
 namespace stagewise::cli {
 
 /// Turns the first Ctrl-C or SIGTERM into an orderly end, while a second one kills. The requests

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 
+/// The line on a terminal that shows how far a run is.
 namespace stagewise::cli {
 
 using Clock = std::chrono::steady_clock;

@@ -3,6 +3,7 @@
 #include <stagewise/module.hpp>
 #include <stagewise/pipeline.hpp>
 
+/// Composing modules into a pipeline.
 namespace stagewise {
 
 namespace detail {

@@ -7,6 +7,7 @@
 #include <stagewise/module_options.hpp>
 #include <stagewise/plan_info.hpp>
 
+/// The models and functions that pipelines are composed of.
 namespace stagewise {
 
 class Builder;

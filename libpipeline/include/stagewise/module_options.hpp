@@ -8,6 +8,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// How a module is cut, batched and scheduled.
 namespace stagewise {
 
 class Module;

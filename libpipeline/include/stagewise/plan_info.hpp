@@ -8,6 +8,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// Descriptions of a pipeline's ports, stages and hosts.
 namespace stagewise {
 
 /// An input, an output or a weight.

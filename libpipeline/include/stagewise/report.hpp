@@ -8,6 +8,7 @@
 
 #include <stagewise/tensor.hpp>
 
+/// What profiling has found, and its forms as files.
 namespace stagewise {
 
 enum class ProfileDetail : std::uint8_t {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The one header that a program needs: it includes all the others.
+
 #include <stagewise/backend.hpp>
 #include <stagewise/builder.hpp>
 #include <stagewise/error.hpp>

@@ -2,6 +2,7 @@
 
 #include "libpipeline/python/native/bindings.hpp"
 
+/// Pipelines and requests as the Python package holds them.
 namespace stagewise::python {
 
 /// Stops one request, on its own or with all of its pipeline's.

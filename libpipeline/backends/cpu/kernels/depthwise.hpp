@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/steps/plane.hpp"
 
+/// The parts of the depthwise kernel that the quantised one uses too.
 namespace stagewise::cpu {
 
 /// Rows of one float for each channel: the bias, and then each tap.

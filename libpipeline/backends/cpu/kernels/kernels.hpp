@@ -4,6 +4,7 @@
 #include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
+/// Sharing out a graph's operations among the cpu backend's kernels.
 namespace stagewise::cpu {
 
 /// A compiled kernel. It holds what does not depend on shapes, such as packed weights, and is

@@ -3,6 +3,7 @@
 #include "graph/ops/pad.hpp"
 #include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 
+/// Padding as a step, for kernels that need a border.
 namespace stagewise::cpu {
 
 /// Puts `input` into `target` inside a border of `filler`. No padding may be negative.

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/fusion/epilogue.hpp"
 
+/// Finishing a kernel's epilogue with elementwise steps.
 namespace stagewise::cpu {
 
 /// Where a kernel with an epilogue writes, and how much of the epilogue it does itself.

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 #include "libpipeline/backends/cpu/simd/narrowing.hpp"
 
+/// Converting between floats and bytes, for the quantised kernels.
 namespace stagewise::cpu {
 
 inline bool is_byte(ElementType type) {

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/cpu/schedule/schedule.hpp"
 
+/// Strided copies as steps of a schedule.
 namespace stagewise::cpu {
 
 /// A strided array within a slot, in elements.

@@ -5,6 +5,7 @@
 #include "graph/tensor/shape.hpp"
 #include "libpipeline/backends/cpu/simd/tile.hpp"
 
+/// Packing weights into the panels that the product's tiles read.
 namespace stagewise::cpu {
 
 /// The routines for constant float32 weights whose depth comes in runs of `run` elements. An odd

@@ -5,6 +5,7 @@
 
 #include "graph/backend/backend.hpp"
 
+/// Parallel loops for the steps of a schedule.
 namespace stagewise::cpu {
 
 inline constexpr std::int64_t float_bytes = sizeof(float);

@@ -6,6 +6,7 @@
 #include "graph/tensor/layout.hpp"
 #include "libpipeline/backends/cpu/schedule/workspaces.hpp"
 
+/// The steps and buffers that a cpu program runs for one set of input shapes.
 namespace stagewise::cpu {
 
 /// A buffer of a schedule. It has an address only during a run.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+/// Vector routines that transpose matrices, for changes of layout.
 namespace stagewise::cpu {
 
 /// A matrix of four-byte elements, which are moved bit for bit. Strides are in elements.

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cpu/schedule/schedule.hpp"
 #include "libpipeline/backends/fusion/attention.hpp"
 
+/// Attention as one step of a schedule.
 namespace stagewise::cpu {
 
 /// A matrix for each head of each item of a batch, in elements.

@@ -7,6 +7,7 @@
 #include "libpipeline/backends/cuda/device/lines.hpp"
 #include "libpipeline/backends/cuda/device/map.hpp"
 
+/// Starting our own device kernels from code that the host's compiler builds.
 namespace stagewise::cuda {
 
 using Job = std::variant<Map<float>, Map<std::int64_t>, Gather, Slide, Softmax, Normalise, Reduce>;

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cuda/kernels/kernels.hpp"
 #include "libpipeline/backends/fusion/epilogue.hpp"
 
+/// Dividing an epilogue between NVIDIA's libraries and our own kernels.
 namespace stagewise::cuda {
 
 /// What the libraries can do to a result before they store it: add an array like it, and then a

@@ -3,6 +3,7 @@
 #include "libpipeline/backends/cuda/schedule/scheduler.hpp"
 #include "libpipeline/backends/fusion/graph_view.hpp"
 
+/// Sharing out a graph's operations among the cuda backend's kernels.
 namespace stagewise::cuda {
 
 /// It holds its weights on the device, and is called to add its steps to each new schedule.

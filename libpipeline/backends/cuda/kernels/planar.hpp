@@ -3,6 +3,7 @@
 #include "graph/ops/window.hpp"
 #include "libpipeline/backends/cuda/schedule/schedule.hpp"
 
+/// Viewing arrays in the two spatial dimensions that cuDNN needs.
 namespace stagewise::cuda {
 
 /// An [N, C, W] as [N, C, 1, W]; any other array as it is.

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/cuda/kernels/epilogue.hpp"
 
+/// Matrix products as steps, for the kernels that need one.
 namespace stagewise::cuda {
 
 /// `scale * left x right + bias`, by cuBLASLt, and then what is fused. The factors have at least

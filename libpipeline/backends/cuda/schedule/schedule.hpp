@@ -6,6 +6,7 @@
 #include "libpipeline/backends/cuda/device/launch.hpp"
 #include "libpipeline/backends/cuda/schedule/memory.hpp"
 
+/// The steps and buffers that a cuda program enqueues for one set of input shapes.
 namespace stagewise::cuda {
 
 /// A buffer of a schedule.

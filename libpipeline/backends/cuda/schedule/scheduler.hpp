@@ -5,6 +5,7 @@
 #include "libpipeline/backends/cuda/schedule/schedule.hpp"
 #include "libpipeline/backends/memory_plan.hpp"
 
+/// What the cuda backend's kernels build a schedule with.
 namespace stagewise::cuda {
 
 /// How products are computed.
