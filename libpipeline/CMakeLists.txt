@@ -6,7 +6,7 @@ stagewise_part(stagewise_io io
 stagewise_part(stagewise_api
   core builtin backends backends/custom backends/function backends/fusion backends/plain compile
   compose pipeline_file report remote api planning
-  USES nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
+  USES cereal::cereal nlohmann_json::nlohmann_json PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
 target_compile_definitions(stagewise_api PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
 # The report's page, with its style and its scripts put in, as a constant.
@@ -27,8 +27,9 @@ target_link_libraries(stagewise PRIVATE
   stagewise_api stagewise_io stagewise_cpu stagewise_actors stagewise_graph)
 target_compile_features(stagewise PUBLIC cxx_std_20)
 target_include_directories(stagewise INTERFACE "$<BUILD_INTERFACE:${STAGEWISE_PUBLIC_FOLDERS}>")
+# It is never unloaded, since the runtime's threads last as long as the process.
 target_link_options(stagewise PRIVATE
-  ${STAGEWISE_NO_UNDEFINED} LINKER:-Bsymbolic-functions
+  ${STAGEWISE_NO_UNDEFINED} LINKER:-Bsymbolic-functions LINKER:-z,nodelete
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(stagewise PROPERTIES
   VERSION ${PROJECT_VERSION}

@@ -6,13 +6,13 @@ namespace stagewise {
 namespace {
 
 bool blocks_its_caller(const Admission::Handle& entry) {
-  return entry->request.when_full == WhenFull::Wait && !entry->is_excused;
+  return entry->submission.when_full == WhenFull::Wait && !entry->is_excused;
 }
 
 }  // namespace
 
 bool Admission::fits(const Entry& entry) const {
-  const auto* const inputs = std::get_if<Tensors>(&entry.request.inputs);
+  const auto* const inputs = std::get_if<Tensors>(&entry.submission.inputs);
   return admitted_.size() < most_ && budget_.admits(inputs != nullptr ? bytes_in(*inputs) : 0,
                                                     admitted_.empty(), entry.is_excused);
 }
@@ -46,8 +46,8 @@ Admission::Handle Admission::admit_next() {
   door_.pop_front();
   entry->number = next_number_++;
   admitted_.emplace_hint(admitted_.end(), *entry->number, entry);
-  if (entry->request.order == Order::Submission) {
-    turns_.add(entry->request.job->lane, *entry->number);
+  if (entry->submission.order == Order::Submission) {
+    turns_.add(entry->submission.request->lane, *entry->number);
   }
   publish_oldest();
   return entry;
@@ -55,8 +55,8 @@ Admission::Handle Admission::admit_next() {
 
 bool Admission::drop_oldest() {
   const auto try_to_drop = [](const Handle& entry) {
-    return entry->request.when_full == WhenFull::DropOldest && !entry->completion &&
-           entry->request.job->progress.drop();
+    return entry->submission.when_full == WhenFull::DropOldest && !entry->completion &&
+           entry->submission.request->progress.drop();
   };
   Handle dropped;
   for (auto entry = admitted_.begin(); entry != admitted_.end() && !dropped; ++entry) {
@@ -72,21 +72,21 @@ bool Admission::drop_oldest() {
 }
 
 void Admission::interrupt(Entry& entry) {
-  const Request& job = *entry.request.job;
-  if (!entry.request.receiver) {
+  const Request& request = *entry.submission.request;
+  if (!entry.submission.receiver) {
     return;
   }
   if (entry.completion) {
     retire(entry);
-  } else if (job.progress.is_stopped()) {
-    tell(entry, job.progress.reason());
+  } else if (request.progress.is_stopped()) {
+    tell(entry, request.progress.reason());
     std::erase_if(door_, [&](const Handle& waiting) { return waiting.get() == &entry; });
   } else {
-    entry.request.order = Order::Completion;  // Its completion is on the way.
+    entry.submission.order = Order::Completion;  // Its completion is on the way.
   }
   if (entry.number) {
-    turns_.remove(job.lane, *entry.number);
-    retire_ended(job.lane);
+    turns_.remove(request.lane, *entry.number);
+    retire_ended(request.lane);
   } else {
     excused_ -= entry.is_excused ? 1 : 0;
     publish_oldest();
@@ -94,17 +94,17 @@ void Admission::interrupt(Entry& entry) {
 }
 
 void Admission::end(Completion completion) {
-  const auto found = admitted_.find(completion.request);
+  const auto found = admitted_.find(completion.number);
   if (found == admitted_.end()) {
     return;
   }
   const Handle entry = found->second;
-  const Request& job = *entry->request.job;
+  const Request& request = *entry->submission.request;
   entry->completion = std::move(completion);
-  if (entry->request.order == Order::Completion || job.progress.is_stopped()) {
+  if (entry->submission.order == Order::Completion || request.progress.is_stopped()) {
     retire(*entry);
   }
-  retire_ended(job.lane);
+  retire_ended(request.lane);
 }
 
 void Admission::end_all(const Failure& failure) {
@@ -132,21 +132,35 @@ void Admission::excuse_all() {
 void Admission::excuse(Entry& entry) {
   if (!std::exchange(entry.is_excused, true)) {
     ++excused_;
-    awaited_ += entry.request.receiver ? 1 : 0;
+    awaited_ += entry.submission.receiver ? 1 : 0;
   }
 }
 
 void Admission::tell(Entry& entry, Outcome outcome) {
-  if (const Receiver receiver = std::exchange(entry.request.receiver, nullptr)) {
+  if (const Receiver receiver = std::exchange(entry.submission.receiver, nullptr)) {
     --open_;
     awaited_ -= entry.is_excused ? 1 : 0;
+    if (const auto* const failure = std::get_if<Failure>(&outcome)) {
+      ++metrics_.errors[failure->kind];
+    } else {
+      ++metrics_.succeeded;
+      last_latency_ = Clock::now() - entry.submitted;
+      add_time(metrics_.latency, last_latency_);
+    }
     receiver(std::move(outcome));
   }
 }
 
+Metrics Admission::metrics() const {
+  Metrics metrics = metrics_;
+  metrics.in_flight = open_;
+  metrics.queue_depth = door_.size();
+  return metrics;
+}
+
 void Admission::retire(Entry& entry) {
   const auto kept = admitted_.extract(*entry.number);
-  turns_.remove(entry.request.job->lane, *entry.number);
+  turns_.remove(entry.submission.request->lane, *entry.number);
   excused_ -= entry.is_excused ? 1 : 0;
   tell(entry, std::move(entry.completion->outcome));
   entry.completion.reset();

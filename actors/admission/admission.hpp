@@ -4,21 +4,20 @@
 
 #include <stagewise/request.hpp>
 
-#include "actors/protocol/request_flow.hpp"
 #include "actors/protocol/turns.hpp"
+#include "actors/request/request.hpp"
 
+/// The rules of a pipeline's entrance, apart from its threads.
 namespace stagewise {
 
 /// Told once how a request ended. It is called under a lock, and must only hand that on.
 using Receiver = std::function<void(Outcome)>;
 
 struct Submission {
-  std::shared_ptr<Request> job;
+  std::shared_ptr<Request> request;
   /// A tensor for each input of the plan, or what is wrong with the request. A wrong request still
   /// takes its turn among the results.
   std::variant<Tensors, Failure> inputs;
-  /// Null for a request that stands alone.
-  std::shared_ptr<StreamState> stream;
   WhenFull when_full = WhenFull::Wait;
   Order order = Order::Submission;
   /// Empty once it has been told.
@@ -30,17 +29,21 @@ struct Submission {
 class Admission {
  public:
   struct Entry {
-    Submission request;
+    Submission submission;
     /// Someone waits for it who cannot read results meanwhile, so unread ones must not hold it up.
     bool is_excused = false;
     /// From its admission on.
     std::optional<std::uint64_t> number;
     /// While it waits for earlier requests of its lane to be told.
     std::optional<Completion> completion;
+    Clock::time_point submitted = Clock::now();
   };
   using Handle = std::shared_ptr<Entry>;
 
-  Admission(std::size_t most, Budget& budget) : most_(most), budget_(budget) {}
+  explicit Admission(Budget& budget) : budget_(budget) {}
+
+  /// How many requests may be admitted at once; until this is called, any number.
+  void set_limit(std::size_t most) { most_ = most; }
 
   /// Whether it would be admitted at once.
   bool has_room(const Entry& entry) const;
@@ -66,6 +69,14 @@ class Admission {
   /// How many have not been told.
   std::size_t open() const { return open_; }
 
+  /// Of the last request that has succeeded.
+  Clock::duration last_latency() const { return last_latency_; }
+
+  /// Counts a request that was not taken.
+  void note_refusal(ErrorKind kind) { ++metrics_.errors[kind]; }
+  /// Without those of the stages, and the replays.
+  Metrics metrics() const;
+
  private:
   bool fits(const Entry& entry) const;
   void excuse(Entry& entry);
@@ -75,7 +86,7 @@ class Admission {
   void retire_ended(std::uint64_t lane);
   void publish_oldest();
 
-  std::size_t most_;
+  std::size_t most_ = SIZE_MAX;
   Budget& budget_;
   std::deque<Handle> door_;
   std::map<std::uint64_t, Handle> admitted_;
@@ -84,6 +95,8 @@ class Admission {
   std::size_t open_ = 0;
   std::size_t excused_ = 0;
   std::size_t awaited_ = 0;
+  Metrics metrics_;
+  Clock::duration last_latency_ = Clock::duration::max();
 };
 
 }  // namespace stagewise

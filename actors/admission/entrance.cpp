@@ -1,7 +1,11 @@
 #include "actors/admission/entrance.hpp"
 
+#include <thread>
+
 namespace stagewise {
 namespace {
+
+constexpr std::chrono::microseconds time_to_wake{25};
 
 /// How long a drain waits for a call whose request has been stopped. Most calls notice that in
 /// time, and one that does not may never return.
@@ -21,54 +25,56 @@ std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
 
 }  // namespace
 
+/// What timers and callbacks hold, since they may outlast the entrance.
+struct Entrance::Remnant {
+  void keep_current_exception() {
+    const std::lock_guard lock(mutex);
+    escaped = escaped ? escaped : std::current_exception();
+  }
+
+  void if_alive(const std::function<void(Entrance&)>& work) {
+    const std::lock_guard lock(mutex);
+    if (entrance != nullptr) {
+      work(*entrance);
+    }
+  }
+
+  std::mutex mutex;
+  Entrance* entrance = nullptr;
+  /// The first exception that has left a callback.
+  std::exception_ptr escaped;
+};
+
 /// Stops a request at its deadline or on its token. Its receiver holds it, so it goes when that
 /// has been told. That happens under the entrance's lock, which its stop callback must never take.
 class Entrance::Watch {
  public:
-  Watch(Entrance& entrance, const Handle& entry, std::optional<Clock::time_point> deadline,
-        const std::stop_token& stop)
-      : alarms_(entrance.alarms_) {
-    const std::weak_ptr<Request> job = entry->request.job;
-    const auto tell = [&entrance, weak = std::weak_ptr(entry)] { entrance.interrupt(weak); };
+  Watch(const std::shared_ptr<Remnant>& remnant, const Handle& entry,
+        std::optional<Clock::time_point> deadline, const std::stop_token& stop) {
+    const std::shared_ptr<Request>& request = entry->submission.request;
+    const auto tell = [remnant, weak = std::weak_ptr(entry)] {
+      remnant->if_alive([&](Entrance& entrance) { entrance.interrupt(weak); });
+    };
     if (deadline) {
       if (*deadline <= Clock::now()) {
-        entry->request.job->progress.time_out();
+        request->progress.time_out();
       }
-      alarm_ = alarms_.set(*deadline, [job, tell] {
-        if (const auto alive = job.lock()) {
+      timer_ = call_at(*deadline, [weak = std::weak_ptr(request), tell] {
+        if (const auto alive = weak.lock()) {
           alive->progress.time_out();
         }
         tell();
       });
     }
-    on_stop_.emplace(stop, [this, held = entry->request.job, tell] {
-      held->progress.cancel();
-      alarms_.set_now(tell);
+    on_stop_.emplace(stop, [request, tell] {
+      request->progress.cancel();
+      call_soon(tell);
     });
-  }
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-  ~Watch() {
-    if (alarm_) {
-      alarms_.withdraw(*alarm_);
-    }
   }
 
  private:
-  Alarms& alarms_;
-  std::optional<Alarms::Key> alarm_;
+  Timer timer_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
-};
-
-/// Apart from the entrance, which a callback may destroy.
-struct Entrance::Escaped {
-  void keep_current() {
-    const std::lock_guard lock(mutex);
-    exception = exception ? exception : std::current_exception();
-  }
-
-  std::mutex mutex;
-  std::exception_ptr exception;
 };
 
 template <typename Change>
@@ -80,16 +86,16 @@ void Entrance::update(const Change& change) {
 }
 
 Entrance::Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
-                   const Bounds& bounds)
-    : budget_(std::make_shared<Budget>(bounds.bytes)),
-      admission_(bounds.requests, *budget_),
-      escaped_(std::make_shared<Escaped>()) {
+                   std::shared_ptr<Budget> budget)
+    : budget_(std::move(budget)), admission_(*budget_), remnant_(std::make_shared<Remnant>()) {
+  remnant_->entrance = this;
   const auto end = [this](std::vector<Completion> completions) {
     update([&] {
       for (Completion& completion : completions) {
         admission_.end(std::move(completion));
       }
     });
+    ++ends_;
   };
   const auto break_down = [this](Failure fault) {
     update([&] {
@@ -99,21 +105,28 @@ Entrance::Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePoo
       }
     });
   };
-  executor_ = make_executor({std::move(pool), *budget_, bounds.requests, end, break_down});
+  executor_ = make_executor({std::move(pool), budget_, end, break_down});
 }
 
 Entrance::~Entrance() {  // NOLINT(bugprone-exception-escape)
   close();
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return waiting_.empty(); });
-  budget_->forget(this);
+  lock.unlock();
+  remnant_->if_alive([this](Entrance&) { remnant_->entrance = nullptr; });
 }
 
-void Entrance::require_taken(const Admission::Entry& entry) const {
+void Entrance::set_limit(std::size_t requests) {
+  update([&] { admission_.set_limit(requests); });
+}
+
+void Entrance::require_taken(const Admission::Entry& entry) {
   if (is_closed_) {
+    admission_.note_refusal(ErrorKind::Closed);
     throw Error("the pipeline is closed", ErrorKind::Closed);
   }
-  if (entry.request.when_full == WhenFull::Refuse && !admission_.has_room(entry)) {
+  if (entry.submission.when_full == WhenFull::Refuse && !admission_.has_room(entry)) {
+    admission_.note_refusal(ErrorKind::Full);
     throw Error("the pipeline is full", ErrorKind::Full, Fault::Runtime);
   }
 }
@@ -126,21 +139,17 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   }
   const auto entry = std::make_shared<Admission::Entry>(
       Admission::Entry{std::move(request), callbacks_.includes_this_thread()});
-  Submission& entered = entry->request;
+  Submission& submission = entry->submission;
 
   std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
-  // Alarms are set where nothing may throw: on a stop, and when bytes are given back.
-  if (deadline || stop.stop_possible() || !admission_.has_room(*entry)) {
-    alarms_.prepare();
-  }
   if (deadline || stop.stop_possible()) {
-    entered.receiver = [receiver = std::move(entered.receiver),
-                        watch = std::make_shared<Watch>(*this, entry, deadline, stop)](
-                           Outcome outcome) { receiver(std::move(outcome)); };
+    submission.receiver = [receiver = std::move(submission.receiver),
+                           watch = std::make_shared<Watch>(remnant_, entry, deadline, stop)](
+                              Outcome outcome) { receiver(std::move(outcome)); };
   }
-  const bool is_stopped = entered.job->progress.is_stopped();
-  if (entered.when_full == WhenFull::DropOldest && !is_stopped && !admission_.has_room(*entry) &&
+  const bool is_stopped = submission.request->progress.is_stopped();
+  if (submission.when_full == WhenFull::DropOldest && !is_stopped && !admission_.has_room(*entry) &&
       admission_.drop_oldest()) {
     executor_->sweep();
   }
@@ -152,15 +161,22 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   admit_all();
   changed_.notify_all();
   const bool may_wait =
-      entered.when_full == WhenFull::Wait || entered.when_full == WhenFull::Refuse;
+      submission.when_full == WhenFull::Wait || submission.when_full == WhenFull::Refuse;
   if (may_wait && !entry->number) {
-    waiting_[entry.get()].wait(lock, [&] { return entry->number || !entered.receiver; });
+    waiting_[entry.get()].wait(lock, [&] { return entry->number || !submission.receiver; });
     waiting_.erase(entry.get());
     changed_.notify_all();
   }
   if (auto start = handed_over_.extract(entry.get())) {
     lock.unlock();
     executor_->start(std::move(start.mapped()));
+  } else if (admission_.open() == 1 && admission_.last_latency() < time_to_wake) {
+    // A lone request will likely have ended before its caller could sleep and be woken.
+    const std::uint64_t before = ends_;
+    lock.unlock();
+    while (ends_ == before && Clock::now() < entry->submitted + time_to_wake) {
+      std::this_thread::yield();
+    }
   }
 }
 
@@ -168,7 +184,7 @@ void Entrance::admit_all() {
   for (bool is_watching = false;; is_watching = true) {
     while (const Handle entry = admission_.admit_next()) {
       wake_caller(*entry);
-      if (std::optional<Start> start = prepare(*entry); start && executor_->runs_on_caller()) {
+      if (std::optional<Delivery> start = prepare(*entry); start && executor_->runs_on_caller()) {
         handed_over_.emplace(entry.get(), std::move(*start));
       } else if (start) {
         executor_->start(std::move(*start));
@@ -178,21 +194,27 @@ void Entrance::admit_all() {
       return;
     }
     // Bytes are given back under all sorts of locks, so another thread acts on it.
-    budget_->watch(this, [this] { alarms_.set_now([this] { update([] {}); }); });
+    budget_->watch(this, [remnant = remnant_] {
+      call_soon(
+          [remnant] { remnant->if_alive([](Entrance& entrance) { entrance.update([] {}); }); });
+    });
   }
 }
 
-std::optional<Start> Entrance::prepare(Admission::Entry& entry) {
-  Submission& request = entry.request;
-  if (const auto* const failure = fault_ ? &*fault_ : std::get_if<Failure>(&request.inputs)) {
-    Progress& progress = request.job->progress;
+std::optional<Delivery> Entrance::prepare(Admission::Entry& entry) {
+  Submission& submission = entry.submission;
+  if (const auto* const failure = fault_ ? &*fault_ : std::get_if<Failure>(&submission.inputs)) {
+    Progress& progress = submission.request->progress;
     admission_.end({*entry.number, progress.conclude() ? *failure : progress.reason()});
     return std::nullopt;
   }
-  auto& inputs = std::get<Tensors>(request.inputs);
-  Charge charge = budget_->charge(bytes_in(inputs));
-  return Start{
-      {{*entry.number}, request.job}, std::move(inputs), std::move(charge), request.stream};
+  Tensors inputs = std::get<Tensors>(std::move(submission.inputs));
+  const Charge charge = budget_->charge(bytes_in(inputs));
+  Delivery delivery{.ticket = {*entry.number, submission.request}, .kind = Delivery::Kind::Inputs};
+  for (const std::string& name : submission.request->topology().inputs) {
+    delivery.values.push_back({delivery.values.size(), std::move(inputs.at(name)), charge});
+  }
+  return delivery;
 }
 
 void Entrance::interrupt(const std::weak_ptr<Admission::Entry>& entry) {
@@ -213,22 +235,21 @@ void Entrance::wake_caller(const Admission::Entry& entry) {
 }
 
 Receiver Entrance::calling(std::function<void(Outcome)> callback) {
-  callbacks_.prepare();  // The receiver is called under a lock, and must not throw.
   return [this, callback = std::move(callback)](Outcome ended) mutable {
     const auto* const outputs = std::get_if<Tensors>(&ended);
     Charge unread = budget_->charge_unread(outputs != nullptr ? *outputs : Tensors());
-    callbacks_.post([budget = budget_, escaped = escaped_, callback = std::move(callback),
-                     outcome = std::move(ended), charge = std::move(unread)]() mutable {
+    callbacks_.post([remnant = remnant_, callback = std::move(callback), outcome = std::move(ended),
+                     charge = std::move(unread)]() mutable {
       charge.reset();
       try {
         callback(std::move(outcome));
       } catch (const Error& error) {
         // Being closed is how a chain of callbacks that submit comes to its end.
         if (error.kind() != ErrorKind::Closed) {
-          escaped->keep_current();
+          remnant->keep_current_exception();
         }
       } catch (...) {
-        escaped->keep_current();
+        remnant->keep_current_exception();
       }
     });
   };
@@ -255,8 +276,8 @@ void Entrance::close() {
 }
 
 void Entrance::rethrow_from_callbacks() {
-  const std::lock_guard lock(escaped_->mutex);
-  if (const std::exception_ptr exception = std::exchange(escaped_->exception, nullptr)) {
+  const std::lock_guard lock(remnant_->mutex);
+  if (const std::exception_ptr exception = std::exchange(remnant_->escaped, nullptr)) {
     std::rethrow_exception(exception);
   }
 }
@@ -264,6 +285,11 @@ void Entrance::rethrow_from_callbacks() {
 std::size_t Entrance::in_flight() const {
   const std::lock_guard lock(mutex_);
   return admission_.open();
+}
+
+Metrics Entrance::metrics() const {
+  const std::lock_guard lock(mutex_);
+  return admission_.metrics();
 }
 
 }  // namespace stagewise

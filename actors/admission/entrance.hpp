@@ -13,22 +13,21 @@ namespace stagewise {
 /// thread may use it, and destroying it waits for its requests.
 class Entrance {
  public:
-  struct Bounds {
-    std::size_t requests;
-    std::int64_t bytes;
-  };
-
   Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
-           const Bounds& bounds);
+           std::shared_ptr<Budget> budget);
   Entrance(const Entrance&) = delete;
   Entrance& operator=(const Entrance&) = delete;
   ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.
+
+  Executor& executor() const { return *executor_; }
+  /// How many requests may be under way; until this is called, any number.
+  void set_limit(std::size_t requests);
 
   /// Throws, without telling the receiver, if it is closed, or full and asked to refuse.
   void submit(Submission request, std::optional<Clock::time_point> deadline = {},
               const std::stop_token& stop = {});
 
-  /// A receiver that has `callback` called on the one thread kept for that.
+  /// A receiver that has `callback` called on a thread for calls, after all earlier callbacks.
   Receiver calling(std::function<void(Outcome)> callback);
 
   /// Waits for the requests submitted so far, their callbacks, and what those submit. A callback
@@ -42,20 +41,22 @@ class Entrance {
 
   /// How many requests have not been told how they ended.
   std::size_t in_flight() const;
+  /// As `Admission::metrics`.
+  Metrics metrics() const;
   const std::shared_ptr<Budget>& budget() const { return budget_; }
 
  private:
   using Handle = Admission::Handle;
   class Watch;
-  struct Escaped;
+  struct Remnant;
 
-  void require_taken(const Admission::Entry& entry) const;
+  void require_taken(const Admission::Entry& entry);
   /// Runs `change` under the lock, and then admits whatever fits.
   template <typename Change>
   void update(const Change& change);
   void admit_all();
   /// What to start for an admitted entry; nothing if it is wrong, and has been ended for that.
-  std::optional<Start> prepare(Admission::Entry& entry);
+  std::optional<Delivery> prepare(Admission::Entry& entry);
   void wake_caller(const Admission::Entry& entry);
   void interrupt(const std::weak_ptr<Admission::Entry>& entry);
 
@@ -65,17 +66,18 @@ class Entrance {
   std::condition_variable changed_;
   Admission admission_;
   /// Those admitted that their callers are about to run.
-  std::map<const Admission::Entry*, Start> handed_over_;
+  std::map<const Admission::Entry*, Delivery> handed_over_;
   std::uint64_t submitted_by_callbacks_ = 0;
   /// Each caller who waits at the door has its own signal, so that one admission wakes one.
   std::map<const Admission::Entry*, std::condition_variable> waiting_;
+  /// How often the executor has handed over completions.
+  std::atomic<std::uint64_t> ends_ = 0;
   Clock::time_point last_stop_;
   bool is_closed_ = false;
   std::optional<Failure> fault_;
-  std::shared_ptr<Escaped> escaped_;
+  std::shared_ptr<Remnant> remnant_;
   TaskQueue callbacks_{1};
   std::unique_ptr<Executor> executor_;
-  Alarms alarms_;  // Last, so that none rings while the others are destroyed.
 };
 
 }  // namespace stagewise

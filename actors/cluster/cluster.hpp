@@ -3,10 +3,15 @@
 #include "actors/admission/executor.hpp"
 #include "actors/cluster/cluster_options.hpp"
 #include "actors/cluster/placer.hpp"
+#include "actors/threads/thread_pool.hpp"
 
+/// What a pipeline uses to run on workers, and to ask about them.
 namespace stagewise::cluster {
 
 class Supervisor;
+
+/// Called once, with an error or without.
+using Done = std::function<void(std::optional<std::string>)>;
 
 struct HostState {
   HostProfile profile;
@@ -23,27 +28,30 @@ struct HostState {
 /// One pipeline's workers, as its callers see them. Any thread may use it but that of its actors.
 class Cluster {
  public:
-  /// Waits until each worker has answered or failed to. Throws if none has, unless it may fall
-  /// back.
   explicit Cluster(ClusterOptions options);
-  Cluster(const Cluster&) = delete;
-  Cluster& operator=(const Cluster&) = delete;
-  ~Cluster();
 
-  /// With the stages that each has of that plan, if one is given.
-  Table<HostIndex, HostState> hosts(const Plan* plan = nullptr) const;
-
-  /// Once there is an executor: waits until the deployment is ready on its hosts, and throws if it
-  /// cannot be. Requests for one that has not been prepared wait for that themselves.
-  void prepare(const std::shared_ptr<const Topology>& deployment);
-  /// Waits until the deployments' counts and the latest recorder have all that the workers did.
-  void audit() const;
-
-  /// There can be one, and after it is destroyed, nothing else may be called.
+  /// Waits until each worker has answered or failed to, and throws if none has, unless it may fall
+  /// back. The cluster must outlive this one executor, and the other functions are for its life.
   std::unique_ptr<Executor> make_executor(Executor::Services services);
 
+  /// With the stages that each has of that topology, if one is given.
+  Table<HostIndex, HostState> hosts(const Topology* topology = nullptr) const;
+
+  /// Waits until the version is ready on its hosts, and throws if it cannot be. Requests for one
+  /// that is not ready wait for that themselves.
+  void await(const Version& version) const;
+  /// Waits until the stages' metrics and the latest recorder have all that the workers did.
+  void audit() const;
+  std::uint64_t replays() const;
+
  private:
-  std::unique_ptr<Supervisor> supervisor_;
+  /// Has the coordinator begin something, and waits for its end, or throws its error.
+  void wait_for(const std::function<void(const Done&)>& begin) const;
+
+  ClusterOptions options_;
+  std::shared_ptr<Network> network_;
+  Supervisor* supervisor_ = nullptr;
+  Post post_;
 };
 
 }  // namespace stagewise::cluster

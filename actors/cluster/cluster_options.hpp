@@ -8,6 +8,8 @@ namespace stagewise::cluster {
 struct ClusterOptions {
   std::vector<Address> workers;
   std::optional<Keys> keys;
+  /// The name under which pipelines share their bound on bytes; or empty.
+  std::string budget;
   /// For the stages on this machine.
   int threads = 1;
   /// Starts a `ChildWorker`, once the flags for its libraries and backends have been added.
@@ -17,7 +19,14 @@ struct ClusterOptions {
   int tries = 1;
   Network::Duration silence{};
   Network::Duration patience{};
-  std::function<void(const std::string&)> notify;
+  /// Empty if nobody listens.
+  std::function<void(const std::string&)> on_event;
+
+  void notify(const std::string& event) const try {
+    on_event ? on_event(event) : void();
+  } catch (...) {
+    return;  // A fault in telling of a loss must not add to it.
+  }
 };
 
 }  // namespace stagewise::cluster

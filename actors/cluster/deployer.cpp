@@ -1,6 +1,7 @@
 #include "actors/cluster/deployer.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/base/error.hpp"
 
@@ -10,8 +11,8 @@ namespace {
 /// Stages that kill each worker that compiles them would otherwise be sent round for ever.
 constexpr std::size_t most_broken_off = 12;
 
-void add_blobs(const Topology& deployment, std::map<BlobKey, Blob>& blobs) {
-  for (const auto& program : deployment.programs()) {
+void add_blobs(const Programs& programs, std::map<BlobKey, Blob>& blobs) {
+  for (const auto& program : programs) {
     if (const PortableProgram* const portable = PortableProgram::of(*program)) {
       const Package& package = portable->package();
       for (std::size_t blob = 0; blob < package.keys.size(); ++blob) {
@@ -31,10 +32,10 @@ Plan for_workers(Plan plan) {
   return plan;
 }
 
-/// Adds to a worker's command what it needs to run the deployment's stages.
-void add_flags_for(const Topology& deployment, std::vector<std::string>& command) {
+/// Adds to a worker's command what it needs to run the programs.
+void add_flags_for(const Programs& programs, std::vector<std::string>& command) {
   std::set<std::string> flags;
-  for (const auto& program : deployment.programs()) {
+  for (const auto& program : programs) {
     if (const PortableProgram* const portable = PortableProgram::of(*program)) {
       const Needs& needs = portable->package().needs;
       flags.insert("--backend=" + (needs.backend.empty() ? "cpu" : needs.backend));
@@ -48,56 +49,62 @@ void add_flags_for(const Topology& deployment, std::vector<std::string>& command
 
 }  // namespace
 
-Deployer::Deployer(const ClusterOptions& options, WorkerLinks& links, Site::Post post)
+Deployer::Deployer(const ClusterOptions& options, WorkerLinks& links, Coordinator& coordinator)
     : options_(options),
       links_(links),
-      post_(std::move(post)),
+      coordinator_(coordinator),
       bytes_sent_(links.workers().size()) {}
 
-Deployer::Offer Deployer::offer(const std::shared_ptr<const Topology>& deployment) {
-  const auto [entry, is_new] = versions_.try_emplace(deployment.get(), Version{deployment});
-  Version& version = entry->second;
-  if (is_new) {
-    const auto number = static_cast<std::uint32_t>(plans_.size());
-    plans_.try_emplace(&deployment->plan(), PlanRecord{number, deployment});
-    place(version);
-  }
-  if (version.is_hopeless()) {
-    return {nullptr, *version.obstacle + links_.problems()};
-  }
-  return {version.current};
+void Deployer::add(const Version& version, Programs programs) {
+  plans_.try_emplace(version.topology.get(), PlanRecord{static_cast<std::uint32_t>(plans_.size())});
+  rollouts_[version.number] = {version, std::move(programs)};
 }
 
-void Deployer::keep(const std::shared_ptr<const Topology>& deployment) {
-  plans_.at(&deployment->plan()).kept = deployment;
+Placer Deployer::placer(std::uint32_t version, const Hosts& hosts) const {
+  const Rollout& rollout = rollouts_.at(version);
+  return {*rollout.version.topology, rollout.programs, hosts};
 }
 
-void Deployer::tidy(const std::function<bool(const Topology&)>& is_needed) {
-  std::erase_if(versions_, [&](const auto& entry) {
-    const Topology& deployment = *entry.first;
-    return plans_.at(&deployment.plan()).kept.get() != &deployment && !is_needed(deployment);
-  });
-  // A host keeps a program while any setup has it, so the old ones stay until the new are ready.
-  for (const auto& [plan, record] : plans_) {
-    if (const Version& version = versions_.at(record.kept.get());
-        !version.current && !version.is_hopeless()) {
-      return;
+void Deployer::check_requested_hosts(std::uint32_t version) const {
+  if (assignment_of(rollouts_.at(version).version.topology.get()) == nullptr) {
+    placer(version, links_.hosts(options_.threads)).check_requested_hosts();
+  }
+}
+
+Deployer::Offer Deployer::offer(std::uint32_t version) {
+  Rollout& rollout = rollouts_.at(version);
+  if (!std::exchange(rollout.has_begun, true)) {
+    place(rollout);
+  }
+  if (rollout.is_hopeless()) {
+    return {nullptr, *rollout.obstacle + links_.problems()};
+  }
+  return {rollout.current};
+}
+
+void Deployer::tidy() {
+  // A host keeps a program while any deployment has it, so old ones stay until the new are ready.
+  const auto is_pending = [](const Rollout& one) {
+    return one.has_begun && !one.current && !one.is_hopeless();
+  };
+  if (std::ranges::any_of(rollouts_ | std::views::values, is_pending)) {
+    return;
+  }
+  const auto release_if_unused = [this](const auto& entry) {
+    const std::shared_ptr<const Deployment>& deployment = entry.first;
+    if (deployment.use_count() > 1) {
+      return false;
     }
-  }
-  const auto released =
-      std::erase_if(setups_, [this](const std::shared_ptr<const Deployment>& setup) {
-        if (setup.use_count() > 1) {
-          return false;
-        }
-        for (const HostIndex host : setup->assignment.all_hosts()) {
-          links_.send(host, Release{setup->number});
-        }
-        return true;
-      });
-  if (released > 0) {
+    coordinator_.host().uninstall(deployment->number);
+    for (const HostIndex host : deployment->assignment.all_hosts()) {
+      links_.send(host, Release{deployment->number});
+    }
+    return true;
+  };
+  if (std::erase_if(deployments_, release_if_unused) > 0) {
     blobs_.clear();
-    for (const auto& setup : setups_) {
-      add_blobs(*setup->deployment, blobs_);
+    for (const auto& [deployment, programs] : deployments_) {
+      add_blobs(programs, blobs_);
     }
   }
   if (!precautions_.isolates || !can_isolate_) {
@@ -106,9 +113,9 @@ void Deployer::tidy(const std::function<bool(const Topology&)>& is_needed) {
 }
 
 void Deployer::review(HostIndex host) {
-  for (auto& [deployment, version] : versions_) {
-    version.refusals.erase(host);
-    place(version);
+  for (auto& [number, rollout] : rollouts_) {
+    rollout.refusals.erase(host);
+    place(rollout);
   }
 }
 
@@ -126,32 +133,32 @@ void Deployer::give_up_isolating(const std::string& reason) {
 }
 
 void Deployer::restart() {
-  for (auto& [deployment, version] : versions_) {
-    version.broken_off += version.next && !version.current ? 1 : 0;
-    version.current.reset();
-    version.next.reset();
+  for (auto& [number, rollout] : rollouts_) {
+    rollout.broken_off += rollout.next && !rollout.current ? 1 : 0;
+    rollout.current.reset();
+    rollout.next.reset();
   }
 }
 
-Hosts Deployer::hosts_for(const Version& version, const std::set<HostIndex>& left_out) const {
+Hosts Deployer::hosts_for(const Rollout& rollout, const std::set<HostIndex>& left_out) const {
   Hosts hosts = links_.hosts(options_.threads);
   for (const HostIndex host : hosts.indices()) {
     hosts[host].is_usable =
-        hosts[host].is_usable && !version.refusals.contains(host) && !left_out.contains(host);
+        hosts[host].is_usable && !rollout.refusals.contains(host) && !left_out.contains(host);
   }
   return hosts;
 }
 
-Assignment Deployer::assign(const Version& version, const std::set<HostIndex>& left_out) const {
-  const Hosts hosts = hosts_for(version, left_out);
-  const std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
-  const Placer placer(*version.deployment, hosts);
-  return placer.mended(placer.ideal(), latest ? &*latest : nullptr, options_.may_fall_back);
+Assignment Deployer::assign(const Rollout& rollout, const std::set<HostIndex>& left_out) const {
+  const Hosts hosts = hosts_for(rollout, left_out);
+  const Placer chooser = placer(rollout.version.number, hosts);
+  return chooser.mended(chooser.ideal(), assignment_of(rollout.version.topology.get()),
+                        options_.may_fall_back);
 }
 
-bool Deployer::can_do_without(const Topology& deployment, const std::set<HostIndex>& hosts) const {
+bool Deployer::can_do_without(std::uint32_t version, const std::set<HostIndex>& hosts) const {
   try {
-    assign(versions_.at(&deployment), hosts);
+    assign(rollouts_.at(version), hosts);
     return true;
   } catch (const Error&) {
     return false;
@@ -159,39 +166,42 @@ bool Deployer::can_do_without(const Topology& deployment, const std::set<HostInd
 }
 
 void Deployer::place_all() {
-  for (auto& [deployment, version] : versions_) {
-    place(version);
+  for (auto& [number, rollout] : rollouts_) {
+    place(rollout);
   }
 }
 
 bool Deployer::has_child() {
   std::vector<std::string> command = options_.child_command;
-  for (const auto& [plan, record] : plans_) {
-    add_flags_for(*record.kept, command);
+  for (const auto& [number, rollout] : rollouts_) {
+    add_flags_for(rollout.programs, command);
   }
   links_.start_child(command);
   return links_.workers()[links_.child()].state == WorkerLinks::State::Up;
 }
 
-void Deployer::place(Version& version) {
-  const std::set<HostIndex>& avoided = precautions_.avoided;
-  const bool avoids = !avoided.empty() && can_do_without(*version.deployment, avoided);
-  Assignment wanted;
-  try {
-    wanted = assign(version, avoids ? avoided : std::set<HostIndex>());
-  } catch (const Error& error) {
-    obstruct(version, error.what());
+void Deployer::place(Rollout& rollout) {
+  if (!rollout.has_begun) {
     return;
   }
-  version.obstacle.reset();
-  const Hosts hosts = hosts_for(version, {});
-  const std::set<std::size_t> fallen = Placer(*version.deployment, hosts).fallen_back(wanted);
+  const std::set<HostIndex>& avoided = precautions_.avoided;
+  const bool avoids = !avoided.empty() && can_do_without(rollout.version.number, avoided);
+  Assignment wanted;
+  try {
+    wanted = assign(rollout, avoids ? avoided : std::set<HostIndex>());
+  } catch (const Error& error) {
+    obstruct(rollout, error.what());
+    return;
+  }
+  rollout.obstacle.reset();
+  const Hosts hosts = hosts_for(rollout, {});
+  const std::set<std::size_t> fallen = placer(rollout.version.number, hosts).fallen_back(wanted);
   const bool isolates = !fallen.empty() && precautions_.isolates && can_isolate_;
   if (isolates) {
     try {
       if (!has_child()) {
-        version.current.reset();
-        version.next.reset();
+        rollout.current.reset();
+        rollout.next.reset();
         return;
       }
     } catch (const Error& error) {
@@ -202,18 +212,18 @@ void Deployer::place(Version& version) {
       wanted.groups[group].hosts = {links_.child()};
     }
   }
-  if (version.broken_off > most_broken_off + hosts.size()) {
-    version.obstacle = "workers keep being lost while they set the stages up";
-    version.hopeless_at = Clock::now();
+  if (rollout.broken_off > most_broken_off + hosts.size()) {
+    rollout.obstacle = "workers keep being lost while they set the stages up";
+    rollout.hopeless_at = Clock::now();
   }
-  if (version.current && version.current->assignment == wanted) {
-    version.next.reset();
-  } else if (!version.next || version.next->assignment != wanted) {
-    prepare(version, std::move(wanted), !fallen.empty() && !isolates);
+  if (rollout.current && rollout.current->assignment == wanted) {
+    rollout.next.reset();
+  } else if (!rollout.next || rollout.next->assignment != wanted) {
+    prepare(rollout, std::move(wanted), !fallen.empty() && !isolates);
   }
 }
 
-void Deployer::obstruct(Version& version, const std::string& reason) {
+void Deployer::obstruct(Rollout& rollout, const std::string& reason) {
   const Table<HostIndex, WorkerLinks::Worker>& workers = links_.workers();
   const auto is_missed = [](const WorkerLinks::Worker& worker) {
     return worker.is_known && worker.state != WorkerLinks::State::Up;
@@ -222,14 +232,14 @@ void Deployer::obstruct(Version& version, const std::string& reason) {
     return worker.state == WorkerLinks::State::Up;
   };
   const bool may_pass = std::any_of(workers.begin(), workers.end(), is_missed);
-  if (!version.obstacle || !may_pass) {
-    version.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
+  if (!rollout.obstacle || !may_pass) {
+    rollout.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
   }
-  version.obstacle =
+  rollout.obstacle =
       std::any_of(workers.begin(), workers.end(), is_up) ? reason : "no worker is left";
   // The cause comes first. A fault of the model is the same on every host, and is said once.
   std::map<std::string, HostIndex> causes;
-  for (const auto& [host, refusal] : version.refusals) {
+  for (const auto& [host, refusal] : rollout.refusals) {
     causes.emplace(refusal, host);
   }
   std::string refused;
@@ -238,22 +248,25 @@ void Deployer::obstruct(Version& version, const std::string& reason) {
         fmt::format("{}{} (on {})", refused.empty() ? "" : "; ", refusal,
                     host == coordinator_host ? "this machine" : workers[host].address.text());
   }
-  version.obstacle = refused.empty() ? version.obstacle : refused;
-  version.current.reset();
-  version.next.reset();
+  rollout.obstacle = refused.empty() ? rollout.obstacle : refused;
+  rollout.current.reset();
+  rollout.next.reset();
 }
 
-void Deployer::prepare(Version& version, Assignment assignment, bool falls_back) {
-  const Topology& deployment = *version.deployment;
-  version.next = std::make_shared<Deployment>(
-      Deployment{++last_setup_, version.deployment, std::move(assignment), falls_back});
-  version.awaited = version.next->assignment.all_hosts();
-  setups_.push_back(version.next);
-  add_blobs(deployment, blobs_);
+void Deployer::prepare(Rollout& rollout, Assignment assignment, bool falls_back) {
+  const Topology& topology = *rollout.version.topology;
+  rollout.next =
+      std::make_shared<Deployment>(Deployment{{++last_deployment_, rollout.version.topology},
+                                              std::move(assignment),
+                                              coordinator_host,
+                                              falls_back});
+  rollout.awaited = rollout.next->assignment.all_hosts();
+  deployments_.emplace_back(rollout.next, rollout.programs);
+  add_blobs(rollout.programs, blobs_);
 
-  Prepare message{last_setup_, plans_.at(&deployment.plan()).number, for_workers(deployment.plan()),
-                  version.next->assignment};
-  for (const HostIndex host : version.awaited) {
+  Prepare message{last_deployment_, plans_.at(&topology).number, for_workers(topology.plan),
+                  topology.item_window, rollout.next->assignment};
+  for (const HostIndex host : rollout.awaited) {
     const WorkerLinks::Worker& worker = links_.workers()[host];
     if (host == links_.child()) {
       message.peers[host] = {};
@@ -263,77 +276,88 @@ void Deployer::prepare(Version& version, Assignment assignment, bool falls_back)
           welcome.advertised.empty() ? worker.address.text() : welcome.advertised, welcome.token};
     }
   }
-  for (const HostIndex host : version.awaited) {
+  for (const HostIndex host : rollout.awaited) {
     if (host == coordinator_host) {
-      compile_here(version.next);
+      install_here(*rollout.next, rollout.programs);
       continue;
     }
     message.self = host;
     message.manifests.clear();
-    for (const SubgraphIndex stage : deployment.programs().indices()) {
+    for (const SubgraphIndex stage : rollout.programs.indices()) {
       if (message.assignment.is_at(stage, host)) {
-        message.manifests[stage] =
-            PortableProgram::of(*deployment.programs()[stage])->package().keys;
+        message.manifests[stage] = PortableProgram::of(*rollout.programs[stage])->package().keys;
       }
     }
     links_.send(host, message);
   }
 }
 
-void Deployer::compile_here(const std::shared_ptr<const Deployment>& setup) {
-  compiler_.post([this, setup] {
-    Ready ready{setup->number};
-    const Programs& programs = setup->deployment->programs();
+void Deployer::install_here(const Deployment& deployment, Programs programs) {
+  for (const SubgraphIndex stage : programs.indices()) {
+    programs[stage] =
+        deployment.assignment.is_at(stage, coordinator_host) ? programs[stage] : nullptr;
+  }
+  try {
+    coordinator_.host().install(deployment, programs);
+  } catch (const Error& error) {
+    coordinator_.post([this, ready = Ready{deployment.number, {}, error.what()}] {
+      receive(coordinator_host, ready);
+    });
+    return;
+  }
+  // The strand is held so that the pipeline's end waits for the compiler.
+  compiler_.post([strand = coordinator_.strand(), post = coordinator_.poster(), this,
+                  ready = Ready{deployment.number}, programs = std::move(programs)]() mutable {
     for (const SubgraphIndex stage : programs.indices()) {
-      const PortableProgram* const portable = PortableProgram::of(*programs[stage]);
       try {
-        if (portable != nullptr && !ready.refusal &&
-            setup->assignment.is_at(stage, coordinator_host)) {
+        const auto* const portable = dynamic_cast<const PortableProgram*>(programs[stage].get());
+        if (portable != nullptr && !ready.refusal) {
           portable->here();
         }
       } catch (...) {
         ready.refusal = stage_context(stage) + current_error_message();
       }
     }
-    post_([this, ready] { receive(coordinator_host, ready); });
+    programs = {};
+    post([this, ready] { receive(coordinator_host, ready); });
   });
 }
 
 void Deployer::receive(HostIndex host, Ready ready) {
-  const auto found = std::ranges::find_if(versions_, [&](const auto& entry) {
-    return entry.second.next && entry.second.next->number == ready.setup;
+  const auto found = std::ranges::find_if(rollouts_, [&](const auto& entry) {
+    return entry.second.next && entry.second.next->number == ready.version;
   });
-  if (found == versions_.end()) {
+  if (found == rollouts_.end()) {
     return;
   }
-  Version& version = found->second;
+  Rollout& rollout = found->second;
   if (ready.refusal && host == links_.child()) {
     give_up_isolating(printable(*ready.refusal));
     return;
   }
   if (ready.refusal) {
-    version.refusals[host] = printable(*ready.refusal);
-    version.next.reset();
-    place(version);
+    rollout.refusals[host] = printable(*ready.refusal);
+    rollout.next.reset();
+    place(rollout);
     return;
   }
-  const Programs& programs = version.deployment->programs();
+  const Programs& programs = rollout.programs;
   for (const SubgraphIndex stage : programs.indices()) {
     const PortableProgram* const portable = PortableProgram::of(*programs[stage]);
     if (auto info = ready.programs.extract(stage); info && portable != nullptr) {
       portable->learn(std::move(info.mapped()));
     }
   }
-  version.awaited.erase(host);
-  if (version.awaited.empty()) {
-    version.current = std::exchange(version.next, nullptr);
-    version.obstacle.reset();
-    version.broken_off = 0;
-    std::optional<Assignment>& latest = plans_.at(&version.deployment->plan()).latest;
-    for (Assignment::Group& group : latest.emplace(version.current->assignment).groups) {
+  rollout.awaited.erase(host);
+  if (rollout.awaited.empty()) {
+    rollout.current = std::exchange(rollout.next, nullptr);
+    rollout.obstacle.reset();
+    rollout.broken_off = 0;
+    std::optional<Assignment>& latest = plans_.at(rollout.version.topology.get()).latest;
+    for (Assignment::Group& group : latest.emplace(rollout.current->assignment).groups) {
       std::ranges::replace(group.hosts, links_.child(), coordinator_host);
     }
-    for (const auto& [refuser, refusal] : version.refusals) {
+    for (const auto& [refuser, refusal] : rollout.refusals) {
       options_.notify(fmt::format("worker {} is left out: {}",
                                   links_.workers()[refuser].address.text(), refusal));
     }
@@ -356,22 +380,25 @@ void Deployer::serve(HostIndex host, const Want& want) {
 }
 
 bool Deployer::is_offering(HostIndex host) const {
-  const auto is_there = [&](const std::shared_ptr<const Deployment>& setup) {
-    return setup && setup->assignment.all_hosts().contains(host);
+  const auto is_there = [&](const std::shared_ptr<const Deployment>& deployment) {
+    return deployment && deployment->assignment.all_hosts().contains(host);
   };
-  return std::ranges::any_of(versions_, [&](const auto& entry) {
+  return std::ranges::any_of(rollouts_, [&](const auto& entry) {
     return is_there(entry.second.current) || is_there(entry.second.next);
   });
 }
 
-const Topology* Deployer::kept(std::uint32_t plan_number) const {
-  const auto found = std::ranges::find_if(
-      plans_, [&](const auto& entry) { return entry.second.number == plan_number; });
-  return found != plans_.end() ? found->second.kept.get() : nullptr;
+const Deployer::Rollout* Deployer::latest(std::uint32_t plan_number) const {
+  for (const auto& [number, rollout] : rollouts_ | std::views::reverse) {
+    if (plans_.at(rollout.version.topology.get()).number == plan_number) {
+      return &rollout;
+    }
+  }
+  return nullptr;
 }
 
-const Assignment* Deployer::assignment_of(const Plan& plan) const {
-  const auto found = plans_.find(&plan);
+const Assignment* Deployer::assignment_of(const Topology* topology) const {
+  const auto found = plans_.find(topology);
   return found != plans_.end() && found->second.latest ? &*found->second.latest : nullptr;
 }
 

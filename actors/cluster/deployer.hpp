@@ -1,19 +1,19 @@
 #pragma once
 
 #include "actors/cluster/cluster_options.hpp"
-#include "actors/cluster/replay_log.hpp"
 #include "actors/cluster/worker_links.hpp"
-#include "actors/threads/thread_pool.hpp"
+#include "actors/runtime/coordinator.hpp"
 
 namespace stagewise::cluster {
 
-/// Keeps each deployment that is in use set up on the hosts that there are. It chooses them, has
-/// them compile their stages, and serves their weights. All calls are on the site's actor.
+/// Keeps each version of the programs deployed on the hosts that there are. It chooses the hosts,
+/// has them compile their stages, and serves their weights. All calls are on the coordinator's
+/// strand.
 class Deployer {
  public:
-  /// A setup that requests may start on; or why there is none; or neither, while one may come.
+  /// A deployment that requests may start on; or why there is none; or neither, while one may come.
   struct Offer {
-    std::shared_ptr<const Deployment> setup;
+    std::shared_ptr<const Deployment> deployment;
     std::optional<std::string> failure;
   };
 
@@ -21,50 +21,20 @@ class Deployer {
   struct Precautions {
     bool operator==(const Precautions&) const = default;
 
-    /// They get stages only if those have no other place.
+    /// These hosts get stages only if those have no other place.
     std::set<HostIndex> avoided;
     /// Stages that fall back on this machine run in a child process.
     bool isolates = false;
   };
 
-  /// All must outlive it.
-  Deployer(const ClusterOptions& options, WorkerLinks& links, Site::Post post);
-
-  /// Begins to set it up, if it is new.
-  Offer offer(const std::shared_ptr<const Topology>& deployment);
-  /// Keeps it set up though no request is open on it, in place of the last one of its plan.
-  void keep(const std::shared_ptr<const Topology>& deployment);
-  /// Frees the other deployments unless `is_needed`, and the setups that nothing pins.
-  void tidy(const std::function<bool(const Topology&)>& is_needed);
-
-  /// That host has come, or is leaving or gone.
-  void review(HostIndex host);
-  /// Moves stages if the precautions have changed.
-  void take(Precautions precautions);
-  /// The child process cannot be used, for that reason.
-  void give_up_isolating(const std::string& reason);
-  /// No setup counts until its hosts have confirmed it again. So hosts that have died together
-  /// cost a request one try.
-  void restart();
-
-  void receive(HostIndex host, Ready ready);
-  void serve(HostIndex host, const Want& want);
-
-  /// Whether a setup that is ready or being prepared has stages there.
-  bool is_offering(HostIndex host) const;
-  /// Whether all its stages would have a place if those hosts were gone.
-  bool can_do_without(const Topology& deployment, const std::set<HostIndex>& hosts) const;
-  /// The one that is kept for the plan of that number; or null.
-  const Topology* kept(std::uint32_t plan_number) const;
-  /// Where its stages were last set up; null if nowhere yet.
-  const Assignment* assignment_of(const Plan& plan) const;
-  std::int64_t bytes_sent(HostIndex host) const { return bytes_sent_[host]; }
-
- private:
-  struct Version {
+  /// The state of one version's deployment.
+  struct Rollout {
     bool is_hopeless() const { return obstacle && Clock::now() >= hopeless_at; }
 
-    std::shared_ptr<const Topology> deployment;
+    Version version;
+    Programs programs;
+    /// Whether it has been asked for. Until then it is only known.
+    bool has_begun = false;
     std::shared_ptr<const Deployment> current;
     /// The one that is being prepared, and the hosts that have not yet answered.
     std::shared_ptr<const Deployment> next;
@@ -73,36 +43,74 @@ class Deployer {
     /// Why its stages have no place, and from when on that is an error.
     std::optional<std::string> obstacle;
     Clock::time_point hopeless_at;
-    /// Since it was last ready.
+    /// How many preparations a loss has ended since it was last ready.
     std::size_t broken_off = 0;
   };
+
+  /// All must outlive it.
+  Deployer(const ClusterOptions& options, WorkerLinks& links, Coordinator& coordinator);
+
+  void add(const Version& version, Programs programs);
+  void remove(std::uint32_t version) { rollouts_.erase(version); }
+  /// For a plan that has never been deployed: throws as the placer's function does.
+  void check_requested_hosts(std::uint32_t version) const;
+  /// Begins to deploy the version, unless that has begun.
+  Offer offer(std::uint32_t version);
+  /// Has the hosts release the deployments that no request or version needs.
+  void tidy();
+
+  /// That host has come, or is leaving or gone.
+  void review(HostIndex host);
+  /// Moves stages if the precautions have changed.
+  void take(Precautions precautions);
+  /// The child process cannot be used, for that reason.
+  void give_up_isolating(const std::string& reason);
+  /// No deployment counts until its hosts have confirmed it again. So hosts that have died together
+  /// cost a request one try.
+  void restart();
+
+  void receive(HostIndex host, Ready ready);
+  void serve(HostIndex host, const Want& want);
+
+  Placer placer(std::uint32_t version, const Hosts& hosts) const;
+  /// Whether a deployment that is ready or being prepared has stages there.
+  bool is_offering(HostIndex host) const;
+  /// Whether all the version's stages would have a place if those hosts were gone.
+  bool can_do_without(std::uint32_t version, const std::set<HostIndex>& hosts) const;
+  /// The latest version of the plan that workers know by that number; or null.
+  const Rollout* latest(std::uint32_t plan_number) const;
+  /// Where its stages were last deployed; null if nowhere yet.
+  const Assignment* assignment_of(const Topology* topology) const;
+  std::int64_t bytes_sent(HostIndex host) const { return bytes_sent_[host]; }
+
+ private:
   struct PlanRecord {
     std::uint32_t number = 0;
-    std::shared_ptr<const Topology> kept;
     std::optional<Assignment> latest;
   };
 
-  /// The links's hosts, of which those are not usable that have refused or are `left_out`.
-  Hosts hosts_for(const Version& version, const std::set<HostIndex>& left_out) const;
+  /// The hosts, of which those are not usable that have refused or are `left_out`.
+  Hosts hosts_for(const Rollout& rollout, const std::set<HostIndex>& left_out) const;
   /// Throws if a stage has no place.
-  Assignment assign(const Version& version, const std::set<HostIndex>& left_out) const;
+  Assignment assign(const Rollout& rollout, const std::set<HostIndex>& left_out) const;
   void place_all();
-  void place(Version& version);
+  void place(Rollout& rollout);
   /// False while the child is not up. It is started if need be.
   bool has_child();
-  void obstruct(Version& version, const std::string& reason);
-  void prepare(Version& version, Assignment assignment, bool falls_back);
-  void compile_here(const std::shared_ptr<const Deployment>& setup);
+  void obstruct(Rollout& rollout, const std::string& reason);
+  void prepare(Rollout& rollout, Assignment assignment, bool falls_back);
+  void install_here(const Deployment& deployment, Programs programs);
 
   const ClusterOptions& options_;
   WorkerLinks& links_;
-  Site::Post post_;
-  std::map<const Topology*, Version> versions_;
-  std::map<const Plan*, PlanRecord> plans_;
-  /// All that the hosts have not been told to release, and their blobs.
-  std::vector<std::shared_ptr<const Deployment>> setups_;
+  Coordinator& coordinator_;
+  /// By the version's number.
+  std::map<std::uint32_t, Rollout> rollouts_;
+  std::map<const Topology*, PlanRecord> plans_;
+  /// All that the hosts have not been told to release, with their programs.
+  std::vector<std::pair<std::shared_ptr<const Deployment>, Programs>> deployments_;
   std::map<BlobKey, Blob> blobs_;
-  std::uint32_t last_setup_ = 0;
+  std::uint32_t last_deployment_ = 0;
   Precautions precautions_;
   bool can_isolate_ = true;
   Table<HostIndex, std::int64_t> bytes_sent_;

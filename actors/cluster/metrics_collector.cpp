@@ -7,7 +7,7 @@ namespace {
 
 bool fits(const Account::OfPlan& account, const Plan& plan) {
   const auto exists = [&](SubgraphIndex stage) { return stage.position() < plan.subgraphs.size(); };
-  return std::ranges::all_of(account.counts,
+  return std::ranges::all_of(account.metrics,
                              [&](const auto& entry) { return exists(entry.first); }) &&
          std::ranges::all_of(account.excerpt.stages, exists, &Recording::Excerpt::Stage::index) &&
          std::ranges::all_of(account.excerpt.runs, exists, &Recording::RunSpan::stage);
@@ -43,16 +43,17 @@ void MetricsCollector::tick() {
 
 void MetricsCollector::receive(HostIndex host, const Account& account) {
   for (const auto& [number, done] : account.plans) {
-    const Topology* const deployment = deployer_.kept(number);
-    if (deployment == nullptr || !fits(done, deployment->plan())) {
+    const Deployer::Rollout* const latest = deployer_.latest(number);
+    if (latest == nullptr || !fits(done, latest->version.topology->plan)) {
       continue;
     }
-    for (const auto& [stage, counts] : done.counts) {
-      deployment->count(stage, counts);
+    for (const auto& [stage, metrics] : done.metrics) {
+      latest->version.topology->meters[stage].add_remote(host.position(), metrics);
     }
     if (recorder_ && recorder_->serial() == account.recorder && done.excerpt.all_runs > 0) {
       const HostIndex machine = host == links_.child() ? coordinator_host : host;
-      recorder_->add_excerpt(*deployment, done.excerpt, machine.position(),
+      recorder_->describe(latest->version, latest->programs);
+      recorder_->add_excerpt(latest->version, done.excerpt, machine.position(),
                              links_.workers()[host].lead);
     }
   }
@@ -71,6 +72,13 @@ bool MetricsCollector::has_settled(HostIndex host) {
 void MetricsCollector::forget(HostIndex host) {
   settling_.erase(host);
   owed_[host].clear();
+  // Nothing waits at a worker that is gone.
+  for (std::uint32_t plan = 0; const Deployer::Rollout* const latest = deployer_.latest(plan);
+       ++plan) {
+    for (StageMeter& meter : latest->version.topology->meters) {
+      meter.add_remote(host.position(), {});
+    }
+  }
 }
 
 }  // namespace stagewise::cluster

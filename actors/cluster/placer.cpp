@@ -57,9 +57,9 @@ void level_memory(std::vector<Host>& hosts, double weight_bytes) {
   }
 }
 
-Placer::Placer(const Topology& deployment, const Hosts& hosts)
-    : deployment_(deployment), plan_(deployment.plan()), hosts_(hosts) {
-  for (const auto& program : deployment.programs()) {
+Placer::Placer(const Topology& topology, const Programs& programs, const Hosts& hosts)
+    : topology_(topology), plan_(topology.plan), hosts_(hosts) {
+  for (const auto& program : programs) {
     const PortableProgram* const portable = PortableProgram::of(*program);
     needs_.add(portable != nullptr ? portable->package().needs : Needs());
   }
@@ -158,7 +158,7 @@ MeasuredRow Placer::row_of(const Stages& stages) const {
 
 Assignment Placer::ideal() const {
   std::map<std::vector<HostIndex>, Stages> by_candidates;
-  for (const SubgraphIndex stage : deployment_.order()) {
+  for (const SubgraphIndex stage : topology_.order) {
     by_candidates[candidates_for(stage)].push_back(stage);
   }
   // All start in a group without hosts.
@@ -206,7 +206,7 @@ void Placer::spread(const Stages& stages, const std::vector<HostIndex>& candidat
 // A bound on concurrency holds for the whole pipeline, unless the user has listed the replicas.
 void Placer::pin_unreplicable(Assignment& assignment) const {
   Table<HostIndex, std::size_t> pinned(hosts_.size());
-  for (const SubgraphIndex stage : deployment_.order()) {
+  for (const SubgraphIndex stage : topology_.order) {
     const Scheduling& scheduling = plan_.subgraphs[stage].scheduling;
     const std::vector<HostIndex>& replicas = assignment.group_at(stage).hosts;
     if (replicas.size() > 1 &&
@@ -327,7 +327,7 @@ void Placer::rehouse(const Stages& stages, bool may_fall_back, Assignment& assig
 }
 
 Placer::Stages Placer::members(const Assignment& assignment, std::size_t group) const {
-  Stages stages = deployment_.order();
+  Stages stages = topology_.order;
   std::erase_if(
       stages, [&](SubgraphIndex stage) { return assignment.group_of[stage.position()] != group; });
   return stages;

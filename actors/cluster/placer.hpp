@@ -4,6 +4,7 @@
 #include "actors/wire/portable_program.hpp"
 #include "graph/hosts/cluster.hpp"
 
+/// Choosing the machines for a plan's stages, for the deployer.
 namespace stagewise::cluster {
 
 struct HostProfile {
@@ -27,11 +28,11 @@ struct Reserve {
   bool is_last = false;
 };
 
-/// Chooses the hosts of one deployment's stages.
+/// Chooses the hosts of one version's stages.
 class Placer {
  public:
-  /// Both must outlive it.
-  Placer(const Topology& deployment, const Hosts& hosts);
+  /// The topology and the hosts must outlive it.
+  Placer(const Topology& topology, const Programs& programs, const Hosts& hosts);
 
   /// Throws for a stage that is meant for a host that is not listed, or that could not run it.
   void check_requested_hosts() const;
@@ -67,7 +68,7 @@ class Placer {
   /// Drops the groups without stages, and fills in the periods.
   Assignment finished(const Assignment& assignment) const;
 
-  const Topology& deployment_;
+  const Topology& topology_;
   const Plan& plan_;
   const Hosts& hosts_;
   Table<SubgraphIndex, Needs> needs_;

@@ -9,8 +9,8 @@ namespace stagewise::cluster {
 namespace {
 
 bool moves_order(const Deployment& from, const Deployment& to) {
-  const Plan& plan = to.deployment->plan();
-  if (&from == &to || &from.deployment->plan() != &plan) {
+  const Plan& plan = to.topology->plan;
+  if (&from == &to || from.topology != to.topology) {
     return false;
   }
   bool moves = false;
@@ -22,35 +22,22 @@ bool moves_order(const Deployment& from, const Deployment& to) {
 }
 
 bool is_wanted(const ReplayLog::Entry& entry) {
-  return !entry.request.errand.job->progress.is_stopped();
+  return !entry.progress().is_stopped();
 }
 
-std::shared_ptr<Request> copy_of(const Request& job) {
-  auto copy = std::make_shared<Request>();
-  copy->deployment = job.deployment;
-  copy->selection = job.selection;
-  copy->lane = job.lane;
-  copy->stream = job.stream;
-  copy->recorder = job.recorder;
-  copy->recorded_as = job.recorded_as;
+std::shared_ptr<Request> copy_of(const Request& request, std::shared_ptr<const Version> version) {
+  auto copy = std::make_shared<Request>(std::move(version), request.selection, OutputBinding(),
+                                        request.lane, request.stream, request.state);
+  copy->recorder = request.recorder;
+  copy->recorded_as = request.recorded_as;
   return copy;
 }
 
 }  // namespace
 
-ReplayLog::ReplayLog(const Limits& limits, std::function<void(Delivery)> send)
-    : limits_(limits), send_(std::move(send)) {}
-
 const ReplayLog::Entry* ReplayLog::find(std::uint64_t request, std::uint32_t attempt) const {
   const auto found = running_.find(request);
   return found != running_.end() && attempt == attempt_ ? &found->second : nullptr;
-}
-
-bool ReplayLog::is_open_on(const Topology& deployment) const {
-  const auto is_on = [&](const Entries::value_type& entry) {
-    return entry.second.request.errand.job->deployment.get() == &deployment;
-  };
-  return std::ranges::any_of(running_, is_on) || std::ranges::any_of(waiting_, is_on);
 }
 
 bool ReplayLog::is_running_on(HostIndex host) const {
@@ -68,9 +55,9 @@ bool ReplayLog::has_suspects() const {
          std::ranges::any_of(waiting_ | std::views::values, &Entry::is_suspect);
 }
 
-void ReplayLog::add(Start request) {
-  const std::uint64_t number = request.errand.ticket.request;
-  waiting_.emplace_hint(waiting_.end(), number, Entry{std::move(request)});
+void ReplayLog::add(Delivery inputs) {
+  const std::uint64_t number = inputs.ticket.number;
+  waiting_.emplace_hint(waiting_.end(), number, Entry{std::move(inputs)});
 }
 
 const ReplayLog::Entry* ReplayLog::next() const {
@@ -89,30 +76,27 @@ const ReplayLog::Entry* ReplayLog::next() const {
   return must_wait ? nullptr : &first;
 }
 
-bool ReplayLog::start_next(const std::shared_ptr<const Deployment>& setup) {
-  if (!running_.empty() && moves_order(*running_.rbegin()->second.setup, *setup)) {
-    return false;
-  }
+bool ReplayLog::may_start_on(const Deployment& deployment) const {
+  return running_.empty() ||
+         !moves_order(Deployment::of(*running_.rbegin()->second.running), deployment);
+}
+
+std::optional<Delivery> ReplayLog::start_next(std::shared_ptr<const Deployment> deployment) {
   // From here on it is not dropped for a newer request.
-  if (Progress& progress = waiting_.begin()->second.request.errand.job->progress;
-      !progress.begin()) {
+  if (Progress& progress = waiting_.begin()->second.progress(); !progress.begin()) {
     fail_next(progress.reason());
-    return true;
+    return std::nullopt;
   }
   Entry& entry = running_.insert(running_.end(), waiting_.extract(waiting_.begin()))->second;
-  entry.setup = setup;
-  entry.job = copy_of(*entry.request.errand.job);
+  entry.running = copy_of(*entry.inputs.ticket.request, std::move(deployment));
+  replays_ += std::exchange(entry.has_run, true) ? 1 : 0;
   choose_hosts(entry);
-  entry.request.errand.ticket.attempt = attempt_;
-  flow_of(*setup->deployment).start(entry.request);
-  return true;
+  return Delivery{{entry.inputs.ticket.number, entry.running, attempt_}, entry.inputs.values};
 }
 
 void ReplayLog::choose_hosts(Entry& entry) {
-  Itinerary& itinerary = entry.job->itinerary;
-  itinerary.setup = entry.setup->number;
   entry.hosts.clear();
-  for (const Assignment::Group& group : entry.setup->assignment.groups) {
+  for (const Assignment::Group& group : Deployment::of(*entry.running).assignment.groups) {
     // The replica that would be done first; and of equals, the one that has rested longest.
     const auto cost = [&](std::size_t replica) {
       const Use& use = uses_[group.hosts[replica]];
@@ -122,7 +106,7 @@ void ReplayLog::choose_hosts(Entry& entry) {
     for (std::size_t replica = 1; replica < group.hosts.size(); ++replica) {
       best = cost(replica) < cost(best) ? replica : best;
     }
-    itinerary.replicas.push_back(static_cast<std::uint16_t>(best));
+    entry.running->replicas.push_back(static_cast<std::uint16_t>(best));
     if (group.hosts.size() > 1) {
       uses_[group.hosts[best]].last = ++choices_;
     }
@@ -144,21 +128,15 @@ void ReplayLog::fail_next(const Failure& failure) {
 }
 
 ReplayLog::Entries::iterator ReplayLog::fail(Entries::iterator waiting, const Failure& failure) {
-  Progress& progress = waiting->second.request.errand.job->progress;
+  Progress& progress = waiting->second.progress();
   completions_.push_back({waiting->first, progress.conclude() ? failure : progress.reason()});
   return waiting_.erase(waiting);
 }
 
-void ReplayLog::collect(Delivery delivery) {
-  const auto entry = running_.find(delivery.errand.ticket.request);
-  delivery.errand.job = entry->second.request.errand.job;
-  RequestFlow& flow = flow_of(*entry->second.setup->deployment);
-  if (std::optional<Completion> ending = flow.receive(std::move(delivery))) {
-    completions_.push_back(std::move(*ending));
-    for (const HostIndex host : entry->second.hosts) {
-      --uses_[host].requests;
-    }
-    running_.erase(entry);
+void ReplayLog::forget(std::uint64_t request) {
+  const auto entry = running_.extract(request);
+  for (const HostIndex host : entry.mapped().hosts) {
+    --uses_[host].requests;
   }
 }
 
@@ -168,17 +146,14 @@ bool ReplayLog::note_failure(std::uint64_t request, HostIndex host) {
 
 std::vector<std::uint64_t> ReplayLog::sweep() {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
-    const Progress& progress = entry->second.request.errand.job->progress;
+    const Progress& progress = entry->second.progress();
     entry = progress.is_stopped() ? fail(entry, progress.reason()) : std::next(entry);
   }
   std::vector<std::uint64_t> stopped;
   for (auto& [number, entry] : running_) {
-    if (entry.request.errand.job->progress.is_stopped() && entry.job->progress.cancel()) {
+    if (!is_wanted(entry) && entry.running->progress.cancel()) {
       stopped.push_back(number);
     }
-  }
-  for (auto& [plan, flow] : flows_) {
-    flow.sweep();
   }
   return stopped;
 }
@@ -186,20 +161,14 @@ std::vector<std::uint64_t> ReplayLog::sweep() {
 void ReplayLog::restart() {
   ++attempt_;
   for (auto& [number, entry] : running_) {
-    std::exchange(entry.job, nullptr)->progress.cancel();
-    entry.setup.reset();
-    // What its stream has committed stays, and the turns are taken again.
-    if (entry.request.stream) {
-      entry.request.stream->turns.clear();
-    }
+    std::exchange(entry.running, nullptr)->progress.cancel();
   }
   waiting_.merge(running_);
-  flows_.clear();
   uses_.clear();
 }
 
 void ReplayLog::blame(HostIndex host, const std::string& name,
-                      const std::function<Reserve(const Topology&)>& reserve_of) {
+                      const std::function<Reserve(std::uint32_t version)>& reserve_of) {
   for (auto position = waiting_.begin(); position != waiting_.end();) {
     Entry& entry = position->second;
     if (std::ranges::count(entry.hosts, host) == 0) {
@@ -208,7 +177,7 @@ void ReplayLog::blame(HostIndex host, const std::string& name,
     }
     entry.hosts.clear();
     ++entry.losses;
-    const Reserve reserve = reserve_of(*entry.request.errand.job->deployment);
+    const Reserve reserve = reserve_of(entry.version());
     if (entry.losses >= limits_.until_failed || (entry.is_suspect && reserve.is_last)) {
       has_convicted_ = true;
       position = fail(position,
@@ -220,18 +189,6 @@ void ReplayLog::blame(HostIndex host, const std::string& name,
       ++position;
     }
   }
-}
-
-RequestFlow& ReplayLog::flow_of(const Topology& deployment) {
-  const auto send = [this](SubgraphIndex stage, Delivery delivery) {
-    delivery.to = stage;
-    delivery.errand.job = running_.at(delivery.errand.ticket.request).job;
-    send_(std::move(delivery));
-  };
-  const Plan& plan = deployment.plan();
-  const auto found = flows_.find(&plan);
-  return found != flows_.end() ? found->second
-                               : flows_.try_emplace(&plan, plan, send).first->second;
 }
 
 }  // namespace stagewise::cluster

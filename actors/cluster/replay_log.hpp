@@ -1,18 +1,8 @@
 #pragma once
 
 #include "actors/cluster/placer.hpp"
-#include "actors/protocol/request_flow.hpp"
 
 namespace stagewise::cluster {
-
-/// A deployment on certain hosts. A request pins one for the length of an attempt.
-struct Deployment {
-  std::uint32_t number = 0;
-  std::shared_ptr<const Topology> deployment;
-  Assignment assignment;
-  /// It runs stages in the coordinator's process that were meant for workers.
-  bool falls_back = false;
-};
 
 /// The open requests of a pipeline on workers, without threads. It keeps the inputs of each until
 /// it has ended, so that all can start again. Tickets carry the number of that attempt, and those
@@ -23,12 +13,17 @@ struct Deployment {
 class ReplayLog {
  public:
   struct Entry {
-    Start request;
-    /// While it runs. Stages get a job of their own for each attempt, which a restart can stop.
-    std::shared_ptr<const Deployment> setup;
-    std::shared_ptr<Request> job;
+    /// The number of the version that the caller's request names.
+    std::uint32_t version() const { return inputs.ticket.request->version->number; }
+    Progress& progress() const { return inputs.ticket.request->progress; }
+
+    Delivery inputs;
+    /// While it runs: the stages' copy of the request, which names a `Deployment`, and which a
+    /// restart can stop.
+    std::shared_ptr<Request> running;
     /// The hosts of its last attempt, until the loss of one has been counted.
     std::vector<HostIndex> hosts;
+    bool has_run = false;
     int losses = 0;
     bool is_suspect = false;
     /// The hosts where it has failed through no fault of its own.
@@ -41,13 +36,13 @@ class ReplayLog {
     int until_failed = 1;
   };
 
-  /// `send` gets deliveries that name their stage.
-  ReplayLog(const Limits& limits, std::function<void(Delivery)> send);
+  explicit ReplayLog(const Limits& limits) : limits_(limits) {}
 
   std::uint32_t attempt() const { return attempt_; }
+  /// How often a request has been started again. Any thread may ask.
+  std::uint64_t replays() const { return replays_; }
   /// Null unless the request is running, in that attempt.
   const Entry* find(std::uint64_t request, std::uint32_t attempt) const;
-  bool is_open_on(const Topology& deployment) const;
   bool is_running_on(HostIndex host) const;
   /// Whether a request that has not been stopped is running there.
   bool is_wanted_on(HostIndex host) const;
@@ -57,14 +52,16 @@ class ReplayLog {
   /// No request before it is running.
   std::uint64_t oldest() const { return running_.empty() ? 0 : running_.begin()->first; }
 
-  void add(Start request);
+  void add(Delivery inputs);
   /// The oldest that waits, if it may start now; or null.
   const Entry* next() const;
-  /// False if it has to wait for requests of another setup, because a stage that keeps order moves.
-  bool start_next(const std::shared_ptr<const Deployment>& setup);
+  /// False while requests run on another deployment, from which a stage that keeps order moves.
+  bool may_start_on(const Deployment& deployment) const;
+  /// The inputs of the next for this attempt; or nothing if it has been stopped, and ends here.
+  std::optional<Delivery> start_next(std::shared_ptr<const Deployment> deployment);
   void fail_next(const Failure& failure);
-  /// Takes results.
-  void collect(Delivery delivery);
+  /// A running request has ended.
+  void forget(std::uint64_t request);
   /// Adds to a running request's `failed_on`. False if the host was there already.
   bool note_failure(std::uint64_t request, HostIndex host);
 
@@ -75,7 +72,7 @@ class ReplayLog {
   /// After a restart: counts the loss against the requests that were there. A suspect fails at once
   /// if it could otherwise take the last host.
   void blame(HostIndex host, const std::string& name,
-             const std::function<Reserve(const Topology&)>& reserve_of);
+             const std::function<Reserve(std::uint32_t version)>& reserve_of);
 
   /// Forgets those that wait, without an ending.
   void drop_waiting() { waiting_.clear(); }
@@ -92,15 +89,13 @@ class ReplayLog {
 
   void choose_hosts(Entry& entry);
   Entries::iterator fail(Entries::iterator waiting, const Failure& failure);
-  RequestFlow& flow_of(const Topology& deployment);
 
   Limits limits_;
-  std::function<void(Delivery)> send_;
+  std::atomic<std::uint64_t> replays_ = 0;
   std::uint32_t attempt_ = 0;
   /// Each of `running_` is older than all of `waiting_`.
   Entries running_;
   Entries waiting_;
-  std::map<const Plan*, RequestFlow> flows_;
   std::map<HostIndex, Use> uses_;
   std::uint64_t choices_ = 0;
   bool has_convicted_ = false;

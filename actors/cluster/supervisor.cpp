@@ -1,6 +1,9 @@
 #include "actors/cluster/supervisor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <random>
 
 #include "graph/base/error.hpp"
 #include "graph/base/overloaded.hpp"
@@ -17,52 +20,59 @@ ReplayLog::Limits limits_of(const ClusterOptions& options) {
 /// How long a worker that is shutting down is given for requests that have been stopped.
 constexpr std::chrono::seconds grace_for_stopped{2};
 
+/// A worker serves many processes, whose names for their budgets must not meet.
+Hello greeting_for(const ClusterOptions& options, const Budget& budget) {
+  static const std::string process = fmt::format("{}.{} ", std::random_device()(), getpid());
+  return {
+      options.silence, {}, budget.limit(), options.budget.empty() ? "" : process + options.budget};
+}
+
 }  // namespace
 
-Supervisor::Supervisor(ClusterOptions options)
-    : options_(std::move(options)),
-      network_(options_.keys),
-      site_({[this](Delivery delivery) { route(std::move(delivery)); }, [this] { settle(); },
-             [this] { tick(); }, [this](const std::string& fault) { break_down(fault); }}),
+Supervisor::Supervisor(const ClusterOptions& options, Network& network, Coordinator& coordinator)
+    : options_(options),
+      network_(network),
+      coordinator_(coordinator),
       links_(
-          network_, site_.poster(), options_.workers, options_.silence,
+          network, coordinator.lending_poster(), options.workers,
+          greeting_for(options, *coordinator.budget()),
           {[this](HostIndex host) { on_change(host); }, [this](HostIndex host) { on_loss(host); },
            [this](HostIndex host, Message message) { on_message(host, std::move(message)); }}),
-      deployer_(options_, links_, site_.poster()),
+      deployer_(options, links_, coordinator),
       collector_(links_, deployer_),
-      courier_(network_),
-      log_(limits_of(options_), [this](Delivery delivery) { route(std::move(delivery)); }) {}
-
-void Supervisor::stop() {
-  // The stopped requests that are left hold charges, which must go before the budget does.
-  post([this] {
-    log_.restart();
-    log_.drop_waiting();
-    services_.reset();
-  });
-  site_.stop();
+      link_router_(
+          network, coordinator.budget(), coordinator.poster(),
+          [this](const Deployment&, HostIndex host) { return links_.workers()[host].link; }),
+      log_(limits_of(options)) {
+  coordinator.host().router().forward = [this](Delivery& next) {
+    return link_router_.forward(next);
+  };
+  if (options.on_event) {
+    coordinator.refuse_lent_threads();
+  }
 }
 
 void Supervisor::connect(Done done) {
   connecting_ = std::move(done);
-  links_.tick();
+  tick();
 }
 
-void Supervisor::prepare(std::shared_ptr<const Topology> deployment, Done done) {
-  const Hosts hosts = links_.hosts(options_.threads);
-  if (deployer_.assignment_of(deployment->plan()) == nullptr) {
-    Placer(*deployment, hosts).check_requested_hosts();
-  }
-  preparations_.push_back({std::move(deployment), std::move(done)});
+void Supervisor::install(const Version& version, Programs programs) {
+  deployer_.add(version, std::move(programs));
+}
+
+void Supervisor::await(std::uint32_t version, Done done) {
+  deployer_.check_requested_hosts(version);
+  awaiting_.emplace_back(version, std::move(done));
 }
 
 void Supervisor::audit(Done done) {
   collector_.audit([done = std::move(done)] { done({}); });
 }
 
-Table<HostIndex, HostState> Supervisor::hosts(const Plan* plan) const {
+Table<HostIndex, HostState> Supervisor::hosts(const Topology* topology) const {
   const Hosts profiles = links_.hosts(options_.threads);
-  const Assignment* const assignment = plan != nullptr ? deployer_.assignment_of(*plan) : nullptr;
+  const Assignment* const assignment = deployer_.assignment_of(topology);
   Table<HostIndex, HostState> states;
   for (const HostIndex host : profiles.indices()) {
     const WorkerLinks::Worker& worker = links_.workers()[host];
@@ -72,7 +82,8 @@ Table<HostIndex, HostState> Supervisor::hosts(const Plan* plan) const {
                     worker.welcome.memory_bytes,
                     worker.bandwidth < unlimited ? worker.bandwidth : 0,
                     deployer_.bytes_sent(host)};
-    for (std::size_t stage = 0; assignment != nullptr && stage < plan->subgraphs.size(); ++stage) {
+    for (std::size_t stage = 0; assignment != nullptr && stage < assignment->group_of.size();
+         ++stage) {
       if (assignment->is_at(SubgraphIndex(stage), host)) {
         state.stages.emplace_back(stage);
       }
@@ -82,17 +93,18 @@ Table<HostIndex, HostState> Supervisor::hosts(const Plan* plan) const {
   return states;
 }
 
-void Supervisor::equip(const Executor::Services& services) {
-  services_.emplace(services);
-  site_.equip(services);
-  for (const HostIndex host : links_.workers().indices()) {
-    announce_attempt(host);
-  }
+void Supervisor::add(Delivery inputs) {
+  collector_.follow(inputs.ticket.request->recorder);
+  log_.add(std::move(inputs));
 }
 
-void Supervisor::add(Start request) {
-  collector_.follow(request.errand.job->recorder);
-  log_.add(std::move(request));
+bool Supervisor::accept(Delivery& results) {
+  const ReplayLog::Entry* const entry = log_.find(results.ticket.number, results.ticket.attempt);
+  if (entry == nullptr || retries_elsewhere(*entry, results)) {
+    return false;
+  }
+  results.ticket.request = entry->inputs.ticket.request;
+  return true;
 }
 
 void Supervisor::sweep() {
@@ -100,7 +112,6 @@ void Supervisor::sweep() {
   if (cancel.requests.empty()) {
     return;
   }
-  site_.sweep();
   for (const HostIndex host : links_.workers().indices()) {
     if (log_.is_running_on(host)) {
       links_.send(host, cancel, Urgency::Urgent);
@@ -112,20 +123,17 @@ void Supervisor::settle() {
   if (connecting_) {
     finish_connecting();
   }
-  std::erase_if(preparations_, [this](const Preparation& preparation) {
-    const Deployer::Offer offer = deployer_.offer(preparation.deployment);
-    if (offer.setup) {
-      deployer_.keep(preparation.deployment);
+  std::erase_if(awaiting_, [this](const auto& waiter) {
+    const Deployer::Offer offer = deployer_.offer(waiter.first);
+    if (offer.deployment || offer.failure) {
+      waiter.second(offer.failure);
     }
-    if (offer.setup || offer.failure) {
-      preparation.done(offer.failure);
-    }
-    return offer.setup || offer.failure;
+    return offer.deployment || offer.failure;
   });
   start_waiting();
-  courier_.flush();
-  if (std::vector<Completion> completions = log_.take_completions(); !completions.empty()) {
-    services_->end(std::move(completions));
+  link_router_.flush();
+  for (Completion& completion : log_.take_completions()) {
+    coordinator_.end(std::move(completion));
   }
 }
 
@@ -158,28 +166,30 @@ void Supervisor::finish_connecting() {
 
 void Supervisor::start_waiting() {
   while (const ReplayLog::Entry* const entry = log_.next()) {
-    const Deployer::Offer offer = deployer_.offer(entry->request.errand.job->deployment);
+    const Deployer::Offer offer = deployer_.offer(entry->version());
     if (offer.failure) {
       log_.fail_next(runtime_failure(*offer.failure));
-    } else if (offer.setup && offer.setup->falls_back && entry->losses > 1) {
+    } else if (offer.deployment && offer.deployment->falls_back && entry->losses > 1) {
       log_.fail_next(runtime_failure(
           "two workers were lost while they ran the request, so it is not tried in this process"));
-    } else if (!offer.setup || !log_.start_next(offer.setup)) {
+    } else if (!offer.deployment || !log_.may_start_on(*offer.deployment)) {
       return;
+    } else if (std::optional<Delivery> inputs = log_.start_next(offer.deployment)) {
+      coordinator_.launch(std::move(*inputs));
     }
   }
 }
 
 void Supervisor::tick() {
+  next_tick_ = call_at(Clock::now() + Network::heartbeat,
+                       [this, post = coordinator_.poster()] { post([this] { tick(); }); });
   links_.tick();
   collector_.tick();
   take_precautions();
-  deployer_.tidy([this](const Topology& deployment) {
-    return log_.is_open_on(deployment) ||
-           std::ranges::any_of(preparations_, [&](const Preparation& preparation) {
-             return preparation.deployment.get() == &deployment;
-           });
+  link_router_.forget_closed([this](LinkId link) {
+    return link != 0 && std::ranges::count(links_.workers(), link, &WorkerLinks::Worker::link) > 0;
   });
+  deployer_.tidy();
   for (const HostIndex host : links_.workers().indices()) {
     if (links_.workers()[host].state == WorkerLinks::State::Leaving) {
       see_off(host);
@@ -201,51 +211,29 @@ void Supervisor::see_off(HostIndex host) {
   }
 }
 
-void Supervisor::break_down(const std::string& fault) {
-  const std::string message = "the pipeline has stopped: " + fault;
+void Supervisor::break_down(const std::string& message) {
   if (connecting_) {
     std::exchange(connecting_, nullptr)(message);
   }
-  for (const Preparation& preparation : std::exchange(preparations_, {})) {
-    preparation.done(message);
+  for (const auto& [version, done] : std::exchange(awaiting_, {})) {
+    done(message);
   }
   log_.restart();
   log_.drop_waiting();
-  if (services_) {
-    services_->break_down(runtime_failure(message));
-  }
-}
-
-void Supervisor::route(Delivery delivery) {
-  const Ticket& ticket = delivery.errand.ticket;
-  const ReplayLog::Entry* const entry = log_.find(ticket.request, ticket.attempt);
-  if (entry == nullptr) {
-    return;
-  }
-  const Request& job = *entry->job;
-  const HostIndex host = entry->setup->assignment.host_of(delivery.to, ticket, job);
-  sign_failures(delivery, coordinator_host);
-  if (host != coordinator_host) {
-    courier_.add(links_.workers()[host].link, std::move(delivery),
-                 job.recorder ? job.recorder->serial() : 0);
-  } else if (delivery.to) {
-    site_.deliver(std::move(delivery));
-  } else if (!retries_elsewhere(*entry, delivery)) {
-    log_.collect(std::move(delivery));
-  }
+  coordinator_.restart(log_.attempt());
 }
 
 bool Supervisor::retries_elsewhere(const ReplayLog::Entry& entry, Delivery& results) {
-  for (PortValue& arrival : results.arrivals) {
-    auto* const failure = std::get_if<Failure>(&arrival.value);
+  for (PortValue& result : results.values) {
+    auto* const failure = std::get_if<Failure>(&result.value);
     if (failure == nullptr || failure->fault != Fault::Runtime ||
-        failure->kind != ErrorKind::Failed || entry.job->progress.is_stopped()) {
+        failure->kind != ErrorKind::Failed || entry.running->progress.is_stopped()) {
       continue;
     }
     const HostIndex host(std::min<std::size_t>(failure->host.value(), links_.child().position()));
     const bool is_worker = host != coordinator_host && host != links_.child();
-    if (is_worker && log_.note_failure(results.errand.ticket.request, host) &&
-        deployer_.can_do_without(*entry.job->deployment, entry.failed_on)) {
+    if (is_worker && log_.note_failure(results.ticket.number, host) &&
+        deployer_.can_do_without(entry.version(), entry.failed_on)) {
       options_.notify(fmt::format("{} is avoided for {} s: {}", links_.name_of(host),
                                   avoidance_.avoid(host, Clock::now()).count(),
                                   printable(failure->message)));
@@ -265,7 +253,8 @@ bool Supervisor::retries_elsewhere(const ReplayLog::Entry& entry, Delivery& resu
 
 void Supervisor::on_message(HostIndex host, Message message) {
   std::visit(Overloaded{
-                 [&](Values& values) { on_values(std::move(values)); },
+                 [&](Values& values) { on_values(host, std::move(values)); },
+                 [&](Receipt& receipt) { link_router_.receive(receipt); },
                  [&](Want& want) { deployer_.serve(host, want); },
                  [&](Ready& ready) { deployer_.receive(host, std::move(ready)); },
                  [&](Account& account) { collector_.receive(host, account); },
@@ -275,14 +264,14 @@ void Supervisor::on_message(HostIndex host, Message message) {
              message);
 }
 
-void Supervisor::on_values(Values values) {
-  if (const ReplayLog::Entry* const entry = log_.find(values.request, values.attempt)) {
-    for (Delivery& delivery : deliveries_in(std::move(values), entry->job)) {
-      for (PortValue& arrival : delivery.arrivals) {
-        arrival.charge = services_->budget.charge(bytes_in(arrival.value));
-      }
-      route(std::move(delivery));
-    }
+void Supervisor::on_values(HostIndex host, Values values) {
+  const auto find_request = [this](const RequestValues& named) {
+    const ReplayLog::Entry* const entry = log_.find(named.request, named.attempt);
+    return entry != nullptr ? entry->running : nullptr;
+  };
+  const LinkId link = links_.workers()[host].link;
+  for (Delivery& delivery : link_router_.unpack(link, std::move(values), find_request)) {
+    coordinator_.host().router().send(std::move(delivery));
   }
 }
 
@@ -314,7 +303,7 @@ void Supervisor::on_change(HostIndex host) {
     return;
   }
   if (state == WorkerLinks::State::Up) {
-    announce_attempt(host);
+    links_.send(host, Begin{log_.attempt()}, Urgency::Urgent);
     avoidance_.forgive(host);
   }
   if (!connecting_ && host != links_.child()) {
@@ -335,8 +324,8 @@ void Supervisor::on_loss(HostIndex host) {
     restart();
   }
   const Hosts hosts = links_.hosts(options_.threads);
-  log_.blame(host, name, [&](const Topology& deployment) {
-    return is_child ? Reserve{true, true} : Placer(deployment, hosts).reserve_after(host);
+  log_.blame(host, name, [&](std::uint32_t version) {
+    return is_child ? Reserve{true, true} : deployer_.placer(version, hosts).reserve_after(host);
   });
   take_precautions();
   deployer_.review(host);
@@ -352,17 +341,11 @@ void Supervisor::restart() {
   log_.restart();
   log_.sweep();
   deployer_.restart();
-  site_.reset();
-  courier_.discard();
+  coordinator_.restart(log_.attempt());
+  link_router_.discard();
   for (const HostIndex host : links_.workers().indices()) {
     network_.discard(links_.workers()[host].link);
-    announce_attempt(host);
-  }
-}
-
-void Supervisor::announce_attempt(HostIndex host) {
-  if (services_) {
-    links_.send(host, Begin{log_.attempt(), services_->item_window}, Urgency::Urgent);
+    links_.send(host, Begin{log_.attempt()}, Urgency::Urgent);
   }
 }
 

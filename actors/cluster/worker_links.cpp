@@ -23,17 +23,23 @@ double rounded(double figure, double best, double tolerance, double step) {
 
 }  // namespace
 
-WorkerLinks::WorkerLinks(Network& network, Site::Post post, const std::vector<Address>& addresses,
-                         Network::Duration silence, Events events)
+WorkerLinks::WorkerLinks(Network& network, Post post, const std::vector<Address>& addresses,
+                         Hello greeting, Events events)
     : network_(network),
       post_(std::move(post)),
-      silence_(silence),
+      greeting_(std::move(greeting)),
       events_(std::move(events)),
       workers_(1) {
   for (const Address& address : addresses) {
     workers_.add({address});
   }
   workers_.add({});
+}
+
+WorkerLinks::~WorkerLinks() {
+  for (const Worker& worker : workers_) {
+    network_.close(worker.link);
+  }
 }
 
 std::string WorkerLinks::name_of(HostIndex host) const {
@@ -127,7 +133,7 @@ void WorkerLinks::send(HostIndex host, const Message& message, Urgency urgency) 
 }
 
 void WorkerLinks::dial(HostIndex host) {
-  // A chore may come after its link has been given up.
+  // A message may come after its link has been given up.
   const auto later = [this, host, post = post_](LinkId link, std::function<void()> work) {
     post([this, host, link, work = std::move(work)] {
       if (workers_[host].link == link) {
@@ -147,8 +153,8 @@ void WorkerLinks::dial(HostIndex host) {
   Worker& worker = workers_[host];
   worker.state = State::Greeting;
   worker.probes = 0;
-  worker.link = network_.dial(worker.address, silence_, std::move(handlers));
-  network_.send(worker.link, encode(Hello{silence_}));
+  worker.link = network_.dial(worker.address, greeting_.silence, std::move(handlers));
+  network_.send(worker.link, encode(greeting_));
 }
 
 void WorkerLinks::dismiss(HostIndex host, std::string reason) {

@@ -2,14 +2,14 @@
 
 #include "actors/cluster/child_worker.hpp"
 #include "actors/cluster/placer.hpp"
-#include "actors/cluster/site.hpp"
 #include "actors/net/network.hpp"
+#include "actors/threads/thread_pool.hpp"
 #include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 
 /// A coordinator's links to its workers. It dials each until it answers, measures it, and dials
-/// again when it is lost. All calls and events are on the site's actor.
+/// again when it is lost. All calls and events are on the pipeline's strand.
 class WorkerLinks {
  public:
   enum class State : std::uint8_t { Down, Greeting, Up, Leaving };
@@ -45,8 +45,12 @@ class WorkerLinks {
     std::function<void(HostIndex, Message)> message;
   };
 
-  WorkerLinks(Network& network, Site::Post post, const std::vector<Address>& addresses,
-              Network::Duration silence, Events events);
+  WorkerLinks(Network& network, Post post, const std::vector<Address>& addresses, Hello greeting,
+              Events events);
+  WorkerLinks(const WorkerLinks&) = delete;
+  WorkerLinks& operator=(const WorkerLinks&) = delete;
+  /// Closes the links, at which the workers free what they hold.
+  ~WorkerLinks();
 
   /// The entry for the coordinator's host is empty, and the last is for the child.
   const Table<HostIndex, Worker>& workers() const { return workers_; }
@@ -79,8 +83,8 @@ class WorkerLinks {
   void probe(Worker& worker, std::int64_t bytes);
 
   Network& network_;
-  Site::Post post_;
-  Network::Duration silence_;
+  Post post_;
+  Hello greeting_;
   Events events_;
   Table<HostIndex, Worker> workers_;
   std::optional<ChildWorker> child_process_;

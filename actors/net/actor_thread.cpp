@@ -8,10 +8,9 @@
 namespace stagewise {
 namespace {
 
-/// Ours, and CAF's scheduler, clock and printer. With a network there are also its I/O loop, the
-/// actors that manage that and TLS, and the helper that opens a port.
-constexpr int plain_threads = 4;
-constexpr int network_threads = 4;
+/// Ours; CAF's scheduler, clock, printer and I/O loop; the actors that manage that loop and TLS;
+/// and the helper that opens a port.
+constexpr int network_threads = 8;
 
 /// Actors only pass messages here, which one thread does best; CAF's default spins on four.
 void configure_scheduler(caf::actor_system_config& config) {
@@ -23,29 +22,24 @@ void configure_scheduler(caf::actor_system_config& config) {
 
 }  // namespace
 
-ActorThread::ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start,
-                         std::function<void()> finish) {
-  const auto room = make_room_for_threads(plain_threads + (configure ? network_threads : 0));
+ActorThread::ActorThread(Configure configure,
+                         const std::function<void(caf::actor_system&)>& start) {
+  const auto room = make_room_for_threads(network_threads);
   std::promise<void> started;
   std::future<void> is_up = started.get_future();
   std::packaged_task<void()> host([&start, configure = std::move(configure),
-                                   finish = std::move(finish), started = std::move(started),
+                                   started = std::move(started),
                                    stop = stop_.get_future()]() mutable {
     try {
       caf::actor_system_config config;
       configure_scheduler(config);
-      if (configure) {
-        configure(config);
-      }
+      configure(config);
       caf::actor_system system(config);
       start(system);
       started.set_value();
 
       stop.wait();
       system.await_all_actors_done();
-      if (finish) {
-        finish();
-      }
     } catch (...) {
       started.set_exception(std::current_exception());
     }

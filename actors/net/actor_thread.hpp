@@ -11,6 +11,7 @@ class actor_system;         // NOLINT(readability-identifier-naming)
 class actor_system_config;  // NOLINT(readability-identifier-naming)
 }  // namespace caf
 
+/// The thread that owns a network's CAF actor system.
 namespace stagewise {
 
 /// An actor system on a thread of its own. It hangs in its destructor unless the thread that made
@@ -19,11 +20,9 @@ class ActorThread {
  public:
   using Configure = std::function<void(caf::actor_system_config&)>;
 
-  /// All three are called on that thread, and the first and last may be empty. `configure` is kept
-  /// for as long as the system. This waits for `start`, which must not throw once it has spawned.
-  /// `finish` comes after the last actor has ended.
-  ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start,
-              std::function<void()> finish = {});
+  /// Both are called on that thread, and `configure` is kept for as long as the system. This waits
+  /// for `start`, which must not throw once it has spawned.
+  ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start);
   ActorThread(const ActorThread&) = delete;
   ActorThread& operator=(const ActorThread&) = delete;
   /// Waits for the actors, which must have been told to end, and whose handles must be gone.

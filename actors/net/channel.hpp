@@ -6,10 +6,11 @@
 
 #include "actors/wire/payload.hpp"
 
+/// The framing of messages on a link, which the network drives.
 namespace stagewise::cluster {
 
 /// Both ends of a connection must have the same. It changes with any struct that travels.
-inline constexpr std::uint32_t protocol_version = 2;
+inline constexpr std::uint32_t protocol_version = 3;
 
 enum class Urgency : std::uint8_t {
   Usual,

@@ -221,6 +221,7 @@ Keys::Keys(const fs::path& folder) {
       fail("it does not belong to {}", key_name);
     }
   });
+  identity_ = authority.first + member.first;
   authority_ = held_in_memory(authority.first);
   certificate_ = held_in_memory(member.first);
   key_ = held_in_memory(key.first);

@@ -17,11 +17,14 @@ class Keys {
   /// Throws an error that names the file and its fault.
   explicit Keys(const std::filesystem::path& folder);
 
+  /// The text of the two certificates, which is the same for every copy of these keys.
+  const std::string& identity() const { return identity_; }
   const std::string& authority_path() const { return *authority_; }
   const std::string& certificate_path() const { return *certificate_; }
   const std::string& key_path() const { return *key_; }
 
  private:
+  std::string identity_;
   std::shared_ptr<const std::string> authority_;
   std::shared_ptr<const std::string> certificate_;
   std::shared_ptr<const std::string> key_;

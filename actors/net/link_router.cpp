@@ -1,32 +1,123 @@
 #include "actors/net/link_router.hpp"
 
 namespace stagewise::cluster {
+namespace {
 
-void Courier::add(LinkId link, Delivery delivery, std::uint64_t recorder) {
-  Ticket& ticket = delivery.errand.ticket;
-  const auto [entry, is_new] = open_.try_emplace(link);
-  Values& values = entry->second;
-  if (is_new || values.request != ticket.request) {
-    if (!is_new) {
-      network_.send(link, encode(std::move(values)), Urgency::Disposable);
-    }
-    const Request& job = *delivery.errand.job;
-    values = {ticket.request, ticket.attempt, job.itinerary, job.selection, job.lane, job.stream};
-    if (job.recorder) {
-      values.profiling = {recorder, job.recorder->records_nodes(), job.recorded_as};
+/// Below this a receipt would cost much of what the values do, and the bound on requests suffices.
+constexpr std::int64_t least_confirmed = 64 << 10;
+
+RequestValues header_of(const Ticket& ticket) {
+  const Request& request = *ticket.request;
+  RequestValues values{ticket.number,     ticket.attempt, request.version->number, request.replicas,
+                       request.selection, request.lane,   request.stream};
+  if (const Recorder* const recorder = request.recorder.get()) {
+    values.profiling = {recorder->serial(), recorder->records_nodes(), request.recorded_as};
+  }
+  return values;
+}
+
+std::int64_t bytes_in(const RequestValues& values) {
+  std::int64_t bytes = 0;
+  for (const RequestValues::Part& part : values.parts) {
+    for (const auto& [port, value] : part.values) {
+      bytes += stagewise::bytes_in(value);
     }
   }
-  Values::Part& part =
-      values.parts.emplace_back(Values::Part{delivery.to, delivery.kind, std::move(ticket.item)});
-  for (PortValue& arrival : delivery.arrivals) {
-    part.arrivals.emplace_back(arrival.port, std::move(arrival.value));
+  return bytes;
+}
+
+}  // namespace
+
+LinkRouter::LinkRouter(Network& network, std::shared_ptr<Budget> budget, Post post,
+                       FindLink find_link)
+    : network_(network),
+      budget_(std::move(budget)),
+      post_(std::move(post)),
+      find_link_(std::move(find_link)) {}
+
+bool LinkRouter::forward(Delivery& delivery) {
+  Ticket& ticket = delivery.ticket;
+  const Deployment& deployment = Deployment::of(*ticket.request);
+  for (PortValue& value : delivery.values) {
+    if (auto* const failure = std::get_if<Failure>(&value.value)) {
+      failure->host = failure->host.value_or(deployment.self.position());
+    }
+  }
+  const HostIndex host = deployment.host_of(delivery);
+  if (host == deployment.self) {
+    return false;
+  }
+  if (outgoing_.empty()) {
+    post_([] {});
+  }
+  const LinkId link = find_link_(deployment, host);
+  Outgoing& outgoing = outgoing_[link];
+  if (outgoing.last.request != ticket.request) {
+    outgoing.last.request ? seal(outgoing, false) : void();
+    outgoing.message.requests.push_back(header_of(ticket));
+    outgoing.last = {.link = link, .request = ticket.request};
+  }
+  RequestValues::Part part{delivery.to, delivery.kind, std::move(ticket.item)};
+  for (PortValue& value : delivery.values) {
+    part.values.emplace_back(value.port, std::move(value.value));
+    outgoing.last.charges.push_back(std::move(value.charge));
+  }
+  outgoing.message.requests.back().parts.push_back(std::move(part));
+  return true;
+}
+
+void LinkRouter::seal(Outgoing& outgoing, bool is_due) {
+  const LinkId link = outgoing.last.link;
+  RequestValues& last = outgoing.message.requests.back();
+  if (bytes_in(last) >= least_confirmed) {
+    last.receipt = ++last_receipt_;
+    unconfirmed_[last.receipt] = std::move(outgoing.last);
+  }
+  if (is_due || last.receipt != 0) {
+    network_.send(link, encode(std::exchange(outgoing.message, {})), Urgency::Disposable);
   }
 }
 
-void Courier::flush() {
-  for (auto& [link, values] : std::exchange(open_, {})) {
-    network_.send(link, encode(std::move(values)), Urgency::Disposable);
+void LinkRouter::flush() {
+  for (auto& [link, outgoing] : std::exchange(outgoing_, {})) {
+    seal(outgoing, true);
   }
+  // While unread results fill the budget, workers must not go on making more.
+  if (!receipts_due_.empty() && budget_->waits_for_reader()) {
+    budget_->watch(this, [post = post_] { post([] {}); });
+  }
+  if (!budget_->waits_for_reader()) {
+    for (const auto& [link, receipt] : std::exchange(receipts_due_, {})) {
+      network_.send(link, encode(receipt), Urgency::Urgent);
+    }
+  }
+}
+
+std::vector<Delivery> LinkRouter::unpack(LinkId link, Values values,
+                                         const FindRequest& find_request) {
+  std::vector<Delivery> deliveries;
+  for (RequestValues& one : values.requests) {
+    Charge charge = budget_->charge(bytes_in(one));
+    if (const Receipt receipt{one.receipt}; receipt.number != 0) {
+      charge = Charge(nullptr, [this, link, receipt, post = post_, held = charge](const void*) {
+        post([this, link, receipt] { receipts_due_.emplace_back(link, receipt); });
+      });
+    }
+    if (const std::shared_ptr<Request> request = find_request(one)) {
+      std::ranges::move(deliveries_in(std::move(one), request, charge),
+                        std::back_inserter(deliveries));
+    }
+  }
+  return deliveries;
+}
+
+void LinkRouter::discard() {
+  outgoing_.clear();
+  unconfirmed_.clear();
+}
+
+void LinkRouter::forget_closed(const std::function<bool(LinkId)>& is_open) {
+  std::erase_if(unconfirmed_, [&](const auto& entry) { return !is_open(entry.second.link); });
 }
 
 }  // namespace stagewise::cluster

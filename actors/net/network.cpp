@@ -9,9 +9,21 @@
 #include <caf/send.hpp>
 
 #include "actors/net/actor_thread.hpp"
-#include "actors/runtime/messages.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
+
+namespace stagewise::cluster {
+
+/// The broker's own two messages: a function to call, and its heartbeat.
+struct BrokerCall {
+  std::function<void()> work;
+};
+struct Tick {};
+
+}  // namespace stagewise::cluster
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::cluster::BrokerCall)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(stagewise::cluster::Tick)
 
 namespace stagewise::cluster {
 namespace {
@@ -41,7 +53,7 @@ class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
     forget_tls_errors();
     using Names = std::set<std::string>;
     return {
-        [](const Chore& call) { call.work(); },
+        [](const BrokerCall& call) { call.work(); },
         // The broker may outlive its network, and keeps this alive.
         [self = shared_from_this()](Tick) { self->tick(); },
         [this](const caf::io::new_data_msg& data) { read(by_handle_.at(data.handle), data.buf); },
@@ -319,7 +331,8 @@ struct Network::Parts {
   }
 
   void post(std::function<void(LinkBroker&)> work) const {
-    caf::anon_send(broker, Chore{[held = board.get(), work = std::move(work)] { work(*held); }});
+    caf::anon_send(broker,
+                   BrokerCall{[held = board.get(), work = std::move(work)] { work(*held); }});
   }
 
   Parts(const Parts&) = delete;
@@ -340,6 +353,16 @@ struct Network::Parts {
   std::uint16_t port = 0;
   ActorThread thread;
 };
+
+std::shared_ptr<Network> Network::shared(const std::optional<Keys>& keys) {
+  static std::mutex mutex;
+  static auto* const networks = new std::map<std::string, std::weak_ptr<Network>>;
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<Network>& known = (*networks)[keys ? keys->identity() : ""];
+  std::shared_ptr<Network> network = known.lock();
+  known = network = network ? network : std::make_shared<Network>(keys);
+  return network;
+}
 
 Network::Network(std::optional<Keys> keys)
     : parts_(std::make_unique<Parts>(std::move(keys), LinkHandlers(), nullptr)) {}

@@ -7,6 +7,7 @@
 #include "actors/net/channel.hpp"
 #include "actors/net/keys.hpp"
 
+/// The links between machines, for coordinators and workers.
 namespace stagewise::cluster {
 
 /// A connection. Numbers are never used again, and 0 is none.
@@ -27,6 +28,9 @@ class Network {
   using Duration = std::chrono::milliseconds;
   /// How often each end of a link shows that it is alive.
   static constexpr Duration heartbeat{100};
+
+  /// The one that all of this process's coordinators with those keys use, while any does.
+  static std::shared_ptr<Network> shared(const std::optional<Keys>& keys);
 
   explicit Network(std::optional<Keys> keys);
   /// Also accepts links. Throws if it cannot, or if the address needs keys.

@@ -54,10 +54,8 @@ void fill(Tensor& tensor, double value) {
 }  // namespace
 
 bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
-  const Topology& deployment = *one.errand.job->deployment;
-  const BatchRule& rule = deployment.plan().subgraphs[stage].scheduling.batch;
-  if (deployment.programs()[stage] != other.errand.job->deployment->programs()[stage] ||
-      !rows_of(rule, one) || !rows_of(rule, other)) {
+  const BatchRule& rule = one.ticket.request->topology().plan.subgraphs[stage].scheduling.batch;
+  if (one.program != other.program || !rows_of(rule, one) || !rows_of(rule, other)) {
     return false;
   }
   for (std::size_t port = 0; port < rule.inputs.size(); ++port) {
@@ -69,13 +67,12 @@ bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
 }
 
 std::size_t merge_hash(SubgraphIndex stage, const Run& run) {
-  const Topology& deployment = *run.errand.job->deployment;
-  const BatchRule& rule = deployment.plan().subgraphs[stage].scheduling.batch;
-  std::size_t hash = std::hash<const Program*>()(deployment.programs()[stage].get());
+  const BatchRule& rule = run.ticket.request->topology().plan.subgraphs[stage].scheduling.batch;
+  std::size_t hash = std::hash<const Program*>()(run.program.get());
   const auto mix = [&hash](std::size_t part) { hash = hash * 1'000'003 + part; };
   if (!can_merge(stage, run, run)) {
-    mix(run.errand.ticket.request);
-    std::ranges::for_each(run.errand.ticket.item, mix);
+    mix(run.ticket.number);
+    std::ranges::for_each(run.ticket.item, mix);
     return hash;
   }
   for (std::size_t port = 0; port < rule.inputs.size(); ++port) {

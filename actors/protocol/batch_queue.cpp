@@ -18,16 +18,16 @@ void BatchQueue::add(const Run& run) {
     full_.erase(entry->second.begin()->first);
   }
   Group& group = entry->second;
-  group.emplace(run.errand.ticket, &run);
+  group.emplace(run.ticket, &run);
   if (group.size() >= size_) {
     full_.insert(group.begin()->first);
   }
-  group_of_.emplace(run.errand.ticket, &*entry);
-  by_arrival_.emplace(run.ready, run.errand.ticket);
+  group_of_.emplace(run.ticket, &*entry);
+  by_arrival_.emplace(run.ready, run.ticket);
 }
 
 void BatchQueue::remove(const Run& run) {
-  const Ticket& ticket = run.errand.ticket;
+  const Ticket& ticket = run.ticket;
   Groups::value_type* const entry = group_of_.extract(ticket).mapped();
   Group& group = entry->second;
   by_arrival_.erase({run.ready, ticket});

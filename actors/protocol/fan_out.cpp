@@ -22,12 +22,12 @@ ItemWindow::ItemWindow(const Subgraph& fan_out, std::size_t window)
   }
 }
 
-void ItemWindow::open(const Errand& errand, std::vector<Value> outputs, Charge charge,
+void ItemWindow::open(const Ticket& ticket, std::vector<Value> outputs, Charge charge,
                       const Send& send) {
-  count_routes_.dispatch(errand, {outputs[count_port]}, nullptr, send);
+  count_routes_.dispatch(ticket, {outputs[count_port]}, nullptr, send);
   const std::size_t count = count_in(outputs[count_port]);
-  Round round{errand, std::move(outputs), std::move(charge), count};
-  release(rounds_.emplace(errand.ticket, std::move(round)).first, send);
+  Round round{ticket, std::move(outputs), std::move(charge), count};
+  release(rounds_.emplace(ticket, std::move(round)).first, send);
 }
 
 void ItemWindow::credit(const Ticket& ticket, const Send& send) {
@@ -41,8 +41,8 @@ void ItemWindow::release(Rounds::iterator entry, const Send& send) {
   Round& round = entry->second;
   for (; round.released < std::min(round.count, window_ + round.credits / gathers_);
        ++round.released) {
-    Errand item = round.errand;
-    item.ticket.item.push_back(static_cast<std::uint32_t>(round.released));
+    Ticket item = round.ticket;
+    item.item.push_back(static_cast<std::uint32_t>(round.released));
     std::vector<Value> values(round.outputs.size());
     for (std::size_t port = count_port + 1; port < values.size(); ++port) {
       Tensor& tensor = std::get<Items>(round.outputs[port]).tensors[round.released];
@@ -66,26 +66,26 @@ ItemCollector::ItemCollector(const Plan& plan, SubgraphIndex gather)
   }
 }
 
-std::optional<std::vector<PortValue>> ItemCollector::add(Errand& errand,
-                                                         std::vector<PortValue> arrivals,
+std::optional<std::vector<PortValue>> ItemCollector::add(Ticket& ticket,
+                                                         std::vector<PortValue> arrived,
                                                          const Send& send) {
-  if (arrivals.front().port == count_port) {
-    rounds_[errand.ticket].count = std::move(arrivals.front().value);
+  if (arrived.front().port == count_port) {
+    rounds_[ticket].count = std::move(arrived.front().value);
   } else {
-    if (!join_.is_waiting_for(errand.ticket)) {
-      arrivals.push_back({count_port, Tensor()});  // An item has no count of its own.
+    if (!join_.is_waiting_for(ticket)) {
+      arrived.push_back({count_port, Tensor()});  // An item has no count of its own.
     }
-    std::optional<std::vector<PortValue>> values = join_.add(errand.ticket, std::move(arrivals));
+    std::optional<std::vector<PortValue>> values = join_.add(ticket, std::move(arrived));
     if (!values) {
       return std::nullopt;
     }
-    const std::uint32_t number = errand.ticket.item.back();
-    errand.ticket.item.pop_back();
-    rounds_[errand.ticket].items.emplace(number, std::move(*values));
-    send(fan_out_, {.errand = errand, .kind = Delivery::Kind::Credit});
+    const std::uint32_t number = ticket.item.back();
+    ticket.item.pop_back();
+    rounds_[ticket].items.emplace(number, std::move(*values));
+    send({.ticket = ticket, .kind = Delivery::Kind::Credit, .to = fan_out_});
   }
 
-  const auto entry = rounds_.find(errand.ticket);
+  const auto entry = rounds_.find(ticket);
   const Round& round = entry->second;
   if (!round.count || round.items.size() < count_in(*round.count)) {
     return std::nullopt;
@@ -98,8 +98,8 @@ std::vector<PortValue> ItemCollector::assemble(Round round) const {
   for (std::size_t port = count_port + 1; port < ports_; ++port) {
     inputs.push_back({port, Items()});
   }
-  for (auto& [number, arrivals] : round.items) {
-    const std::vector<Value> values = take_values(arrivals);
+  for (auto& [number, arrived] : round.items) {
+    const std::vector<Value> values = take_values(arrived);
     if (const auto* const failure = find_first<Failure>(values)) {
       inputs[count_port].value.emplace<Failure>(*failure).message.insert(
           0, fmt::format("item {}, ", number));

@@ -11,12 +11,12 @@ class ItemWindow {
   ItemWindow(const Subgraph& fan_out, std::size_t window);
 
   /// Sends the count on, and the first items.
-  void open(const Errand& errand, std::vector<Value> outputs, Charge charge, const Send& send);
+  void open(const Ticket& ticket, std::vector<Value> outputs, Charge charge, const Send& send);
   void credit(const Ticket& ticket, const Send& send);
 
  private:
   struct Round {
-    Errand errand;
+    Ticket ticket;
     std::vector<Value> outputs;
     Charge charge;
     std::size_t count = 0;
@@ -41,8 +41,8 @@ class ItemCollector {
   ItemCollector(const Plan& plan, SubgraphIndex gather);
 
   /// The inputs of the gather's program once they are complete: the count, and for each other port
-  /// the items in order, less those that were skipped. The errand becomes that of the whole.
-  std::optional<std::vector<PortValue>> add(Errand& errand, std::vector<PortValue> arrivals,
+  /// the items in order, less those that were skipped. The ticket becomes that of the whole.
+  std::optional<std::vector<PortValue>> add(Ticket& ticket, std::vector<PortValue> arrived,
                                             const Send& send);
 
  private:

@@ -4,27 +4,27 @@
 
 namespace stagewise {
 
-std::vector<Value> take_values(std::vector<PortValue>& arrivals) {
+std::vector<Value> take_values(std::vector<PortValue>& arrived) {
   std::vector<Value> values;
-  values.reserve(arrivals.size());
-  for (PortValue& arrival : arrivals) {
-    values.push_back(std::move(arrival.value));
+  values.reserve(arrived.size());
+  for (PortValue& one : arrived) {
+    values.push_back(std::move(one.value));
   }
   return values;
 }
 
 std::optional<std::vector<PortValue>> Join::add(const Ticket& ticket,
-                                                std::vector<PortValue> arrivals) {
-  if (arrivals.size() < ports_) {
+                                                std::vector<PortValue> arrived) {
+  if (arrived.size() < ports_) {
     const auto entry = partial_.try_emplace(ticket).first;
-    std::ranges::move(arrivals, std::back_inserter(entry->second));
+    std::ranges::move(arrived, std::back_inserter(entry->second));
     if (entry->second.size() < ports_) {
       return std::nullopt;
     }
-    arrivals = std::move(partial_.extract(entry).mapped());
+    arrived = std::move(partial_.extract(entry).mapped());
   }
-  std::ranges::sort(arrivals, {}, &PortValue::port);
-  return arrivals;
+  std::ranges::sort(arrived, {}, &PortValue::port);
+  return arrived;
 }
 
 }  // namespace stagewise

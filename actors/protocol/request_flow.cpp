@@ -6,83 +6,85 @@
 
 namespace stagewise {
 
-RequestFlow::RequestFlow(const Plan& plan, Send send)
-    : plan_(plan), send_(std::move(send)), results_(plan.outputs.size()) {
-  for (const auto& [name, ports] : plan.inputs) {
-    if (const auto state = std::ranges::find(plan.states, name, &State::name);
-        state != plan.states.end()) {
-      state_routes_.add(state - plan.states.begin(), ports);
-    } else {
-      input_routes_.add(inputs_.size(), ports);
-      inputs_.push_back(name);
-    }
+RequestFlow::RequestFlow(std::shared_ptr<const Topology> topology, Send send)
+    : topology_(std::move(topology)),
+      plan_(topology_->plan),
+      send_(std::move(send)),
+      results_(plan_.outputs.size()) {
+  for (std::size_t input = 0; input < topology_->inputs.size(); ++input) {
+    input_routes_.add(input, plan_.inputs.at(topology_->inputs[input]));
   }
-  for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-    if (plan.subgraphs[stage].inputs.empty()) {
+  for (std::size_t state = 0; state < plan_.states.size(); ++state) {
+    state_routes_.add(state, plan_.inputs.at(plan_.states[state].name));
+  }
+  for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
+    if (plan_.subgraphs[stage].inputs.empty()) {
       input_routes_.include(stage);
     }
-    if (plan.subgraphs[stage].scheduling.in_order) {
+    if (plan_.subgraphs[stage].scheduling.in_order) {
       ordered_stages_.push_back(stage);
     }
   }
 }
 
-void RequestFlow::start(Start request) {
-  const Errand& errand = request.errand;
-  for (const SubgraphIndex stage : ordered_stages_) {
-    send_(stage, {.errand = errand, .kind = Delivery::Kind::Notice});
+RequestFlow::~RequestFlow() {
+  for (const auto& [number, stream] : streams_) {
+    stream->turns.clear();
   }
-  std::vector<Value> values;
-  values.reserve(inputs_.size());
-  for (const std::string& name : inputs_) {
-    values.emplace_back(std::move(request.inputs.at(name)));
+}
+
+void RequestFlow::start(Delivery inputs) {
+  const Ticket& ticket = inputs.ticket;
+  for (const SubgraphIndex stage : ordered_stages_) {
+    send_({.ticket = ticket, .kind = Delivery::Kind::Notice, .to = stage});
   }
   // These go at once, so only the stages that read the state wait for the request before.
-  input_routes_.dispatch(errand, std::move(values), request.charge, send_);
+  const Charge charge = inputs.values.empty() ? nullptr : inputs.values[0].charge;
+  input_routes_.dispatch(ticket, take_values(inputs.values), charge, send_);
   if (plan_.states.empty()) {
     return;
   }
 
-  const auto stream = request.stream ? request.stream : std::make_shared<StreamState>();
+  const auto stream =
+      ticket.request->state ? ticket.request->state : std::make_shared<StreamState>();
   for (std::size_t state = stream->values.size(); state < plan_.states.size(); ++state) {
     stream->values.emplace_back(plan_.states[state].initial);
   }
-  stream->turns.push_back(errand);
+  stream->turns.push_back(ticket);
   if (stream->turns.size() == 1) {
-    state_routes_.dispatch(errand, stream->values, nullptr, send_);
+    state_routes_.dispatch(ticket, stream->values, nullptr, send_);
   }
-  streams_[errand.ticket.request] = stream;
+  streams_[ticket.number] = stream;
 }
 
-std::optional<Completion> RequestFlow::receive(Delivery delivery) {
-  const Ticket& ticket = delivery.errand.ticket;
-  std::optional<std::vector<PortValue>> arrivals =
-      results_.add(ticket, std::move(delivery.arrivals));
-  if (!arrivals) {
+std::optional<Completion> RequestFlow::receive(Delivery&& delivery) {
+  const Ticket& ticket = delivery.ticket;
+  std::optional<std::vector<PortValue>> arrived = results_.add(ticket, std::move(delivery.values));
+  if (!arrived) {
     return std::nullopt;
   }
-  const std::vector<Value> results = take_values(*arrivals);
-  Request& job = *delivery.errand.job;
+  const std::vector<Value> results = take_values(*arrived);
+  Request& request = *delivery.ticket.request;
   // This one step decides both what the caller is told and whether the state moves on.
-  std::optional<Completion> ending(std::in_place, ticket.request);
-  completion->outcome = job.progress.conclude() ? conclude(job, results) : job.progress.reason();
-  if (const auto stream = streams_.extract(ticket.request)) {
+  std::optional<Completion> completion(std::in_place, ticket.number);
+  completion->outcome =
+      request.progress.conclude() ? conclude(request, results) : request.progress.reason();
+  if (const auto stream = streams_.extract(ticket.number)) {
     if (std::holds_alternative<Tensors>(completion->outcome)) {
       commit(*stream.mapped(), results);
     }
     hand_on(*stream.mapped());
   }
-  completion->charges = std::move(*arrivals);
+  completion->charges = std::move(*arrived);
   return completion;
 }
 
 void RequestFlow::sweep() {
   const std::vector<Value> no_state(plan_.states.size(), Skipped());
   std::erase_if(streams_, [&](const auto& entry) {
-    std::deque<Errand>& turns = entry.second->turns;
-    const auto turn = std::ranges::lower_bound(
-        turns, entry.first, {}, [](const Errand& errand) { return errand.ticket.request; });
-    if (turn == turns.begin() || !turn->job->progress.is_stopped()) {
+    std::deque<Ticket>& turns = entry.second->turns;
+    const auto turn = std::ranges::lower_bound(turns, entry.first, {}, &Ticket::number);
+    if (turn == turns.begin() || !turn->request->progress.is_stopped()) {
       return false;
     }
     state_routes_.dispatch(*turn, no_state, nullptr, send_);
@@ -107,7 +109,7 @@ void RequestFlow::hand_on(StreamState& stream) const {
   }
 }
 
-Outcome RequestFlow::conclude(const Request& job, const std::vector<Value>& results) const {
+Outcome RequestFlow::conclude(const Request& request, const std::vector<Value>& results) const {
   if (const auto* const failure = find_first<Failure>(results)) {
     return *failure;
   }
@@ -116,7 +118,7 @@ Outcome RequestFlow::conclude(const Request& job, const std::vector<Value>& resu
   for (const auto& [name, port] : plan_.outputs) {
     const auto* const tensor = std::get_if<Tensor>(&results[position]);
     if (tensor != nullptr && !is_absent(*tensor) &&
-        (!job.selection || job.selection->results[position])) {
+        (!request.selection || request.selection->results[position])) {
       named.emplace(name, *tensor);
     }
     ++position;
@@ -125,7 +127,7 @@ Outcome RequestFlow::conclude(const Request& job, const std::vector<Value>& resu
     named.erase(state.name);
   }
   try {
-    job.binding.deliver(named);
+    request.binding.deliver(named);
   } catch (const Error&) {
     return current_failure();
   }

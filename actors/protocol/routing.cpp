@@ -12,23 +12,24 @@ void Routes::add(std::size_t value, const std::vector<Port>& ports) {
   }
 }
 
-void Routes::dispatch(Errand errand, std::vector<Value> values, const Charge& charge,
+void Routes::dispatch(Ticket ticket, std::vector<Value> values, const Charge& charge,
                       const Send& send) const {
   // Handles are moved where they can be, since their counts are shared between threads.
-  const auto deliver = [&](const auto& receiver, Errand own) {
-    Delivery delivery{std::move(own)};
-    delivery.arrivals.reserve(receiver.second.size());
+  const auto deliver = [&](const auto& receiver, Ticket&& own) {
+    Delivery delivery{.ticket = std::move(own), .to = receiver.first};
+    delivery.values.reserve(receiver.second.size());
     for (const Link& link : receiver.second) {
       Value& value = values[link.value];
-      delivery.arrivals.push_back(
+      delivery.values.push_back(
           {link.port, uses_[link.value] == 1 ? std::move(value) : Value(value), charge});
     }
-    send(receiver.first, std::move(delivery));
+    send(std::move(delivery));
   };
   if (!links_.empty()) {
     const auto last = std::prev(links_.end());
-    std::for_each(links_.begin(), last, [&](const auto& receiver) { deliver(receiver, errand); });
-    deliver(*last, std::move(errand));
+    std::for_each(links_.begin(), last,
+                  [&](const auto& receiver) { deliver(receiver, Ticket(ticket)); });
+    deliver(*last, std::move(ticket));
   }
 }
 

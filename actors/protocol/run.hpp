@@ -3,13 +3,16 @@
 #include "actors/protocol/routing.hpp"
 #include "actors/threads/compute_pool.hpp"
 
+/// Calling a stage's program, which both executors do through `perform`.
 namespace stagewise {
 
 /// One request, or one item of it, at one stage.
 struct Run {
-  Errand errand;
+  Ticket ticket;
   /// By port.
   std::vector<PortValue> inputs;
+  /// The stage's, of the request's version.
+  std::shared_ptr<const Program> program;
   std::int64_t input_bytes = 0;
   /// When the last of them arrived.
   Clock::time_point ready;
@@ -21,7 +24,7 @@ struct Run {
 using Runs = std::vector<Run>;
 
 /// Gives the runs their outputs, on the calling thread, and lets go of their inputs' values. It
-/// never throws, and touches nothing of the stage's.
-void perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool);
+/// never throws, and touches nothing of the stage's. Returns the time that the program took.
+Clock::duration perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool);
 
 }  // namespace stagewise

@@ -6,7 +6,7 @@ namespace {
 /// Fewer bytes than this take less memory than their message, which the bound on requests covers.
 constexpr std::int64_t least_charged = 128;
 
-constexpr std::size_t largest_bundle = 8;
+constexpr std::size_t largest_bundle = 16;
 
 /// The mark that stands for a run's outputs, if one of its inputs is a mark. A failure goes first.
 std::optional<Value> mark_among(const std::vector<PortValue>& inputs) {
@@ -24,10 +24,12 @@ std::optional<Value> mark_among(const std::vector<PortValue>& inputs) {
 
 }  // namespace
 
-StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, Send send)
+StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits,
+                     FindProgram find_program, Send send)
     : stage_(stage),
       subgraph_(plan.subgraphs[stage]),
       limits_(limits),
+      find_program_(std::move(find_program)),
       send_(std::move(send)),
       join_(subgraph_.inputs.size()) {
   const Scheduling& scheduling = subgraph_.scheduling;
@@ -52,26 +54,28 @@ StageFlow::StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits
   }
 }
 
-void StageFlow::receive(Delivery delivery) {
-  Errand& errand = delivery.errand;
+void StageFlow::receive(Delivery&& delivery) {
+  Ticket& ticket = delivery.ticket;
   if (delivery.kind == Delivery::Kind::Credit) {
-    fan_out_->credit(errand.ticket, send_);
+    fan_out_->credit(ticket, send_);
     return;
   }
   if (delivery.kind == Delivery::Kind::Notice) {
-    if (passed_early_.erase(errand.ticket.request) == 0) {
-      turns_.add(errand.job->lane, errand.ticket.request);
-      give_turn(errand.job->lane);
+    if (passed_early_.erase(ticket.number) == 0) {
+      turns_.add(ticket.request->lane, ticket.number);
+      give_turn(ticket.request->lane);
     }
     return;
   }
-  auto inputs = gather_ ? gather_->add(errand, std::move(delivery.arrivals), send_)
-                        : join_.add(errand.ticket, std::move(delivery.arrivals));
+  auto inputs = gather_ ? gather_->add(ticket, std::move(delivery.values), send_)
+                        : join_.add(ticket, std::move(delivery.values));
   if (!inputs) {
     return;
   }
-  Run run{std::move(errand), std::move(*inputs)};
-  if (const auto mark = run.errand.job->needs(stage_) ? mark_among(run.inputs) : Skipped()) {
+  Run run{std::move(ticket), std::move(*inputs)};
+  run.program = find_program_(*run.ticket.request->version);
+  const bool is_wanted = run.program && run.ticket.request->needs(stage_);
+  if (const auto mark = is_wanted ? mark_among(run.inputs) : Skipped()) {
     pass_on(std::move(run), *mark);
     return;
   }
@@ -80,8 +84,8 @@ void StageFlow::receive(Delivery delivery) {
   }
   run.ready = Clock::now();
   if (subgraph_.scheduling.in_order) {
-    const std::uint64_t lane = run.errand.job->lane;
-    const std::uint64_t request = run.errand.ticket.request;
+    const std::uint64_t lane = run.ticket.request->lane;
+    const std::uint64_t request = run.ticket.number;
     out_of_turn_.emplace(request, std::move(run));
     give_turn(lane);
   } else {
@@ -89,8 +93,8 @@ void StageFlow::receive(Delivery delivery) {
   }
 }
 
-void StageFlow::add_ready(Run run) {
-  Ticket ticket = run.errand.ticket;
+void StageFlow::add_ready(Run&& run) {
+  Ticket ticket{run.ticket.number, nullptr, run.ticket.attempt, run.ticket.item};
   const Run& kept = ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run))->second;
   if (batches_) {
     batches_->add(kept);
@@ -115,12 +119,12 @@ void StageFlow::give_turn(std::uint64_t lane) {
 void StageFlow::sweep() {
   Runs stopped;
   for (auto entry = out_of_turn_.begin(); entry != out_of_turn_.end();) {
-    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+    if (const auto visited = entry++; !visited->second.ticket.request->needs(stage_)) {
       stopped.push_back(std::move(out_of_turn_.extract(visited).mapped()));
     }
   }
   for (auto entry = ready_.begin(); entry != ready_.end();) {
-    if (const auto visited = entry++; !visited->second.errand.job->needs(stage_)) {
+    if (const auto visited = entry++; !visited->second.ticket.request->needs(stage_)) {
       stopped.push_back(take_ready(visited));
     }
   }
@@ -152,7 +156,7 @@ void StageFlow::finish(Runs runs) {
 
 bool StageFlow::may_grow(const Run& run) const {
   return limits_.budget == nullptr || !grows_.value_or(true) ||
-         limits_.budget->lets_grow(run.errand.ticket.request);
+         limits_.budget->lets_grow(run.ticket.number);
 }
 
 Runs StageFlow::take_bundle(std::int64_t bundled_bytes) {
@@ -175,7 +179,7 @@ Runs StageFlow::take_batch() {
     return runs;
   }
   for (const Run* const member : members) {
-    runs.push_back(take_ready(ready_.find(member->errand.ticket)));
+    runs.push_back(take_ready(ready_.find(member->ticket)));
   }
   return runs;
 }
@@ -191,15 +195,15 @@ void StageFlow::pass_on(Run&& run, const Value& mark) {
   }
   run.inputs.clear();
   if (subgraph_.scheduling.in_order) {
-    if (!turns_.remove(run.errand.job->lane, run.errand.ticket.request)) {
-      passed_early_.insert(run.errand.ticket.request);
+    if (!turns_.remove(run.ticket.request->lane, run.ticket.number)) {
+      passed_early_.insert(run.ticket.number);
     }
-    give_turn(run.errand.job->lane);
+    give_turn(run.ticket.request->lane);
   }
   if (fan_out_) {
-    fan_out_->open(run.errand, std::move(*run.outputs), std::move(charge), send_);
+    fan_out_->open(run.ticket, std::move(*run.outputs), std::move(charge), send_);
   } else {
-    routes_.dispatch(std::move(run.errand), std::move(*run.outputs), charge, send_);
+    routes_.dispatch(std::move(run.ticket), std::move(*run.outputs), charge, send_);
   }
 }
 

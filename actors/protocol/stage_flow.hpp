@@ -29,11 +29,16 @@ class StageFlow {
     std::optional<Clock::time_point> until;
   };
 
-  StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, Send send);
+  /// The stage's program of that version; null if it has none, and then the run is skipped.
+  using FindProgram = std::function<std::shared_ptr<const Program>(const Version&)>;
+
+  /// The plan must outlive it.
+  StageFlow(const Plan& plan, SubgraphIndex stage, const Limits& limits, FindProgram find_program,
+            Send send);
 
   /// What need not run is passed on at once, as marks: what has failed, been skipped or stopped, or
   /// is not asked for.
-  void receive(Delivery delivery);
+  void receive(Delivery&& delivery);
   /// Passes on the waiting runs whose requests have been stopped since.
   void sweep();
 
@@ -44,10 +49,13 @@ class StageFlow {
   const Delay& delay() const { return delay_; }
   void finish(Runs runs);
 
+  /// How many runs have all their inputs, and have not started.
+  std::size_t queue_depth() const { return ready_.size() + out_of_turn_.size(); }
+
  private:
   using Ready = std::map<Ticket, Run>;
 
-  void add_ready(Run run);
+  void add_ready(Run&& run);
   Run take_ready(Ready::iterator entry);
   /// Where the stage keeps order: makes the lane's next request ready, if it has its inputs.
   void give_turn(std::uint64_t lane);
@@ -61,6 +69,7 @@ class StageFlow {
   SubgraphIndex stage_;
   const Subgraph& subgraph_;
   Limits limits_;
+  FindProgram find_program_;
   Send send_;
   Join join_;
   Routes routes_;

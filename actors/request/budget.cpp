@@ -44,28 +44,41 @@ std::int64_t bytes_in(const Tensors& tensors) {
 class Budget::Held {
  public:
   Held(Budget& budget, std::int64_t bytes, bool is_unread)
-      : budget_(budget), bytes_(bytes), is_unread_(is_unread) {
+      : budget_(budget.shared_from_this()), bytes_(bytes), is_unread_(is_unread) {
     count(bytes_);
   }
   Held(const Held&) = delete;
   Held& operator=(const Held&) = delete;
   ~Held() {
     count(-bytes_);
-    budget_.wake_watchers();
+    budget_->wake_watchers();
   }
 
  private:
   void count(std::int64_t change) {
-    budget_.used_ += change;
+    budget_->used_ += change;
+    budget_->shared_->used += change;
     if (is_unread_) {
-      budget_.unread_ += change;
+      budget_->unread_ += change;
     }
   }
 
-  Budget& budget_;
+  std::shared_ptr<Budget> budget_;
   std::int64_t bytes_;
   bool is_unread_;
 };
+
+Budget::Budget(std::int64_t limit, const std::string& name) {
+  static std::mutex mutex;
+  static auto* const named = new std::map<std::string, std::weak_ptr<Shared>>;
+  shared_->limit = limit;
+  if (!name.empty()) {
+    const std::lock_guard lock(mutex);
+    std::erase_if(*named, [](const auto& entry) { return entry.second.expired(); });
+    const std::shared_ptr<Shared> earlier = (*named)[name].lock();
+    (*named)[name] = shared_ = earlier ? earlier : shared_;
+  }
+}
 
 std::int64_t Budget::cost_of(const Tensors& outputs) {
   constexpr std::int64_t bookkeeping = 1024;
@@ -82,13 +95,14 @@ Charge Budget::charge_unread(const Tensors& outputs) {
 
 bool Budget::admits(std::int64_t bytes, bool is_alone, bool is_excused) const {
   const std::int64_t unread = unread_;
-  const std::int64_t counted = (is_alone ? unread : used_.load()) - (is_excused ? unread : 0);
-  const bool is_oversized = bytes > limit_;
-  return is_oversized ? is_alone && counted < limit_ : counted <= limit_ - bytes;
+  const std::int64_t counted =
+      (is_alone ? unread : shared_->used.load()) - (is_excused ? unread : 0);
+  const bool is_oversized = bytes > limit();
+  return is_oversized ? is_alone && counted < limit() : counted <= limit() - bytes;
 }
 
 bool Budget::lets_grow(std::uint64_t request) const {
-  return used_ < limit_ || (request == oldest_ && (unread_ < limit_ || oldest_is_excused_));
+  return shared_->used < limit() || (request == oldest_ && !waits_for_reader());
 }
 
 void Budget::set_oldest(std::uint64_t request, bool is_excused) {
@@ -100,24 +114,19 @@ void Budget::set_oldest(std::uint64_t request, bool is_excused) {
 }
 
 void Budget::watch(const void* watcher, std::function<void()> wake) {
-  const std::lock_guard lock(mutex_);
-  watchers_[watcher] = std::move(wake);
-  is_watched_ = true;
-}
-
-void Budget::forget(const void* watcher) {
-  const std::lock_guard lock(mutex_);
-  watchers_.erase(watcher);
+  const std::lock_guard lock(shared_->mutex);
+  shared_->watchers[watcher] = std::move(wake);
+  shared_->is_watched = true;
 }
 
 void Budget::wake_watchers() {
-  if (is_watched_) {
-    const std::lock_guard lock(mutex_);
-    is_watched_ = false;
-    for (const auto& [watcher, wake] : watchers_) {
+  if (shared_->is_watched) {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->is_watched = false;
+    for (const auto& [watcher, wake] : shared_->watchers) {
       wake();
     }
-    watchers_.clear();
+    shared_->watchers.clear();
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "graph/backend/value.hpp"
 
+/// The bound on the bytes of values that are under way.
 namespace stagewise {
 
 /// Bytes count against a budget for as long as a copy of their charge exists.
@@ -18,14 +19,19 @@ std::int64_t bytes_in(const Value& value);
 std::int64_t bytes_in(const std::vector<Value>& values);
 std::int64_t bytes_in(const Tensors& tensors);
 
-/// The bytes that a pipeline holds, and what may start in view of them. Any thread may use it. It
-/// must outlive its charges.
+/// The bytes that a pipeline holds, and what may start in view of them. Any thread may use it, and
+/// a `shared_ptr` must own it.
 ///
 /// When it is spent, only the oldest request may grow, so a full pipeline always moves. Even that
 /// one waits while unread results alone fill it, unless someone waits who cannot read them.
-class Budget {
+///
+/// Several budgets may draw on one limit. Each then still lets one request in and through, so that
+/// no pipeline can stall another.
+class Budget : public std::enable_shared_from_this<Budget> {
  public:
-  explicit Budget(std::int64_t limit) : limit_(limit) {}
+  /// Those of this process that have the same `name` share the limit of the first, unless the name
+  /// is empty.
+  explicit Budget(std::int64_t limit, const std::string& name = "");
 
   /// What keeping a result counts as. It is never 0, which bounds the number of tiny ones too.
   static std::int64_t cost_of(const Tensors& outputs);
@@ -34,6 +40,8 @@ class Budget {
   /// For a result that only waits for its reader.
   Charge charge_unread(const Tensors& outputs);
 
+  std::int64_t limit() const { return shared_->limit; }
+  /// By this budget alone.
   std::int64_t used() const { return used_; }
 
   /// Whether a request with inputs of that size may enter. `is_alone` if none is under way, and
@@ -42,28 +50,33 @@ class Budget {
 
   /// Whether a run that gives more bytes than it takes may start.
   bool lets_grow(std::uint64_t request) const;
+  /// Whether unread results hold up even the oldest request.
+  bool waits_for_reader() const { return unread_ >= limit() && !oldest_is_excused_; }
   void set_oldest(std::uint64_t request, bool is_excused);
 
   /// Calls `wake` once, at the next change that may allow more. It is called under a lock, and must
   /// only pass word on. To miss nothing, ask again after this call.
   void watch(const void* watcher, std::function<void()> wake);
-  void forget(const void* watcher);
 
  private:
   class Held;
 
+  struct Shared {
+    std::int64_t limit = 0;
+    std::atomic<std::int64_t> used = 0;
+    std::atomic<bool> is_watched = false;
+    std::mutex mutex;
+    std::map<const void*, std::function<void()>> watchers;
+  };
+
   void wake_watchers();
 
-  std::int64_t limit_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   std::atomic<std::int64_t> used_ = 0;
   /// A part of `used_`.
   std::atomic<std::int64_t> unread_ = 0;
   std::atomic<std::uint64_t> oldest_ = 0;
   std::atomic<bool> oldest_is_excused_ = false;
-
-  std::atomic<bool> is_watched_ = false;
-  std::mutex mutex_;
-  std::map<const void*, std::function<void()>> watchers_;
 };
 
 }  // namespace stagewise

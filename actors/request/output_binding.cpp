@@ -20,11 +20,11 @@ void OutputBinding::require_apart_from(const Tensors& inputs) const {
   }
 }
 
-std::vector<Tensor> OutputBinding::destinations(const Topology& deployment,
+std::vector<Tensor> OutputBinding::destinations(const Topology& topology,
                                                 SubgraphIndex stage) const {
   std::vector<Tensor> all;
   if (is_direct && !buffers.empty()) {
-    for (const Alias& alias : deployment.aliases()[stage]) {
+    for (const Alias& alias : topology.aliases[stage]) {
       const auto found = alias.output ? buffers.find(*alias.output) : buffers.end();
       all.push_back(found != buffers.end() ? found->second : Tensor());
     }

@@ -10,7 +10,7 @@ struct OutputBinding {
   void require_apart_from(const Tensors& inputs) const;
 
   /// For each output port of the stage, the buffer that it may write to, if any. Empty for none.
-  std::vector<Tensor> destinations(const Topology& deployment, SubgraphIndex stage) const;
+  std::vector<Tensor> destinations(const Topology& topology, SubgraphIndex stage) const;
 
   /// Puts each buffer in place of its result, which it copies unless that is there already. Throws
   /// for one of another shape.

@@ -47,62 +47,61 @@ void add_ports(std::vector<Recording::PortTally>& ports,
   }
 }
 
-std::atomic<std::uint64_t> last_serial = 0;
-
 }  // namespace
 
-Recorder::Recorder(const Topology& deployment, bool records_nodes)
-    : serial_(++last_serial), records_nodes_(records_nodes) {
-  watch(deployment);
-}
-
-Recorder::Watched& Recorder::watch(const Topology& deployment) {
-  const auto [entry, is_new] = plans_.try_emplace(&deployment.plan());
+Recorder::Watched& Recorder::watch(const Version& version) {
+  const Plan& plan = version.topology->plan;
+  const auto [entry, is_new] = plans_.try_emplace(&plan);
   Watched& watched = entry->second;
   if (is_new) {
-    watched.record.plan = deployment.shared_plan();
-    for (const Subgraph& subgraph : deployment.plan().subgraphs) {
-      const SubgraphIndex stage = watched.record.stages.add({});
-      watched.record.stages[stage].inputs.resize(subgraph.inputs.size());
-      watched.record.stages[stage].outputs.resize(subgraph.outputs.size());
+    watched.record.plan = {version.topology, &plan};
+    for (const Subgraph& subgraph : plan.subgraphs) {
+      Recording::StageRecord& stage = watched.record.stages[watched.record.stages.add({})];
+      stage.inputs.resize(subgraph.inputs.size());
+      stage.outputs.resize(subgraph.outputs.size());
+      if (records_nodes_) {
+        stage.program = std::make_shared<const ProgramInfo>();
+        stage.log = std::make_shared<NodeLog>(0);
+      }
       watched.programs.add({});
-      follow_program(watched, deployment, stage);
     }
   }
   return watched;
 }
 
-// New weights are a new program, which carries on the counts unless it is fused in another way.
-void Recorder::follow_program(Watched& watched, const Topology& deployment,
-                              SubgraphIndex stage) const {
-  const std::shared_ptr<const Program>& program = deployment.programs()[stage];
-  if (!records_nodes_ || !program || watched.programs[stage].lock() == program) {
-    return;
-  }
-  watched.programs[stage] = program;
-  Recording::StageRecord& record = watched.record.stages[stage];
-  ProgramInfo info = program->describe();
-  if (!record.program || record.program->nodes != info.nodes) {
-    record.log = std::make_shared<NodeLog>(info.nodes.size());
-    record.program = std::make_shared<const ProgramInfo>(std::move(info));
+void Recorder::describe(const Version& version, const Programs& programs) {
+  std::unique_lock lock(mutex_);
+  watch(version);
+  lock.unlock();
+  for (const SubgraphIndex stage : programs.indices()) {
+    log_for(version, stage, programs[stage]);
   }
 }
 
-std::shared_ptr<NodeLog> Recorder::log_for(const Topology& deployment, SubgraphIndex stage) {
+// New weights are a new program, which carries on the counts unless it is fused in another way.
+std::shared_ptr<NodeLog> Recorder::log_for(const Version& version, SubgraphIndex stage,
+                                           const std::shared_ptr<const Program>& program) {
   if (!records_nodes_) {
     return nullptr;
   }
   const std::lock_guard lock(mutex_);
-  Watched& watched = watch(deployment);
-  follow_program(watched, deployment, stage);
-  return watched.record.stages[stage].log;
+  Watched& watched = watch(version);
+  Recording::StageRecord& record = watched.record.stages[stage];
+  if (std::exchange(watched.programs[stage], program).lock() != program) {
+    ProgramInfo info = program->describe();
+    if (record.program->nodes != info.nodes) {
+      record.log = std::make_shared<NodeLog>(info.nodes.size());
+    }
+    record.program = std::make_shared<const ProgramInfo>(std::move(info));
+  }
+  return record.log;
 }
 
-void Recorder::add_call(const Topology& deployment, std::span<const Recording::RunSpan> spans,
+void Recorder::add_call(const Version& version, std::span<const Recording::RunSpan> spans,
                         const StageCounts& counts, const std::vector<Value>& inputs,
                         const std::vector<Value>& outputs) {
   const std::lock_guard lock(mutex_);
-  Recording::PlanRecord& record = watch(deployment).record;
+  Recording::PlanRecord& record = watch(version).record;
   for (const Recording::RunSpan& span : spans) {
     keep_latest(record.runs, span);
     cover(span.ready, span.end);
@@ -150,10 +149,10 @@ Recording::Excerpt Recorder::take_excerpt(const Plan& plan) {
   return excerpt;
 }
 
-void Recorder::add_excerpt(const Topology& deployment, const Recording::Excerpt& excerpt,
+void Recorder::add_excerpt(const Version& version, const Recording::Excerpt& excerpt,
                            std::uint32_t host, Clock::duration lead) {
   const std::lock_guard lock(mutex_);
-  Watched& watched = watch(deployment);
+  Watched& watched = watch(version);
   for (const Recording::RunSpan& span : excerpt.runs) {
     keep_latest(watched.record.runs, {span.request, span.stage, span.thread, span.ready - lead,
                                       span.start - lead, span.end - lead, host});
@@ -161,7 +160,6 @@ void Recorder::add_excerpt(const Topology& deployment, const Recording::Excerpt&
   }
   watched.record.all_runs += excerpt.all_runs;
   for (const Recording::Excerpt::Stage& more : excerpt.stages) {
-    follow_program(watched, deployment, more.index);
     Recording::StageRecord& stage = watched.record.stages[more.index];
     stage.counts += more.counts;
     stage.calls += more.calls;

@@ -5,7 +5,21 @@
 #include "actors/request/topology.hpp"
 #include "graph/backend/profile.hpp"
 
+/// Profiling: the detail that is collected beyond the metrics, and only on demand.
 namespace stagewise {
+
+struct StageCounts {
+  void operator+=(const StageCounts& more) {
+    requests += more.requests;
+    busy += more.busy;
+    waited += more.waited;
+  }
+
+  std::uint64_t requests = 0;
+  Clock::duration busy{};
+  /// From having all inputs to starting, summed over the requests.
+  Clock::duration waited{};
+};
 
 /// What a pipeline's requests did while it was profiled. It stays bounded however long that was.
 struct Recording {
@@ -88,19 +102,23 @@ struct Recording {
 /// Collects a `Recording`. Any thread may use it.
 class Recorder {
  public:
-  Recorder(const Topology& deployment, bool records_nodes);
+  /// `serial` is higher for each recorder of a pipeline. A worker's has that of the coordinator's.
+  Recorder(std::uint64_t serial, bool records_nodes)
+      : serial_(serial), records_nodes_(records_nodes) {}
 
-  /// Higher for each that is made.
   std::uint64_t serial() const { return serial_; }
   bool records_nodes() const { return records_nodes_; }
 
   std::uint64_t number_request() { return next_request_++; }
 
+  /// Notes the programs' nodes, so that stages which never run here are described too.
+  void describe(const Version& version, const Programs& programs);
   /// Where the stage's program is to record its nodes; null if they are not wanted.
-  std::shared_ptr<NodeLog> log_for(const Topology& deployment, SubgraphIndex stage);
+  std::shared_ptr<NodeLog> log_for(const Version& version, SubgraphIndex stage,
+                                   const std::shared_ptr<const Program>& program);
 
   /// One call of a stage's program, with a span for each request that it served.
-  void add_call(const Topology& deployment, std::span<const Recording::RunSpan> spans,
+  void add_call(const Version& version, std::span<const Recording::RunSpan> spans,
                 const StageCounts& counts, const std::vector<Value>& inputs,
                 const std::vector<Value>& outputs);
   void add_request(const Recording::RequestSpan& span);
@@ -108,9 +126,10 @@ class Recorder {
   /// On a worker: takes what there is of the plan.
   Recording::Excerpt take_excerpt(const Plan& plan);
   /// Adds that of a worker, whose clock is `lead` ahead.
-  void add_excerpt(const Topology& deployment, const Recording::Excerpt& excerpt,
-                   std::uint32_t host, Clock::duration lead);
+  void add_excerpt(const Version& version, const Recording::Excerpt& excerpt, std::uint32_t host,
+                   Clock::duration lead);
 
+  /// Some plan must have been described.
   Recording recording() const;
 
  private:
@@ -120,8 +139,7 @@ class Recorder {
     Table<SubgraphIndex, std::weak_ptr<const Program>> programs;
   };
 
-  Watched& watch(const Topology& deployment);
-  void follow_program(Watched& watched, const Topology& deployment, SubgraphIndex stage) const;
+  Watched& watch(const Version& version);
   void cover(Clock::time_point from, Clock::time_point to);
 
   std::uint64_t serial_;

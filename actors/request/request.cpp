@@ -1,29 +1,23 @@
 #include "actors/request/request.hpp"
 
-#include <algorithm>
+#include "graph/plan/order.hpp"
 
 namespace stagewise {
 
-Selection select(const Topology& deployment, const std::vector<std::string>& outputs,
-                 bool keeps_state) {
-  const Plan& plan = deployment.plan();
+Selection select(const Plan& plan, const std::vector<std::string>& outputs, bool keeps_state) {
   Selection selection{Table<SubgraphIndex, bool>(plan.subgraphs.size()),
                       std::vector<bool>(plan.outputs.size())};
+  std::vector<SubgraphIndex> goals;
   for (const std::string& name : outputs) {
-    selection.stages[plan.outputs.at(name).subgraph] = true;
+    goals.push_back(plan.outputs.at(name).subgraph);
     selection.results[plan.result_position(name)] = true;
   }
   for (std::size_t state = 0; keeps_state && state < plan.states.size(); ++state) {
-    selection.stages[plan.outputs.at(plan.states[state].name).subgraph] = true;
+    goals.push_back(plan.outputs.at(plan.states[state].name).subgraph);
   }
-  const auto is_needed = [&](const Port& port) -> bool { return selection.stages[port.subgraph]; };
-  std::for_each(deployment.order().rbegin(), deployment.order().rend(), [&](SubgraphIndex stage) {
-    for (const OutputPort& output : plan.subgraphs[stage].outputs) {
-      if (std::ranges::any_of(output.consumers, is_needed)) {
-        selection.stages[stage] = true;
-      }
-    }
-  });
+  for (const SubgraphIndex stage : subgraphs_needed_for(plan, goals)) {
+    selection.stages[stage] = true;
+  }
   return selection;
 }
 

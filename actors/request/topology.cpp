@@ -1,55 +1,22 @@
 #include "actors/request/topology.hpp"
 
-#include "graph/base/error.hpp"
+#include <algorithm>
+
 #include "graph/plan/order.hpp"
 
 namespace stagewise {
 
-Topology::Topology(CompiledPlan compiled)
-    : plan_(std::make_shared<const Plan>(std::move(compiled.plan))),
-      order_(order_subgraphs(*plan_)),
-      aliases_(find_aliases(*plan_)),
-      programs_(std::move(compiled.programs)),
-      counters_(std::make_shared<Table<SubgraphIndex, Counters>>(programs_.size())) {}
-
-Topology Topology::with_programs(Programs programs) const {
-  Topology next = *this;
-  next.programs_ = std::move(programs);
-  return next;
-}
-
-std::vector<Value> Topology::run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                                 const RunContext& context,
-                                 std::span<const Tensor> destinations) const {
-  const std::size_t ports = plan().subgraphs[stage].outputs.size();
-  std::vector<Value> outputs;
-  try {
-    outputs = programs_[stage]->run_into(inputs, destinations, context);
-    if (outputs.size() != ports) {
-      fail("the backend gave {} values for {} output ports", outputs.size(), ports);
+Topology::Topology(Plan whole, std::size_t window)
+    : plan(std::move(whole)),
+      item_window(window),
+      order(order_subgraphs(plan)),
+      aliases(find_aliases(plan)),
+      meters(plan.subgraphs.size()) {
+  for (const auto& [name, ports] : plan.inputs) {
+    if (std::ranges::count(plan.states, name, &State::name) == 0) {
+      inputs.push_back(name);
     }
-  } catch (...) {
-    outputs.assign(ports, current_failure(stage_context(stage)));
   }
-  return outputs;
-}
-
-void Topology::count(SubgraphIndex stage, const StageCounts& more) const {
-  Counters& counters = (*counters_)[stage];
-  counters.busy += more.busy.count();
-  counters.waited += more.waited.count();
-  counters.requests += more.requests;
-}
-
-StageCounts Topology::counts(SubgraphIndex stage) const {
-  const Counters& counters = (*counters_)[stage];
-  return {counters.requests, Clock::duration(counters.busy), Clock::duration(counters.waited)};
-}
-
-StageCounts Topology::take_counts(SubgraphIndex stage) const {
-  Counters& counters = (*counters_)[stage];
-  return {counters.requests.exchange(0), Clock::duration(counters.busy.exchange(0)),
-          Clock::duration(counters.waited.exchange(0))};
 }
 
 }  // namespace stagewise

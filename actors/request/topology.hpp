@@ -1,66 +1,33 @@
 #pragma once
 
-#include <atomic>
-#include <chrono>
-
+#include "actors/request/meter.hpp"
 #include "graph/partition/compiled_plan.hpp"
 #include "graph/plan/aliases.hpp"
 
+/// What a request says that it runs on: a plan in service, and a version of its programs.
 namespace stagewise {
 
-using Clock = std::chrono::steady_clock;
+/// A plan with what executors derive from it. All versions of its programs share it, and with it
+/// their stage actors and their metrics.
+struct Topology {
+  Topology(Plan whole, std::size_t window);
 
-struct StageCounts {
-  void operator+=(const StageCounts& more) {
-    requests += more.requests;
-    busy += more.busy;
-    waited += more.waited;
-  }
-
-  std::uint64_t requests = 0;
-  Clock::duration busy{};
-  /// From having all inputs to starting, summed over the requests.
-  Clock::duration waited{};
+  Plan plan;
+  /// How many items of each fan-out run may be under way.
+  std::size_t item_window;
+  /// The plan's inputs that a request gives, which are all but its states.
+  std::vector<std::string> inputs;
+  /// Each stage after those that feed it.
+  std::vector<SubgraphIndex> order;
+  Table<SubgraphIndex, std::vector<Alias>> aliases;
+  mutable Table<SubgraphIndex, StageMeter> meters;
 };
 
-/// A compiled plan in service. Both executors run its stages through this.
-class Topology {
- public:
-  explicit Topology(CompiledPlan compiled);
-
-  const Plan& plan() const { return *plan_; }
-  /// Deployments that share this also share their stage actors and their counters.
-  const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
-  /// Each stage after those that feed it.
-  const std::vector<SubgraphIndex>& order() const { return order_; }
-  const Table<SubgraphIndex, std::vector<Alias>>& aliases() const { return aliases_; }
-  const Programs& programs() const { return programs_; }
-
-  /// The same stages with other programs, such as ones with new weights.
-  Topology with_programs(Programs programs) const;
-
-  /// Never throws: a failure comes out of every port. See `Program::run_into`.
-  std::vector<Value> run(SubgraphIndex stage, const std::vector<Value>& inputs,
-                         const RunContext& context,
-                         std::span<const Tensor> destinations = {}) const;
-
-  void count(SubgraphIndex stage, const StageCounts& more) const;
-  StageCounts counts(SubgraphIndex stage) const;
-  /// The counts so far, after which they start again.
-  StageCounts take_counts(SubgraphIndex stage) const;
-
- private:
-  struct Counters {
-    std::atomic<std::uint64_t> requests = 0;
-    std::atomic<Clock::rep> busy = 0;
-    std::atomic<Clock::rep> waited = 0;
-  };
-
-  std::shared_ptr<const Plan> plan_;
-  std::vector<SubgraphIndex> order_;
-  Table<SubgraphIndex, std::vector<Alias>> aliases_;
-  Programs programs_;
-  std::shared_ptr<Table<SubgraphIndex, Counters>> counters_;
+/// Names one set of programs, which the stages hold. They let go of those once this is destroyed,
+/// so a request keeps its version for as long as it needs it.
+struct Version {
+  std::uint32_t number = 0;
+  std::shared_ptr<const Topology> topology;
 };
 
 }  // namespace stagewise

@@ -1,116 +1,78 @@
 #include "actors/runtime/coordinator.hpp"
 
-#include <caf/actor_system.hpp>
-
-#include "actors/runtime/stage.hpp"
-
 namespace stagewise {
-namespace {
 
-/// The running stages of one plan.
-struct Crew {
-  explicit Crew(const Plan& plan) : flow(plan, outbox.sender()) {}
+Coordinator::Coordinator(Executor::Services services, const Supervise& supervise)
+    : Actor(make_strand()),
+      services_(std::move(services)),
+      host_({strand(), services_.pool, services_.budget,
+             [this](const std::string& fault) { on_fault(fault); }}),
+      supervision_(supervise ? supervise(*this) : nullptr) {
+  host_.router().coordinator = this;
+}
 
-  std::shared_ptr<Directory> directory = std::make_shared<Directory>();
-  Outbox outbox;
-  RequestFlow flow;
-};
+void Coordinator::install(const Version& version, Programs programs) {
+  supervision_ ? supervision_->install(version, std::move(programs))
+               : host_.install(version, programs);
+}
 
-class Coordinator : public caf::event_based_actor {
- public:
-  Coordinator(caf::actor_config& config, Surroundings* surroundings)
-      : event_based_actor(config), surroundings_(*surroundings) {}
+void Coordinator::uninstall(std::uint32_t version) {
+  supervision_ ? supervision_->uninstall(version) : host_.uninstall(version);
+}
 
-  caf::behavior make_behavior() override {
-    install_handlers(*this, surroundings_.services);
-    return {
-        [this](Admitted) { start_all(); },
-        [this](Mail& mail) { collect(mail); },
-        [this](Sweep) { sweep(); },
-        [this](Stop) { quit(); },
-    };
+void Coordinator::launch(Delivery inputs) {
+  RequestFlow& flow = flow_of(inputs);
+  flow.start(std::move(inputs));
+}
+
+void Coordinator::sweep() {
+  if (supervision_) {
+    supervision_->sweep();
   }
-
-  void on_exit() override {
-    tell_stages(Stop());
-    crews_.clear();
+  for (auto& [topology, flow] : flows_) {
+    flow.sweep();
   }
+  host_.sweep();
+}
 
- private:
-  void start_all() {
-    std::unique_lock lock(surroundings_.starts_mutex);
-    std::vector<Start> starts = std::exchange(surroundings_.starts, {});
-    lock.unlock();
-    for (Start& request : starts) {
-      RequestFlow& flow = flow_of(*request.errand.job->deployment);
-      flow.start(std::move(request));
-    }
-    flush();
-  }
+void Coordinator::restart(std::uint32_t attempt) {
+  flows_.clear();
+  host_.restart(attempt);
+}
 
-  void collect(Mail& mail) {
-    std::vector<Completion> completions;
-    for (Delivery& delivery : mail.deliveries) {
-      RequestFlow& flow = flow_of(*delivery.errand.job->deployment);
-      if (std::optional<Completion> ending = flow.receive(std::move(delivery))) {
-        completions.push_back(std::move(*ending));
-      }
-    }
-    flush();
-    if (!completions.empty()) {
-      surroundings_.services.end(std::move(completions));
+void Coordinator::receive(Delivery&& delivery) {
+  if (delivery.kind == Delivery::Kind::Inputs) {
+    supervision_ ? supervision_->add(std::move(delivery)) : launch(std::move(delivery));
+  } else if (!supervision_ || supervision_->accept(delivery)) {
+    RequestFlow& flow = flow_of(delivery);
+    if (std::optional<Completion> completion = flow.receive(std::move(delivery))) {
+      supervision_ ? supervision_->forget(completion->number) : void();
+      end(std::move(*completion));
     }
   }
+}
 
-  void flush() {
-    for (auto& [plan, crew] : crews_) {
-      crew.outbox.flush(*this, *crew.directory);
-    }
+void Coordinator::settle() {
+  if (supervision_) {
+    supervision_->settle();
   }
-
-  void sweep() {
-    surroundings_.is_sweep_due = false;
-    for (auto& [plan, crew] : crews_) {
-      crew.flow.sweep();
-    }
-    flush();
-    tell_stages(Sweep());
+  if (!completions_.empty()) {
+    services_.end(std::exchange(completions_, {}));
   }
+}
 
-  template <typename Message>
-  void tell_stages(Message message) {
-    for (const auto& [plan, crew] : crews_) {
-      for (const caf::actor& stage : crew.directory->stages) {
-        send(stage, message);
-      }
-    }
+void Coordinator::on_fault(const std::string& fault) {
+  const std::string message = "the pipeline has stopped: " + fault;
+  if (supervision_) {
+    supervision_->break_down(message);
   }
+  services_.break_down(runtime_failure(message));
+}
 
-  RequestFlow& flow_of(const Topology& deployment) {
-    const Plan& plan = deployment.plan();
-    const auto [entry, is_new] = crews_.try_emplace(&plan, plan);
-    if (is_new) {
-      const std::shared_ptr<Directory>& directory = entry->second.directory;
-      directory->coordinator = caf::actor_cast<caf::actor>(this);
-      surroundings_.plans.push_back(deployment.shared_plan());
-      for (const SubgraphIndex stage : plan.subgraphs.indices()) {
-        surroundings_.pools.push_back(
-            ComputePool::of(plan.subgraphs[stage].scheduling, surroundings_.services.pool));
-        directory->stages.add(spawn_stage(system(), surroundings_, plan, stage,
-                                          *surroundings_.pools.back(), directory));
-      }
-    }
-    return entry->second.flow;
-  }
-
-  Surroundings& surroundings_;
-  std::map<const Plan*, Crew> crews_;
-};
-
-}  // namespace
-
-caf::actor spawn_coordinator(caf::actor_system& system, Surroundings& surroundings) {
-  return system.spawn<Coordinator>(&surroundings);
+RequestFlow& Coordinator::flow_of(const Delivery& delivery) {
+  const std::shared_ptr<const Topology>& topology = delivery.ticket.request->version->topology;
+  const auto send = [this](Delivery&& next) { host_.router().send(std::move(next)); };
+  return flows_.try_emplace(topology.get(), topology, send).first->second;
 }
 
 }  // namespace stagewise

@@ -1,53 +1,57 @@
-#include <caf/send.hpp>
-
-#include "actors/net/actor_thread.hpp"
-#include "actors/runtime/coordinator.hpp"
+#include "actors/runtime/executors.hpp"
 
 namespace stagewise {
 namespace {
 
+/// Turns the entrance's calls into messages to the coordinator.
 class DataflowExecutor : public Executor {
  public:
-  explicit DataflowExecutor(Services services)
-      : surroundings_{std::move(services)},
-        thread_(
-            {},
-            [this](caf::actor_system& system) {
-              coordinator_ = spawn_coordinator(system, surroundings_);
-            },
-            [this] { surroundings_.tasks.wait_until_empty(); }) {}
+  DataflowExecutor(Services services, const Coordinator::Supervise& supervise)
+      : is_local_(!supervise), coordinator_(new Coordinator(std::move(services), supervise)) {}
 
-  DataflowExecutor(const DataflowExecutor&) = delete;
-  DataflowExecutor& operator=(const DataflowExecutor&) = delete;
-
-  ~DataflowExecutor() override { caf::anon_send(std::exchange(coordinator_, {}), Stop()); }
+  std::shared_ptr<const Version> install(std::shared_ptr<const Topology> topology,
+                                         Programs programs) override {
+    // A lack of threads for a stage's own cores is then an error here, and not in an actor.
+    for (const Subgraph& subgraph : topology->plan.subgraphs) {
+      is_local_ ? ComputePool::of(subgraph.scheduling, nullptr) : nullptr;
+    }
+    const Version version{++last_version_, std::move(topology)};
+    Coordinator* const coordinator = coordinator_.get();
+    coordinator->post(
+        [=, programs = std::move(programs)] { coordinator->install(version, programs); });
+    return {new Version(version),
+            [coordinator, post = coordinator->poster()](const Version* unused) {
+              post([coordinator, number = unused->number] { coordinator->uninstall(number); });
+              delete unused;
+            }};
+  }
 
   bool runs_on_caller() const override { return false; }
 
-  void start(Start request) override {
-    const std::lock_guard lock(surroundings_.starts_mutex);
-    surroundings_.starts.push_back(std::move(request));
-    if (surroundings_.starts.size() == 1) {
-      caf::anon_send(coordinator_, Admitted());
-    }
-  }
+  void start(Delivery inputs) override { coordinator_->send(std::move(inputs)); }
 
   void sweep() override {
-    if (!surroundings_.is_sweep_due.exchange(true)) {
-      caf::anon_send(coordinator_, Sweep());
+    if (!is_sweep_due_.exchange(true)) {
+      coordinator_->post([this, coordinator = coordinator_.get()] {
+        is_sweep_due_ = false;
+        coordinator->sweep();
+      });
     }
   }
 
  private:
-  Surroundings surroundings_;
-  caf::actor coordinator_;
-  ActorThread thread_;  // Last, so that it is joined first.
+  bool is_local_;
+  std::atomic<std::uint32_t> last_version_ = 0;
+  /// So that a burst of stops sends one message.
+  std::atomic<bool> is_sweep_due_ = false;
+  ActorOwner<Coordinator> coordinator_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_dataflow_executor(Executor::Services services) {
-  return std::make_unique<DataflowExecutor>(std::move(services));
+std::unique_ptr<Executor> make_dataflow_executor(Executor::Services services,
+                                                 const Coordinator::Supervise& supervise) {
+  return std::make_unique<DataflowExecutor>(std::move(services), supervise);
 }
 
 }  // namespace stagewise

@@ -1,38 +1,42 @@
-#include "actors/admission/executor.hpp"
-#include "actors/protocol/stage_flow.hpp"
+#include "actors/runtime/executors.hpp"
 #include "graph/base/error.hpp"
 
 namespace stagewise {
 namespace {
 
+/// There are no stage actors to hold the programs, so their version does.
+struct LinearVersion : Version {
+  Programs programs;
+};
+
 /// Takes one request at a time through a plan, with a queue in place of the actors' mailboxes.
 class Walk {
  public:
-  Walk(std::shared_ptr<const Plan> plan, const std::shared_ptr<ComputePool>& pool)
-      : plan_(std::move(plan)), usual_(*pool), ends_(*plan_, sender()) {
-    for (const SubgraphIndex stage : plan_->subgraphs.indices()) {
-      stages_.add({*plan_, stage, {}, sender()});
-      pools_.add(ComputePool::of(plan_->subgraphs[stage].scheduling, pool));
+  Walk(const std::shared_ptr<const Topology>& topology, const std::shared_ptr<ComputePool>& pool)
+      : topology_(*topology), usual_(*pool), ends_(topology, sender()) {
+    for (const SubgraphIndex stage : topology_.plan.subgraphs.indices()) {
+      const auto find_program = [stage](const Version& version) {
+        return static_cast<const LinearVersion&>(version).programs[stage];
+      };
+      stages_.add({topology_.plan, stage, {}, find_program, sender()});
+      pools_.add(ComputePool::of(topology_.plan.subgraphs[stage].scheduling, pool));
     }
   }
 
-  Completion run(Start request) {
-    const std::shared_ptr<const Topology> deployment = request.errand.job->deployment;
-    ends_.start(std::move(request));
+  Completion run(Delivery inputs) {
+    ends_.start(std::move(inputs));
     // One pass is enough, but for a fan-out, which releases an item in each.
-    for (deliver(); !ending_;) {
-      for (const SubgraphIndex stage : deployment->order()) {
+    for (deliver(); !completion_;) {
+      for (const SubgraphIndex stage : topology_.order) {
         run_ready(stage);
       }
     }
-    return *std::exchange(ending_, std::nullopt);
+    return *std::exchange(completion_, std::nullopt);
   }
 
  private:
   Send sender() {
-    return [this](SubgraphIndex stage, Delivery delivery) {
-      mail_.emplace_back(stage, std::move(delivery));
-    };
+    return [this](Delivery&& delivery) { mail_.push_back(std::move(delivery)); };
   }
 
   void run_ready(SubgraphIndex stage) {
@@ -48,42 +52,48 @@ class Walk {
 
   void deliver() {
     for (; !mail_.empty(); mail_.pop_front()) {
-      auto& [stage, delivery] = mail_.front();
-      if (stage) {
+      Delivery& delivery = mail_.front();
+      if (const SubgraphIndex stage = delivery.to) {
         stages_[stage].receive(std::move(delivery));
       } else {
-        ending_ = ends_.receive(std::move(delivery));
+        completion_ = ends_.receive(std::move(delivery));
       }
     }
   }
 
-  std::shared_ptr<const Plan> plan_;
+  /// `ends_` keeps it.
+  const Topology& topology_;
   /// The one that the caller is in.
   const ComputePool& usual_;
   RequestFlow ends_;
   Table<SubgraphIndex, StageFlow> stages_;
   Table<SubgraphIndex, std::shared_ptr<ComputePool>> pools_;
-  std::deque<std::pair<SubgraphIndex, Delivery>> mail_;
-  std::optional<Completion> ending_;
+  std::deque<Delivery> mail_;
+  std::optional<Completion> completion_;
 };
 
 class LinearExecutor : public Executor {
  public:
   explicit LinearExecutor(Services services) : services_(std::move(services)) {}
 
+  std::shared_ptr<const Version> install(std::shared_ptr<const Topology> topology,
+                                         Programs programs) override {
+    keep(*topology, idle_walk(topology));  // It starts the threads of stages with their own cores.
+    return std::make_shared<LinearVersion>(Version{0, std::move(topology)}, std::move(programs));
+  }
+
   bool runs_on_caller() const override { return true; }
 
-  void start(Start request) override {
-    std::vector<Completion> completions{{request.errand.ticket.request}};
+  void start(Delivery inputs) override {
+    std::vector<Completion> completions{{inputs.ticket.number}};
     Completion& completion = completions[0];
     try {
-      const std::shared_ptr<StreamState> stream = request.stream;
-      const auto turn = stream ? std::unique_lock(stream->mutex) : std::unique_lock<std::mutex>();
-      const std::shared_ptr<const Plan> plan = request.errand.job->deployment->shared_plan();
-      std::unique_ptr<Walk> walk = idle_walk(plan);
-      services_.pool->execute([&] { completion = walk->run(std::move(request)); });
-      const std::lock_guard lock(mutex_);
-      idle_.emplace(plan.get(), std::move(walk));
+      const std::shared_ptr<const Request> request = inputs.ticket.request;
+      const auto turn =
+          request->state ? std::unique_lock(request->state->mutex) : std::unique_lock<std::mutex>();
+      std::unique_ptr<Walk> walk = idle_walk(request->version->topology);
+      services_.pool->execute([&] { completion = walk->run(std::move(inputs)); });
+      keep(request->topology(), std::move(walk));
     } catch (...) {
       completion.outcome = current_failure();
     }
@@ -91,15 +101,20 @@ class LinearExecutor : public Executor {
   }
 
  private:
-  std::unique_ptr<Walk> idle_walk(const std::shared_ptr<const Plan>& plan) {
+  std::unique_ptr<Walk> idle_walk(const std::shared_ptr<const Topology>& topology) {
     const std::lock_guard lock(mutex_);
-    auto idle = idle_.extract(plan.get());
-    return idle ? std::move(idle.mapped()) : std::make_unique<Walk>(plan, services_.pool);
+    auto idle = idle_.extract(topology.get());
+    return idle ? std::move(idle.mapped()) : std::make_unique<Walk>(topology, services_.pool);
+  }
+
+  void keep(const Topology& topology, std::unique_ptr<Walk> walk) {
+    const std::lock_guard lock(mutex_);
+    idle_.emplace(&topology, std::move(walk));
   }
 
   Services services_;
   std::mutex mutex_;
-  std::multimap<const Plan*, std::unique_ptr<Walk>> idle_;
+  std::multimap<const Topology*, std::unique_ptr<Walk>> idle_;
 };
 
 }  // namespace

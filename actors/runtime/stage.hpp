@@ -1,50 +1,82 @@
 #pragma once
 
-#include "actors/runtime/messages.hpp"
+#include <set>
+
+#include "actors/protocol/stage_flow.hpp"
+#include "actors/runtime/actor.hpp"
 
 namespace stagewise {
 
-/// The mailboxes of one plan. It is filled before the first delivery, and not changed afterwards.
-struct Directory {
-  const caf::actor& find(SubgraphIndex stage) const { return stage ? stages[stage] : coordinator; }
-
-  Table<SubgraphIndex, caf::actor> stages;
-  caf::actor coordinator;
-  /// Then there are no `stages`: all mail goes to `coordinator`, which knows who hosts each.
-  bool is_routed = false;
-};
-
-/// Collects what a handler sends, until its end.
-class Outbox {
+/// The actor of one subgraph. It holds the subgraph's programs by version, runs a request's in the
+/// pool once the inputs are there, and sends the outputs straight to their consumers.
+///
+/// Whatever else a stage keeps must be a cache that can be rebuilt, since `reset` drops it. A
+/// stream's declared state is no such thing, and arrives with each request.
+class Stage : public Actor {
  public:
-  explicit Outbox(bool is_routed = false) : is_routed_(is_routed) {}
+  /// What the stages of one host share.
+  struct Environment {
+    std::shared_ptr<Strand> strand;
+    std::shared_ptr<ComputePool> pool;
+    std::shared_ptr<Budget> budget;
+    std::function<void(const std::string&)> on_fault;
+  };
 
-  /// For as long as this stays in its place.
-  Send sender() {
-    return [this](SubgraphIndex stage, Delivery delivery) {
-      delivery.to = stage;
-      mail_[is_routed_ ? SubgraphIndex() : stage].deliveries.push_back(std::move(delivery));
-    };
-  }
+  /// Throws if the stage has cores of its own, and their threads cannot start.
+  Stage(const Environment& environment, std::shared_ptr<const Topology> topology,
+        SubgraphIndex index, Send send);
+  ~Stage() override { drop_tasks(); }
 
-  void flush(caf::event_based_actor& from, const Directory& directory) {
-    for (auto& [stage, mail] : mail_) {
-      if (!mail.deliveries.empty()) {
-        from.send(directory.find(stage), std::exchange(mail, {}));
-      }
-    }
-  }
+  // Each of these posts a message.
+
+  void install(std::uint32_t version, std::shared_ptr<const Program> program);
+  void uninstall(std::uint32_t version);
+  /// Passes on the runs of stopped requests, also those that wait for a thread.
+  void sweep();
+  /// Forgets all requests, and keeps the programs.
+  void reset();
 
  private:
-  bool is_routed_;
-  std::map<SubgraphIndex, Mail> mail_;
-};
+  struct Task;
 
-/// Starts the actor for one subgraph. It runs each request's program in the pool once its inputs
-/// are there, and sends the outputs straight to their consumers. The surroundings must keep the
-/// plan and the pool.
-caf::actor spawn_stage(caf::actor_system& system, Surroundings& surroundings, const Plan& plan,
-                       SubgraphIndex stage, ComputePool& pool,
-                       std::shared_ptr<const Directory> directory);
+  /// Learns up to how many bytes of input the stage's runs take less than some time.
+  struct ShortRuns {
+    void note(std::int64_t bytes, Clock::duration time) {
+      bytes_up_to = time < limit ? std::max(bytes_up_to, bytes) : std::min(bytes_up_to, bytes - 1);
+    }
+
+    Clock::duration limit;
+    std::int64_t bytes_up_to = -1;
+  };
+
+  void receive(Delivery&& delivery) override { flow_->receive(std::move(delivery)); }
+  void settle() override;
+  void on_fault(const std::string& fault) override { environment_.on_fault(fault); }
+
+  void begin_flow();
+  void start_ready();
+  void hand_over(Runs runs);
+  void finish(Runs runs, Clock::duration time);
+  void drop_tasks();
+
+  Environment environment_;
+  std::shared_ptr<const Topology> topology_;
+  SubgraphIndex index_;
+  const Scheduling& scheduling_;
+  Send send_;
+  std::shared_ptr<ComputePool> pool_;
+  std::map<std::uint32_t, std::shared_ptr<const Program>> programs_;
+  std::optional<StageFlow> flow_;
+  /// Those that the pool has.
+  std::set<std::shared_ptr<Task>> tasks_;
+  std::shared_ptr<const Post> report_ = std::make_shared<Post>(lending_poster());
+  /// A model's run that takes less than the trip through the pool is better done here. Those that
+  /// take a few times as long share a trip.
+  ShortRuns in_handler_{std::chrono::microseconds(15)};
+  ShortRuns bundled_{std::chrono::microseconds(100)};
+  /// Wakes the stage when a batch has waited enough.
+  Timer timer_;
+  std::optional<Clock::time_point> timer_due_;
+};
 
 }  // namespace stagewise

@@ -9,18 +9,10 @@ Gate::Pass Gate::enter() {
   return Pass(this);
 }
 
-void Gate::wait_until_empty() {
-  std::unique_lock lock(mutex_);
-  is_empty_.wait(lock, [this] { return inside_ == 0; });
-}
-
 void Gate::leave() {
-  // Under the lock, since whoever waits for the gate to empty may destroy it at once.
   const std::lock_guard lock(mutex_);
+  --inside_;
   has_room_.notify_one();
-  if (--inside_ == 0) {
-    is_empty_.notify_all();
-  }
 }
 
 }  // namespace stagewise

@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <cstddef>
-#include <limits>
 #include <memory>
 #include <mutex>
 
@@ -18,20 +17,17 @@ class Gate {
   /// Its holder is inside until it is destroyed.
   using Pass = std::unique_ptr<Gate, Leave>;
 
-  Gate() = default;
   explicit Gate(std::size_t limit) : limit_(limit) {}
 
   /// Waits for room.
   Pass enter();
-  void wait_until_empty();
 
  private:
   void leave();
 
   std::mutex mutex_;
   std::condition_variable has_room_;
-  std::condition_variable is_empty_;
-  std::size_t limit_ = std::numeric_limits<std::size_t>::max();
+  std::size_t limit_;
   std::size_t inside_ = 0;
 };
 

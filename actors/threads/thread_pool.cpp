@@ -1,8 +1,8 @@
 #include "actors/threads/thread_pool.hpp"
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
@@ -10,83 +10,118 @@
 namespace stagewise {
 namespace {
 
-/// The `Shared` that this thread serves.
+/// The `TaskQueue::Shared` that this thread serves.
 thread_local const void* served = nullptr;
 
 }  // namespace
 
-/// What a thread needs even after its task has destroyed the `TaskQueue`.
+ThreadPool& ThreadPool::for_actors() {
+  static auto* const pool = new ThreadPool(std::chrono::milliseconds(10));
+  return *pool;
+}
+
+ThreadPool& ThreadPool::for_calls() {
+  static auto* const pool = new ThreadPool({});
+  return *pool;
+}
+
+ThreadPool::ThreadPool(Clock::duration patience) : patience_(patience) {
+  sched_getaffinity(getpid(), sizeof cores_, &cores_);
+  start_timers();
+  start_thread([this] { serve(); }).detach();
+}
+
+void ThreadPool::post(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  if (!idle_.empty()) {
+    idle_.back()->notify_one();
+    idle_.pop_back();
+  } else if (patience_ == Clock::duration()) {
+    try_to_grow();
+  } else if (!stall_check_) {
+    grow_if_stalled();
+  }
+}
+
+void ThreadPool::try_to_grow() try {
+  start_thread([this] { serve(); }).detach();
+} catch (const Error&) {
+  return;
+}
+
+void ThreadPool::grow_if_stalled() {
+  stall_check_ = call_at(Clock::now() + patience_, [this, before = taken_] {
+    const std::lock_guard lock(mutex_);
+    stall_check_.reset();
+    if (!tasks_.empty()) {
+      taken_ == before ? try_to_grow() : void();
+      grow_if_stalled();
+    }
+  });
+}
+
+void ThreadPool::serve() {
+  sched_setaffinity(0, sizeof cores_, &cores_);
+  std::condition_variable signal;
+  const auto is_woken = [&] { return std::ranges::find(idle_, &signal) == idle_.end(); };
+  std::unique_lock lock(mutex_);
+  while (true) {
+    while (!tasks_.empty()) {
+      std::function<void()> task = std::move(tasks_.front());
+      tasks_.pop_front();
+      ++taken_;
+      lock.unlock();
+      std::exchange(task, nullptr)();
+      lock.lock();
+    }
+    idle_.push_back(&signal);
+    if (!signal.wait_for(lock, std::chrono::seconds(1), is_woken) && idle_.size() > 1) {
+      std::erase(idle_, &signal);
+      return;
+    }
+    signal.wait(lock, is_woken);
+  }
+}
+
 struct TaskQueue::Shared {
   void serve() {
     served = this;
     std::unique_lock lock(mutex);
-    while (!tasks.empty() || !is_closing) {
-      if (tasks.empty()) {
-        ++idle;
-        changed.wait(lock);
-        --idle;
-        continue;
-      }
+    while (!tasks.empty()) {
       std::function<void()> task = std::move(tasks.front());
       tasks.pop_front();
       lock.unlock();
-      task();
-      task = nullptr;
+      std::exchange(task, nullptr)();
       lock.lock();
       ++done;
       progressed.notify_all();
     }
+    ++free_places;
+    served = nullptr;
   }
 
+  ThreadPool& pool = ThreadPool::for_calls();
   std::mutex mutex;
-  std::condition_variable changed;
   std::condition_variable progressed;
   std::deque<std::function<void()>> tasks;
+  std::size_t free_places = 0;
   std::uint64_t posted = 0;
   std::uint64_t done = 0;
-  std::size_t idle = 0;
-  bool is_closing = false;
 };
 
-TaskQueue::TaskQueue(std::size_t most) : most_(most), shared_(std::make_shared<Shared>()) {}
-
-TaskQueue::~TaskQueue() {
-  {
-    const std::lock_guard lock(shared_->mutex);
-    shared_->is_closing = true;
-  }
-  shared_->changed.notify_all();
-  for (std::thread& thread : threads_) {
-    includes_this_thread() ? thread.detach() : thread.join();
-  }
-}
-
-void TaskQueue::add_thread() {
-  threads_.reserve(threads_.size() + 1);  // A thread that cannot be kept would end the process.
-  threads_.push_back(start_thread([shared = shared_] { shared->serve(); }));
-}
-
-void TaskQueue::prepare() {
-  const std::lock_guard lock(shared_->mutex);
-  if (threads_.empty()) {
-    add_thread();
-  }
+TaskQueue::TaskQueue(std::size_t most) : shared_(std::make_shared<Shared>()) {
+  shared_->free_places = most;
 }
 
 void TaskQueue::post(std::function<void()> task) {
   const std::lock_guard lock(shared_->mutex);
-  if (shared_->tasks.size() >= shared_->idle && threads_.size() < most_) {
-    try {
-      add_thread();
-    } catch (const Error&) {
-      if (threads_.empty()) {
-        throw;
-      }
-    }
-  }
   shared_->tasks.push_back(std::move(task));
   ++shared_->posted;
-  shared_->changed.notify_one();
+  if (shared_->free_places > 0) {
+    --shared_->free_places;
+    shared_->pool.post([shared = shared_] { shared->serve(); });
+  }
 }
 
 void TaskQueue::wait_for_posted() {

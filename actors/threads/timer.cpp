@@ -1,56 +1,46 @@
 #include "actors/threads/timer.hpp"
 
+#include <utility>  // Asio 1.74 needs it first.
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+
 #include "actors/threads/threads.hpp"
 
 namespace stagewise {
+namespace {
 
-Alarms::~Alarms() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closing_ = true;
-  }
-  changed_.notify_one();
-  if (thread_.joinable()) {
-    thread_.join();
-  }
+boost::asio::io_context& timer_loop() {
+  // Never destroyed, since a static pipeline may still be draining when statics are.
+  static auto* const loop = [] {
+    auto context = std::make_unique<boost::asio::io_context>();
+    const boost::asio::steady_timer first(*context);  // It opens the descriptors, which may fail.
+    context->get_executor().on_work_started();
+    start_thread([running = context.get()] { running->run(); }).detach();
+    return context.release();
+  }();
+  return *loop;
 }
 
-void Alarms::prepare() {
-  const std::lock_guard lock(mutex_);
-  if (!is_closing_ && !thread_.joinable()) {
-    thread_ = start_thread([this] { serve(); });
-  }
+}  // namespace
+
+void start_timers() {
+  timer_loop();
 }
 
-Alarms::Key Alarms::set(Time time, std::function<void()> ring) {
-  prepare();
-  const std::lock_guard lock(mutex_);
-  const auto entry = alarms_.emplace(Key(time, ++count_), std::move(ring)).first;
-  if (entry == alarms_.begin()) {
-    changed_.notify_one();
-  }
-  return entry->first;
-}
-
-void Alarms::withdraw(const Key& key) {
-  const std::lock_guard lock(mutex_);
-  alarms_.erase(key);
-}
-
-void Alarms::serve() {
-  std::unique_lock lock(mutex_);
-  while (!is_closing_) {
-    if (alarms_.empty()) {
-      changed_.wait(lock);
-    } else if (const Time next = alarms_.begin()->first.first; Time::clock::now() < next) {
-      changed_.wait_until(lock, next);
-    } else {
-      const std::function<void()> ring = std::move(alarms_.extract(alarms_.begin()).mapped());
-      lock.unlock();
-      ring();
-      lock.lock();
+Timer call_at(Clock::time_point time, std::function<void()> function) {
+  auto timer = std::make_shared<boost::asio::steady_timer>(timer_loop(), time);
+  timer->async_wait([function = std::move(function)](const boost::system::error_code& withdrawn) {
+    if (!withdrawn) {
+      function();
     }
-  }
+  });
+  return timer;
+}
+
+void call_soon(std::function<void()> function) {
+  boost::asio::post(timer_loop(), std::move(function));
 }
 
 }  // namespace stagewise

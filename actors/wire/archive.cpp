@@ -1,5 +1,8 @@
 #include "actors/wire/archive.hpp"
 
+#include <algorithm>
+
+#include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
 #include "graph/tensor/tensor.hpp"
 
@@ -8,10 +11,42 @@ namespace {
 
 enum class Form : std::uint8_t { None, Dense, Sequence, Absent };
 
-/// Bodies, the graph around them, and a sequence in the innermost.
-constexpr int deepest = limits::body_depth + 2;
+/// Tensors of fewer bytes are copied into the first blob.
+constexpr std::size_t least_blob = 1024;
 
-bool has_sound_indices(const Graph& graph) {
+/// Bodies, and a sequence in the innermost.
+constexpr int deepest = limits::body_depth + 1;
+
+template <typename T>
+T get_nested(Unpacker& in) {
+  require_sound(++in.depth <= deepest);
+  T value = in.get<T>();
+  --in.depth;
+  return value;
+}
+
+Tensor get_elements(Unpacker& in, ElementType type) {
+  const Layout layout = in.get<bool>() ? Layout::ChannelsLast : Layout::RowMajor;
+  auto shape = in.get<Shape>();
+  require_sound(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
+  check_limits(type, shape);
+  const auto size = static_cast<std::size_t>(element_count(shape) * size_of(type));
+  if (size < least_blob) {
+    Tensor tensor = allocate_tensor(type, std::move(shape), layout);
+    in.read(tensor.bytes().data(), size);
+    return tensor;
+  }
+  const auto position = in.get<std::uint32_t>();
+  require_sound(position > 0 && position < in.payload.size() &&
+                in.payload[position].bytes.size() == size);
+  const Blob& blob = in.payload[position];
+  return make_tensor(type, std::move(shape), const_cast<std::byte*>(blob.bytes.data()),
+                     {.owner = blob.owner, .layout = layout});
+}
+
+}  // namespace
+
+void epilogue(Unpacker& /*in*/, const Graph& graph) {
   const auto are_operands = [&](const std::vector<OperandIndex>& operands, bool may_be_absent) {
     return std::ranges::all_of(operands, [&](OperandIndex operand) {
       return operand ? operand.position() < graph.names.size() : may_be_absent;
@@ -21,126 +56,78 @@ bool has_sound_indices(const Graph& graph) {
     return are_operands(operation.inputs, true) && are_operands(operation.outputs, false) &&
            are_operands(operation.captures, false);
   };
-  return graph.names.size() == graph.facts.size() && are_operands(graph.inputs, false) &&
-         are_operands(graph.outputs, false) &&
-         std::all_of(graph.operations.begin(), graph.operations.end(), is_sound);
+  require_sound(graph.names.size() == graph.facts.size() && are_operands(graph.inputs, false) &&
+                are_operands(graph.outputs, false) &&
+                std::all_of(graph.operations.begin(), graph.operations.end(), is_sound));
 }
 
-}  // namespace
-
-Payload Packer::finish() && {
-  blobs_[0] = Blob::of(std::move(head_));
-  return std::move(blobs_);
-}
-
-void Packer::put(const std::string& text) {
-  put<std::uint32_t>(text.size());
-  head_ += text;
-}
-
-void Packer::put(const Tensor& tensor) {
-  if (!tensor) {
-    put(Form::None);
-    return;
-  }
-  put(tensor.items() != nullptr ? Form::Sequence : is_absent(tensor) ? Form::Absent : Form::Dense);
-  put(tensor.type());
-  if (tensor.items() != nullptr) {
-    put(*tensor.items());
-  } else if (!is_absent(tensor)) {
-    const Tensor host = to_host(tensor);
-    const std::span<const std::byte> bytes = host.bytes();
-    put(storage_of(host).layout == Layout::ChannelsLast);
-    put(host.shape());
-    if (bytes.size() < least_blob) {
-      head_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-      return;
-    }
-    const auto [entry, is_new] = known_.try_emplace({bytes.data(), bytes.size()}, blobs_.size());
-    if (is_new) {
-      blobs_.push_back({std::make_shared<const Tensor>(host), bytes});
-    }
-    put(entry->second);
+void epilogue(Unpacker& /*in*/, const ElementType& type) {
+  if (type != ElementType::Undefined) {
+    element_type_from_code(static_cast<int>(type));
   }
 }
 
-void Packer::put(const Attributes& attributes) {
-  put(attributes.all());
-}
-
-void Packer::put(const Graph& graph) {
-  put<Graph>(graph);
-}
-
-Unpacker::Unpacker(const Payload& payload) : payload_(payload), rest_(payload.at(0).bytes) {}
-
-void Unpacker::require(bool is_sound) {
+void require_sound(bool is_sound) {
   if (!is_sound) {
     fail("it sent a malformed message");
   }
 }
 
-std::span<const std::byte> Unpacker::take(std::size_t size) {
-  require(size <= rest_.size());
-  return std::exchange(rest_, rest_.subspan(size)).first(size);
+void Unpacker::read(void* data, std::size_t size) {
+  require_sound(size <= rest.size());
+  std::ranges::copy(std::exchange(rest, rest.subspan(size)).first(size),
+                    static_cast<std::byte*>(data));
 }
 
-void Unpacker::get(ElementType& type) {
-  const auto code = get<std::underlying_type_t<ElementType>>();
-  type = code == 0 ? ElementType::Undefined : element_type_from_code(code);
-}
-
-void Unpacker::get(std::string& text) {
-  const std::span<const std::byte> bytes = take(get<std::uint32_t>());
-  text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-}
-
-void Unpacker::get(Tensor& tensor) {
-  const auto form = get<Form>();
-  if (form == Form::None) {
-    return;
-  }
-  const auto type = get<ElementType>();
-  if (form == Form::Sequence) {
-    require(++depth_ <= deepest);
-    tensor = Tensor::sequence(type, get<std::vector<Tensor>>());
-    --depth_;
+void save(Packer& out, const Tensor& tensor) {
+  if (!tensor) {
+    out(Form::None);
+  } else if (tensor.items() != nullptr) {
+    out(Form::Sequence, tensor.type(), *tensor.items());
+  } else if (is_absent(tensor)) {
+    out(Form::Absent, tensor.type());
   } else {
-    tensor = form == Form::Absent ? absent_optional(type) : get_elements(type);
+    const Tensor host = to_host(tensor);
+    const std::span<const std::byte> bytes = host.bytes();
+    out(Form::Dense, host.type(), storage_of(host).layout == Layout::ChannelsLast, host.shape());
+    if (bytes.size() < least_blob) {
+      out.write(bytes.data(), bytes.size());
+      return;
+    }
+    const auto [entry, is_new] =
+        out.known.try_emplace({bytes.data(), bytes.size()}, out.blobs.size());
+    if (is_new) {
+      out.blobs.push_back({std::make_shared<const Tensor>(host), bytes});
+    }
+    out(entry->second);
   }
 }
 
-Tensor Unpacker::get_elements(ElementType type) {
-  const Layout layout = get<bool>() ? Layout::ChannelsLast : Layout::RowMajor;
-  auto shape = get<Shape>();
-  require(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
-  check_limits(type, shape);
-  const auto size = static_cast<std::size_t>(element_count(shape) * size_of(type));
-  if (size < Packer::least_blob) {
-    Tensor tensor = allocate_tensor(type, std::move(shape), layout);
-    std::ranges::copy(take(size), tensor.bytes().data());
-    return tensor;
+void load(Unpacker& in, Tensor& tensor) {
+  if (const auto form = in.get<Form>(); form != Form::None) {
+    const auto type = in.get<ElementType>();
+    tensor = form == Form::Sequence ? Tensor::sequence(type, get_nested<std::vector<Tensor>>(in))
+             : form == Form::Absent ? absent_optional(type)
+                                    : get_elements(in, type);
   }
-  const auto position = get<std::uint32_t>();
-  require(position > 0 && position < payload_.size() && payload_[position].bytes.size() == size);
-  const Blob& blob = payload_[position];
-  return make_tensor(type, std::move(shape), const_cast<std::byte*>(blob.bytes.data()),
-                     {.owner = blob.owner, .layout = layout});
 }
 
-void Unpacker::get(Attributes& attributes) {
-  for (auto& [name, value] : get<Attributes::Map>()) {
-    const auto* const body = std::get_if<std::shared_ptr<const Graph>>(&value);
-    require(body == nullptr || *body != nullptr);
+void save(Packer& out, const Attributes& attributes) {
+  out(attributes.all());
+}
+
+void load(Unpacker& in, Attributes& attributes) {
+  for (auto& [name, value] : in.get<Attributes::Map>()) {
     attributes.set(name, std::move(value));
   }
 }
 
-void Unpacker::get(Graph& graph) {
-  require(++depth_ <= deepest);
-  get<Graph>(graph);
-  --depth_;
-  require(has_sound_indices(graph));
+void save(Packer& out, const std::shared_ptr<const Graph>& body) {
+  out(*body);
+}
+
+void load(Unpacker& in, std::shared_ptr<const Graph>& body) {
+  body = std::make_shared<const Graph>(get_nested<Graph>(in));
 }
 
 }  // namespace stagewise::cluster

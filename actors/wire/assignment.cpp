@@ -17,13 +17,15 @@ std::set<HostIndex> Assignment::all_hosts() const {
   return all;
 }
 
-HostIndex Assignment::host_of(SubgraphIndex stage, const Ticket& ticket, const Request& job) const {
+HostIndex Deployment::host_of(const Delivery& delivery) const {
+  const SubgraphIndex stage = delivery.to;
   if (!stage) {
     return coordinator_host;
   }
-  const Group& group = group_at(stage);
-  std::size_t replica = job.itinerary.replicas[group_of[stage.position()]];
-  if (group.spreads_items && job.deployment->plan().subgraphs[stage].role == Role::Compute) {
+  const Ticket& ticket = delivery.ticket;
+  const Assignment::Group& group = assignment.group_at(stage);
+  std::size_t replica = ticket.request->replicas[assignment.group_of[stage.position()]];
+  if (group.spreads_items && topology->plan.subgraphs[stage].role == Role::Compute) {
     replica = std::accumulate(ticket.item.begin(), ticket.item.end(), replica);
   }
   return group.hosts[replica % group.hosts.size()];

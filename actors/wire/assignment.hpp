@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "actors/protocol/join.hpp"
 #include "actors/request/request.hpp"
 
 /// Which machines run which stages.
@@ -30,12 +29,27 @@ struct Assignment {
   const Group& group_at(SubgraphIndex stage) const { return groups[group_of[stage.position()]]; }
   bool is_at(SubgraphIndex stage, HostIndex host) const;
   std::set<HostIndex> all_hosts() const;
-  /// Where a delivery goes. Results, which have no stage, go to the coordinator.
-  HostIndex host_of(SubgraphIndex stage, const Ticket& ticket, const Request& job) const;
 
   std::vector<Group> groups;
   /// By stage.
   std::vector<std::uint32_t> group_of;
+};
+
+/// A version of the programs on certain hosts. With workers, this is the version that stages hold
+/// and that a request names, for the length of an attempt.
+struct Deployment : Version {
+  static const Deployment& of(const Request& request) {
+    return static_cast<const Deployment&>(*request.version);
+  }
+
+  /// Where a delivery goes. Results, which have no stage, go to the coordinator.
+  HostIndex host_of(const Delivery& delivery) const;
+
+  Assignment assignment;
+  /// The host that has this copy.
+  HostIndex self = coordinator_host;
+  /// It runs stages in the coordinator's process that were meant for workers.
+  bool falls_back = false;
 };
 
 }  // namespace stagewise::cluster

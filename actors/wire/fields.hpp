@@ -1,13 +1,16 @@
 #pragma once
 
+#include <ranges>
 #include <tuple>
 #include <type_traits>
+#include <variant>
 
 /// The members of a plain struct, found without a list that could fall behind it.
 namespace stagewise::cluster {
 
 template <typename T>
-concept Record = std::is_class_v<T> && std::is_aggregate_v<T>;
+concept Record = std::is_class_v<T> && std::is_aggregate_v<T> && !std::ranges::range<T> &&
+                 !std::is_same_v<T, std::monostate>;
 
 struct AnyField {
   template <typename T>

@@ -11,16 +11,21 @@ bool has_stage(const Plan& plan, SubgraphIndex stage) {
 }
 
 void check(const Plan& plan) {
+  for (const auto& [name, ports] : plan.inputs) {
+    for (const Port& port : ports) {
+      require_sound(has_stage(plan, port.subgraph));
+    }
+  }
   for (const Subgraph& subgraph : plan.subgraphs) {
     const BatchRule& batch = subgraph.scheduling.batch;
-    Unpacker::require(batch.size == 1 ||
-                      (batch.size > 1 && batch.inputs.size() == subgraph.inputs.size() &&
-                       batch.outputs.size() == subgraph.outputs.size()));
-    Unpacker::require(subgraph.role != Role::FanOut || !subgraph.outputs.empty());
+    require_sound(batch.size == 1 ||
+                  (batch.size > 1 && batch.inputs.size() == subgraph.inputs.size() &&
+                   batch.outputs.size() == subgraph.outputs.size()));
+    require_sound(subgraph.role != Role::FanOut || !subgraph.outputs.empty());
     for (const OutputPort& output : subgraph.outputs) {
       for (const Port& port : output.consumers) {
-        Unpacker::require(has_stage(plan, port.subgraph) &&
-                          port.index < plan.subgraphs[port.subgraph].inputs.size());
+        require_sound(has_stage(plan, port.subgraph) &&
+                      port.index < plan.subgraphs[port.subgraph].inputs.size());
       }
     }
   }
@@ -29,21 +34,21 @@ void check(const Plan& plan) {
 void check(const Prepare& prepare) {
   check(prepare.plan);
   const Assignment& assignment = prepare.assignment;
-  Unpacker::require(assignment.group_of.size() == prepare.plan.subgraphs.size());
+  require_sound(assignment.group_of.size() == prepare.plan.subgraphs.size());
   for (const SubgraphIndex stage : prepare.plan.subgraphs.indices()) {
-    Unpacker::require(assignment.group_of[stage.position()] < assignment.groups.size());
-    Unpacker::require(!assignment.group_at(stage).hosts.empty() &&
-                      assignment.is_at(stage, prepare.self) == prepare.manifests.contains(stage));
+    require_sound(assignment.group_of[stage.position()] < assignment.groups.size());
+    require_sound(!assignment.group_at(stage).hosts.empty() &&
+                  assignment.is_at(stage, prepare.self) == prepare.manifests.contains(stage));
   }
   for (const auto& [stage, blobs] : prepare.manifests) {
-    Unpacker::require(has_stage(prepare.plan, stage) && !blobs.empty());
+    require_sound(has_stage(prepare.plan, stage) && !blobs.empty());
     for (const BlobKey& blob : blobs) {
-      Unpacker::require(blob.size > 0 && blob.size <= limits::tensor_bytes);
+      require_sound(blob.size > 0 && blob.size <= limits::tensor_bytes);
     }
   }
 }
 
-bool fits(const Values::Part& part, const Plan& plan) {
+bool fits(const RequestValues::Part& part, const Plan& plan) {
   if (part.to && !has_stage(plan, part.to)) {
     return false;
   }
@@ -53,8 +58,8 @@ bool fits(const Values::Part& part, const Plan& plan) {
             (part.kind == Delivery::Kind::Credit && plan.subgraphs[part.to].role == Role::FanOut));
   }
   const std::size_t ports = part.to ? plan.subgraphs[part.to].inputs.size() : plan.outputs.size();
-  return part.arrivals.empty() == (ports == 0) &&
-         std::ranges::all_of(part.arrivals, [&](const auto& entry) { return entry.first < ports; });
+  return part.values.empty() == (ports == 0) &&
+         std::ranges::all_of(part.values, [&](const auto& entry) { return entry.first < ports; });
 }
 
 }  // namespace
@@ -71,28 +76,20 @@ Message decode(const Payload& payload) {
   return message;
 }
 
-std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Request>& job) {
-  const Plan& plan = job->deployment->plan();
-  Unpacker::require(!job->selection || job->selection->stages.size() == plan.subgraphs.size());
+std::vector<Delivery> deliveries_in(RequestValues values, const std::shared_ptr<Request>& request,
+                                    const Charge& charge) {
+  const Plan& plan = request->topology().plan;
+  require_sound(!request->selection || request->selection->stages.size() == plan.subgraphs.size());
   std::vector<Delivery> deliveries;
-  for (Values::Part& part : values.parts) {
-    Unpacker::require(fits(part, plan));
+  for (RequestValues::Part& part : values.parts) {
+    require_sound(fits(part, plan));
     Delivery& delivery = deliveries.emplace_back(Delivery{
-        {{values.request, values.attempt, std::move(part.item)}, job}, {}, part.kind, part.to});
-    for (auto& [port, value] : part.arrivals) {
-      delivery.arrivals.push_back({port, std::move(value)});
+        {values.request, request, values.attempt, std::move(part.item)}, {}, part.kind, part.to});
+    for (auto& [port, value] : part.values) {
+      delivery.values.push_back({port, std::move(value), charge});
     }
   }
   return deliveries;
-}
-
-void sign_failures(Delivery& delivery, HostIndex host) {
-  for (PortValue& arrival : delivery.arrivals) {
-    if (auto* const failure = std::get_if<Failure>(&arrival.value);
-        failure != nullptr && !failure->host) {
-      failure->host = static_cast<std::uint32_t>(host.position());
-    }
-  }
 }
 
 }  // namespace stagewise::cluster

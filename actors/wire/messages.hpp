@@ -1,12 +1,21 @@
 #pragma once
 
-#include "actors/protocol/routing.hpp"
 #include "actors/request/recorder.hpp"
 #include "actors/wire/assignment.hpp"
 #include "actors/wire/portable_program.hpp"
 
-/// What a coordinator and its workers say to each other. A change here, or to a struct that these
-/// hold, needs a new `protocol_version`.
+/// What a coordinator and its workers say to each other; docs/protocol.md tells it in order.
+///
+/// Ownership: a message is plain data. Its large tensors are shared with the payload, and nobody
+/// writes to them.
+///
+/// Threads: any thread may encode or decode. Messages on one link arrive in the order in which they
+/// were sent, except that an urgent one passes those that have not begun to go out.
+///
+/// Failure: nothing is sent twice. A message that is malformed or out of turn closes its link, and
+/// a closed link makes the coordinator `Begin` a new attempt if values may have been lost.
+///
+/// A change here, or to a struct that these hold, needs a new `protocol_version`.
 namespace stagewise::cluster {
 
 /// Stands for one pipeline's stay on one worker. It is random, so a worker that has restarted is
@@ -17,8 +26,13 @@ using Token = std::uint64_t;
 struct Hello {
   std::chrono::milliseconds silence{};
   std::optional<Token> token;
+  /// From a coordinator: the bound on the bytes of values, which pipelines with the same name
+  /// share unless that is empty.
+  std::int64_t byte_limit = 0;
+  std::string budget;
 };
 
+/// A worker's answer to a coordinator's `Hello`.
 struct Welcome {
   Token token = 0;
   /// Where other workers reach it; if empty, where the coordinator does.
@@ -35,11 +49,14 @@ struct Welcome {
 struct Probe {
   Tensor ballast;
 };
+
+/// Answers a `Probe`, or another worker's `Hello`.
 struct Echo {
   Clock::time_point now;
 };
 
-/// Has a worker make its stages of a setup ready. It asks for the blobs that it lacks.
+/// Has a worker install its stages of a `Deployment`. The worker sends a `Want` for each piece of
+/// the blobs that it lacks, and then one `Ready`.
 struct Prepare {
   struct Peer {
     /// Empty for one that only the coordinator can reach.
@@ -48,10 +65,11 @@ struct Prepare {
   };
   using Manifests = std::map<SubgraphIndex, std::vector<BlobKey>>;
 
-  std::uint32_t setup = 0;
-  /// Setups with the same plan share their stage actors.
+  std::uint32_t version = 0;
+  /// Versions of the same plan share their stage actors.
   std::uint32_t plan_number = 0;
   Plan plan;
+  std::uint64_t item_window = 1;
   Assignment assignment;
   HostIndex self;
   std::map<HostIndex, Peer> peers;
@@ -66,24 +84,24 @@ struct Want {
 struct Slice {
   Tensor bytes;
 };
+/// With the kernels of each stage that the worker now holds, or else why it holds none.
 struct Ready {
-  std::uint32_t setup = 0;
+  std::uint32_t version = 0;
   std::map<SubgraphIndex, ProgramInfo> programs;
   std::optional<std::string> refusal;
 };
-/// No request will use the setup again.
+/// No request will name the version again.
 struct Release {
-  std::uint32_t setup = 0;
+  std::uint32_t version = 0;
 };
 
 /// Only tickets of this attempt count from now on, and all work on others is dropped.
 struct Begin {
   std::uint32_t attempt = 0;
-  std::uint64_t item_window = 1;
 };
 
 /// Deliveries for one request, and what its `Request` says.
-struct Values {
+struct RequestValues {
   struct Profiling {
     std::uint64_t recorder = 0;
     bool records_nodes = false;
@@ -93,19 +111,34 @@ struct Values {
     SubgraphIndex to;
     Delivery::Kind kind = Delivery::Kind::Values;
     std::vector<std::uint32_t> item;
-    std::vector<std::pair<std::uint64_t, Value>> arrivals;
+    std::vector<std::pair<std::uint64_t, Value>> values;
   };
 
   std::uint64_t request = 0;
   std::uint32_t attempt = 0;
-  Itinerary itinerary;
+  std::uint32_t version = 0;
+  std::vector<std::uint16_t> replicas;
   std::optional<Selection> selection;
   std::uint64_t lane = 0;
   std::uint64_t stream = 0;
   std::optional<Profiling> profiling;
   std::vector<Part> parts;
+  /// Unless it is 0, the sender counts these bytes as its own until a `Receipt` has this number.
+  std::uint64_t receipt = 0;
 };
 
+/// Between any two hosts. Those of an earlier attempt are dropped.
+struct Values {
+  std::vector<RequestValues> requests;
+};
+
+/// The receiver of some `RequestValues` has used them up, or dropped them.
+struct Receipt {
+  std::uint64_t number = 0;
+};
+
+/// These requests have been stopped, also those that have yet to reach the worker. They still end
+/// as usual, with marks in place of values.
 struct Cancel {
   std::vector<std::uint64_t> requests;
   /// All before it have ended.
@@ -127,9 +160,10 @@ struct Leaving {
 
 /// Asks what the stages have done since the last `Account`.
 struct Audit {};
+/// Answers the oldest open `Audit`.
 struct Account {
   struct OfPlan {
-    std::map<SubgraphIndex, StageCounts> counts;
+    std::map<SubgraphIndex, StageMetrics> metrics;
     Recording::Excerpt excerpt;
   };
 
@@ -139,16 +173,14 @@ struct Account {
 };
 
 using Message = std::variant<Hello, Welcome, Probe, Echo, Prepare, Want, Slice, Ready, Release,
-                             Begin, Values, Cancel, Cutoff, Leaving, Audit, Account>;
+                             Begin, Values, Receipt, Cancel, Cutoff, Leaving, Audit, Account>;
 
 Payload encode(const Message& message);
 /// Throws for a payload that is malformed, or whose indices lead nowhere.
 Message decode(const Payload& payload);
 
-/// The deliveries, with the job that the receiver keeps for them. Throws unless they fit its plan.
-std::vector<Delivery> deliveries_in(Values values, const std::shared_ptr<Request>& job);
-
-/// Before a delivery leaves a host: names that host in the failures that name none yet.
-void sign_failures(Delivery& delivery, HostIndex host);
+/// The deliveries, for the request that the receiver keeps. Throws unless they fit its plan.
+std::vector<Delivery> deliveries_in(RequestValues values, const std::shared_ptr<Request>& request,
+                                    const Charge& charge = nullptr);
 
 }  // namespace stagewise::cluster

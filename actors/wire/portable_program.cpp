@@ -19,13 +19,6 @@ Package Package::of(Payload payload, Needs needs) {
   return package;
 }
 
-Package Package::with_head(Blob head) const {
-  Package other = *this;
-  other.keys[0] = BlobKey::of(head.bytes);
-  other.payload[0] = std::move(head);
-  return other;
-}
-
 const std::shared_ptr<const Program>& PortableProgram::here() const {
   if (!is_compiled_) {
     const std::lock_guard lock(compiling_);

@@ -7,6 +7,7 @@
 #include "actors/wire/payload.hpp"
 #include "graph/backend/backend.hpp"
 
+/// Programs in the form in which a coordinator holds them for its workers.
 namespace stagewise::cluster {
 
 /// Names a blob by its contents.
@@ -41,9 +42,6 @@ struct Needs {
 struct Package {
   /// Adds the payload to the weights of `needs`.
   static Package of(Payload payload, Needs needs);
-
-  /// The same weights under another first blob.
-  Package with_head(Blob head) const;
 
   Payload payload;
   std::vector<BlobKey> keys;

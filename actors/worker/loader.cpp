@@ -17,14 +17,16 @@ Loader::Loader(const WeightCache& cache, Unpack unpack, std::function<void(const
     : cache_(cache), unpack_(std::move(unpack)), ask_(std::move(ask)) {}
 
 Loader::~Loader() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   is_ending_ = true;
   changed_.notify_all();
+  lock.unlock();
+  thread_.wait_for_posted();
 }
 
 void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Result)> done) {
   thread_.post([this, order = std::move(order), done = std::move(done)] {
-    Result result{{order->setup}, Programs(order->plan.subgraphs.size())};
+    Result result{{order->version}, Programs(order->plan.subgraphs.size())};
     std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
     const std::int64_t missing = missing_bytes(*order);
     room_ = missing > 0 ? cache_.make_room(missing) : 0;
@@ -33,7 +35,7 @@ void Loader::load(std::shared_ptr<const Prepare> order, std::function<void(Resul
         result.programs[stage] = program_for(*order, stage, result);
         result.ready.programs[stage] = result.programs[stage]->describe();
       } catch (...) {
-        result = {{order->setup, {}, stage_context(stage) + current_error_message()}};
+        result = {{order->version, {}, stage_context(stage) + current_error_message()}};
         break;
       }
     }

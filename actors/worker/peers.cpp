@@ -6,9 +6,13 @@
 
 namespace stagewise::cluster {
 
-Peers::Peers(Network& network, Site::Post post, Network::Duration silence,
-             std::function<void(const Cutoff&)> report)
-    : network_(network), post_(std::move(post)), silence_(silence), report_(std::move(report)) {}
+Peers::Peers(Network& network, Post post, Network::Duration silence, Events events)
+    : network_(network), post_(std::move(post)), silence_(silence), events_(std::move(events)) {}
+
+bool Peers::has(LinkId link) const {
+  return std::ranges::any_of(peers_,
+                             [link](const auto& entry) { return entry.second.link == link; });
+}
 
 LinkId Peers::link_to(const Prepare::Peer& target) {
   if (target.address.empty()) {
@@ -44,7 +48,7 @@ void Peers::keep_only(const std::set<Token>& tokens) {
 
 void Peers::dial(const Prepare::Peer& target, Peer& peer) {
   const Token token = target.token;
-  // A chore may come after its link has been given up.
+  // A message may come after its link has been given up.
   const auto later = [this, token, post = post_](LinkId link, std::function<void(Peer&)> work) {
     post([this, token, link, work = std::move(work)] {
       if (const auto found = peers_.find(token);
@@ -53,9 +57,14 @@ void Peers::dial(const Prepare::Peer& target, Peer& peer) {
       }
     });
   };
-  // Its one answer says that it has this pipeline: the address might lead to another worker.
-  const auto receive = [later](LinkId link, const Payload& payload) {
-    if (!std::holds_alternative<Echo>(decode(payload))) {
+  // Its first answer says that it has this pipeline: the address might lead to another worker.
+  const auto receive = [this, later](LinkId link, const Payload& payload) {
+    const Message message = decode(payload);
+    if (const auto* const receipt = std::get_if<Receipt>(&message)) {
+      later(link, [this, copy = *receipt](Peer&) { events_.receipt(copy); });
+      return;
+    }
+    if (!std::holds_alternative<Echo>(message)) {
       fail("its address leads to another worker");
     }
     later(link, [](Peer& found) {
@@ -77,7 +86,7 @@ void Peers::on_close(Token token, Peer& peer, const std::string& reason) {
   peer.pause = std::clamp<Clock::duration>(2 * peer.pause, 500ms, 60s);
   peer.retry_at = Clock::now() + peer.pause;
   if (was_open || !std::exchange(peer.has_reported, true)) {
-    report_({token, was_open, reason});
+    events_.cutoff({token, was_open, reason});
   }
 }
 

@@ -1,19 +1,28 @@
 #pragma once
 
-#include "actors/cluster/site.hpp"
 #include "actors/net/network.hpp"
+#include "actors/threads/thread_pool.hpp"
 #include "actors/wire/messages.hpp"
 
 namespace stagewise::cluster {
 
 /// The links over which one pipeline's stages on a worker send to other workers. All calls are on
-/// the site's actor.
+/// the pipeline's strand.
 class Peers {
  public:
-  /// The network must outlive it. `report` hears of each link that is lost, and of the first try
-  /// that fails after that.
-  Peers(Network& network, Site::Post post, Network::Duration silence,
-        std::function<void(const Cutoff&)> report);
+  struct Events {
+    /// For each link that is lost, and for the first try that fails after that.
+    std::function<void(const Cutoff&)> cutoff;
+    std::function<void(const Receipt&)> receipt;
+  };
+
+  /// The network must outlive it.
+  Peers(Network& network, Post post, Network::Duration silence, Events events);
+  Peers(const Peers&) = delete;
+  Peers& operator=(const Peers&) = delete;
+  ~Peers() { keep_only({}); }
+
+  bool has(LinkId link) const;
 
   /// 0 while there is no link, for which it then dials.
   LinkId link_to(const Prepare::Peer& target);
@@ -39,9 +48,9 @@ class Peers {
   void on_close(Token token, Peer& peer, const std::string& reason);
 
   Network& network_;
-  Site::Post post_;
+  Post post_;
   Network::Duration silence_;
-  std::function<void(const Cutoff&)> report_;
+  Events events_;
   std::map<Token, Peer> peers_;
 };
 

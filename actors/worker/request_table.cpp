@@ -2,53 +2,57 @@
 
 namespace stagewise::cluster {
 
-std::shared_ptr<Request> Jobs::job_for(const Values& values,
-                                       const std::shared_ptr<const Topology>& deployment) {
-  std::weak_ptr<Request>& known = jobs_[values.request];
-  std::shared_ptr<Request> job = known.lock();
-  if (job) {
-    return job;
+std::shared_ptr<Request> RequestTable::request_for(const RequestValues& values,
+                                                   std::shared_ptr<const Deployment> deployment) {
+  std::weak_ptr<Request>& known = requests_[values.request];
+  std::shared_ptr<Request> request = known.lock();
+  if (request) {
+    return request;
   }
-  known = job = std::make_shared<Request>();
-  job->deployment = deployment;
-  job->selection = values.selection;
-  job->lane = values.lane;
-  job->stream = values.stream;
-  job->itinerary = values.itinerary;
+  known = request = std::make_shared<Request>(std::move(deployment), values.selection,
+                                              OutputBinding(), values.lane, values.stream);
+  request->replicas = values.replicas;
   if (cancelled_.contains(values.request)) {
-    job->progress.cancel();
+    request->progress.cancel();
   }
-  if (const auto& profiling = values.profiling; profiling && profiling->recorder >= serial_) {
-    if (profiling->recorder > serial_) {
-      serial_ = profiling->recorder;
-      recorder_ = std::make_shared<Recorder>(*deployment, profiling->records_nodes);
+  const std::uint64_t serial = recorder_ ? recorder_->serial() : 0;
+  if (const auto& profiling = values.profiling; profiling && profiling->recorder >= serial) {
+    if (profiling->recorder > serial) {
+      recorder_ = std::make_shared<Recorder>(profiling->recorder, profiling->records_nodes);
     }
-    job->recorder = recorder_;
-    job->recorded_as = profiling->number;
+    request->recorder = recorder_;
+    request->recorded_as = profiling->number;
   }
-  return job;
+  return request;
 }
 
-void Jobs::cancel(const Cancel& cancel) {
+void RequestTable::cancel(const Cancel& cancel) {
   cancelled_.erase(cancelled_.begin(), cancelled_.lower_bound(cancel.oldest));
-  for (const std::uint64_t request : cancel.requests) {
-    cancelled_.insert(request);
-    if (const std::shared_ptr<Request> job = jobs_[request].lock()) {
-      job->progress.cancel();
+  for (const std::uint64_t number : cancel.requests) {
+    cancelled_.insert(number);
+    if (const std::shared_ptr<Request> request = requests_[number].lock()) {
+      request->progress.cancel();
     }
   }
 }
 
-void Jobs::clear() {
-  for (const auto& [request, known] : std::exchange(jobs_, {})) {
-    if (const std::shared_ptr<Request> job = known.lock()) {
-      job->progress.cancel();
+void RequestTable::clear() {
+  for (const auto& [number, known] : std::exchange(requests_, {})) {
+    if (const std::shared_ptr<Request> request = known.lock()) {
+      request->progress.cancel();
     }
   }
 }
 
-void Jobs::forget_ended() {
-  std::erase_if(jobs_, [](const auto& entry) { return entry.second.expired(); });
+std::uint64_t RequestTable::oldest() {
+  while (!requests_.empty() && requests_.begin()->second.expired()) {
+    requests_.erase(requests_.begin());
+  }
+  return requests_.empty() ? 0 : requests_.begin()->first;
+}
+
+void RequestTable::forget_ended() {
+  std::erase_if(requests_, [](const auto& entry) { return entry.second.expired(); });
 }
 
 }  // namespace stagewise::cluster

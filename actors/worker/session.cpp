@@ -32,173 +32,170 @@ double mebibytes(std::int64_t bytes) {
 
 }  // namespace
 
-Session::Session(Premises premises, std::string name, LinkId coordinator, Network::Duration silence)
-    : premises_(std::move(premises)),
+Session::Session(Resources resources, std::string name, LinkId coordinator, const Hello& hello)
+    : Actor(make_strand()),
+      resources_(std::move(resources)),
       name_(std::move(name)),
       coordinator_(coordinator),
-      site_({[this](Delivery delivery) { route(std::move(delivery)); }, [this] { settle(); },
-             [this] { jobs_.forget_ended(); },
-             [this](const std::string& fault) {
-               end();
-               premises_.evict(fault);
-             }}),
-      peers_(premises_.network, site_.poster(), silence,
-             [this](const Cutoff& cutoff) { tell(cutoff, Urgency::Urgent); }),
-      courier_(premises_.network),
-      loader_(premises_.cache, premises_.options.make_unpack(),
-              [this](const Want& want) { tell(want, Urgency::Urgent); }) {}
-
-Session::~Session() {
-  site_.poster()([this] { end(); });
-  site_.stop();
+      budget_(std::make_shared<Budget>(hello.byte_limit, hello.budget)),
+      host_({strand(), ComputePool::shared(resources_.options.threads), budget_,
+             [this](const std::string& fault) { on_fault(fault); }}),
+      peers_(resources_.network, poster(), hello.silence,
+             {[this](const Cutoff& cutoff) { tell(cutoff, Urgency::Urgent); },
+              [this](const Receipt& receipt) { link_router_.receive(receipt); }}),
+      link_router_(resources_.network, budget_, poster(), std::bind_front(&Session::link_to, this)),
+      loader_(resources_.cache, resources_.options.make_unpack(),
+              [this](const Want& want) { tell(want, Urgency::Urgent); }) {
+  host_.router().forward = [this](Delivery& next) { return link_router_.forward(next); };
 }
 
-void Session::receive(Message message) {
+void Session::take(LinkId link, Message message) {
   if (auto* const slice = std::get_if<Slice>(&message)) {
     loader_.supply(std::move(*slice));
   } else if (std::holds_alternative<Probe>(message)) {
     tell(Echo{Clock::now()});
   } else {
-    site_.poster()([this, message = std::move(message)]() mutable { handle(std::move(message)); });
+    post(
+        [this, link, message = std::move(message)]() mutable { handle(link, std::move(message)); });
   }
 }
 
-void Session::handle(Message message) {
-  if (has_ended_) {
-    return;
-  }
-  std::visit(Overloaded{
-                 [this](Values& values) { on_values(std::move(values)); },
-                 [this](Begin& begin) { on_begin(begin); },
-                 [this](Prepare& prepare) { on_prepare(std::move(prepare)); },
-                 [this](Release& release) { on_release(release); },
-                 [this](Audit&) { on_audit(); },
-                 [this](Cancel& cancel) {
-                   jobs_.cancel(cancel);
-                   site_.sweep();
-                 },
-                 [](auto&) { fail("it sent a message out of turn"); },
-             },
-             message);
+void Session::handle(LinkId link, Message message) {
+  const auto on_values = [&](Values& values) {
+    const auto find_request = std::bind_front(&Session::request_for, this);
+    for (Delivery& delivery : link_router_.unpack(link, std::move(values), find_request)) {
+      receive(std::move(delivery));
+    }
+  };
+  const Overloaded handlers{
+      on_values,
+      [this](Receipt& receipt) { link_router_.receive(receipt); },
+      [this](Begin& begin) { on_begin(begin); },
+      [this](Prepare& prepare) { on_prepare(std::move(prepare)); },
+      [this](Release& release) { on_release(release); },
+      [this](Audit&) { on_audit(); },
+      [this](Cancel& cancel) {
+        requests_.cancel(cancel);
+        host_.sweep();
+      },
+      [](auto&) { fail("it sent a message out of turn"); },
+  };
+  has_failed_ ? void() : std::visit(handlers, message);
 }
 
 void Session::on_begin(const Begin& begin) {
-  const auto break_down = [post = site_.poster()](const Failure& failure) {
-    post([failure] { throw Error(failure.message); });
-  };
-  site_.equip({ComputePool::shared(premises_.options.threads), budget_,
-               std::max<std::size_t>(begin.item_window, 1), nullptr, break_down});
-  if (std::exchange(attempt_, begin.attempt) != begin.attempt) {
-    jobs_.clear();
-    site_.reset();
-    premises_.network.discard(coordinator_);
-    peers_.discard();
-  }
+  requests_.clear();
+  host_.restart(begin.attempt);
+  link_router_.discard();
+  resources_.network.discard(coordinator_);
+  peers_.discard();
 }
 
 void Session::on_prepare(Prepare prepare) {
   const auto order = std::make_shared<const Prepare>(std::move(prepare));
-  setups_[order->setup] = {order};
+  orders_[order->version] = {order};
   for (const HostIndex host : receivers_of(*order)) {
     peers_.link_to(order->peers.at(host));
   }
-  loader_.load(order, [this, post = site_.poster()](Loader::Result result) {
+  loader_.load(order, [this](Loader::Result result) {
     post([this, result = std::move(result)]() mutable { on_loaded(std::move(result)); });
   });
 }
 
 void Session::on_loaded(Loader::Result result) {
-  const auto found = setups_.find(result.ready.setup);
-  if (found == setups_.end()) {
+  const auto found = orders_.find(result.ready.version);
+  if (found == orders_.end()) {
     return;
   }
-  const Prepare& order = *found->second.order;
+  const Prepare& prepare = *found->second.prepare;
   if (result.ready.refusal) {
-    premises_.options.log(fmt::format("{}: refused: {}", name_, printable(*result.ready.refusal)));
+    resources_.options.log(fmt::format("{}: refused: {}", name_, printable(*result.ready.refusal)));
   } else {
-    auto plan = plans_.find(order.plan_number);
-    if (plan == plans_.end()) {
-      plan = plans_
-                 .emplace(order.plan_number,
-                          CompiledPlan{order.plan, Programs(result.programs.size())})
-                 .first;
-    }
-    if (plan->second.programs().size() != result.programs.size()) {
-      fail("it sent two plans under one number");
-    }
-    found->second.deployment =
-        std::make_shared<const Topology>(plan->second.with_programs(std::move(result.programs)));
-    premises_.options.log(
+    install(found->second, result.programs);
+    resources_.options.log(
         fmt::format("{}: runs {} of {} stages; {:.1f} MiB received, {:.1f} MiB from the cache",
-                    name_, order.manifests.size(), order.plan.subgraphs.size(),
+                    name_, prepare.manifests.size(), prepare.plan.subgraphs.size(),
                     mebibytes(result.bytes_received), mebibytes(result.bytes_cached)));
   }
   answers_.push_back(std::move(result.ready));
 }
 
+void Session::install(Order& order, const Programs& programs) {
+  const Prepare& prepare = *order.prepare;
+  std::shared_ptr<const Topology>& topology = topologies_[prepare.plan_number];
+  if (!topology) {
+    topology =
+        std::make_shared<Topology>(prepare.plan, std::max<std::size_t>(prepare.item_window, 1));
+  }
+  if (topology->plan.subgraphs.size() != programs.size()) {
+    fail("it sent two plans under one number");
+  }
+  order.deployment = std::make_shared<Deployment>(Version{prepare.version, topology},
+                                                  prepare.assignment, prepare.self);
+  host_.install(*order.deployment, programs);
+}
+
 void Session::on_release(const Release& release) {
-  setups_.erase(release.setup);
+  orders_.erase(release.version);
+  host_.uninstall(release.version);
   std::set<Token> tokens;
-  for (const auto& [number, setup] : setups_) {
-    for (const auto& [host, peer] : setup.order->peers) {
+  for (const auto& [version, order] : orders_) {
+    for (const auto& [host, peer] : order.prepare->peers) {
       tokens.insert(peer.token);
     }
   }
   peers_.keep_only(tokens);
-  release_spare_memory();
+  has_released_ = true;
 }
 
-void Session::on_values(Values values) {
-  // A credit may outlast its request, and with that its setup.
-  const auto found = setups_.find(values.itinerary.setup);
-  if (found == setups_.end() || values.attempt < attempt_) {
-    return;
+std::shared_ptr<Request> Session::request_for(const RequestValues& values) {
+  // A credit may outlast its request, and with that its version.
+  const auto found = orders_.find(values.version);
+  const std::uint32_t attempt = host_.router().attempt;
+  if (found == orders_.end() || values.attempt < attempt) {
+    return nullptr;
   }
-  if (values.attempt != attempt_ || !found->second.deployment ||
-      values.itinerary.replicas.size() != found->second.order->assignment.groups.size()) {
+  const std::shared_ptr<const Deployment>& deployment = found->second.deployment;
+  if (values.attempt != attempt || !deployment ||
+      values.replicas.size() != deployment->assignment.groups.size()) {
     fail("values came for stages that are not set up");
   }
-  const std::shared_ptr<Request> job = jobs_.job_for(values, found->second.deployment);
-  for (Delivery& delivery : deliveries_in(std::move(values), job)) {
-    route(std::move(delivery));
-  }
+  return requests_.request_for(values, deployment);
 }
 
+// The coordinator asks every second, so this also does the housekeeping.
 void Session::on_audit() {
-  Account account{jobs_.recorder_serial()};
-  for (const auto& [number, deployment] : plans_) {
+  Recorder* const recorder = requests_.recorder();
+  Account account{recorder != nullptr ? recorder->serial() : 0};
+  for (const auto& [number, topology] : topologies_) {
     Account::OfPlan& done = account.plans[number];
-    for (const SubgraphIndex stage : deployment.programs().indices()) {
-      if (const StageCounts counts = deployment.take_counts(stage); counts.busy.count() > 0) {
-        done.counts[stage] = counts;
+    for (const SubgraphIndex stage : topology->meters.indices()) {
+      if (host_.router().stages.at(topology.get())[stage]) {
+        done.metrics[stage] = topology->meters[stage].take();
       }
     }
-    if (Recorder* const recorder = jobs_.recorder()) {
-      done.excerpt = recorder->take_excerpt(deployment.plan());
+    if (recorder != nullptr) {
+      done.excerpt = recorder->take_excerpt(topology->plan);
     }
   }
   tell(account, Urgency::Urgent);
+  requests_.forget_ended();
+  std::exchange(has_released_, false) ? release_spare_memory() : void();
+  link_router_.forget_closed(
+      [this](LinkId link) { return link == coordinator_ || peers_.has(link); });
 }
 
-void Session::route(Delivery delivery) {
-  const Request& job = *delivery.errand.job;
-  const auto setup = setups_.find(job.itinerary.setup);
-  if (delivery.errand.ticket.attempt != attempt_ || setup == setups_.end()) {
-    return;
-  }
-  const Prepare& order = *setup->second.order;
-  const HostIndex host = order.assignment.host_of(delivery.to, delivery.errand.ticket, job);
-  if (host == order.self) {
-    site_.deliver(std::move(delivery));
-    return;
-  }
-  sign_failures(delivery, order.self);
-  const LinkId direct = host != coordinator_host ? peers_.link_to(order.peers.at(host)) : 0;
-  courier_.add(direct != 0 ? direct : coordinator_, std::move(delivery), jobs_.recorder_serial());
+LinkId Session::link_to(const Deployment& deployment, HostIndex host) {
+  const auto order = orders_.find(deployment.number);
+  const bool may_be_direct = host != coordinator_host && order != orders_.end();
+  const LinkId direct = may_be_direct ? peers_.link_to(order->second.prepare->peers.at(host)) : 0;
+  return direct != 0 ? direct : coordinator_;
 }
 
 void Session::settle() {
-  courier_.flush();
+  link_router_.flush();
+  // The pipeline's oldest request is the oldest wherever it is, so it can always move.
+  budget_->set_oldest(requests_.oldest(), false);
   if (!answers_.empty() && !peers_.is_dialling()) {
     for (const Ready& ready : std::exchange(answers_, {})) {
       tell(ready);
@@ -206,19 +203,18 @@ void Session::settle() {
   }
 }
 
-// Without setups nothing is routed, so the marks of the stopped runs are never taken for results.
-void Session::end() {
-  has_ended_ = true;
-  setups_.clear();
+// Nothing is routed in an attempt that the coordinator never began, so the marks of the stopped
+// runs are never taken for results.
+void Session::on_fault(const std::string& fault) {
+  has_failed_ = true;
+  orders_.clear();
   answers_.clear();
-  courier_.discard();
-  jobs_.clear();
-  site_.reset();
-  peers_.keep_only({});
+  on_begin({host_.router().attempt + 1});
+  resources_.evict(fault);
 }
 
 void Session::tell(const Message& message, Urgency urgency) const {
-  premises_.network.send(coordinator_, encode(message), urgency);
+  resources_.network.send(coordinator_, encode(message), urgency);
 }
 
 }  // namespace stagewise::cluster

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/net/link_router.hpp"
+#include "actors/runtime/stage_host.hpp"
 #include "actors/worker/loader.hpp"
 #include "actors/worker/peers.hpp"
 #include "actors/worker/request_table.hpp"
@@ -8,64 +9,68 @@
 
 namespace stagewise::cluster {
 
-/// One pipeline on a worker, for as long as the link to its coordinator lasts.
-class Session {
+/// The actor of one pipeline on a worker, for as long as the link to its coordinator lasts. It
+/// turns what comes over the links into calls of a stage host.
+class Session : public Actor {
  public:
   /// What it has from the worker, which outlives it.
-  struct Premises {
+  struct Resources {
     const WorkerOptions& options;
     Network& network;
     const WeightCache& cache;
-    /// Asks the worker to destroy it, for that reason.
+    /// Asks the worker to destroy the session, for that reason.
     std::function<void(const std::string&)> evict;
   };
 
-  /// `name` is for the log.
-  Session(Premises premises, std::string name, LinkId coordinator, Network::Duration silence);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  /// Stops its requests, and waits for the runs under way.
-  ~Session();
+  /// `name` is for the log, and `hello` is the coordinator's.
+  Session(Resources resources, std::string name, LinkId coordinator, const Hello& hello);
+  /// Stops its requests.
+  ~Session() override { requests_.clear(); }
 
   const std::string& name() const { return name_; }
+
   /// From the coordinator or a peer. Any thread may call it.
-  void receive(Message message);
+  void take(LinkId link, Message message);
 
  private:
-  struct Deployment {
-    std::shared_ptr<const Prepare> order;
-    /// Null until it has been loaded.
-    std::shared_ptr<const Topology> deployment;
+  struct Order {
+    std::shared_ptr<const Prepare> prepare;
+    /// Null until its stages have their programs.
+    std::shared_ptr<const Deployment> deployment;
   };
 
-  void handle(Message message);
+  void receive(Delivery&& delivery) override { host_.router().send(std::move(delivery)); }
+  void settle() override;
+  void on_fault(const std::string& fault) override;
+
+  void handle(LinkId link, Message message);
   void on_begin(const Begin& begin);
   void on_prepare(Prepare prepare);
   void on_loaded(Loader::Result result);
+  void install(Order& order, const Programs& programs);
   void on_release(const Release& release);
-  void on_values(Values values);
+  std::shared_ptr<Request> request_for(const RequestValues& values);
   void on_audit();
-  void route(Delivery delivery);
-  void settle();
-  void end();
+  LinkId link_to(const Deployment& deployment, HostIndex host);
   void tell(const Message& message, Urgency urgency = Urgency::Usual) const;
 
-  Premises premises_;
+  Resources resources_;
   std::string name_;
   LinkId coordinator_;
-  /// The coordinator bounds the requests, and with them what is here.
-  Budget budget_{std::numeric_limits<std::int64_t>::max()};
-  Site site_;
+  std::shared_ptr<Budget> budget_;
+  StageHost host_;
   Peers peers_;
-  Courier courier_;
-  Jobs jobs_;
-  /// Without programs, by number. They hold the plans and the counts.
-  std::map<std::uint32_t, Topology> plans_;
-  std::map<std::uint32_t, Deployment> setups_;
+  LinkRouter link_router_;
+  RequestTable requests_;
+  /// By the plans' numbers.
+  std::map<std::uint32_t, std::shared_ptr<const Topology>> topologies_;
+  /// By version.
+  std::map<std::uint32_t, Order> orders_;
   /// They wait until it is known which peers can be reached.
   std::vector<Ready> answers_;
-  std::optional<std::uint32_t> attempt_;
-  bool has_ended_ = false;
+  /// Whether stages have let go of programs since the last audit.
+  bool has_released_ = false;
+  bool has_failed_ = false;
   Loader loader_;
 };
 

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t hash_digits = 32;
-constexpr std::string_view ending = ".blob";
+constexpr std::string_view ending = ".block";
 
 /// Drafts count too, so that those of a killed worker go in their turn.
 bool is_ours(const std::string& name) {

@@ -8,7 +8,7 @@
 
 namespace stagewise::cluster {
 
-/// Each has a few threads. docs/limits.md lists it.
+/// Each has a link, and so a descriptor. docs/limits.md lists it.
 constexpr std::size_t most_pipelines = 256;
 
 /// Knows which session each link belongs to.
@@ -18,7 +18,7 @@ class Worker::Sessions {
       : options_(std::move(options)),
         cache_(options_.cache_folder, options_.cache_bytes),
         pool_(ComputePool::shared(options_.threads)) {
-    movers_.prepare();
+    make_strand();                       // So that the actors' threads start here too.
     const std::lock_guard lock(mutex_);  // Links may come before the network is in its place.
     network_.emplace(
         options_.keys, options_.listen,
@@ -56,7 +56,7 @@ class Worker::Sessions {
  private:
   struct Lease {
     LinkId coordinator;
-    std::shared_ptr<Session> session;
+    ActorOwner<Session> session;
   };
 
   void receive(LinkId link, Message message) {
@@ -66,7 +66,7 @@ class Worker::Sessions {
       if (link != lease.coordinator && !std::holds_alternative<Values>(message)) {
         fail("a peer sent a message out of turn");
       }
-      lease.session->receive(std::move(message));
+      lease.session->take(link, std::move(message));
     } else if (const auto* const hello = std::get_if<Hello>(&message)) {
       greet(link, *hello);
     } else {
@@ -74,27 +74,27 @@ class Worker::Sessions {
     }
   }
 
-  void greet(LinkId link, const Hello& hello) {
-    const auto silence =
+  void greet(LinkId link, Hello hello) {
+    hello.silence =
         std::clamp<Network::Duration>(hello.silence, 2 * Network::heartbeat, std::chrono::hours(1));
     if (hello.token ? !leases_.contains(*hello.token) : is_draining_) {
       network_->send(link, encode(Leaving()));
       return;
     }
-    network_->set_silence(link, silence);
+    network_->set_silence(link, hello.silence);
     if (hello.token) {
       tokens_[link] = *hello.token;
       network_->send(link, encode(Echo{Clock::now()}));
       return;
     }
     try {
-      admit(link, silence);
+      admit(link, hello);
     } catch (...) {
       network_->send(link, encode(Leaving{current_error_message()}));
     }
   }
 
-  void admit(LinkId link, Network::Duration silence) {
+  void admit(LinkId link, const Hello& hello) {
     if (leases_.size() >= most_pipelines) {
       fail("the worker has {} pipelines, which is its limit", leases_.size());
     }
@@ -104,9 +104,9 @@ class Worker::Sessions {
       const std::lock_guard lock(mutex_);
       evict(token, reason);
     };
-    leases_[token] = {link, std::make_shared<Session>(
-                                Session::Premises{options_, *network_, cache_, ask_out},
-                                fmt::format("pipeline {}", ++last_session_), link, silence)};
+    leases_[token] = {link, ActorOwner<Session>(new Session(
+                                {options_, *network_, cache_, ask_out},
+                                fmt::format("pipeline {}", ++last_session_), link, hello))};
     tokens_[link] = token;
     network_->send(link,
                    encode(Welcome{token, options_.advertised ? options_.advertised->text() : "",
@@ -134,8 +134,9 @@ class Worker::Sessions {
       return entry.second == token;
     });
     ++leaving_;
-    // It waits for its runs, which the network's thread must not.
-    movers_.post([this, reason, session = std::move(lease.mapped().session)]() mutable {
+    // Its end waits for its runs, which the network's thread must not.
+    std::shared_ptr<Session> ending = std::move(lease.mapped().session);
+    calls_.post([this, reason, session = std::move(ending)]() mutable {
       const std::string name = session->name();
       session.reset();
       release_spare_memory();
@@ -155,11 +156,11 @@ class Worker::Sessions {
   std::map<Token, Lease> leases_;
   /// Of coordinators' and peers' links.
   std::map<LinkId, Token> tokens_;
-  /// Tenants that are being destroyed.
+  /// Sessions that are being destroyed.
   std::size_t leaving_ = 0;
   std::uint64_t last_session_ = 0;
   bool is_draining_ = false;
-  TaskQueue movers_{most_pipelines};
+  ThreadPool& calls_ = ThreadPool::for_calls();
   std::optional<Network> network_;  // Last, so that its handlers end first.
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+/// Typed indices, and the tables that they index.
 namespace stagewise {
 
 /// A position in one kind of table. It converts neither from an integer nor from another kind.
@@ -64,6 +65,8 @@ class Table {
   decltype(auto) operator[](IndexType index) { return rows_[index.position()]; }
   decltype(auto) operator[](IndexType index) const { return rows_[index.position()]; }
 
+  /// For serialising.
+  std::vector<T>& rows() { return rows_; }
   std::size_t size() const { return rows_.size(); }
   IndexRange<IndexType> indices() const { return {rows_.size()}; }
   auto begin() { return rows_.begin(); }

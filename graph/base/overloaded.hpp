@@ -1,6 +1,6 @@
 #pragma once
 
-namespace stagewise::cluster {
+namespace stagewise {
 
 /// Several lambdas as one, for `std::visit`.
 template <typename... Handlers>
@@ -10,4 +10,4 @@ struct Overloaded : Handlers... {
 template <typename... Handlers>
 Overloaded(Handlers...) -> Overloaded<Handlers...>;
 
-}  // namespace stagewise::cluster
+}  // namespace stagewise

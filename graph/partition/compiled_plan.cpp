@@ -23,27 +23,20 @@ PortUse use_of(const Plan& plan, const Subgraph& subgraph, const OutputPort& out
 
 }  // namespace
 
-CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning,
-                     const ResultReaders& readers) {
-  CompiledPlan compiled{.plan = std::move(partition.plan)};
-  for (const SubgraphIndex index : partition.graphs.indices()) {
-    Subgraph& subgraph = compiled.plan.subgraphs[index];
-    const Backend& backend = backend_called(backends, subgraph.backend);
-    const std::size_t device_runs = backend.traits().device_runs;
-    if (Scheduling& scheduling = subgraph.scheduling; device_runs > 0) {
-      scheduling.execution = Execution::Blocking;
-      scheduling.concurrency = scheduling.concurrency > 0 ? scheduling.concurrency : device_runs;
-    }
-    std::vector<PortUse> uses;
-    uses.reserve(subgraph.outputs.size());
-    for (const OutputPort& output : subgraph.outputs) {
-      uses.push_back(use_of(compiled.plan, subgraph, output, device_runs > 0, readers));
-    }
-    compiled.programs.add(with_context(
-        [&] { return stage_context(index); },
-        [&] { return backend.compile(std::move(partition.graphs[index]), uses, tuning); }));
+std::vector<PortUse> fit_to_backend(Plan& plan, SubgraphIndex stage, const Backend& backend,
+                                    const ResultReaders& readers) {
+  Subgraph& subgraph = plan.subgraphs[stage];
+  const std::size_t device_runs = backend.traits().device_runs;
+  if (Scheduling& scheduling = subgraph.scheduling; device_runs > 0) {
+    scheduling.execution = Execution::Blocking;
+    scheduling.concurrency = scheduling.concurrency > 0 ? scheduling.concurrency : device_runs;
   }
-  return compiled;
+  std::vector<PortUse> uses;
+  uses.reserve(subgraph.outputs.size());
+  for (const OutputPort& output : subgraph.outputs) {
+    uses.push_back(use_of(plan, subgraph, output, device_runs > 0, readers));
+  }
+  return uses;
 }
 
 std::string stage_context(SubgraphIndex subgraph) {

@@ -4,6 +4,7 @@
 
 #include "graph/partition/planner.hpp"
 
+/// The step from a plan to its programs.
 namespace stagewise {
 
 using Programs = Table<SubgraphIndex, std::shared_ptr<const Program>>;
@@ -18,8 +19,9 @@ struct CompiledPlan {
 /// counts as one without a name.
 using ResultReaders = std::map<std::string, std::set<std::string>>;
 
-CompiledPlan compile(Partition partition, const Backends& backends, const Tuning& tuning = {},
-                     const ResultReaders& readers = {});
+/// Schedules the stage as its backend needs, and returns what to compile its outputs for.
+std::vector<PortUse> fit_to_backend(Plan& plan, SubgraphIndex stage, const Backend& backend,
+                                    const ResultReaders& readers = {});
 
 /// `stage 2, `: what goes before an error from that subgraph.
 std::string stage_context(SubgraphIndex subgraph);

@@ -69,7 +69,7 @@ std::vector<Part> follow(const Graph& graph, const Backends& backends, Placed& p
   std::vector<std::size_t> part_of;
   for (std::size_t stage = 0; stage < members.size(); ++stage) {
     const AssignedStage& assigned = options.assigned[stage];
-    const Backend* const backend = &backend_called(backends, assigned.backend);
+    const Backend* const backend = backend_called(backends, assigned.backend).get();
     for (const OperationIndex operation : members[stage]) {
       if (!placed.is_pinned[operation] && !refusal(*backend, graph, graph.operations[operation])) {
         placed.placement[operation] = backend;

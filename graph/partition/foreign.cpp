@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/base/dependencies.hpp"
 #include "graph/base/error.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/tensor/shape.hpp"
@@ -36,33 +37,35 @@ class ForeignInference {
         check_limits(facts[position].type, *facts[position].shape);
       }
     }
+    for (const std::size_t parent : opaque_parents(operation)) {
+      ancestry_.needs.emplace_back(ancestry_.count, parent);
+    }
+    ++ancestry_.count;
     producers_.push_back(std::exchange(operation, std::move(asked)));
     return true;
   }
 
  private:
-  /// The places in `producers_` of all that the operation needs for the opaque values it reads.
-  std::set<std::size_t> opaque_ancestors(const Operation& operation) const {
-    std::set<std::size_t> found;
-    for (std::vector<OperandIndex> open = operation.reads(); !open.empty();) {
-      const auto entry = opaque_.find(open.back());
-      open.pop_back();
-      if (entry != opaque_.end() && found.insert(entry->second).second) {
-        std::ranges::copy(producers_[entry->second].reads(), std::back_inserter(open));
+  /// The places in `producers_` of those that make the opaque values which the operation reads.
+  std::vector<std::size_t> opaque_parents(const Operation& operation) const {
+    std::vector<std::size_t> parents;
+    for (const OperandIndex read : operation.reads()) {
+      if (const auto entry = opaque_.find(read); entry != opaque_.end()) {
+        parents.push_back(entry->second);
       }
     }
-    return found;
+    return parents;
   }
 
   /// The operation itself unless it reads an opaque value. A producer of several readers is in the
   /// group of each.
   Operation with_opaque_producers(const Graph& graph, const Operation& operation) const {
-    std::vector<Operation> members;
-    for (const std::size_t place : opaque_ancestors(operation)) {
-      members.push_back(producers_[place]);
-    }
-    if (members.empty()) {
+    if (opaque_parents(operation).empty()) {
       return operation;
+    }
+    std::vector<Operation> members;
+    for (const std::size_t place : ancestry_.order_for(opaque_parents(operation), nullptr)) {
+      members.push_back(producers_[place]);
     }
     members.push_back(operation);
     Operation group{.name = operation.name,
@@ -88,6 +91,8 @@ class ForeignInference {
   const Backends& backends_;
   /// The operations that a backend has taken, as they were before they became groups.
   std::vector<Operation> producers_;
+  /// Among those, through opaque values. They come in order, so it has no cycle to name.
+  Dependencies ancestry_;
   /// The values whose types we lack, each with the place of its producer.
   std::map<OperandIndex, std::size_t> opaque_;
 };

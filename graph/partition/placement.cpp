@@ -112,7 +112,7 @@ class Chooser {
   Chooser(const Graph& graph, const Backends& backends, const Preferences& preferences)
       : graph_(graph), backends_(backends), pins_(preferences.pins) {
     for (const std::string& name : preferences.order) {
-      candidates_.push_back(&backend_called(backends, name));
+      candidates_.push_back(backend_called(backends, name).get());
     }
     if (candidates_.empty()) {
       std::ranges::transform(backends, std::back_inserter(candidates_),
@@ -152,7 +152,7 @@ class Chooser {
     if (key == keys.end()) {
       return false;
     }
-    const Backend& backend = backend_called(backends_, pins_.at(*key));
+    const Backend& backend = *backend_called(backends_, pins_.at(*key));
     if (const std::optional<std::string> reason = refusal(backend, graph_, operation)) {
       fail("{} is pinned to {}, which declines it: {}", operation.label(), backend.name(), *reason);
     }
@@ -190,12 +190,13 @@ class Chooser {
 
 }  // namespace
 
-const Backend& backend_called(const Backends& backends, const std::string& name) {
+const std::shared_ptr<const Backend>& backend_called(const Backends& backends,
+                                                     const std::string& name) {
   const auto found = std::ranges::find(backends, name, &Backend::name);
   if (found == backends.end()) {
     fail("it needs the backend {}, which is not available", quote(name));
   }
-  return **found;
+  return *found;
 }
 
 std::optional<std::string> refusal(const Backend& backend, const Graph& graph,

@@ -2,6 +2,7 @@
 
 #include "graph/partition/foreign.hpp"
 
+/// Choosing a backend for each operation.
 namespace stagewise {
 
 using Placement = Table<OperationIndex, const Backend*>;
@@ -22,7 +23,8 @@ struct Placed {
 };
 
 /// Throws if there is none of that name.
-const Backend& backend_called(const Backends& backends, const std::string& name);
+const std::shared_ptr<const Backend>& backend_called(const Backends& backends,
+                                                     const std::string& name);
 
 /// Why the backend cannot run the operation, or something in its bodies; nothing if it can.
 std::optional<std::string> refusal(const Backend& backend, const Graph& graph,

@@ -1,98 +1,57 @@
 #include "graph/plan/order.hpp"
 
 #include <algorithm>
-#include <boost/graph/adjacency_list.hpp>
-#include <boost/graph/depth_first_search.hpp>
-#include <functional>
 
+#include "graph/base/dependencies.hpp"
 #include "graph/base/error.hpp"
 
 namespace stagewise {
-namespace {
-
-/// An edge leads from a vertex to one that it needs. The last vertex is the goal, which needs
-/// whatever is wanted.
-using Dependencies = boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS>;
-using Namer = std::function<std::string(std::size_t)>;
-
-struct Search {
-  Namer name;
-  std::vector<std::size_t> path;
-  std::vector<std::size_t> finished;
-};
-
-class Visitor : public boost::default_dfs_visitor {
- public:
-  explicit Visitor(Search& search) : search_(&search) {}
-
-  void discover_vertex(std::size_t vertex, const Dependencies& /*needs*/) {
-    search_->path.push_back(vertex);
-  }
-
-  void finish_vertex(std::size_t vertex, const Dependencies& /*needs*/) {
-    search_->path.pop_back();
-    search_->finished.push_back(vertex);
-  }
-
-  void back_edge(Dependencies::edge_descriptor edge, const Dependencies& needs) {
-    constexpr int most_named = 12;
-    const std::size_t start = boost::target(edge, needs);
-    std::string cycle = search_->name(start);
-    auto vertex = search_->path.rbegin();
-    for (int named = 1; *vertex != start && named < most_named; ++named) {
-      cycle += " -> " + search_->name(*vertex++);
-    }
-    fail("the graph has a cycle: {}{} -> {}", cycle, *vertex == start ? "" : " -> ...",
-         search_->name(start));
-  }
-
- private:
-  Search* search_;
-};
-
-template <typename IndexType>
-std::vector<IndexType> order_for_goal(const Dependencies& needs, Namer name) {
-  Search search{.name = std::move(name)};
-  std::vector<boost::default_color_type> colours(boost::num_vertices(needs), boost::white_color);
-  // Boost keeps its own stack, so a long chain cannot overflow ours.
-  boost::depth_first_visit(needs, colours.size() - 1, Visitor(search), colours.data());
-  return {search.finished.begin(), search.finished.end() - 1};
-}
-
-}  // namespace
 
 std::vector<OperationIndex> order_operations(const Graph& graph) {
   const Links links(graph);
-  const std::size_t goal = graph.operations.size();
-  Dependencies needs(goal + 1);
-  const auto add_needs = [&](std::size_t reader, const std::vector<OperandIndex>& operands) {
-    for (const OperandIndex operand : operands) {
+  Dependencies dependencies{graph.operations.size()};
+  for (const OperationIndex reader : graph.operations.indices()) {
+    for (const OperandIndex operand : graph.operations[reader].reads()) {
       if (const OperationIndex producer = links.producer[operand]) {
-        boost::add_edge(reader, producer.position(), needs);
+        dependencies.needs.emplace_back(reader.position(), producer.position());
       }
     }
-  };
-  for (const OperationIndex index : graph.operations.indices()) {
-    add_needs(index.position(), graph.operations[index].reads());
   }
-  add_needs(goal, graph.outputs);
-  return order_for_goal<OperationIndex>(
-      needs, [&](std::size_t vertex) { return graph.operations[OperationIndex(vertex)].label(); });
+  std::vector<std::size_t> goals;
+  for (const OperandIndex output : graph.outputs) {
+    if (const OperationIndex producer = links.producer[output]) {
+      goals.push_back(producer.position());
+    }
+  }
+  const auto order = dependencies.order_for(goals, [&](std::size_t position) {
+    return graph.operations[OperationIndex(position)].label();
+  });
+  return {order.begin(), order.end()};
+}
+
+std::vector<SubgraphIndex> subgraphs_needed_for(const Plan& plan,
+                                                const std::vector<SubgraphIndex>& goals) {
+  Dependencies dependencies{plan.subgraphs.size()};
+  for (const SubgraphIndex index : plan.subgraphs.indices()) {
+    for (const OutputPort& output : plan.subgraphs[index].outputs) {
+      for (const Port& consumer : output.consumers) {
+        dependencies.needs.emplace_back(consumer.subgraph.position(), index.position());
+      }
+    }
+  }
+  std::vector<std::size_t> positions(goals.size());
+  std::ranges::transform(goals, positions.begin(), &SubgraphIndex::position);
+  const auto order = dependencies.order_for(
+      positions, [](std::size_t position) { return fmt::format("stage {}", position); });
+  return {order.begin(), order.end()};
 }
 
 std::vector<SubgraphIndex> order_subgraphs(const Plan& plan) {
-  const std::size_t goal = plan.subgraphs.size();
-  Dependencies needs(goal + 1);
+  std::vector<SubgraphIndex> all;
   for (const SubgraphIndex index : plan.subgraphs.indices()) {
-    boost::add_edge(goal, index.position(), needs);
-    for (const OutputPort& output : plan.subgraphs[index].outputs) {
-      for (const Port& consumer : output.consumers) {
-        boost::add_edge(consumer.subgraph.position(), index.position(), needs);
-      }
-    }
+    all.push_back(index);
   }
-  return order_for_goal<SubgraphIndex>(
-      needs, [](std::size_t vertex) { return fmt::format("stage {}", vertex); });
+  return subgraphs_needed_for(plan, all);
 }
 
 }  // namespace stagewise

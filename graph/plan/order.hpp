@@ -3,14 +3,16 @@
 #include "graph/ir/graph.hpp"
 #include "graph/plan/plan.hpp"
 
-/// Orders by a depth-first search over inputs, which keeps each branch together and a value's
-/// producer close to its first reader. A cycle is an error that gives its path.
+/// The `Dependencies` of a graph's operations and of a plan's subgraphs, for passes and executors.
 namespace stagewise {
 
 /// The operations that the graph's outputs need, each after those that it reads from.
 std::vector<OperationIndex> order_operations(const Graph& graph);
 
-/// All subgraphs, each after those that feed it.
+/// The goals and all that they need, each after those that feed it.
+std::vector<SubgraphIndex> subgraphs_needed_for(const Plan& plan,
+                                                const std::vector<SubgraphIndex>& goals);
+/// Likewise for all subgraphs.
 std::vector<SubgraphIndex> order_subgraphs(const Plan& plan);
 
 }  // namespace stagewise

@@ -12,7 +12,7 @@ namespace stagewise {
 enum class Execution : std::uint8_t {
   ComputePool,
   /// Threads that may wait without keeping a core from other stages.
-  SideThreads,
+  Blocking,
   /// The stage actor's own handler, which saves a trip for the shortest runs.
   Handler,
 };

@@ -1,16 +1,24 @@
 // The three ways to a `Pipeline`: from a file, from a module and from a builder.
 
+#include "libpipeline/api/load.hpp"
+
 #include "graph/base/error.hpp"
-#include "libpipeline/api/loaded_model.hpp"
 #include "libpipeline/api/pipeline_state.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
-#include "libpipeline/compose/composition.hpp"
+#include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/core/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/remote/shipping.hpp"
 #include "libpipeline/remote/workers.hpp"
 
 namespace stagewise {
 namespace {
+
+CompileOptions compile_options_of(const Options& options, Preferences preferences) {
+  const bool is_here = options.workers.empty();
+  return {is_here ? Purpose::Here : Purpose::Workers, tuning_of(options), std::move(preferences),
+          is_here ? build_here : build_for_workers};
+}
 
 Pipeline compose(const Blueprint& blueprint, const Options& options, std::string title = "") {
   if (options.stages != 0 || !options.cuts.empty() || !options.plan.empty()) {
@@ -22,11 +30,10 @@ Pipeline compose(const Blueprint& blueprint, const Options& options, std::string
     fail("only a model has parts; give the inputs and outputs to that module of the composition");
   }
   check_executor_options(options);
-  auto composition = std::make_unique<Composition>(
-      blueprint, options.workers.empty() ? Purpose::Here : Purpose::Workers, tuning_of(options),
-      Preferences{options.backends, options.place});
-  return PipelineState::open(std::move(composition), options, open_cluster(options),
-                             std::move(title));
+  Composition composition(blueprint,
+                          compile_options_of(options, {options.backends, options.place}));
+  return PipelineState::open(std::make_shared<PipelineState>(options, std::move(title)),
+                             std::move(composition));
 }
 
 /// The caller's options, with the file's where those leave the choice open.
@@ -43,6 +50,28 @@ Options merged(Options options, const Options& written) {
 }
 
 }  // namespace
+
+Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
+                    const Options& options, const Cutting& cutting) {
+  check_executor_options(options);
+  const auto state = std::make_shared<PipelineState>(options, file.filename());
+  const auto choose_cuts = [&](const Graph& graph) {
+    return state->workers
+               ? cut_for(*state->workers, graph, backends, tuning_of(options), cutting.cuts)
+               : cutting.cuts;
+  };
+  return with_context(naming(file), [&] {
+    Model model = read_part(file, cutting);
+    Tensors defaults;
+    for (const OptionalInput& input : model.optional_inputs) {
+      defaults[model.graph.names[input.operand]] = model.graph.facts[input.operand].value;
+    }
+    const Recipe recipe{Recipe::Model{absolute(file), {}, model_options_of(options)}};
+    const Blueprint::Part part{"model", define_lone_model(std::move(model), backends, choose_cuts),
+                               std::make_shared<Recipe>(recipe)};
+    return PipelineState::open(state, {part, std::move(defaults), compile_options_of(options, {})});
+  });
+}
 
 Pipeline load(const std::filesystem::path& model, const Options& options) {
   if (is_pipeline_file(model)) {

@@ -83,31 +83,35 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
     fail("there is no parameter group {}; the groups are {}", quote(group),
          quote_keys(plan().parameters));
   }
-  const auto prepare = [this](const auto& deployment) { state_->prepare(deployment); };
   with_context([&] { return fmt::format("parameter group {}: ", quote(group)); },
-               [&] { state_->workload->set_params(group, weights, prepare); });
+               [&] { state_->set_params(group, weights); });
 }
 
 Pipeline Pipeline::clone() const {
-  return PipelineState::open(state_->workload->clone(), state_->given, open_cluster(state_->given),
-                             state_->title);
+  return PipelineState::open(std::make_shared<PipelineState>(state_->given, state_->title),
+                             state_->current()->composition);
 }
 
 void Pipeline::save(const std::filesystem::path& yaml_file) const {
-  write_pipeline_file(yaml_file,
-                      {state_->workload->outline(), state_->workload->savable(state_->given)});
+  const auto current = state_->current();
+  Options saved = state_->given;
+  if (current->composition.is_lone_model()) {  // Its module's entry has these.
+    saved.backends.clear();
+    saved.place.clear();
+  }
+  write_pipeline_file(yaml_file, {current->composition.outline(), saved});
 }
 
 const std::vector<TensorInfo>& Pipeline::inputs() const {
-  return state_->workload->signature().inputs;
+  return state_->signature.inputs;
 }
 
 const std::vector<TensorInfo>& Pipeline::optional_inputs() const {
-  return state_->workload->signature().optional_inputs;
+  return state_->signature.optional_inputs;
 }
 
 const std::vector<TensorInfo>& Pipeline::outputs() const {
-  return state_->workload->signature().outputs;
+  return state_->signature.outputs;
 }
 
 const Options& Pipeline::options() const {
@@ -118,23 +122,27 @@ const PlanInfo& Pipeline::plan() const {
   return state_->plan;
 }
 
+Metrics Pipeline::metrics() const {
+  return state_->metrics();
+}
+
 std::vector<StageLoad> Pipeline::stage_loads() const {
   state_->audit();
-  const std::shared_ptr<const Topology> deployment = state_->workload->deployment();
   std::vector<StageLoad> loads;
-  for (const SubgraphIndex stage : deployment->plan().subgraphs.indices()) {
-    const StageCounts counts = deployment->counts(stage);
-    loads.push_back({counts.requests, seconds_in(counts.busy), seconds_in(counts.waited)});
+  for (const StageMetrics& stage : metrics().stages) {
+    loads.push_back({stage.requests, stage.busy.sum_seconds, stage.waiting.sum_seconds});
   }
   return loads;
 }
 
 std::vector<HostInfo> Pipeline::hosts() const {
-  return state_->hosts();
+  return state_->workers ? describe_hosts(*state_->workers, *state_->current()->version->topology)
+                         : std::vector<HostInfo>();
 }
 
 void Pipeline::start_profiling(ProfileDetail detail) {
-  state_->profiler.start(*state_->workload->deployment(), detail);
+  const auto current = state_->current();
+  state_->profiler.start(*current->version, current->composition.compiled().programs, detail);
 }
 
 void Pipeline::stop_profiling() {
@@ -143,8 +151,10 @@ void Pipeline::stop_profiling() {
 
 Report Pipeline::report() const {
   state_->audit();
-  Report report = assemble_report(state_->profiler.recording(*state_->workload->deployment()),
-                                  options(), hosts());
+  const auto current = state_->current();
+  Report report = assemble_report(
+      state_->profiler.recording(*current->version, current->composition.compiled().programs),
+      options(), hosts());
   report.title = state_->title;
   return report;
 }

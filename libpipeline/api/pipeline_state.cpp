@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "actors/runtime/executors.hpp"
 #include "actors/threads/control_groups.hpp"
 #include "graph/base/error.hpp"
 #include "graph/tensor/tensor.hpp"
+#include "libpipeline/api/plan_info.hpp"
+#include "libpipeline/core/options.hpp"
 #include "libpipeline/remote/workers.hpp"
 
 namespace stagewise {
@@ -17,54 +20,6 @@ std::int64_t default_bytes() {
                                   usual);
 }
 
-StagePort info_of(const Port& port) {
-  return {port.subgraph.position(), port.index};
-}
-
-std::vector<SharedPort> shared_ports(const Topology& deployment) {
-  std::vector<SharedPort> all;
-  for (const SubgraphIndex stage : deployment.aliases().indices()) {
-    std::size_t port = 0;
-    for (const auto& [inputs, output] : deployment.aliases()[stage]) {
-      if (!inputs.empty() || output) {
-        all.push_back({{stage.position(), port}, {inputs.begin(), inputs.end()}, output});
-      }
-      ++port;
-    }
-  }
-  return all;
-}
-
-PlanInfo info_of(const Topology& deployment, const ParameterGroups& parameters) {
-  const Plan& plan = deployment.plan();
-  double total = 0;
-  for (const Subgraph& subgraph : plan.subgraphs) {
-    total += subgraph.estimated_seconds;
-  }
-  PlanInfo info{.shared = shared_ports(deployment), .parameters = parameters};
-  for (const Subgraph& subgraph : plan.subgraphs) {
-    StageInfo stage{.backend = subgraph.backend,
-                    .nodes = subgraph.nodes,
-                    .inputs = subgraph.inputs,
-                    .estimated_share = total > 0 ? subgraph.estimated_seconds / total : 0,
-                    .reasons = subgraph.reasons};
-    for (const OutputPort& output : subgraph.outputs) {
-      stage.outputs.push_back(output.name);
-    }
-    info.stages.push_back(std::move(stage));
-  }
-  for (const auto& [name, ports] : plan.inputs) {
-    std::vector<StagePort>& entries = info.inputs[name];
-    for (const Port& port : ports) {
-      entries.push_back(info_of(port));
-    }
-  }
-  for (const auto& [name, port] : plan.outputs) {
-    info.outputs[name] = info_of(port);
-  }
-  return info;
-}
-
 /// A function has no estimate.
 bool is_short(const Subgraph& subgraph) {
   constexpr double short_seconds = 250e-6;
@@ -74,9 +29,8 @@ bool is_short(const Subgraph& subgraph) {
 
 Options with_choices(Options options, const Plan& plan, const cluster::Cluster* workers) {
   options.stages = static_cast<int>(plan.subgraphs.size());
-  options.threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
+  options.threads = threads_in(options);
   options.precision = options.precision.value_or(Precision::Float32);
-  options.in_flight_bytes = options.in_flight_bytes > 0 ? options.in_flight_bytes : default_bytes();
   if (options.executor == ExecutorKind::Linear) {
     options.in_flight = 1;
   } else if (options.in_flight == 0) {
@@ -98,7 +52,16 @@ Options with_choices(Options options, const Plan& plan, const cluster::Cluster* 
   return options;
 }
 
-/// Under the linear executor the callers' threads are the bound on requests.
+std::shared_ptr<Budget> make_budget(const Options& options) {
+  const std::int64_t asked = options.in_flight_bytes;
+  auto budget = std::make_shared<Budget>(asked > 0 ? asked : default_bytes(), options.budget);
+  if (asked > 0 && asked != budget->limit()) {
+    fail("in_flight_bytes is {}, but the pipelines that share the budget {} have {}", asked,
+         quote(options.budget), budget->limit());
+  }
+  return budget;
+}
+
 Entrance make_entrance(const Options& options, cluster::Cluster* workers) {
   const bool is_linear = options.executor == ExecutorKind::Linear;
   const auto make_executor = [&](Executor::Services services) {
@@ -106,9 +69,28 @@ Entrance make_entrance(const Options& options, cluster::Cluster* workers) {
            : is_linear        ? make_linear_executor(std::move(services))
                               : make_dataflow_executor(std::move(services));
   };
-  return {make_executor,
-          ComputePool::shared(options.threads),
-          {is_linear ? SIZE_MAX : options.in_flight, options.in_flight_bytes}};
+  return {make_executor, ComputePool::shared(threads_in(options)), make_budget(options)};
+}
+
+void check_outputs(const Signature& signature, const RequestOptions& asked) {
+  const auto output_called = [&](const std::string& name) {
+    const TensorInfo* const output = find_named(signature.outputs, name);
+    if (output == nullptr) {
+      fail("unknown output {}; the outputs are {}", quote(name), quote_names(signature.outputs));
+    }
+    return output;
+  };
+  std::ranges::for_each(asked.outputs, output_called);
+  for (const auto& [name, buffer] : asked.into) {
+    const TensorInfo& output = *output_called(name);
+    if (output.is_sequence) {
+      fail("output {} is a sequence, which cannot have a buffer", quote(name));
+    }
+    if (!asked.outputs.empty() && std::ranges::count(asked.outputs, name) == 0) {
+      fail("output {} has a buffer, but is not among those asked for", quote(name));
+    }
+    require_fit(buffer, output, "the buffer for output");
+  }
 }
 
 /// A request that is stopped, or run again, is answered while something may still read its inputs.
@@ -122,11 +104,18 @@ void copy_unowned(Tensors& inputs) {
 
 }  // namespace
 
-Pipeline PipelineState::open(std::unique_ptr<Workload> workload, const Options& options,
-                             std::shared_ptr<cluster::Cluster> workers, std::string title) {
-  auto state = std::make_shared<PipelineState>(std::move(workload), options, std::move(workers));
-  state->title = std::move(title);
-  state->prepare(state->workload->deployment());
+Pipeline PipelineState::open(std::shared_ptr<PipelineState> state, Composition composition) {
+  const Plan& whole = composition.compiled().plan;
+  state->options = with_choices(state->given, whole, state->workers.get());
+  state->options.in_flight_bytes = state->entrance.budget()->limit();
+  // Under the linear executor the callers' threads are the bound on requests.
+  if (state->options.executor != ExecutorKind::Linear) {
+    state->entrance.set_limit(state->options.in_flight);
+  }
+  const std::shared_ptr<const Topology> topology = state->topology_of(whole);
+  state->signature = composition.signature();
+  state->plan = info_of(*topology, composition.parameters());
+  state->install(std::move(composition), topology);
   return Pipeline(std::move(state));
 }
 
@@ -139,33 +128,42 @@ std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineS
 }
 
 bool PipelineState::remembers(const Pipeline& pipeline) {
-  const auto deployment = pipeline.state_->workload->deployment();
-  const Plan& whole = deployment->plan();
+  const Plan& whole = pipeline.state_->current()->version->topology->plan;
   return !whole.states.empty() ||
          std::any_of(whole.subgraphs.begin(), whole.subgraphs.end(),
                      [](const Subgraph& stage) { return stage.scheduling.in_order; });
 }
 
-PipelineState::PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
-                             std::shared_ptr<cluster::Cluster> workers)
-    : workload(std::move(compiled)),
-      workers(std::move(workers)),
-      plan(info_of(*workload->deployment(), workload->parameters())),
+PipelineState::PipelineState(const Options& wanted, std::string name)
+    : workers(open_cluster(wanted)),
       given(wanted),
-      options(with_choices(wanted, workload->deployment()->plan(), workers.get())),
-      entrance(make_entrance(options, workers.get())) {
-  // So that a lack of threads for a module's own cores is an error here, and not in an actor.
-  for (const Subgraph& subgraph : workload->deployment()->plan().subgraphs) {
-    if (!workers && !subgraph.scheduling.cores.empty()) {
-      ComputePool::of(subgraph.scheduling, nullptr);
-    }
-  }
+      title(std::move(name)),
+      entrance(make_entrance(wanted, workers.get())) {}
+
+std::shared_ptr<const Topology> PipelineState::topology_of(const Plan& whole) const {
+  return std::make_shared<const Topology>(whole, options.in_flight);
 }
 
-void PipelineState::prepare(const std::shared_ptr<const Topology>& deployment) const {
+void PipelineState::install(Composition composition, std::shared_ptr<const Topology> topology) {
+  const auto version =
+      entrance.executor().install(std::move(topology), composition.compiled().programs);
   if (workers) {
-    workers->prepare(deployment);
+    workers->await(*version);
   }
+  auto installed = std::make_shared<const Installed>(Installed{std::move(composition), version});
+  const std::lock_guard lock(mutex_);
+  current_.swap(installed);  // The old weights are freed outside the lock.
+}
+
+std::shared_ptr<const PipelineState::Installed> PipelineState::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+void PipelineState::set_params(const std::string& group, const Tensors& weights) {
+  const std::lock_guard lock(installing_);
+  const std::shared_ptr<const Installed> before = current();
+  install(before->composition.with_params(group, weights), before->version->topology);
 }
 
 void PipelineState::audit() const {
@@ -174,9 +172,52 @@ void PipelineState::audit() const {
   }
 }
 
-std::vector<HostInfo> PipelineState::hosts() const {
-  return workers ? describe_hosts(*workers, workload->deployment()->plan())
-                 : std::vector<HostInfo>();
+Metrics PipelineState::metrics() const {
+  Metrics all = entrance.metrics();
+  all.replays = workers ? workers->replays() : 0;
+  const std::shared_ptr<const Topology> topology = current()->version->topology;
+  for (const SubgraphIndex stage : topology->meters.indices()) {
+    StageMetrics& own = all.stages.emplace_back(topology->meters[stage].read());
+    const std::uint64_t room =
+        own.busy.count() * topology->plan.subgraphs[stage].scheduling.batch.size;
+    own.batch_fill = room > 0 ? static_cast<double>(own.requests) / static_cast<double>(room) : 0;
+  }
+  return all;
+}
+
+std::shared_ptr<const Version> PipelineState::version_for(Tensors& inputs) {
+  const std::shared_ptr<const Installed> installed = current();
+  if (!installed->composition.completes_overrides(inputs)) {
+    return installed->version;
+  }
+  const std::lock_guard lock(installing_);
+  if (!overriding_) {
+    const CompiledPlan& second = installed->composition.overridable();
+    overriding_ = entrance.executor().install(topology_of(second.plan), second.programs);
+  }
+  return overriding_;
+}
+
+Submission PipelineState::make_request(Tensors inputs, const RequestOptions& asked) {
+  const auto request = std::make_shared<Request>();
+  try {
+    for (const TensorInfo& input : signature.inputs) {
+      if (input.is_optional && !inputs[input.name]) {
+        inputs[input.name] = absent_optional(input.type);
+      }
+    }
+    signature.check(inputs);
+    check_outputs(signature, asked);
+    request->binding.buffers = asked.into;
+    request->binding.require_apart_from(inputs);
+    request->version = version_for(inputs);
+    if (!asked.outputs.empty()) {
+      request->selection = select(request->topology().plan, asked.outputs, asked.stream != nullptr);
+    }
+    return {request, std::move(inputs)};
+  } catch (...) {
+    return {request, current_failure()};
+  }
 }
 
 void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver) {
@@ -188,22 +229,23 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
     fail("the stream belongs to another pipeline");
   }
   const bool may_outlast = workers || asked.deadline || asked.stop.stop_possible();
-  Submission request = workload->make_request(std::move(inputs), asked);
-  if (auto* const taken = std::get_if<Tensors>(&request.inputs);
+  Submission submission = make_request(std::move(inputs), asked);
+  if (auto* const taken = std::get_if<Tensors>(&submission.inputs);
       taken != nullptr && (may_outlast || asked.when_full == WhenFull::DropOldest)) {
     copy_unowned(*taken);
   }
-  request.job->binding.is_direct = !may_outlast;
+  Request& request = *submission.request;
+  request.binding.is_direct = !may_outlast;
   if (stream != nullptr) {
-    request.job->lane = stream->lane_->lane;
-    request.job->stream = stream->lane_->stream;
-    request.stream = stream->lane_->state;
+    request.lane = stream->lane_->lane;
+    request.stream = stream->lane_->stream;
+    request.state = stream->lane_->state;
   }
-  request.when_full = asked.when_full;
-  request.order = asked.order;
-  request.receiver = std::move(receiver);
-  profiler.attach(request);
-  entrance.submit(std::move(request), asked.deadline, asked.stop);
+  submission.when_full = asked.when_full;
+  submission.order = asked.order;
+  submission.receiver = std::move(receiver);
+  profiler.attach(submission);
+  entrance.submit(std::move(submission), asked.deadline, asked.stop);
 }
 
 std::future<Tensors> PipelineState::submit(Tensors inputs, const RequestOptions& asked) {

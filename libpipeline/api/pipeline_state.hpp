@@ -2,9 +2,10 @@
 
 #include "actors/admission/entrance.hpp"
 #include "libpipeline/api/queue_state.hpp"
-#include "libpipeline/compose/workload.hpp"
+#include "libpipeline/compose/composition.hpp"
 #include "libpipeline/report/profiler.hpp"
 
+/// Where a composition, an entrance and perhaps workers are put together as a pipeline.
 namespace stagewise {
 
 namespace cluster {
@@ -22,22 +23,29 @@ struct detail::Lane {
 
 /// What is behind a `Pipeline`, and what its streams and queues refer to.
 struct detail::PipelineState {
-  /// There is a workers if the options have workers, and then the workload's programs are portable.
-  static Pipeline open(std::unique_ptr<Workload> workload, const Options& options,
-                       std::shared_ptr<cluster::Cluster> workers, std::string title = "");
+  /// A composition whose programs the stages hold.
+  struct Installed {
+    Composition composition;
+    std::shared_ptr<const Version> version;
+  };
+
+  /// Gives a new state its composition, and waits until that is ready on the workers.
+  static Pipeline open(std::shared_ptr<PipelineState> state, Composition composition);
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
   /// Whether a result may depend on the earlier requests of its stream.
   static bool remembers(const Pipeline& pipeline);
 
-  PipelineState(std::unique_ptr<Workload> compiled, const Options& wanted,
-                std::shared_ptr<cluster::Cluster> workers);
+  /// Starts the executor, and connects to the workers.
+  PipelineState(const Options& wanted, std::string name);
 
-  /// Waits until it is ready on the workers, if there are any.
-  void prepare(const std::shared_ptr<const Topology>& deployment) const;
-  /// Waits until the counts and the recording include the workers'.
+  /// What new requests run on.
+  std::shared_ptr<const Installed> current() const;
+  void set_params(const std::string& group, const Tensors& weights);
+
+  /// Waits until the metrics and the recording include all that the workers have done.
   void audit() const;
-  std::vector<HostInfo> hosts() const;
+  Metrics metrics() const;
 
   void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver);
   std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked);
@@ -46,20 +54,32 @@ struct detail::PipelineState {
   std::shared_ptr<QueueState> open_queue(Order order);
   void close();
 
-  std::unique_ptr<Workload> workload;
   /// Null without workers.
   std::shared_ptr<cluster::Cluster> workers;
-  PlanInfo plan;
   /// As the user gave them, which is how they are saved.
   Options given;
   Options options;
+  Signature signature;
+  PlanInfo plan;
   /// For reports.
   std::string title;
   Profiler profiler;
   Entrance entrance;
 
  private:
-  std::mutex mutex_;
+  void install(Composition composition, std::shared_ptr<const Topology> topology);
+  std::shared_ptr<const Topology> topology_of(const Plan& whole) const;
+  /// What inputs that fit the signature run on. It may add to them.
+  std::shared_ptr<const Version> version_for(Tensors& inputs);
+  /// A request that does not fit is marked as wrong, and nothing is thrown.
+  Submission make_request(Tensors inputs, const RequestOptions& asked);
+
+  /// Held while programs are compiled and installed, before `mutex_`.
+  std::mutex installing_;
+  /// For requests that override a lone model's optional inputs; null until there is one.
+  std::shared_ptr<const Version> overriding_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Installed> current_;
   std::vector<std::weak_ptr<QueueState>> queues_;
   bool is_closed_ = false;
 };

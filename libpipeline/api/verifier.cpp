@@ -6,7 +6,7 @@
 #include "graph/base/error.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/partition/typical_shapes.hpp"
-#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/api/load.hpp"
 #include "libpipeline/api/pipeline_state.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
@@ -21,10 +21,8 @@ namespace {
 Pipeline load_plain(const std::filesystem::path& file, const Options& options) {
   const Options linear{.executor = ExecutorKind::Linear};
   if (is_pipeline_file(file)) {
-    return PipelineState::open(
-        std::make_unique<Composition>(read_pipeline_file(file).blueprint, Purpose::Plain, Tuning(),
-                                      Preferences()),
-        linear, nullptr);
+    return PipelineState::open(std::make_shared<PipelineState>(linear, ""),
+                               {read_pipeline_file(file).blueprint, {Purpose::Plain}});
   }
   Cutting uncut = cutting_of(file, options);
   Backends backends = backends_for(uncut.cuts, !options.workers.empty());

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/api/load.hpp"
 #include "libpipeline/cli/plan_text.hpp"
 #include "libpipeline/cli/results/places.hpp"
 #include "libpipeline/compile/backend_registry.hpp"

@@ -1,6 +1,7 @@
 #include "libpipeline/compose/composition.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "graph/base/error.hpp"
 #include "libpipeline/compose/scopes.hpp"
@@ -16,14 +17,44 @@ bool same_wiring(const Plan& one, const Plan& other) {
                     });
 }
 
+/// A model without a name, whose ports are the global names.
+Netlist netlist_of(const std::shared_ptr<const Definition>& model, const Signature& ports) {
+  Netlist netlist{ports};
+  const ModuleIndex only = netlist.modules.add({"", model});
+  for (const TensorInfo& input : ports.inputs) {
+    netlist.modules[only].sources[input.name] = {.port = input.name};
+  }
+  for (const TensorInfo& output : ports.outputs) {
+    netlist.outputs[output.name] = {only, output.name};
+  }
+  return netlist;
+}
+
 }  // namespace
 
-Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuning& tuning,
-                         const Preferences& preferences)
-    : outline_(blueprint.outline()) {
+struct Composition::Overrides {
+  std::shared_ptr<const Definition> model;
+  Tensors defaults;
+  std::mutex mutex;
+  std::optional<CompiledPlan> compiled;
+};
+
+Composition::Composition(const Blueprint& blueprint, const CompileOptions& options)
+    : options_(options), outline_(blueprint.outline()) {
   outline_.values.clear();
-  const Netlist flat = connect_scopes(flatten(resolve(blueprint)));
-  Lowered lowered = lower(flat, purpose, tuning, preferences);
+  compile(connect_scopes(flatten(resolve(blueprint))));
+}
+
+Composition::Composition(const Blueprint::Part& model, Tensors defaults,
+                         const CompileOptions& options)
+    : options_(options),
+      outline_(blueprint_around(model, model.definition->signature()).outline()),
+      overrides_(new Overrides{model.definition, std::move(defaults)}) {
+  compile(netlist_of(model.definition, model.definition->signature()));
+}
+
+void Composition::compile(const Netlist& flat) {
+  Lowered lowered = lower(flat, options_);
   signature_ = flat.signature;
   for (const auto& [name, group] : flat.groups) {
     const Member& member =
@@ -34,19 +65,38 @@ Composition::Composition(const Blueprint& blueprint, Purpose purpose, const Tuni
       parameters_[name].stages.push_back(member.first_stage + stage.position());
     }
   }
-  deploy(std::make_shared<const Topology>(std::move(lowered.compiled)));
+  compiled_ = std::move(lowered.compiled);
 }
 
-Composition::Composition(const Composition& other)
-    : Workload(other), outline_(other.outline_), owners_(other.owners_), members_(other.members_) {}
+bool Composition::completes_overrides(Tensors& inputs) const {
+  if (!overrides_ || inputs.size() == signature_.inputs.size()) {
+    return false;
+  }
+  std::erase_if(inputs, [&](const auto& input) {
+    return !overrides_->defaults.contains(input.first) &&
+           !find_named(signature_.inputs, input.first);
+  });
+  if (inputs.size() == signature_.inputs.size()) {
+    return false;
+  }
+  inputs.insert(overrides_->defaults.begin(), overrides_->defaults.end());
+  return true;
+}
 
-std::unique_ptr<Workload> Composition::clone() const {
-  const std::lock_guard lock(updating_);
-  return std::unique_ptr<Workload>(new Composition(*this));
+const CompiledPlan& Composition::overridable() const {
+  const std::lock_guard lock(overrides_->mutex);
+  if (!overrides_->compiled) {
+    Signature ports = signature_;
+    std::ranges::copy_if(
+        ports.optional_inputs, std::back_inserter(ports.inputs),
+        [&](const TensorInfo& input) { return overrides_->defaults.contains(input.name); });
+    return overrides_->compiled.emplace(
+        lower(netlist_of(overrides_->model, ports), options_).compiled);
+  }
+  return *overrides_->compiled;
 }
 
 Blueprint Composition::outline() const {
-  const std::lock_guard lock(updating_);
   Blueprint blueprint = outline_;
   for (const auto& [group, module] : owners_) {
     Tensors weights = members_.at(module).demand.weights;
@@ -59,33 +109,25 @@ Blueprint Composition::outline() const {
   return blueprint;
 }
 
-void Composition::set_params(const std::string& group, const Tensors& weights,
-                             const Prepare& prepare) {
-  const std::lock_guard lock(updating_);
-  Member& current = members_.at(owners_.at(group));
-  Member updated = current;
+Composition Composition::with_params(const std::string& group, const Tensors& weights) const {
   check_weights(weights, parameters_.at(group).weights);
+  Composition updated = *this;
+  Member& member = updated.members_.at(owners_.at(group));
   for (const auto& [name, tensor] : weights) {
-    updated.demand.weights[name] = tensor.clone();
+    member.demand.weights[name] = tensor.clone();
   }
-  if (current.demand.outputs.empty()) {
-    current = std::move(updated);  // Nothing needs the module, so it has no programs.
-    return;
+  if (member.demand.outputs.empty()) {
+    return updated;  // Nothing needs the module, so it has no programs.
   }
-
-  const CompiledPlan compiled = updated.compile();
-  if (!same_wiring(compiled.plan, current.plan)) {
+  const CompiledPlan compiled = member.compile(options_.build);
+  if (!same_wiring(compiled.plan, member.plan)) {
     fail("the new values change the module's shapes or cuts, which takes a new pipeline");
   }
-  const std::shared_ptr<const Topology> before = deployment();
-  Programs programs = before->programs();
   for (const SubgraphIndex stage : compiled.programs.indices()) {
-    programs[SubgraphIndex(current.first_stage + stage.position())] = compiled.programs[stage];
+    updated.compiled_.programs[SubgraphIndex(member.first_stage + stage.position())] =
+        compiled.programs[stage];
   }
-  auto after = std::make_shared<const Topology>(before->with_programs(std::move(programs)));
-  prepare(after);
-  deploy(std::move(after));
-  current = std::move(updated);
+  return updated;
 }
 
 }  // namespace stagewise

@@ -2,9 +2,9 @@
 
 #include <stagewise/module.hpp>
 
-#include "graph/partition/compiled_plan.hpp"
-#include "libpipeline/core/signature.hpp"
+#include "libpipeline/compose/stage_source.hpp"
 
+/// The kinds of module, behind the one interface that lowering uses.
 namespace stagewise {
 
 /// The port at `count_port` of a fan-out and of a gather, which users do not see. The ports
@@ -15,19 +15,8 @@ enum class Purpose : std::uint8_t {
   Here,
   /// Models are evaluated plainly and uncut, as the measure of the tuned ones.
   Plain,
-  /// Programs that can be sent to workers are, and models are compiled only where they run.
+  /// Backends are not started, since only the workers may have their devices.
   Workers,
-};
-
-/// How a worker makes a built-in or a library's function for itself.
-struct FunctionName {
-  /// The library's path, of which workers are sent only the file's name; empty for a built-in one.
-  std::string library;
-  std::string name;
-  Settings settings;
-  Settings inherited;
-  int concurrency = 0;
-  Signature ports;
 };
 
 /// What a composition needs of one of its modules.
@@ -74,8 +63,7 @@ class detail::Definition {
   }
   virtual std::optional<FunctionName> name() const { return std::nullopt; }
 
-  /// A plan of its own, whose global names are the module's ports.
-  virtual CompiledPlan compile(const Demand& demand) const = 0;
+  virtual LoweredModule lower(const Demand& demand) const = 0;
 
  private:
   Signature signature_;
@@ -90,6 +78,15 @@ using StandIns = std::vector<std::shared_ptr<const Definition>>;
 
 std::shared_ptr<const Definition> define_model(Model model, const ModelOptions& options,
                                                CutOptions cuts, const StandIns& stand_ins);
+
+/// Chooses the cuts for a simplified graph.
+using ChooseCuts = std::function<CutOptions(const Graph&)>;
+
+/// A model that is a whole pipeline, on exactly those backends. To save time and memory it is for
+/// one composition only: the first lowering takes the graph that was simplified for the signature,
+/// and the weights are kept beyond that only if there are optional inputs.
+std::shared_ptr<const Definition> define_lone_model(Model model, const Backends& backends,
+                                                    const ChooseCuts& choose_cuts);
 
 std::shared_ptr<const Definition> define_function(Signature signature, Function function,
                                                   const FunctionOptions& options);

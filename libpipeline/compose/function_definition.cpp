@@ -85,9 +85,17 @@ class CallableDefinition : public Definition {
 
   std::optional<FunctionName> name() const override { return name_; }
 
-  CompiledPlan compile(const Demand& demand) const override;
+  LoweredModule lower(const Demand& demand) const override;
 
  private:
+  StageSource source_of(std::shared_ptr<const Program> program, const Demand& demand) const {
+    StageSource source{.program = std::move(program)};
+    if (name_) {
+      source.kind = StageSource::Call{*name_, demand.outputs, demand.inputs};
+    }
+    return source;
+  }
+
   auto guarded() const {
     return [gate = gate_, function = function_](const Tensors& inputs) {
       const Gate::Pass turn = gate ? gate->enter() : nullptr;
@@ -102,25 +110,25 @@ class CallableDefinition : public Definition {
   std::optional<FunctionName> name_;
 };
 
-CompiledPlan single_stage(Subgraph subgraph, const std::vector<std::string>& outputs,
-                          std::shared_ptr<const Program> program) {
+LoweredModule single_stage(Subgraph subgraph, const std::vector<std::string>& outputs,
+                           StageSource source) {
   const SubgraphIndex only(0);
-  CompiledPlan compiled;
+  LoweredModule lowered;
   subgraph.backend = function_backend_name;
   for (std::size_t port = 0; port < subgraph.inputs.size(); ++port) {
-    compiled.plan.inputs[subgraph.inputs[port]] = {{only, port}};
+    lowered.plan.inputs[subgraph.inputs[port]] = {{only, port}};
   }
   for (const std::string& name : outputs) {
-    compiled.plan.outputs[name] = {only, subgraph.outputs.size()};
+    lowered.plan.outputs[name] = {only, subgraph.outputs.size()};
     subgraph.outputs.push_back({.name = name, .is_result = true});
   }
-  compiled.plan.subgraphs.add(std::move(subgraph));
-  compiled.programs.add(std::move(program));
-  return compiled;
+  lowered.plan.subgraphs.add(std::move(subgraph));
+  lowered.sources.add(std::move(source));
+  return lowered;
 }
 
 template <>
-CompiledPlan CallableDefinition<Function>::compile(const Demand& demand) const {
+LoweredModule CallableDefinition<Function>::lower(const Demand& demand) const {
   std::vector<std::string> names;
   std::vector<FunctionOutput> outputs;
   for (const auto& [name, use] : demand.outputs) {
@@ -134,12 +142,13 @@ CompiledPlan CallableDefinition<Function>::compile(const Demand& demand) const {
   };
   Subgraph subgraph{.nodes = {"call"}, .inputs = demand.inputs, .scheduling = scheduling_};
   set_batch_ports(subgraph.scheduling.batch, options_.batching, demand.inputs, names);
-  return single_stage(subgraph, names, make_function_program(call, demand.inputs, outputs));
+  return single_stage(subgraph, names,
+                      source_of(make_function_program(call, demand.inputs, outputs), demand));
 }
 
 /// Inputs that the function has not declared are carried along: each item gets them as they are.
 template <>
-CompiledPlan CallableDefinition<FanOutFunction>::compile(const Demand& demand) const {
+LoweredModule CallableDefinition<FanOutFunction>::lower(const Demand& demand) const {
   const auto call = [function = guarded(), ports = signature()](Tensors carried) {
     Tensors inputs;
     for (const TensorInfo& input : ports.inputs) {
@@ -162,7 +171,7 @@ CompiledPlan CallableDefinition<FanOutFunction>::compile(const Demand& demand) c
   outputs.emplace(outputs.begin(), count_name);
   return single_stage(
       {.nodes = {"fan_out"}, .inputs = demand.inputs, .scheduling = scheduling_, .role = role()},
-      outputs, std::move(program));
+      outputs, source_of(std::move(program), demand));
 }
 
 class GatherDefinition : public Definition {
@@ -171,7 +180,7 @@ class GatherDefinition : public Definition {
       : Definition(checked(std::move(ports)), Role::Gather) {}
 
   /// With all its ports, read or not, since a skip at any of them drops the item.
-  CompiledPlan compile(const Demand& /*demand*/) const override {
+  LoweredModule lower(const Demand& /*demand*/) const override {
     std::vector<std::string> outputs;
     for (const TensorInfo& port : signature().inputs) {
       outputs.push_back(port.name);
@@ -179,7 +188,8 @@ class GatherDefinition : public Definition {
     std::vector<std::string> inputs = outputs;
     inputs.emplace(inputs.begin(), count_name);
     return single_stage({.nodes = {"gather"}, .inputs = inputs, .role = role()}, outputs,
-                        make_gather_program(signature().inputs));
+                        {.kind = StageSource::Gather{signature().inputs},
+                         .program = make_gather_program(signature().inputs)});
   }
 };
 

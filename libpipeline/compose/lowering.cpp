@@ -5,7 +5,6 @@
 
 #include "graph/base/error.hpp"
 #include "graph/ops/registry.hpp"
-#include "libpipeline/remote/shipping.hpp"
 
 namespace stagewise {
 namespace {
@@ -34,10 +33,10 @@ void add_guards(Plan& plan, const Netlist::Instance& instance) {
 /// Gives each global output a port of its own. One that is a global input, or the same as another,
 /// passes through a function, which copies it.
 void separate_outputs(Netlist& netlist) {
-  std::set<Source> taken;
+  std::map<Source, std::string> taken;
   for (const TensorInfo& output : netlist.signature.outputs) {
     Source& source = netlist.outputs.at(output.name);
-    if (!source.module || !taken.insert(source).second) {
+    if (!source.module || taken.emplace(source, output.name).first->second != output.name) {
       const auto pass_on = [](const Tensors& inputs) { return inputs; };
       const auto copy =
           define_function({.inputs = {output}, .outputs = {output}}, pass_on, {.concurrency = 0});
@@ -76,7 +75,8 @@ void share_out_pins(const Preferences& preferences, Table<ModuleIndex, Member>& 
 
 /// Last to first, since what a module must give depends on what the later ones really read.
 Table<ModuleIndex, Programs> compile_members(const Netlist& netlist,
-                                             Table<ModuleIndex, Member>& members) {
+                                             Table<ModuleIndex, Member>& members,
+                                             const Build& build) {
   for (const auto& [name, source] : netlist.outputs) {
     members[source.module].demand.outputs[source.port] = PortUse::Result;
     members[source.module].demand.readers[source.port].insert("");
@@ -87,7 +87,7 @@ Table<ModuleIndex, Programs> compile_members(const Netlist& netlist,
     if (member.demand.outputs.empty()) {
       continue;
     }
-    CompiledPlan compiled = member.compile();
+    CompiledPlan compiled = member.compile(build);
     member.plan = std::move(compiled.plan);
     programs[ModuleIndex(position)] = std::move(compiled.programs);
     for (const auto& [port, source] : member.instance.sources) {
@@ -115,18 +115,19 @@ OutputPort& output_of(Plan& plan, const Member& member, const std::string& name)
 /// Adds the member's subgraphs to the plan, and joins them to their sources, which are there.
 void splice(Plan& plan, Member& member, const Table<ModuleIndex, Member>& members) {
   member.first_stage = plan.subgraphs.size();
+  const std::string prefix = member.instance.name.empty() ? "" : member.instance.name + '.';
   if (member.demand.outputs.empty()) {
     plan.removed.push_back({member.instance.name, "module"});
   }
   for (const RemovedOperation& operation : member.plan.removed) {
-    plan.removed.emplace_back(operation).name.insert(0, member.instance.name + '.');
+    plan.removed.emplace_back(operation).name.insert(0, prefix);
   }
   for (Subgraph subgraph : member.plan.subgraphs) {
     for (std::string& node : subgraph.nodes) {
-      node.insert(0, member.instance.name + '.');
+      node.insert(0, prefix);
     }
     for (OutputPort& output : subgraph.outputs) {
-      output.name.insert(0, member.instance.name + '.');
+      output.name.insert(0, prefix);
       output.is_result = false;
       for (Port& consumer : output.consumers) {
         consumer = in_whole(member, consumer);
@@ -162,36 +163,44 @@ void name_inputs(Plan& plan) {
   }
 }
 
-}  // namespace
-
-CompiledPlan Member::compile() const {
-  CompiledPlan compiled = with_context(
-      [&] { return fmt::format("{}module {}: ", instance.origin, quote(instance.name)); },
-      [&] { return instance.definition->compile(demand); });
-  Table<SubgraphIndex, decltype(Membership::expected)> expected(compiled.programs.size());
-  for (const auto& [name, ports] : compiled.plan.inputs) {
+void note_membership(LoweredModule& lowered, const Netlist::Instance& instance) {
+  for (const SubgraphIndex stage : lowered.sources.indices()) {
+    lowered.sources[stage].membership = {instance.name,
+                                         lowered.plan.subgraphs[stage].inputs.size()};
+  }
+  for (const auto& [name, ports] : lowered.plan.inputs) {
     // A gather checks its items itself, and a fan-out has not declared what it only carries.
     const TensorInfo* const declared = instance.definition->signature().find_input(name);
     for (const Port& port : ports) {
       if (declared != nullptr && instance.definition->role() != Role::Gather) {
-        expected[port.subgraph].emplace_back(port.index, *declared);
+        lowered.sources[port.subgraph].membership.expected.emplace_back(port.index, *declared);
       }
     }
   }
-  for (const SubgraphIndex stage : expected.indices()) {
-    std::shared_ptr<const Program>& program = compiled.programs[stage];
-    if (demand.purpose == Purpose::Workers) {
-      program = portable(program, *instance.definition, demand);
-    }
-    program = make_portable_member(
-        {instance.name, compiled.plan.subgraphs[stage].inputs.size(), expected[stage]}, program);
-  }
-  add_guards(compiled.plan, instance);
-  return compiled;
 }
 
-Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning,
-              const Preferences& preferences) {
+}  // namespace
+
+CompiledPlan Member::compile(const Build& build) const {
+  const auto naming = [&] {
+    return instance.name.empty()
+               ? ""
+               : fmt::format("{}module {}: ", instance.origin, quote(instance.name));
+  };
+  return with_context(naming, [&] {
+    LoweredModule lowered = instance.definition->lower(demand);
+    note_membership(lowered, instance);
+    CompiledPlan compiled{std::move(lowered.plan)};
+    for (const SubgraphIndex stage : lowered.sources.indices()) {
+      compiled.programs.add(with_context([&] { return stage_context(stage); },
+                                         [&] { return build(std::move(lowered.sources[stage])); }));
+    }
+    add_guards(compiled.plan, instance);
+    return compiled;
+  });
+}
+
+Lowered lower(Netlist netlist, const CompileOptions& options) {
   for (const Netlist::Loop& loop : netlist.loops) {
     netlist.signature.inputs.push_back(loop.port);
     netlist.signature.outputs.push_back(loop.port);
@@ -201,19 +210,22 @@ Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning,
   Lowered lowered;
   for (const Netlist::Instance& instance : netlist.modules) {
     Member member{instance,
-                  {.purpose = purpose, .tuning = tuning, .preferences = {preferences.order}}};
+                  {.purpose = options.purpose,
+                   .tuning = options.tuning,
+                   .preferences = {options.preferences.order}}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }
     lowered.members.add(std::move(member));
   }
-  share_out_pins(preferences, lowered.members);
+  share_out_pins(options.preferences, lowered.members);
   for (const auto& [group, weights] : netlist.values) {
     for (const auto& [name, tensor] : weights) {
       lowered.members[netlist.groups.at(group).module].demand.weights[name] = tensor;
     }
   }
-  const Table<ModuleIndex, Programs> programs = compile_members(netlist, lowered.members);
+  const Table<ModuleIndex, Programs> programs =
+      compile_members(netlist, lowered.members, options.build);
 
   Plan& plan = lowered.compiled.plan;
   for (const TensorInfo& input : netlist.signature.inputs) {

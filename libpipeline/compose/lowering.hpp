@@ -16,7 +16,15 @@ struct Member {
   std::size_t first_stage = 0;
 
   /// Its programs name it in their errors, and refuse inputs that its ports do not allow.
-  CompiledPlan compile() const;
+  CompiledPlan compile(const Build& build) const;
+};
+
+/// What a whole composition is compiled for.
+struct CompileOptions {
+  Purpose purpose = Purpose::Here;
+  Tuning tuning;
+  Preferences preferences;
+  Build build = build_here;
 };
 
 struct Lowered {
@@ -24,7 +32,6 @@ struct Lowered {
   Table<ModuleIndex, Member> members;
 };
 
-Lowered lower(Netlist netlist, Purpose purpose, const Tuning& tuning,
-              const Preferences& preferences);
+Lowered lower(Netlist netlist, const CompileOptions& options);
 
 }  // namespace stagewise

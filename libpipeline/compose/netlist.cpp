@@ -1,7 +1,7 @@
 #include "libpipeline/compose/netlist.hpp"
 
+#include "graph/base/dependencies.hpp"
 #include "graph/base/error.hpp"
-#include "graph/plan/order.hpp"
 
 namespace stagewise {
 namespace {
@@ -10,7 +10,7 @@ struct PipelineDefinition : Definition {
   explicit PipelineDefinition(Netlist inner)
       : Definition(inner.signature), netlist(std::move(inner)) {}
 
-  CompiledPlan compile(const Demand& /*demand*/) const override {
+  LoweredModule lower(const Demand& /*demand*/) const override {
     fail("internal error: a nested pipeline was not flattened");
   }
 
@@ -107,23 +107,21 @@ void require_no_mistakes(const std::vector<std::string>& mistakes) {
   }
 }
 
-// As a graph whose operations are the modules, each with one operand for all its outputs.
 std::vector<ModuleIndex> order_modules(const Netlist& netlist) {
-  Graph graph;
-  for (const Netlist::Instance& module : netlist.modules) {
-    graph.outputs.push_back(graph.add_operand(module.name));
-    Operation operation{.name = module.name, .type = "module", .outputs = {graph.outputs.back()}};
-    for (const auto& [port, source] : module.sources) {
-      operation.inputs.push_back(source.module ? OperandIndex(source.module.position())
-                                               : OperandIndex());
+  Dependencies dependencies{netlist.modules.size()};
+  std::vector<std::size_t> all;
+  for (const ModuleIndex module : netlist.modules.indices()) {
+    all.push_back(module.position());
+    for (const auto& [port, source] : netlist.modules[module].sources) {
+      if (source.module) {
+        dependencies.needs.emplace_back(module.position(), source.module.position());
+      }
     }
-    graph.operations.add(std::move(operation));
   }
-  std::vector<ModuleIndex> order;
-  for (const OperationIndex operation : order_operations(graph)) {
-    order.emplace_back(operation.position());
-  }
-  return order;
+  const auto order = dependencies.order_for(all, [&](std::size_t position) {
+    return "module " + quote(netlist.modules[ModuleIndex(position)].name);
+  });
+  return {order.begin(), order.end()};
 }
 
 std::shared_ptr<const Definition> define_pipeline(Netlist netlist) {

@@ -120,10 +120,10 @@ class StandInProgram : public Program {
       wanted.push_back(ports_.outputs[made - node_.outputs.begin()].name);
       demand.outputs[wanted.back()] = uses[port];
     }
-    const CompiledPlan compiled = function.compile(demand);
-    inner_ = compiled.programs[SubgraphIndex(0)];
+    const LoweredModule lowered = function.lower(demand);
+    inner_ = lowered.sources[SubgraphIndex(0)].program;
     for (const std::string& name : wanted) {
-      places_.push_back(compiled.plan.outputs.at(name).index);
+      places_.push_back(lowered.plan.outputs.at(name).index);
     }
   }
 

@@ -132,4 +132,34 @@ void set_batch_ports(BatchRule& rule, const Batching& batching,
   }
 }
 
+BatchAxes batch_axes_of(const Graph& model, const Batching& batching) {
+  BatchAxes ports;
+  for (const std::string& name : model.names_of(model.inputs)) {
+    ports.emplace(name, port_in(batching.inputs, name).axis);
+  }
+  for (const std::string& name : model.names_of(model.outputs)) {
+    ports.emplace(name, port_in(batching.outputs, name).axis);
+  }
+  return find_batch_axes(model, std::move(ports));
+}
+
+void set_batch_ports(BatchRule& rule, const BatchAxes& axes, const Graph& stage) {
+  for (const auto* const side : {&stage.inputs, &stage.outputs}) {
+    for (const std::string& name : stage.names_of(*side)) {
+      if (!axes.contains(name)) {
+        warn_once(fmt::format(
+            "tensor {} cannot be parted by request, so the stages that it joins are not batched",
+            quote(name)));
+        rule = {};
+        return;
+      }
+      side == &stage.inputs ? rule.inputs.push_back({axes.at(name)})
+                            : rule.outputs.push_back({axes.at(name)});
+    }
+  }
+  if (std::ranges::none_of(rule.inputs, [](const auto& input) { return input.axis.has_value(); })) {
+    rule = {};
+  }
+}
+
 }  // namespace stagewise

@@ -2,6 +2,7 @@
 
 #include <stagewise/pipeline.hpp>
 
+#include "actors/threads/compute_pool.hpp"
 #include "graph/backend/backend.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
@@ -22,6 +23,10 @@ inline void check_executor_options(const Options& options) {
   if (options.in_flight_bytes < 0) {
     fail("in_flight_bytes is {}, but must not be negative", options.in_flight_bytes);
   }
+}
+
+inline int threads_in(const Options& options) {
+  return options.threads > 0 ? options.threads : ComputePool::available_cores();
 }
 
 /// In the order of `Precision`.

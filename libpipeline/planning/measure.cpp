@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/api/load.hpp"
 #include "libpipeline/core/options.hpp"
 #include "libpipeline/report/assemble.hpp"
 

@@ -1,5 +1,7 @@
 #include "libpipeline/remote/shipping.hpp"
 
+#include <algorithm>
+
 #include "actors/wire/archive.hpp"
 #include "graph/base/overloaded.hpp"
 #include "graph/ops/registry.hpp"
@@ -12,52 +14,22 @@
 namespace stagewise {
 namespace {
 
-using cluster::Package;
 using cluster::Payload;
-using cluster::PortableProgram;
 
-// A change to these, or to what they hold, needs a new `protocol_version`.
-
-struct ForBackend {
-  std::string backend;
-  Graph graph;
-  std::vector<PortUse> outputs;
-  Tuning tuning;
-};
-struct ForStandIn {
-  FunctionName function;
-  Graph graph;
-  std::vector<PortUse> outputs;
-};
-struct ForFunction {
-  FunctionName function;
-  std::map<std::string, PortUse> outputs;
-  std::vector<std::string> inputs;
-};
-struct ForGather {
-  std::vector<TensorInfo> ports;
-};
-struct ForMember {
+struct Shipment {
+  StageSource::Kind kind;
   Membership membership;
-  /// The first block of the inner program's payload, whose others follow this one's.
-  std::string inner;
 };
-using Shipment = std::variant<ForBackend, ForStandIn, ForFunction, ForGather, ForMember>;
-
-Payload pack(const Shipment& shipment) {
-  return cluster::pack(shipment);
-}
 
 std::string module_key(const std::string& library, const std::string& name) {
   return library.empty() ? "" : fmt::format("{} of {}", name, library);
 }
 
-/// Notes the function in `needs`, and returns it as workers know it.
-FunctionName to_ship(FunctionName function, cluster::Needs& needs) {
+/// Notes the function in `needs`, and renames it as workers know it.
+void note_function(FunctionName& function, cluster::Needs& needs) {
   needs.library = function.library;
   function.library = std::filesystem::path(function.library).filename();
   needs.module = module_key(function.library, function.name);
-  return function;
 }
 
 cluster::Needs needs_of(const Graph& graph) {
@@ -77,17 +49,10 @@ cluster::Needs needs_of(const Graph& graph) {
   return needs;
 }
 
-std::shared_ptr<const Program> with_package(Package package,
-                                            std::shared_ptr<const Program> program) {
-  return std::make_shared<PortableProgram>(std::move(package),
-                                           [program = std::move(program)] { return program; });
-}
-
 /// Backends compile on trust, and this came over a network.
-Graph verified(Graph graph, const std::vector<PortUse>& outputs) {
-  cluster::Unpacker::require(outputs.size() == graph.outputs.size());
+void require_sound(const Graph& graph, const std::vector<PortUse>& outputs) {
+  cluster::require_sound(outputs.size() == graph.outputs.size());
   verify(graph);
-  return graph;
 }
 
 /// Of the operators that we lack, a backend may compile only those that it knows.
@@ -103,105 +68,39 @@ void require_known(const Graph& graph, const Backend& backend) {
   }
 }
 
-using FindBackend = std::function<const Backend&(const std::string& name)>;
+using FindBackend = std::function<std::shared_ptr<const Backend>(const std::string& name)>;
 
-std::shared_ptr<const Program> compile_shipped(ForBackend model, const FindBackend& backends) {
-  const Backend& backend = backends(model.backend);
-  Graph graph = verified(std::move(model.graph), model.outputs);
-  require_known(graph, backend);
-  return backend.compile(std::move(graph), model.outputs, model.tuning);
-}
-
-std::shared_ptr<const Program> build(Payload payload, const FindBackend& backends,
-                                     const Libraries* libraries, bool is_in_member = false) {
+/// Only a function needs the libraries.
+std::shared_ptr<const Program> build_shipped(Payload payload, const FindBackend& backends,
+                                             const Libraries* libraries) {
   auto shipment = cluster::unpack<Shipment>(payload);
-  if (auto* const member = std::get_if<ForMember>(&shipment)) {
-    cluster::Unpacker::require(!is_in_member);
-    payload[0] = cluster::Blob::of(std::move(member->inner));
-    return make_member_program(member->membership,
-                               build(std::move(payload), backends, libraries, true));
-  }
   payload.clear();  // So that each weight is freed once it is packed.
+  StageSource source{.membership = std::move(shipment.membership)};
   const SubgraphIndex only(0);
-  return std::visit(
-      cluster::Overloaded{
-          [&](ForBackend& model) { return compile_shipped(std::move(model), backends); },
-          [&](ForStandIn& node) {
-            return make_stand_in_program(verified(std::move(node.graph), node.outputs),
-                                         *libraries->make(node.function), node.outputs);
-          },
-          [&](ForFunction& call) {
-            return libraries->make(call.function)
-                ->compile({call.outputs, call.inputs})
-                .programs[only];
-          },
-          [&](ForGather& gather) {
-            return define_gather(gather.ports)->compile({}).programs[only];
-          },
-          [](ForMember&) { return std::shared_ptr<const Program>(); }},
-      shipment);
+  std::visit(Overloaded{[&](const StageSource::Kernels& kernels) {
+                          source.backend = backends(kernels.backend);
+                          require_sound(kernels.graph, kernels.outputs);
+                          require_known(kernels.graph, *source.backend);
+                        },
+                        [&](const StageSource::StandIn& node) {
+                          require_sound(node.graph, node.outputs);
+                          source.program = make_stand_in_program(
+                              node.graph, *libraries->make(node.function), node.outputs);
+                        },
+                        [&](const StageSource::Call& call) {
+                          source.program = libraries->make(call.function)
+                                               ->lower({call.outputs, call.inputs})
+                                               .sources[only]
+                                               .program;
+                        },
+                        [&](const StageSource::Gather& gather) {
+                          source.program =
+                              define_gather(gather.ports)->lower({}).sources[only].program;
+                        }},
+             shipment.kind);
+  source.kind = std::move(shipment.kind);
+  return build_here(std::move(source));
 }
-
-class PortableBackend : public Backend {
- public:
-  PortableBackend(std::shared_ptr<const Backend> inner, StandIns stand_ins)
-      : inner_(std::move(inner)), stand_ins_(std::move(stand_ins)) {}
-
-  std::string name() const override { return inner_->name(); }
-
-  std::optional<std::string> decline(const Graph& graph,
-                                     const Operation& operation) const override {
-    return inner_->decline(graph, operation);
-  }
-
-  Traits traits() const override { return inner_->traits(); }
-
-  std::vector<Fact> infer(const Graph& graph, const Operation& operation) const override {
-    return inner_->infer(graph, operation);
-  }
-
-  bool claims(const Operation& operation) const override { return inner_->claims(operation); }
-
-  std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {
-    return inner_->fusion_groups(graph, typical);
-  }
-
-  std::int64_t derived_bytes(const Graph& graph, const Operation& operation,
-                             const Tuning& tuning) const override {
-    return inner_->derived_bytes(graph, operation, tuning);
-  }
-
-  std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
-                                         const Tuning& tuning) const override {
-    cluster::Needs needs = needs_of(graph);
-    for (const Operation& operation : graph.operations) {
-      needs.weight_bytes += static_cast<double>(derived_bytes(graph, operation, tuning));
-    }
-    const Definition* const stand_in =
-        stand_ins_.empty() ? nullptr : stand_in_of(graph, stand_ins_);
-    if (stand_in == nullptr) {
-      needs.backend = name();
-      Package package =
-          Package::of(pack(ForBackend{name(), std::move(graph), outputs, tuning}), needs);
-      const auto make = [payload = package.payload, inner = inner_] {
-        return build(
-            payload, [&](const std::string&) -> const Backend& { return *inner; }, nullptr);
-      };
-      return std::make_shared<PortableProgram>(std::move(package), make);
-    }
-    std::shared_ptr<const Program> program = inner_->compile(graph, outputs, tuning);
-    const std::optional<FunctionName> function = stand_in->name();
-    if (!function) {
-      return program;
-    }
-    Payload payload = pack(ForStandIn{to_ship(*function, needs), std::move(graph), outputs});
-    return with_package(Package::of(std::move(payload), needs), std::move(program));
-  }
-
- private:
-  std::shared_ptr<const Backend> inner_;
-  StandIns stand_ins_;
-};
 
 std::string describe_ports(const Signature& ports) {
   std::string text;
@@ -216,40 +115,33 @@ std::string describe_ports(const Signature& ports) {
 
 }  // namespace
 
-Backends portable(const Backends& backends, const StandIns& stand_ins) {
-  Backends wrapped;
-  for (const auto& backend : backends) {
-    wrapped.push_back(std::make_shared<PortableBackend>(backend, stand_ins));
+std::shared_ptr<const Program> build_for_workers(StageSource source) {
+  if (!source.kind) {
+    return build_here(std::move(source));
   }
-  return wrapped;
-}
-
-std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
-                                        const Definition& definition, const Demand& demand) {
-  if (definition.role() == Role::Gather) {
-    return with_package(Package::of(pack(ForGather{definition.signature().inputs}), {}),
-                        std::move(program));
-  }
-  if (const std::optional<FunctionName> function = definition.name()) {
-    cluster::Needs needs;
-    Payload payload = pack(ForFunction{to_ship(*function, needs), demand.outputs, demand.inputs});
-    return with_package(Package::of(std::move(payload), needs), std::move(program));
-  }
-  return program;
-}
-
-std::shared_ptr<const Program> make_portable_member(const Membership& membership,
-                                                    const std::shared_ptr<const Program>& inner) {
-  const PortableProgram* const movable = PortableProgram::of(*inner);
-  if (movable == nullptr) {
-    return make_member_program(membership, inner);
-  }
-  const std::span<const std::byte> head = movable->package().payload[0].bytes;
-  const ForMember member{membership, {reinterpret_cast<const char*>(head.data()), head.size()}};
-  return std::make_shared<PortableProgram>(
-      movable->package().with_head(pack(member)[0]), [membership, inner] {
-        return make_member_program(membership, PortableProgram::of(*inner)->here());
-      });
+  Shipment shipment{*std::exchange(source.kind, {}), source.membership};
+  cluster::Needs needs;
+  std::visit(Overloaded{[&](const StageSource::Kernels& kernels) {
+                          needs = needs_of(kernels.graph);
+                          needs.backend = kernels.backend;
+                          for (const Operation& operation : kernels.graph.operations) {
+                            needs.weight_bytes += static_cast<double>(source.backend->derived_bytes(
+                                kernels.graph, operation, kernels.tuning));
+                          }
+                        },
+                        [&](StageSource::StandIn& node) {
+                          needs = needs_of(node.graph);
+                          note_function(node.function, needs);
+                        },
+                        [&](StageSource::Call& call) { note_function(call.function, needs); },
+                        [](const StageSource::Gather&) {}},
+             shipment.kind);
+  cluster::Package package = cluster::Package::of(cluster::pack(shipment), needs);
+  const auto make = [source, payload = package.payload] {
+    const auto own_backend = [&](const std::string&) { return source.backend; };
+    return source.program ? build_here(source) : build_shipped(payload, own_backend, nullptr);
+  };
+  return std::make_shared<cluster::PortableProgram>(std::move(package), make);
 }
 
 Libraries::Libraries(const std::vector<std::filesystem::path>& files) {
@@ -289,7 +181,7 @@ cluster::Unpack make_unpack(std::set<std::string> offered,
                             std::shared_ptr<const Libraries> libraries) {
   return [offered = std::move(offered), libraries = std::move(libraries),
           started = Backends()](Payload payload) mutable {
-    const auto find = [&](const std::string& name) -> const Backend& {
+    const auto find = [&](const std::string& name) {
       if (offered.contains(name) && std::ranges::count(started, name, &Backend::name) == 0) {
         std::shared_ptr<const Backend> backend = make_backend(name);
         require_start(*backend);
@@ -297,7 +189,7 @@ cluster::Unpack make_unpack(std::set<std::string> offered,
       }
       return backend_called(started, name);
     };
-    return build(std::move(payload), find, libraries.get());
+    return build_shipped(std::move(payload), find, libraries.get());
   };
 }
 

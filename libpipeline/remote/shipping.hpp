@@ -3,22 +3,14 @@
 #include <set>
 
 #include "actors/wire/portable_program.hpp"
-#include "libpipeline/compile/member_program.hpp"
 #include "libpipeline/compose/definition.hpp"
 
 /// What workers are sent for each kind of program, and how they make it from that.
 namespace stagewise {
 
-/// The same backends, but they leave compiling to the host of each subgraph.
-Backends portable(const Backends& backends, const StandIns& stand_ins = {});
-
-/// The program of a module that is no model, made portable if it is a gather or has a name.
-std::shared_ptr<const Program> portable(std::shared_ptr<const Program> program,
-                                        const Definition& definition, const Demand& demand);
-
-/// As `make_member_program`, and portable if `inner` is.
-std::shared_ptr<const Program> make_portable_member(const Membership& membership,
-                                                    const std::shared_ptr<const Program>& inner);
+/// The `Build` for a pipeline with workers. A program that they can make is a `PortableProgram`,
+/// whose kernels are compiled only on the hosts that run it.
+std::shared_ptr<const Program> build_for_workers(StageSource source);
 
 /// The function libraries that a worker was started with.
 class Libraries {

@@ -90,24 +90,17 @@ std::unique_ptr<cluster::Cluster> open_cluster(const Options& options) {
   }
   const Failover& failover = options.failover;
   check_failover(failover);
-  const auto notify = [tell = failover.on_event](const std::string& event) {
-    try {
-      tell ? tell(event) : void();
-    } catch (...) {
-      return;  // A fault in telling of a loss must not add to it.
-    }
-  };
-  const int threads = options.threads > 0 ? options.threads : ComputePool::available_cores();
+  const int threads = threads_in(options);
   return std::make_unique<cluster::Cluster>(cluster::ClusterOptions{
       addresses_in(options),
-      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)), threads,
-      child_command(options, threads), failover.local_fallback, failover.tries, failover.silence,
-      failover.patience, notify});
+      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)),
+      options.budget, threads, child_command(options, threads), failover.local_fallback,
+      failover.tries, failover.silence, failover.patience, failover.on_event});
 }
 
-std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Plan& plan) {
+std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topology& topology) {
   std::vector<HostInfo> infos;
-  for (const cluster::HostState& host : workers.hosts(&plan)) {
+  for (const cluster::HostState& host : workers.hosts(&topology)) {
     const cluster::HostProfile& profile = host.profile;
     HostInfo info{.name = profile.name,
                   .is_up = profile.is_usable,

@@ -8,11 +8,11 @@
 /// Between a pipeline's options and its workers.
 namespace stagewise {
 
-/// Checks the options and connects. Null if they name no workers.
+/// Checks the options, but does not connect yet. Null if they name no workers.
 std::unique_ptr<cluster::Cluster> open_cluster(const Options& options);
 
-/// With the stages that each has of that plan.
-std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Plan& plan);
+/// With the stages that each has of that topology.
+std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topology& topology);
 
 /// The threads of all workers, where one that has not answered counts as the mean.
 int threads_of(const cluster::Cluster& workers);

@@ -2,10 +2,11 @@
 
 namespace stagewise {
 
-void Profiler::start(const Topology& deployment, ProfileDetail detail) {
-  auto fresh = std::make_shared<Recorder>(deployment, detail == ProfileDetail::Kernels);
+void Profiler::start(const Version& version, const Programs& programs, ProfileDetail detail) {
   const std::lock_guard lock(mutex_);
-  recorder_.swap(fresh);
+  recorder_ = std::make_shared<Recorder>(recorder_ ? recorder_->serial() + 1 : 1,
+                                         detail == ProfileDetail::Kernels);
+  recorder_->describe(version, programs);
   is_on_ = true;
 }
 
@@ -14,24 +15,28 @@ std::shared_ptr<Recorder> Profiler::recorder() const {
   return recorder_;
 }
 
-void Profiler::attach(Submission& request) {
+void Profiler::attach(Submission& submission) {
   if (!is_on_) {
     return;
   }
-  Request& job = *request.job;
-  job.recorder = recorder();
-  job.recorded_as = job.recorder->number_request();
-  request.receiver = [receiver = std::move(request.receiver), recorder = job.recorder,
-                      number = job.recorded_as, submitted = Clock::now()](Outcome outcome) {
+  Request& request = *submission.request;
+  request.recorder = recorder();
+  request.recorded_as = request.recorder->number_request();
+  submission.receiver = [receiver = std::move(submission.receiver), recorder = request.recorder,
+                         number = request.recorded_as, submitted = Clock::now()](Outcome outcome) {
     recorder->add_request(
         {number, submitted, Clock::now(), std::holds_alternative<Failure>(outcome)});
     receiver(std::move(outcome));
   };
 }
 
-Recording Profiler::recording(const Topology& deployment) const {
-  const std::shared_ptr<Recorder> current = recorder();
-  return current ? current->recording() : Recorder(deployment, true).recording();
+Recording Profiler::recording(const Version& version, const Programs& programs) const {
+  if (const std::shared_ptr<Recorder> current = recorder()) {
+    return current->recording();
+  }
+  Recorder empty(0, true);
+  empty.describe(version, programs);
+  return empty.recording();
 }
 
 }  // namespace stagewise

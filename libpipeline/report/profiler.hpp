@@ -5,19 +5,20 @@
 #include "actors/admission/admission.hpp"
 #include "actors/request/recorder.hpp"
 
+/// Turning a pipeline's profiling on and off.
 namespace stagewise {
 
 /// Decides which of a pipeline's requests are recorded. Any thread may use it.
 class Profiler {
  public:
-  void start(const Topology& deployment, ProfileDetail detail);
+  void start(const Version& version, const Programs& programs, ProfileDetail detail);
   void stop() { is_on_ = false; }
 
   /// For a request that has its receiver. While profiling is off, it costs one load.
-  void attach(Submission& request);
+  void attach(Submission& submission);
 
-  /// An empty one of `deployment` if profiling has never been on.
-  Recording recording(const Topology& deployment) const;
+  /// An empty one of that version if profiling has never been on.
+  Recording recording(const Version& version, const Programs& programs) const;
 
  private:
   std::shared_ptr<Recorder> recorder() const;

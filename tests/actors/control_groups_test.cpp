@@ -17,12 +17,12 @@ GroupLimits limits_of(const std::string& memberships,
 }
 
 TEST_CASE("version 2 of control groups gives the tightest limits on the way to the top") {
-  const GroupLimits limits =
-      limits_of("0::/pod/job\n", {{"pod/cpu.max", "150000 100000\n"},
-                                  {"pod/memory.max", "max\n"},
-                                  {"pod/job/cpu.max", "max 100000\n"},
-                                  {"pod/job/memory.max", "5000\n"},
-                                  {"pod/job/memory.stat", "anon_thp 1\nanon 1200\nfile 3000\n"}});
+  const GroupLimits limits = limits_of(
+      "0::/pod/request\n", {{"pod/cpu.max", "150000 100000\n"},
+                            {"pod/memory.max", "max\n"},
+                            {"pod/request/cpu.max", "max 100000\n"},
+                            {"pod/request/memory.max", "5000\n"},
+                            {"pod/request/memory.stat", "anon_thp 1\nanon 1200\nfile 3000\n"}});
   CHECK(limits.cores == 2);
   CHECK(limits.memory_bytes == 5000);
   CHECK(limits.free_bytes == 3800);

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "actors/admission/entrance.hpp"
+#include "actors/runtime/executors.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -83,10 +85,11 @@ Sketch diamond() {
 
 struct Rig {
   Rig(const Sketch& model, Hook hook, std::unique_ptr<Entrance> chosen)
-      : executor(std::move(chosen)) {
-    const Backends backends{std::make_shared<HookedBackend>(std::move(hook))};
-    deployment = std::make_shared<Topology>(
-        compile(make_plan(model.simplified(), backends, {.stages = 10}), backends));
+      : entrance(std::move(chosen)) {
+    const CompiledPlan compiled = compile_graph(
+        model.simplified(), {std::make_shared<HookedBackend>(std::move(hook))}, {.stages = 10});
+    version = entrance->executor().install(std::make_shared<Topology>(compiled.plan, 1),
+                                           compiled.programs);
   }
 
   std::future<Tensors> submit(std::int64_t request) const {
@@ -102,21 +105,27 @@ struct Rig {
         promise->set_value(std::get<Tensors>(std::move(outcome)));
       }
     };
-    const auto job = std::make_shared<Request>();
-    job->deployment = deployment;
+    const auto request = std::make_shared<Request>();
+    request->version = version;
     std::future<Tensors> result = promise->get_future();
-    executor->submit({.job = job, .inputs = std::move(inputs), .receiver = fulfil});
+    entrance->submit({.request = request, .inputs = std::move(inputs), .receiver = fulfil});
     return result;
   }
 
-  std::shared_ptr<const Topology> deployment;
-  std::unique_ptr<Entrance> executor;
+  std::unique_ptr<Entrance> entrance;
+  std::shared_ptr<const Version> version;
 };
 
+std::unique_ptr<Executor> make_actors(Executor::Services services) {
+  return make_dataflow_executor(std::move(services));
+}
+
 std::unique_ptr<Entrance> actors(int threads, std::size_t in_flight,
-                                 const MakeExecutor& make = make_dataflow_executor) {
-  return std::make_unique<Entrance>(make, ComputePool::shared(threads),
-                                    Entrance::Bounds{in_flight, 1 << 20});
+                                 const MakeExecutor& make = make_actors) {
+  auto entrance = std::make_unique<Entrance>(make, ComputePool::shared(threads),
+                                             std::make_shared<Budget>(1 << 20));
+  entrance->set_limit(in_flight);
+  return entrance;
 }
 
 std::int64_t answer(std::future<Tensors> result) {
@@ -196,7 +205,7 @@ TEST_CASE("a failed request names its stage, runs no further and fails alone") {
     CHECK_REFUSED(results[1].get(), "stage 1, it broke");
     CHECK_REFUSED(results[2].get(), "refused");
     CHECK_EQ(answer(std::move(results[3])), 3);
-    CHECK_EQ(rig.deployment->counts(SubgraphIndex(2)).requests, 2);
+    CHECK_EQ(rig.version->topology->meters[SubgraphIndex(2)].read().requests, 2);
   }
 }
 
@@ -237,10 +246,30 @@ TEST_CASE("destroying an executor, on any thread, finishes its requests") {
     Rig rig(
         diamond(), [](const std::string&, std::int64_t) {}, actors(2, 4));
     std::future<Tensors> result = rig.submit(round);
-    std::thread([&] { rig.executor.reset(); }).join();
+    std::thread([&] { rig.entrance.reset(); }).join();
     REQUIRE(is_ready(result));
     CHECK_EQ(answer(std::move(result)), round);
   }
+}
+
+TEST_CASE("stages hold a version's programs while a request names it, and no longer") {
+  std::latch begun(1);
+  std::latch release(1);
+  std::promise<void> freed;
+  Hook hook = [&, witness = std::shared_ptr<void>(nullptr, [&](void*) { freed.set_value(); })](
+                  const std::string& node, std::int64_t) {
+    if (node == "first") {
+      begun.count_down();
+      release.wait();
+    }
+  };
+  Rig rig(chain(), std::exchange(hook, {}), actors(2, 4));
+  std::future<Tensors> result = rig.submit(3);
+  begun.wait();
+  rig.version.reset();
+  release.count_down();
+  CHECK_EQ(answer(std::move(result)), 3);
+  freed.get_future().wait();
 }
 
 TEST_CASE("a lone run may use every thread, and runs that fill the pool one each") {

@@ -5,6 +5,7 @@
 #include "actors/admission/admission.hpp"
 #include "actors/protocol/stage_flow.hpp"
 #include "actors/threads/gate.hpp"
+#include "libpipeline/backends/function/function_program.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -12,7 +13,7 @@ namespace stagewise::test {
 namespace {
 
 TEST_CASE("a join keeps requests, attempts and items apart until each is complete") {
-  const std::vector<Ticket> tickets{{1}, {2}, {1, 1}, {1, 0, {0}}, {1, 0, {0, 3}}};
+  const std::vector<Ticket> tickets{{1}, {2}, {1, {}, 1}, {1, {}, 0, {0}}, {1, {}, 0, {0, 3}}};
   Join join(2);
   for (std::size_t number = 0; number < tickets.size(); ++number) {
     CHECK_FALSE(join.add(tickets[number], {{1, floats({static_cast<float>(number)})}}));
@@ -33,7 +34,8 @@ TEST_CASE("a join without ports is complete at once") {
 
 TEST_CASE("admission tells each request once: in order, or at once when it is stopped") {
   Budget budget(100);
-  Admission admission(4, budget);
+  Admission admission(budget);
+  admission.set_limit(4);
   std::string told;
   std::vector<Admission::Handle> entries;
   for (int number = 0; number < 5; ++number) {
@@ -41,7 +43,7 @@ TEST_CASE("admission tells each request once: in order, or at once when it is st
       told += fmt::format("{} {}; ", number, std::get<Failure>(outcome).message);
     };
     entries.push_back(std::make_shared<Admission::Entry>(
-        Admission::Entry{{.job = std::make_shared<Request>(), .receiver = note}}));
+        Admission::Entry{{.request = std::make_shared<Request>(), .receiver = note}}));
     admission.arrive(entries.back());
     CHECK_EQ(admission.admit_next() != nullptr, number < 4);
   }
@@ -49,7 +51,7 @@ TEST_CASE("admission tells each request once: in order, or at once when it is st
   admission.end({3, Failure{"ended"}});
   CHECK_EQ(told, "");
 
-  entries[0]->request.job->progress.cancel();
+  entries[0]->submission.request->progress.cancel();
   admission.interrupt(*entries[0]);
   admission.interrupt(*entries[0]);
   admission.end({0, Failure{"late"}});
@@ -61,7 +63,8 @@ TEST_CASE("admission tells each request once: in order, or at once when it is st
 }
 
 TEST_CASE("a spent budget lets only the oldest request grow, and not past unread results") {
-  Budget budget(2000);
+  const auto owner = std::make_shared<Budget>(2000);
+  Budget& budget = *owner;
   budget.set_oldest(5, false);
   Charge between_stages = budget.charge(2000);
   CHECK(budget.lets_grow(5));
@@ -84,21 +87,40 @@ TEST_CASE("a spent budget lets only the oldest request grow, and not past unread
   CHECK_EQ(wakes, 1);
 }
 
+TEST_CASE("budgets of one name share a limit, and each still lets one request through") {
+  const auto one = std::make_shared<Budget>(100, "shared");
+  const auto other = std::make_shared<Budget>(999, "shared");
+  CHECK_EQ(other->limit(), 100);
+  Charge held = one->charge(100);
+  CHECK_EQ(other->used(), 0);
+  CHECK_FALSE(other->admits(1, false, false));
+  CHECK(other->admits(1, true, false));
+  CHECK(std::make_shared<Budget>(100, "apart")->admits(1, false, false));
+
+  int wakes = 0;
+  other->watch(&wakes, [&] { ++wakes; });
+  held.reset();
+  CHECK_EQ(wakes, 1);
+  CHECK(other->admits(100, false, false));
+}
+
 TEST_CASE("small runs that wait are bundled, in order and fairly, and a large one goes alone") {
   Plan plan;
   const SubgraphIndex stage = plan.subgraphs.add({.inputs = {"x"}});
-  StageFlow flow(plan, stage, {.runs = 3}, [](SubgraphIndex, const Delivery&) {});
+  const auto program = [](const Version&) { return make_gather_program({}); };
+  StageFlow flow(plan, stage, {.runs = 3}, program, [](const Delivery&) {});
   for (std::uint64_t request = 0; request < 9; ++request) {
     Delivery delivery;
-    delivery.errand = {{request}, std::make_shared<Request>()};
-    delivery.arrivals.push_back({0, Tensor(ElementType::UInt8, {request == 5 ? 11 : 10})});
+    delivery.ticket = {request, std::make_shared<Request>()};
+    delivery.ticket.request->version = std::make_shared<Version>();
+    delivery.values.push_back({0, Tensor(ElementType::UInt8, {request == 5 ? 11 : 10})});
     flow.receive(std::move(delivery));
   }
   std::vector<Integers> bundles;
   for (Runs runs; !(runs = flow.next_runs(10)).empty();) {
     bundles.emplace_back();
     for (const Run& run : runs) {
-      bundles.back().push_back(static_cast<std::int64_t>(run.errand.ticket.request));
+      bundles.back().push_back(static_cast<std::int64_t>(run.ticket.number));
     }
   }
   CHECK(bundles == std::vector<Integers>{{0, 1, 2}, {3, 4}, {5}});

@@ -87,6 +87,19 @@ Pipeline load_sketch(const Sketch& model, const Options& options) {
   return load(model.save(Folder() / "model.onnx"), options);
 }
 
+CompiledPlan compile_graph(Graph graph, const Backends& backends, const CutOptions& cuts,
+                           const Build& build) {
+  Partition partition = make_plan(std::move(graph), backends, cuts);
+  CompiledPlan compiled{partition.plan};
+  for (const SubgraphIndex stage : partition.graphs.indices()) {
+    const auto& backend = backend_called(backends, compiled.plan.subgraphs[stage].backend);
+    const std::vector<PortUse> uses = fit_to_backend(compiled.plan, stage, *backend);
+    compiled.programs.add(
+        build({StageSource::Kernels{backend->name(), partition.graphs[stage], uses}, backend}));
+  }
+  return compiled;
+}
+
 std::string stages_of(const Pipeline& pipeline) {
   std::vector<std::string> stages;
   for (const StageInfo& stage : pipeline.plan().stages) {
@@ -105,7 +118,7 @@ void check_random_placements(const std::vector<std::string>& backends, unsigned 
                     .executor = seed % 4 == 1 ? ExecutorKind::Linear : ExecutorKind::Dataflow};
     for (const Operation& operation : graph.operations) {
       const std::string& name = backends[engine() % backends.size()];
-      if (!refusal(backend_called(made, name), graph, operation)) {
+      if (!refusal(*backend_called(made, name), graph, operation)) {
         options.place[operation.name] = name;
       }
     }

@@ -2,6 +2,7 @@
 
 #include <stagewise/stagewise.hpp>
 
+#include "libpipeline/compose/stage_source.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace stagewise::test {
@@ -14,6 +15,10 @@ std::optional<std::string> backend_under_test();
 std::string mirror_backend();
 
 Pipeline load_sketch(const Sketch& model, const Options& options = {});
+
+/// Cuts and compiles a simplified graph, without a pipeline around it.
+CompiledPlan compile_graph(Graph graph, const Backends& backends, const CutOptions& cuts,
+                           const Build& build = build_here);
 
 /// Such as "cpu:a,b ort:c".
 std::string stages_of(const Pipeline& pipeline);

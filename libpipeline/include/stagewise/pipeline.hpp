@@ -7,11 +7,13 @@
 #include <string>
 #include <vector>
 
+#include <stagewise/metrics.hpp>
 #include <stagewise/plan_info.hpp>
 #include <stagewise/precision.hpp>
 #include <stagewise/report.hpp>
 #include <stagewise/streams.hpp>
 
+/// Loading a model or a composition, and running requests through it.
 namespace stagewise {
 
 enum class ExecutorKind : std::uint8_t {
@@ -75,6 +77,9 @@ struct Options {
   /// A folder from `stagewise keys`. Workers at any but loopback addresses need one.
   std::filesystem::path keys = {};
   Failover failover = {};
+  /// Pipelines that give the same name here share one `in_flight_bytes`, in this process and on
+  /// each worker. The first sets it, and the others must give the same or 0.
+  std::string budget = {};
 };
 
 /// What a stage has done since the pipeline was loaded.
@@ -151,7 +156,10 @@ class Pipeline {
   /// The options in force, with every choice filled in.
   const Options& options() const;
   const PlanInfo& plan() const;
-  /// One for each stage of `plan()`.
+  /// The counters and histograms as they are now. It never waits for a worker.
+  Metrics metrics() const;
+
+  /// One for each stage of `plan()`. It waits for the workers' latest.
   std::vector<StageLoad> stage_loads() const;
   /// This machine and then the workers, as they are now; empty without workers.
   std::vector<HostInfo> hosts() const;

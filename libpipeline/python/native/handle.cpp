@@ -1,29 +1,22 @@
 #include "libpipeline/python/native/handle.hpp"
 
-#include <thread>
-
 #include "actors/threads/thread_pool.hpp"
 #include "libpipeline/python/native/options.hpp"
 
 namespace stagewise::python {
 namespace {
 
-/// A process that is at its limit on threads must still be able to end pipelines.
-TaskQueue& spare_thread() {
-  static auto* const spare = new TaskQueue(1);
-  return *spare;
+/// Not the pool for calls: at the limit on threads, ending a pipeline must not wait behind the very
+/// calls that it waits for.
+ThreadPool& background() {
+  static auto* const pool = new ThreadPool({});
+  return *pool;
 }
 
-/// On a thread that nothing joins.
 std::future<void> in_background(std::function<void()> work) {
   const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
   std::future<void> end = task->get_future();
-  const auto run = [task] { (*task)(); };
-  try {
-    std::thread(run).detach();
-  } catch (const std::system_error&) {
-    spare_thread().post(run);
-  }
+  background().post([task] { (*task)(); });
   return end;
 }
 
@@ -83,7 +76,7 @@ bool Ticket::is_ready() const {
 }
 
 Handle::Handle(Pipeline pipeline) {
-  spare_thread().prepare();
+  background();  // Its first thread starts now, while that may still fail.
   const auto freed = std::make_shared<std::promise<void>>();
   freed_ = freed->get_future();
   pipeline_ =

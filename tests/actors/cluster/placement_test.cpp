@@ -41,8 +41,8 @@ struct Row {
 
   /// For each stage, the first letters of its hosts.
   std::string placed(bool may_fall_back = false) {
-    const Topology deployment({plan, programs});
-    const Placer placer(deployment, hosts);
+    const Topology topology(plan, 1);
+    const Placer placer(topology, programs, hosts);
     placer.check_requested_hosts();
     latest = placer.mended(placer.ideal(), latest ? &*latest : nullptr, may_fall_back);
     std::string text;
@@ -111,7 +111,7 @@ TEST_CASE_FIXTURE(Row,
   CHECK_EQ(placed(), "c b c");
 }
 
-TEST_CASE_FIXTURE(Row, "wishes, libraries and bounds on concurrency are respected") {
+TEST_CASE_FIXTURE(Row, "requested hosts, libraries and bounds on concurrency are respected") {
   hosts[HostIndex(3)].modules = {"mine"};
   add(0.01).scheduling.hosts = {"1", "C:1"};
   add(0.01).scheduling.hosts = {"local"};
@@ -129,47 +129,47 @@ struct Open : Row {
   Open() {
     add(0.01);
     placed();
-    setup = std::make_shared<Deployment>(
-        Deployment{1, std::make_shared<Topology>(CompiledPlan{plan, programs}), *latest});
-    for (std::uint64_t request = 0; request < 3; ++request) {
-      const auto job = std::make_shared<Request>();
-      job->deployment = setup->deployment;
-      log.add({{{request}, job}, {{"x", floats({1})}}});
+    deployment->topology = std::make_shared<Topology>(plan, 1);
+    deployment->assignment = *latest;
+    for (std::uint64_t number = 0; number < 3; ++number) {
+      const auto request = std::make_shared<Request>();
+      request->version = deployment;
+      log.add({{number, request}, {{0, floats({1})}}, Delivery::Kind::Inputs});
     }
   }
 
   /// The requests that start, each with its worker.
   std::string start() {
     sent.clear();
-    while (log.next() != nullptr && log.start_next(setup)) {
+    while (log.next() != nullptr) {
+      if (std::optional<Delivery> inputs = log.start_next(deployment)) {
+        sent.emplace_back(*std::move(inputs)).to = SubgraphIndex(0);
+      }
     }
     std::string text;
     for (const Delivery& delivery : sent) {
-      text +=
-          fmt::format("{}{} ", delivery.errand.ticket.request, hosts[host_of(delivery)].name[0]);
+      text += fmt::format("{}{} ", delivery.ticket.number, hosts[host_of(delivery)].name[0]);
     }
     return text;
   }
 
-  HostIndex host_of(const Delivery& delivery) const {
-    return setup->assignment.host_of(delivery.to, delivery.errand.ticket, *delivery.errand.job);
-  }
+  HostIndex host_of(const Delivery& delivery) const { return deployment->host_of(delivery); }
 
   void lose_first(Reserve reserve = {}) {
     log.restart();
-    log.blame(host_of(sent.at(0)), "w", [&](const Topology&) { return reserve; });
+    log.blame(host_of(sent.at(0)), "w", [&](std::uint32_t) { return reserve; });
   }
 
-  std::shared_ptr<const Deployment> setup;
+  std::shared_ptr<Deployment> deployment = std::make_shared<Deployment>();
   std::vector<Delivery> sent;
-  ReplayLog log{{2, 3}, [this](Delivery delivery) { sent.push_back(std::move(delivery)); }};
+  ReplayLog log{{2, 3}};
 };
 
 TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and then fails") {
   CHECK_EQ(start(), "0a 1b 2c ");
-  const Errand stale = sent[1].errand;
+  const Ticket stale = sent[1].ticket;
   lose_first();
-  CHECK(stale.job->progress.is_stopped());
+  CHECK(stale.request->progress.is_stopped());
   CHECK_EQ(start(), "0a 1b 2c ");
   lose_first();
   CHECK_EQ(start(), "0a ");
@@ -181,9 +181,10 @@ TEST_CASE_FIXTURE(Open, "a request that loses host after host runs alone, and th
                  "each of the request's 3 tries");
 
   CHECK_EQ(start(), "1a 2b ");
-  CHECK_EQ(log.find(1, stale.ticket.attempt), nullptr);
-  log.collect(sent[0]);
-  CHECK_RIGHT(std::get<Tensors>(log.take_completions().at(0).outcome), {{"y", floats({1})}});
+  CHECK_EQ(log.find(1, stale.attempt), nullptr);
+  CHECK_EQ(log.replays(), 6);
+  log.forget(1);
+  CHECK_EQ(log.oldest(), 2);
 }
 
 TEST_CASE_FIXTURE(Open, "with few hosts left a request runs alone at once, and spares the last") {
@@ -213,7 +214,7 @@ TEST_CASE_FIXTURE(Open, "a suspect that has been stopped holds up no other reque
   start();
   const HostIndex host = host_of(sent.at(0));
   CHECK(log.is_wanted_on(host));
-  log.find(0, log.attempt())->request.errand.job->progress.time_out();
+  log.find(0, log.attempt())->progress().time_out();
   CHECK_FALSE(log.is_wanted_on(host));
   CHECK_EQ(start(), "1b 2c ");
 }
@@ -234,13 +235,15 @@ TEST_CASE("a host that fails again and again is avoided for ever longer, and the
 
 TEST_CASE_FIXTURE(Row, "a stage that keeps order goes on when a mark overtakes its notice") {
   add(0.01).scheduling.in_order = true;
-  const auto job = std::make_shared<Request>();
-  StageFlow flow(plan, SubgraphIndex(0), {}, [](SubgraphIndex, const Delivery&) {});
-  flow.receive({{{0}, job}, {{0, Skipped()}}});
-  flow.receive({{{1}, job}, {{0, floats({1})}}});
+  const auto request = std::make_shared<Request>();
+  request->version = std::make_shared<Version>();
+  const auto program = [&](const Version&) { return *programs.begin(); };
+  StageFlow flow(plan, SubgraphIndex(0), {}, program, [](const Delivery&) {});
+  flow.receive({{0, request}, {{0, Skipped()}}});
+  flow.receive({{1, request}, {{0, floats({1})}}});
   CHECK(flow.next_runs().empty());
-  flow.receive({{{0}, job}, {}, Delivery::Kind::Notice});
-  flow.receive({{{1}, job}, {}, Delivery::Kind::Notice});
+  flow.receive({{0, request}, {}, Delivery::Kind::Notice});
+  flow.receive({{1, request}, {}, Delivery::Kind::Notice});
   CHECK_EQ(flow.next_runs().size(), 1);
 }
 

@@ -130,21 +130,21 @@ TEST_CASE_FIXTURE(Connected, "sizes that no peer of ours would send are refused"
 
 TEST_CASE("a tensor for two stages travels once, and without a copy") {
   const Tensor large = random_floats({50, 50}, 1);
-  const Values values{.parts = {{.arrivals = {{0, large}}}, {.arrivals = {{1, large}}}}};
-  const Payload payload = encode(values);
+  const RequestValues values{.parts = {{.values = {{0, large}}}, {.values = {{1, large}}}}};
+  const Payload payload = encode(Values{{values}});
   REQUIRE_EQ(payload.size(), 2);
   CHECK_EQ(payload[1].bytes.data(), large.bytes().data());
-  const auto back = std::get<Values>(decode(payload));
-  CHECK_RIGHT(std::get<Tensor>(back.parts.at(1).arrivals.at(0).second), large);
+  const auto back = std::get<Values>(decode(payload)).requests.at(0);
+  CHECK_RIGHT(std::get<Tensor>(back.parts.at(1).values.at(0).second), large);
 }
 
 TEST_CASE("a message that is cut short is refused, and one with a changed byte does no harm") {
   const Tensor sequence = Tensor::sequence(ElementType::Float32, {floats({1}), floats({})});
-  const Values values{
+  const RequestValues values{
       .selection = Selection{Table<SubgraphIndex, bool>(2), {true}},
       .parts = {{.item = {4},
-                 .arrivals = {{0, sequence}, {1, Failure{"why"}}, {2, random_floats({2000}, 1)}}}}};
-  Payload payload = encode(values);
+                 .values = {{0, sequence}, {1, Failure{"why"}}, {2, random_floats({2000}, 1)}}}}};
+  Payload payload = encode(Values{{values}});
   const std::string head = text_of(payload[0]);
   std::size_t refused = 0;
   for (std::size_t place = 0; place < head.size(); ++place) {

@@ -3,7 +3,7 @@
 #include <stagewise/stagewise.hpp>
 
 #include "graph/onnx/writer.hpp"
-#include "libpipeline/api/loaded_model.hpp"
+#include "libpipeline/api/load.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/io/bytes.hpp"

@@ -9,6 +9,7 @@
 #include "graph/passes/passes.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/io/bytes.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/folder.hpp"
@@ -40,28 +41,24 @@ std::shared_ptr<const Program> after_travel(const Program& program) {
 }
 
 TEST_CASE("a program is the same after its travel") {
-  const Backends backends = portable(backends_for());
+  const auto as_member = [](StageSource source) {
+    source.membership = {"m", 1, {{0, {"x", ElementType::Float32}}}};
+    return build_for_workers(std::move(source));
+  };
   for (unsigned seed = 0; seed < 40; ++seed) {
-    const Sketch model = seed == 0 ? growing_loop() : RandomModel(seed, 2).model();
-    const CompiledPlan compiled =
-        compile(make_plan(as_loaded(model), backends, {.stages = 3}), backends);
-    for (const auto& program : compiled.programs) {
-      const auto member =
-          make_portable_member({"m", 1, {{0, {"x", ElementType::Float32}}}}, program);
-      CHECK_EQ(after_travel(*member)->describe().nodes.size(),
-               after_travel(*program)->describe().nodes.size());
-      CHECK_EQ(after_travel(*program)->describe().nodes.size(),
-               PortableProgram::of(*program)->here()->describe().nodes.size());
+    const Graph graph = as_loaded(seed == 0 ? growing_loop() : RandomModel(seed, 2).model());
+    const Programs here = compile_graph(graph, backends_for(), {.stages = 3}).programs;
+    const Programs shipped =
+        compile_graph(graph, backends_for(), {.stages = 3}, as_member).programs;
+    for (const SubgraphIndex stage : here.indices()) {
+      const ProgramInfo before = here[stage]->describe();
+      const ProgramInfo after = after_travel(*shipped[stage])->describe();
+      REQUIRE_EQ(after.nodes.size(), before.nodes.size());
+      for (std::size_t node = 0; node < before.nodes.size(); ++node) {
+        CHECK_EQ(after.nodes[node].names.at(0), "m." + before.nodes[node].names.at(0));
+      }
     }
   }
-}
-
-TEST_CASE("a module within a module is refused, since lowering leaves none") {
-  const Backends backends = portable(backends_for());
-  const CompiledPlan compiled =
-      compile(make_plan(as_loaded(growing_loop()), backends, {}), backends);
-  const auto inner = make_portable_member({"inner"}, *compiled.programs.begin());
-  CHECK_REFUSED(after_travel(*make_portable_member({"outer"}, inner)), "malformed");
 }
 
 TEST_CASE("a graph that no planner would send is refused before it is compiled") {
@@ -95,8 +92,9 @@ TEST_CASE("a graph that no planner would send is refused before it is compiled")
     graph.facts[product.outputs[0]].shape = Shape{2};
     cause = "not what its inputs make it";
   }
-  CHECK_REFUSED(after_travel(*portable(backends_for())[0]->compile(graph, {PortUse::Result}, {})),
-                cause);
+  const StageSource source{StageSource::Kernels{"cpu", graph, {PortUse::Result}},
+                           backends_for()[0]};
+  CHECK_REFUSED(after_travel(*build_for_workers(source)), cause);
 }
 
 TEST_CASE("each kind of message is the same after its travel") {
@@ -109,18 +107,19 @@ TEST_CASE("each kind of message is the same after its travel") {
       Welcome{.modules = {"m"}, .backends = {"cpu"}},
       Probe{random_floats({1100}, 1)},
       Echo{},
-      Prepare{1, 2, plan, elsewhere, HostIndex(1), {{HostIndex(2), {"peer", 3}}}},
+      Prepare{1, 2, plan, 1, elsewhere, HostIndex(1), {{HostIndex(2), {"peer", 3}}}},
       Want{{1, 2, 3}, 0, 3},
       Slice{floats({1})},
       Ready{1, {{SubgraphIndex(0), {.nodes = {{.names = {"n"}}}}}}, "no"},
       Release{},
       Begin{},
-      Values{.parts = {{.item = {4}, .arrivals = {{0, sequence}, {1, Failure{"why"}}}}}},
+      Values{{{.parts = {{.item = {4}, .values = {{0, sequence}, {1, Failure{"why"}}}}}}}},
+      Receipt{},
       Cancel{{1, 2}},
       Cutoff{.reason = "why"},
       Leaving{},
       Audit{},
-      Account{.plans = {{0, {.counts = {{SubgraphIndex(0), {}}}}}}}};
+      Account{.plans = {{0, {.metrics = {{SubgraphIndex(0), {}}}}}}}};
   REQUIRE_EQ(messages.size(), std::variant_size_v<Message>);
   for (const Message& message : messages) {
     Channel near(true);

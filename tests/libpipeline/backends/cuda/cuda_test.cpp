@@ -113,7 +113,7 @@ TEST_SUITE("cuda") {
     const Sketch model = convolutional();
     const CutOptions cuts{.cuts = {"pooled"}, .preferences = {{*cuda}}};
     const Backends backends = backends_for(cuts);
-    const CompiledPlan compiled = compile(make_plan(model.simplified(), backends, cuts), backends);
+    const CompiledPlan compiled = compile_graph(model.simplified(), backends, cuts);
     CHECK(compiled.plan.subgraphs[SubgraphIndex(0)].scheduling.execution == Execution::Blocking);
     const auto between =
         compiled.programs[SubgraphIndex(0)]->run({model.request.at("x")}, OneThread());

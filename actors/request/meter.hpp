@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <span>
+
+#include <stagewise/metrics.hpp>
+
+#include "actors/threads/timer.hpp"
+
+/// Collecting the metrics that are always on.
+namespace stagewise {
+
+void add_time(Histogram& histogram, Clock::duration time);
+
+/// The metrics of one stage. Any thread may use it.
+class StageMeter {
+ public:
+  /// One run, with how long each of its requests has waited.
+  void add_run(Clock::duration busy, std::span<const Clock::duration> waits, bool has_failed);
+  void set_queue_depth(std::size_t depth) { depth_.store(depth, std::memory_order_relaxed); }
+  /// What a worker's `take` gave. Its queue depth replaces that worker's last.
+  void add_remote(std::size_t host, const StageMetrics& more);
+
+  StageMetrics read() const;
+  /// The metrics so far, after which the counts start again.
+  StageMetrics take();
+
+ private:
+  std::atomic<std::size_t> depth_ = 0;
+  mutable std::mutex mutex_;
+  StageMetrics metrics_;
+  std::map<std::size_t, std::uint64_t> remote_depths_;
+};
+
+}  // namespace stagewise
