@@ -113,7 +113,7 @@ nb::object exception_for(const Error& error) {
   const std::string_view message = error.what();
   return nb::module_::import_("stagewise._errors")
       .attr("exception_for")(nb::bytes(message.data(), message.size()),
-                             static_cast<int>(error.kind()));
+                             static_cast<int>(error.kind()), static_cast<int>(error.fault()));
 }
 
 }  // namespace stagewise::python

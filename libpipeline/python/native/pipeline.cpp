@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
 #include "libpipeline/python/native/handle.hpp"
@@ -62,10 +63,43 @@ void bind_descriptions(nb::module_& module) {
       .def("summary", &Report::summary);
 }
 
+void bind_metrics(nb::module_& module) {
+  nb::class_<Histogram>(module, "Histogram")
+      .def_static("upper_bound", &Histogram::upper_bound)
+      .def("quantile", &Histogram::quantile)
+      .def_prop_ro("count", &Histogram::count)
+      .def_ro("buckets", &Histogram::buckets)
+      .def_ro("sum_seconds", &Histogram::sum_seconds);
+  nb::class_<StageMetrics>(module, "StageMetrics")
+      .def_ro("requests", &StageMetrics::requests)
+      .def_ro("failures", &StageMetrics::failures)
+      .def_ro("queue_depth", &StageMetrics::queue_depth)
+      .def_ro("batch_fill", &StageMetrics::batch_fill)
+      .def_ro("waiting", &StageMetrics::waiting)
+      .def_ro("busy", &StageMetrics::busy);
+  const auto errors = [](const Metrics& metrics) {
+    const nb::object kinds = nb::module_::import_("stagewise._errors").attr("KINDS");
+    nb::dict counts;
+    for (const auto& [kind, count] : metrics.errors) {
+      counts[kinds[static_cast<int>(kind)]] = count;
+    }
+    return counts;
+  };
+  nb::class_<Metrics>(module, "Metrics")
+      .def_ro("succeeded", &Metrics::succeeded)
+      .def_prop_ro("errors", errors)
+      .def_ro("replays", &Metrics::replays)
+      .def_ro("in_flight", &Metrics::in_flight)
+      .def_ro("queue_depth", &Metrics::queue_depth)
+      .def_ro("latency", &Metrics::latency)
+      .def_ro("stages", &Metrics::stages);
+}
+
 }  // namespace
 
 void bind_pipeline(nb::module_& module) {
   bind_descriptions(module);
+  bind_metrics(module);
   const nb::class_<Stream> stream(module, "Stream");
   nb::class_<Ticket>(module, "Ticket")
       .def("result", &Ticket::result)
@@ -98,6 +132,7 @@ void bind_pipeline(nb::module_& module) {
       .def("most_bytes_in_flight", forward(bytes))
       .def("plan", forward(&Pipeline::plan))
       .def("hosts", forward(&Pipeline::hosts))
+      .def("metrics", forward(&Pipeline::metrics))
       .def("set_params", forward<std::string, Tensors>(&Pipeline::set_params))
       .def("clone", forward(clone))
       .def("save", forward<Path>(&Pipeline::save))

@@ -10,6 +10,7 @@ from ._builder import Builder
 from ._errors import Error
 from ._futures import Future
 from ._module import Call, Module, Node, current_call
+from ._native import Histogram, Metrics, StageMetrics
 from ._options import (
     Batch,
     BatchInput,
@@ -47,8 +48,10 @@ __all__ = [
     "FunctionOptions",
     "Future",
     "GraphOptimizationLevel",
+    "Histogram",
     "Host",
     "InferenceSession",
+    "Metrics",
     "ModelOptions",
     "Module",
     "Node",
@@ -60,6 +63,7 @@ __all__ = [
     "RequestOptions",
     "SessionOptions",
     "Stage",
+    "StageMetrics",
     "Stream",
     "backends",
     "current_call",

@@ -9,16 +9,22 @@ from typing import Literal, get_args
 from . import _native
 
 Kind = Literal["failed", "full", "closed", "dropped", "cancelled", "timed_out"]
+Fault = Literal["request", "runtime"]
+KINDS = get_args(Kind)
 
 
 class Error(RuntimeError):
-    """Something is wrong with a model or an input, or a request was stopped, as `kind` says."""
+    """Something is wrong with a model or an input, or a request was stopped, as `kind` says.
+
+    `fault` is "runtime" if the cause is a machine or a worker, so that another try may succeed.
+    """
 
     __module__ = "stagewise"
 
-    def __init__(self, message: str, kind: Kind = "failed") -> None:
+    def __init__(self, message: str, kind: Kind = "failed", fault: Fault = "request") -> None:
         super().__init__(message)
         self.kind = kind
+        self.fault = fault
 
 
 # A failure travels as text, also through workers, and the exception waits here under a number.
@@ -54,7 +60,7 @@ def release_frames() -> None:
             pending += filter(None, (exception.__cause__, exception.__context__))
 
 
-def exception_for(message: bytes, kind: int) -> BaseException:
+def exception_for(message: bytes, kind: int, fault: int) -> BaseException:
     text = message.decode(errors="backslashreplace")
     if found := re.search(r"Python exception (\d+):\n", text):
         with _lock:
@@ -63,4 +69,4 @@ def exception_for(message: bytes, kind: int) -> BaseException:
             if place := text[: found.start()].rstrip(": "):
                 exception.add_note(f"in {place}")
             return exception
-    return Error(text, get_args(Kind)[kind])
+    return Error(text, KINDS[kind], get_args(Fault)[fault])

@@ -106,6 +106,31 @@ class HostInfo:
     problem: str
     stages: list[int]
 
+class Histogram:
+    buckets: list[int]
+    count: int
+    sum_seconds: float
+    @staticmethod
+    def upper_bound(bucket: int, /) -> float: ...
+    def quantile(self, share: float, /) -> float: ...
+
+class StageMetrics:
+    requests: int
+    failures: int
+    queue_depth: int
+    batch_fill: float
+    waiting: Histogram
+    busy: Histogram
+
+class Metrics:
+    succeeded: int
+    errors: dict[str, int]
+    replays: int
+    in_flight: int
+    queue_depth: int
+    latency: Histogram
+    stages: list[StageMetrics]
+
 class Report:
     def save(self, file: FilePath, /) -> None: ...
     def summary(self) -> str: ...
@@ -143,6 +168,7 @@ class Pipeline:
     def most_bytes_in_flight(self) -> int: ...
     def plan(self) -> PlanInfo: ...
     def hosts(self) -> list[HostInfo]: ...
+    def metrics(self) -> Metrics: ...
     def set_params(self, group: str, weights: dict[str, Tensor], /) -> None: ...
     def clone(self) -> Pipeline: ...
     def save(self, file: FilePath, /) -> None: ...

@@ -18,11 +18,15 @@ class _Cutting(TypedDict, total=False):
 
 
 class Options(_Cutting, total=False):
-    """Of a pipeline. Each means what the command's flag of that name does."""
+    """Of a pipeline. Each means what the command's flag of that name does.
+
+    Pipelines that give the same name as `budget` share one `in_flight_bytes`.
+    """
 
     threads: int | None
     in_flight: int | None
     in_flight_bytes: int | None
+    budget: str | None
     precision: Literal["f32", "bf16", "tf32", "f16"] | None
     low_memory: bool | None
     workers: Sequence[str] | None

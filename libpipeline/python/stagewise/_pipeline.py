@@ -61,6 +61,10 @@ class Pipeline(Requests):
         hosts = self._entrance.running.hosts()
         return [Host(host.name, host.is_up, host.problem, host.stages) for host in hosts]
 
+    def metrics(self) -> _native.Metrics:
+        """The counters and histograms as they are now. It never waits for a worker."""
+        return self._entrance.running.metrics()
+
     def stream(self) -> Stream:
         """A new stream. A request outside any starts from the initial state."""
         return Stream(self._entrance)
