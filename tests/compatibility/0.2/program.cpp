@@ -55,9 +55,26 @@ void enqueue() {
   expect(second.get().at("y").values<float>()[0] == 2, "an enqueued request");
 }
 
+void read_metrics() {
+  Pipeline pipeline = relay({.in_flight_bytes = 4096, .budget = "all"});
+  expect(relay({.budget = "all"}).options().in_flight_bytes == 4096, "a shared budget");
+  pipeline.run(request(1));
+  error_of(pipeline, request(-1));
+  const Metrics all = pipeline.metrics();
+  expect(all.succeeded == 1 && all.errors.at(ErrorKind::Failed) == 1, "how requests ended");
+  expect(all.replays + all.in_flight + all.queue_depth == 0, "an idle pipeline");
+  expect(all.latency.count() == 1 && all.latency.quantile(1) >= all.latency.sum_seconds,
+         "its latency");
+  expect(Histogram::upper_bound(all.latency.buckets.size() - 1) > 1000, "the last bucket");
+  const StageMetrics& stage = all.stages.at(0);
+  expect(stage.requests == 2 && stage.failures == 1 && stage.queue_depth == 0, "a stage's counts");
+  expect(stage.batch_fill == 1 && stage.waiting.count() == stage.busy.count(), "a stage's runs");
+}
+
 }  // namespace
 
 int main() try {
+  read_metrics();
   tell_faults_apart();
   enqueue();
 } catch (const std::exception& error) {
