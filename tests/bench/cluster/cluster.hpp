@@ -17,6 +17,7 @@ Builder relay(std::size_t workers, const std::string& name, const Settings& sett
 void measure_speedup(const std::filesystem::path& model);
 void measure_memory(const std::filesystem::path& model);
 void measure_moving(const std::filesystem::path& model);
+void measure_coordinator(const std::filesystem::path& small_model);
 void measure_scaling();
 void measure_transfers();
 void measure_faults();

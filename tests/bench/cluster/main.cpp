@@ -50,6 +50,7 @@ int main(int count, char** arguments) try {
       {"memory", [&] { measure_memory(model); }},
       {"moving", [&] { measure_moving(model); }},
       {"transfers", measure_transfers},
+      {"coordinator", [] { measure_coordinator(STAGEWISE_SMALL_MODEL); }},
       {"scaling", measure_scaling},
       {"faults", measure_faults}};
   print_row("Measure", "Result");

@@ -20,6 +20,25 @@ Builder replicated(std::size_t workers, const std::string& name, const Settings&
 
 }  // namespace
 
+void measure_coordinator(const std::filesystem::path& small_model) {
+  const Farm farm(2);
+  Pipeline pipeline = load(small_model, farm.options());
+  const Tensors request{{pipeline.inputs()[0].name, test::random_floats({1, 1, 28, 28}, 1)}};
+  double least = std::numeric_limits<double>::max();
+  double most = 0;
+  for (int round = 0; round < 5; ++round) {
+    const std::uint64_t earlier = pipeline.stage_loads()[0].requests;
+    const std::clock_t before = std::clock();
+    most = std::max(most, rate_of(pipeline, request, 1));
+    const double used = static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
+    least =
+        std::min(least, used / static_cast<double>(pipeline.stage_loads()[0].requests - earlier));
+  }
+  print_row("Pictures of 28 x 28 on two workers",
+            fmt::format("{:.1f} thousand a second; the coordinator computes {:.1f} µs for each",
+                        most / 1000, 1e6 * least));
+}
+
 void measure_scaling() {
   constexpr std::size_t many = 16;
   const Tensors request{{"x", test::random_floats({1000}, 1)}};
