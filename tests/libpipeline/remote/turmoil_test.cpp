@@ -64,7 +64,7 @@ std::string use_stream(Pipeline& pipeline, unsigned seed, const std::stop_token&
 }
 
 TEST_CASE("streams, deadlines, new weights and reports go on through faults that overlap") {
-  Farm farm(3);
+  Farm farm(4);
   Pipeline pipeline = everything().build(
       farm.options({.failover = {.local_fallback = true, .tries = 100, .silence = 500ms}}));
   std::stop_source source;
@@ -87,7 +87,7 @@ TEST_CASE("streams, deadlines, new weights and reports go on through faults that
   const std::array signals{SIGKILL, SIGSTOP, SIGCONT, SIGTERM};
   for (int fault = 0; fault < 60; ++fault) {
     std::this_thread::sleep_for(1ms * (random() % 150));
-    // The first stays, since a library's function does not fall back for a request twice lost.
+    // Two stay, since a request that has lost two workers is not given to the last one.
     const std::size_t worker = 1 + random() % 2;
     random() % 2 == 0 ? farm.start(worker)
                       : farm.process(worker).signal(signals[random() % signals.size()]);
