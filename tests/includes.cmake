@@ -2,7 +2,7 @@
 # cannot do this, since they cannot hide headers.
 
 # A folder may include only those before it.
-set(graph base tensor ir ops backend plan passes onnx partition hosts)
+set(graph base tensor ir ops contrib backend plan passes onnx partition hosts)
 set(actors threads request protocol admission runtime wire net cluster worker)
 set(libpipeline
   core io builtin backends backends/fusion backends/function backends/plain

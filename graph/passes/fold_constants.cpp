@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/contrib/expansion.hpp"
 #include "graph/ops/inference.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/bodies.hpp"
@@ -102,7 +103,14 @@ void add_folded(Graph& graph, Operation operation, Allowance& allowance, const F
     }
     return;
   }
-  infer_or_fall_back(graph, operation, fallback);
+  if (!can_expand(graph, operation)) {
+    infer_or_fall_back(graph, operation, fallback);
+  } else if (!fallback || !fallback(graph, operation)) {
+    for (Operation& standard : expand(graph, operation)) {
+      add_folded(graph, std::move(standard), allowance, fallback);
+    }
+    return;
+  }
   if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
     evaluate_outputs(operation, graph.facts);
     allowance.spend(operation, graph.facts);

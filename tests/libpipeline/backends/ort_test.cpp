@@ -32,12 +32,14 @@ Sketch layers(bool is_foreign) {
 }
 
 TEST_SUITE("ort") {
-  TEST_CASE("only the operators that we lack run on ort") {
+  TEST_CASE("only the operators outside the standard run on ort") {
     if (!backend_under_test()) {
       return;
     }
     const Sketch model = layers(true);
-    CHECK_REFUSED(load_sketch(model), "try --backend cpu,ort");
+    Sketch inverse = single_operation("Inverse", {random_floats({2, 2}, 1)});
+    make_foreign(inverse);
+    CHECK_REFUSED(load_sketch(inverse), "try --backend cpu,ort");
     const Farm farm(2);
     for (const Options& options :
          {Options{.backends = {"cpu", "ort"}}, farm.options({.backends = {"cpu", "ort"}})}) {
@@ -70,19 +72,19 @@ TEST_SUITE("ort") {
       return;
     }
     Sketch model;
-    model.input("x", floats({1, -1}));
+    model.input("x", Tensor::of<float>({2, 2}, {1, 0, 0, -2}));
     Body foreign("foreign.");
     Body usual("usual.");
-    const auto gelu = foreign.add("Gelu", {foreign.outer("x")});
+    const auto inverse = foreign.add("Inverse", {foreign.outer("x")});
     make_foreign(foreign);
     const auto chosen =
         model.named("chosen", "If", {model.input("condition", flag(true))},
-                    {{"then_branch", foreign.giving({gelu})},
+                    {{"then_branch", foreign.giving({inverse})},
                      {"else_branch", usual.giving({usual.add("Neg", {usual.outer("x")})})}});
     model.output(model.named("y", "Abs", {chosen}));
     Pipeline pipeline = load_sketch(model, {.backends = {"cpu", "ort"}});
     CHECK_EQ(stages_of(pipeline), "ort:chosen cpu:y");
-    CHECK_RIGHT(pipeline.run(model.request).at("y"), floats({0.841345, 0.158655}));
+    CHECK_RIGHT(pipeline.run(model.request).at("y"), Tensor::of<float>({2, 2}, {1, 0, 0, 0.5}));
   }
 
   TEST_CASE("a node that our rules refuse, and values of a type that we lack, go to ort") {

@@ -1,0 +1,138 @@
+// The attention of encoders, without a past.
+
+#include <algorithm>
+#include <array>
+
+#include "graph/contrib/expansion.hpp"
+
+namespace stagewise {
+namespace {
+
+/// Queries, keys and values, each [batch, tokens, heads * size].
+using Projections = std::array<OperandIndex, 3>;
+using Widths = std::array<std::int64_t, 3>;
+
+/// Which keys count, as bools that broadcast to [batch, heads, queries, keys].
+OperandIndex kept_keys(Expansion& to, OperandIndex mask, OperandIndex keys) {
+  const std::size_t rank = to.shape(mask).size();
+  if (rank == 2 || rank == 3) {
+    const OperandIndex kept = to.add("Greater", {mask, to.scalar(0, ElementType::Int32)});
+    return to.add("Unsqueeze", {kept, to.list(rank == 2 ? Integers{1, 2} : Integers{1})});
+  }
+  if (rank != 1) {
+    fail("a mask with {} axes is not supported", rank);
+  }
+  // Each row's end, and then perhaps each row's start. Zeros stand in for starts that are left out.
+  const auto index = [&](double value) { return to.scalar(value, ElementType::Int64); };
+  const OperandIndex sizes = to.add("Shape", {keys});
+  const OperandIndex rows = to.add("Gather", {sizes, to.list({0})});
+  const OperandIndex lists = to.add(
+      "Reshape",
+      {to.cast(mask, ElementType::Int64),
+       to.add("Concat", {to.list({-1}), rows, to.list({1, 1, 1})}, {{"axis", std::int64_t{0}}})});
+  const OperandIndex padded =
+      to.add("Concat", {lists, to.times(lists, 0)}, {{"axis", std::int64_t{0}}});
+  const OperandIndex places =
+      to.add("Range", {index(0), to.add("Gather", {sizes, index(1)}), index(1)});
+  return to.add("And", {to.add("Less", {places, to.add("Gather", {padded, index(0)})}),
+                        to.add("GreaterOrEqual", {places, to.add("Gather", {padded, index(1)})})});
+}
+
+OperandIndex attend(Expansion& to, const Projections& parts, OperandIndex mask, OperandIndex bias) {
+  if (mask) {
+    const ElementType type = to.fact(parts[0]).type;
+    const OperandIndex dropped =
+        to.scalar(to.attributes().number("mask_filter_value", -10'000), type);
+    bias = to.plus(to.add("Where", {kept_keys(to, mask, parts[1]), to.scalar(0, type), dropped}),
+                   bias);
+  }
+  const auto heads = to.attributes().required<std::int64_t>("num_heads");
+  Attributes attributes{{"q_num_heads", heads},
+                        {"kv_num_heads", heads},
+                        {"is_causal", to.attributes().integer("unidirectional", 0)}};
+  if (const float scale = to.attributes().number("scale", 0); scale != 0) {
+    attributes.set("scale", scale);
+  }
+  return to.add("Attention", {parts[0], parts[1], parts[2], bias}, attributes);
+}
+
+/// One of the three parts that lie side by side on the last axis; left out if `whole` is.
+OperandIndex part_of(Expansion& to, OperandIndex whole, const Widths& widths, std::size_t part) {
+  const std::int64_t start = (part > 0 ? widths[0] : 0) + (part > 1 ? widths[1] : 0);
+  if (whole &&
+      (to.shape(whole).empty() || to.shape(whole).back() != widths[0] + widths[1] + widths[2])) {
+    fail("its weights or its bias do not have the widths of the queries, keys and values");
+  }
+  return whole ? to.add("Slice",
+                        {whole, to.list({start}), to.list({start + widths[part]}), to.list({-1})})
+               : whole;
+}
+
+Widths widths_of(const Expansion& to, OperandIndex weights) {
+  const std::int64_t third = to.shape(weights).size() == 2 ? to.shape(weights)[1] / 3 : 0;
+  const Integers widths = to.attributes().integers("qkv_hidden_sizes", {third, third, third});
+  const auto is_sound = [](std::int64_t width) {
+    return width > 0 && width < std::int64_t{1} << 31;
+  };
+  if (widths.size() != 3 || !std::ranges::all_of(widths, is_sound)) {
+    fail("it needs a matrix of weights, and three sizes above 0 in qkv_hidden_sizes");
+  }
+  if (to.attributes().flag("do_rotary")) {
+    fail("do_rotary is not supported; the ort backend may run it");
+  }
+  return {widths[0], widths[1], widths[2]};
+}
+
+OperandIndex self_attention(Expansion& to) {
+  to.refuse_input(4, "past");
+  const Widths widths = widths_of(to, to.input(1));
+  Projections parts;
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    const OperandIndex product =
+        to.add("MatMul", {to.input(0), part_of(to, to.input(1), widths, part)});
+    parts[part] = to.plus(product, part_of(to, to.optional(2), widths, part));
+  }
+  return attend(to, parts, to.optional(3), to.optional(5));
+}
+
+OperandIndex quantised_attention(Expansion& to) {
+  to.refuse_input(8, "past");
+  const Widths widths = widths_of(to, to.input(1));
+  const OperandIndex all =
+      to.plus(scaled_integer_product(to, to.input(0), to.input(3), to.optional(6), to.input(1),
+                                     to.input(4), to.optional(7)),
+              to.input(2));
+  return attend(
+      to, {part_of(to, all, widths, 0), part_of(to, all, widths, 1), part_of(to, all, widths, 2)},
+      to.optional(5), {});
+}
+
+OperandIndex multi_head_attention(Expansion& to) {
+  to.refuse_input(6, "past_key");
+  to.refuse_input(7, "past_value");
+  Projections parts{to.input(0), to.optional(1), to.optional(2)};
+  Widths widths{};
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    if (!parts[part] || to.shape(parts[part]).size() != 3 ||
+        to.attributes().flag("unidirectional")) {
+      fail(
+          "only separate queries, keys and values with three axes are supported, in both "
+          "directions; the ort backend may run it");
+    }
+    widths[part] = to.shape(parts[part])[2];
+  }
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    parts[part] = to.plus(parts[part], part_of(to, to.optional(3), widths, part));
+  }
+  return attend(to, parts, to.optional(4), to.optional(5));
+}
+
+}  // namespace
+
+Expansions attention_expansions() {
+  return {{"Attention", self_attention},
+          {"MultiHeadAttention", multi_head_attention},
+          {"QAttention", quantised_attention}};
+}
+
+}  // namespace stagewise

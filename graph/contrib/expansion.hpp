@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/base/error.hpp"
+#include "graph/ir/graph.hpp"
+
+/// ONNX Runtime's own "contrib" operators, which its exporters and optimisers write. Each is
+/// defined by the standard operations that it expands into, so it needs no kernels of its own.
+namespace stagewise {
+
+/// Builds the standard operations that stand in for one operation. Their facts are inferred as they
+/// are added.
+class Expansion {
+ public:
+  Expansion(Graph& graph, const Operation& operation) : graph_(graph), operation_(operation) {}
+
+  const Attributes& attributes() const { return operation_.attributes; }
+  std::size_t input_count() const { return operation_.inputs.size(); }
+  /// Throws if it is left out.
+  OperandIndex input(std::size_t position) const;
+  OperandIndex optional(std::size_t position) const { return operation_.input(position); }
+  bool wants(std::size_t output) const;
+
+  Fact fact(OperandIndex operand) const { return graph_.facts[operand]; }
+  /// Throws if not even its rank is known.
+  Shape shape(OperandIndex operand) const;
+  /// The value of an input that must be constant.
+  Tensor weights(std::size_t position) const;
+  /// Throws if that input is there, which the operator's specification calls `name`.
+  void refuse_input(std::size_t position, std::string_view name) const;
+
+  OperandIndex constant(const Tensor& value);
+  OperandIndex list(const Integers& values);
+  OperandIndex scalar(double value, ElementType type);
+
+  OperandIndex add(std::string type, std::vector<OperandIndex> inputs, Attributes attributes = {}) {
+    return add_with_outputs(1, std::move(type), std::move(inputs), std::move(attributes))[0];
+  }
+  std::vector<OperandIndex> add_with_outputs(std::size_t count, std::string type,
+                                             std::vector<OperandIndex> inputs,
+                                             Attributes attributes = {});
+  /// `value` itself if the addend is left out.
+  OperandIndex plus(OperandIndex value, OperandIndex addend);
+  OperandIndex times(OperandIndex value, double factor);
+  OperandIndex cast(OperandIndex value, ElementType type);
+
+  /// Makes `value` that output of the operation, if it is wanted.
+  void give(std::size_t output, OperandIndex value) { given_[output] = value; }
+
+  /// Throws for a wanted output that was not given.
+  std::vector<Operation> finish() &&;
+
+ private:
+  OperandIndex add_operand(const std::string& role, Fact fact = {});
+
+  Graph& graph_;
+  const Operation& operation_;
+  std::vector<Operation> added_;
+  std::map<std::size_t, OperandIndex> given_;
+};
+
+/// By the operator's type. Each gives the first output, and throws for what it does not support.
+using Expansions = std::map<std::string_view, std::function<OperandIndex(Expansion&)>>;
+
+/// `(levels - zero) x (weights - weights_zero)`, scaled to float32. The zeros may be left out.
+OperandIndex scaled_integer_product(Expansion& to, OperandIndex levels, OperandIndex scale,
+                                    OperandIndex zero, OperandIndex weights,
+                                    OperandIndex weights_scale, OperandIndex weights_zero);
+
+/// False too if an input's type is not known, as after an operator that we lack.
+bool can_expand(const Graph& graph, const Operation& operation);
+
+/// Errors name the operation.
+std::vector<Operation> expand(Graph& graph, const Operation& operation);
+
+}  // namespace stagewise

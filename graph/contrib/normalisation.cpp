@@ -1,0 +1,78 @@
+// Layer normalisation with a residual or with embeddings before it.
+
+#include "graph/contrib/expansion.hpp"
+
+namespace stagewise {
+namespace {
+
+Attributes with_epsilon(const Expansion& to) {
+  return {{"epsilon", to.attributes().number("epsilon", 1e-12F)}};
+}
+
+/// The bias is added first, so that it can be fused into the product before it.
+OperandIndex sum_with_skip(Expansion& to, OperandIndex bias) {
+  const OperandIndex sum = to.plus(to.plus(to.input(0), bias), to.input(1));
+  to.give(3, sum);
+  return sum;
+}
+
+OperandIndex skip_layer_norm(Expansion& to) {
+  return to.add("LayerNormalization",
+                {sum_with_skip(to, to.optional(4)), to.input(2), to.optional(3)}, with_epsilon(to));
+}
+
+OperandIndex skip_rms_norm(Expansion& to) {
+  return to.add("RMSNormalization", {sum_with_skip(to, to.optional(3)), to.input(2)},
+                with_epsilon(to));
+}
+
+OperandIndex rms_norm(Expansion& to) {
+  return to.add("RMSNormalization", {to.input(0), to.input(1)}, to.attributes());
+}
+
+/// For each row, how many tokens its mask keeps; 0 without a mask.
+OperandIndex kept_tokens(Expansion& to) {
+  const OperandIndex mask = to.optional(7);
+  const OperandIndex kept =
+      mask ? to.cast(to.add("Equal", {mask, to.scalar(1, ElementType::Int32)}), ElementType::Int32)
+           : to.times(to.input(0), 0);
+  return to.add("ReduceSum", {kept, to.list({1})}, {{"keepdims", std::int64_t{0}}});
+}
+
+/// In the quantised form, inputs 2 to 6 have their scales from 8 on and their zero points from 13.
+OperandIndex embed_layer_norm(Expansion& to, bool is_quantised) {
+  const auto numbers = [&](std::size_t position, OperandIndex rows = {}) {
+    const OperandIndex value =
+        rows ? to.add("Gather", {to.input(position), rows}) : to.input(position);
+    return is_quantised ? to.add("DequantizeLinear",
+                                 {value, to.input(position + 6), to.input(position + 11)})
+                        : value;
+  };
+  OperandIndex positions = is_quantised ? OperandIndex() : to.optional(8);
+  if (!positions) {
+    const auto index = [&](double value) { return to.scalar(value, ElementType::Int64); };
+    const OperandIndex length = to.add("Gather", {to.add("Shape", {to.input(0)}), index(1)});
+    positions = to.add("Range", {index(0), length, index(1)});
+  }
+  OperandIndex sum = to.add("Add", {numbers(2, to.input(0)), numbers(3, positions)});
+  if (to.optional(1)) {
+    sum = to.plus(sum, numbers(4, to.input(1)));
+  }
+  if (to.wants(1)) {
+    to.give(1, kept_tokens(to));
+  }
+  to.give(2, sum);
+  return to.add("LayerNormalization", {sum, numbers(5), numbers(6)}, with_epsilon(to));
+}
+
+}  // namespace
+
+Expansions normalisation_expansions() {
+  return {{"SkipLayerNormalization", skip_layer_norm},
+          {"SkipSimplifiedLayerNormalization", skip_rms_norm},
+          {"SimplifiedLayerNormalization", rms_norm},
+          {"EmbedLayerNormalization", [](Expansion& to) { return embed_layer_norm(to, false); }},
+          {"QEmbedLayerNormalization", [](Expansion& to) { return embed_layer_norm(to, true); }}};
+}
+
+}  // namespace stagewise
