@@ -19,7 +19,8 @@ void use_integer_products(Graph& graph);
 using Fallback = std::function<bool(Graph&, Operation&)>;
 
 /// Infers every operand's type and shape, and turns what needs no input into constants. Throws for
-/// an operation that our rules refuse, unless `fallback` takes it.
+/// an operation that our rules refuse, unless `fallback` takes it. One of ONNX Runtime's own
+/// operators that `fallback` does not take is expanded into standard ones.
 void fold_constants(Graph& graph, const Fallback& fallback = {});
 
 /// A step of folding: marks a break operation, or else outputs that follow from shapes.
@@ -27,6 +28,11 @@ void mark_if_break(Operation& operation, Facts& facts);
 
 /// Puts each operation before the breaks that it does not need, so that few regions lie between.
 void order_around_breaks(Graph& graph);
+
+/// Has a simplified graph compute in float32 wherever it would in float16 or bfloat16. Its ports
+/// keep their types, and its own casts still round. It is not among `all_passes`, since it does not
+/// suit every backend.
+void widen_halves(Graph& graph);
 
 using Pass = std::function<void(Graph&)>;
 
