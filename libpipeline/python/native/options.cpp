@@ -160,7 +160,7 @@ Options pipeline_options(const nb::dict& given) {
   keywords.read("low_memory", options.low_memory);
   keywords.read("workers", options.workers);
   keywords.read("keys", options.keys);
-  keywords.read("budget", options.budget);
+  keywords.read("budget", options.budget, "a string");
   keywords.read("local_fallback", options.failover.local_fallback);
   keywords.read("tries", options.failover.tries);
   keywords.read("silence", options.failover.silence);
