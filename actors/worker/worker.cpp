@@ -135,8 +135,8 @@ class Worker::Sessions {
     });
     ++leaving_;
     // Its end waits for its runs, which the network's thread must not.
-    std::shared_ptr<Session> ending = std::move(lease.mapped().session);
-    calls_.post([this, reason, session = std::move(ending)]() mutable {
+    std::shared_ptr<Session> evicted = std::move(lease.mapped().session);
+    calls_.post([this, reason, session = std::move(evicted)]() mutable {
       const std::string name = session->name();
       session.reset();
       release_spare_memory();

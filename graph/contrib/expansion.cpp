@@ -6,13 +6,6 @@
 
 namespace stagewise {
 
-// Each is a file in this folder.
-Expansions attention_expansions();
-Expansions block_weight_expansions();
-Expansions fused_expansions();
-Expansions normalisation_expansions();
-Expansions quantised_expansions();
-
 namespace {
 
 /// The first that has `Attention` and `RMSNormalization`.

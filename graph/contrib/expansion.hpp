@@ -63,6 +63,13 @@ class Expansion {
 /// By the operator's type. Each gives the first output, and throws for what it does not support.
 using Expansions = std::map<std::string_view, std::function<OperandIndex(Expansion&)>>;
 
+// Each is a file in this folder.
+Expansions attention_expansions();
+Expansions block_weight_expansions();
+Expansions fused_expansions();
+Expansions normalisation_expansions();
+Expansions quantised_expansions();
+
 /// `(levels - zero) x (weights - weights_zero)`, scaled to float32. The zeros may be left out.
 OperandIndex scaled_integer_product(Expansion& to, OperandIndex levels, OperandIndex scale,
                                     OperandIndex zero, OperandIndex weights,

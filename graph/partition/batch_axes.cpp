@@ -46,6 +46,19 @@ bool same_value(const Fact& one, const Fact& other) {
          std::ranges::equal(one.value.bytes(), other.value.bytes());
 }
 
+/// What in a batch a tensor's elements depend on.
+enum class Follows : std::uint8_t { Nothing, Rows, RowNumbers };
+
+Follows what_reads_follow(const Operation& operation, const Table<OperandIndex, Follows>& follows) {
+  Follows most = Follows::Nothing;
+  for (const OperandIndex read : operation.reads()) {
+    // A row's number means nothing in another batch, until it has been used to pick from its own.
+    const bool picks = operation.type.starts_with("Gather") && read != operation.input(0);
+    most = std::max(most, picks ? std::min(follows[read], Follows::Rows) : follows[read]);
+  }
+  return most;
+}
+
 }  // namespace
 
 BatchAxes find_batch_axes(const Graph& graph, BatchAxes ports) {
@@ -57,18 +70,12 @@ BatchAxes find_batch_axes(const Graph& graph, BatchAxes ports) {
   } catch (const Error&) {
     return ports;  // The model does not take the guessed sizes.
   }
-  enum class Follows : std::uint8_t { Nothing, Rows, RowNumbers };
   Table<OperandIndex, Follows> follows(graph.names.size());
   for (const OperandIndex input : graph.inputs) {
     follows[input] = ports.at(graph.names[input]) ? Follows::Rows : Follows::Nothing;
   }
   for (const Operation& operation : graph.operations) {
-    Follows most = Follows::Nothing;
-    for (const OperandIndex read : operation.reads()) {
-      // A row's number means nothing in another batch, until it has been used to pick from its own.
-      const bool picks = operation.type.starts_with("Gather") && read != operation.inputs[0];
-      most = std::max(most, picks ? std::min(follows[read], Follows::Rows) : follows[read]);
-    }
+    const Follows most = what_reads_follow(operation, follows);
     const bool counts = operation.is("Range") || operation.is("NonZero") || operation.is("EyeLike");
     for (const OperandIndex made : operation.outputs) {
       follows[made] = same_value(two[made], three[made])               ? Follows::Nothing

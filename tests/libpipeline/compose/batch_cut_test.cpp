@@ -48,12 +48,12 @@ TEST_CASE("a batched model gives each request its own result, wherever it is cut
     Pipeline pipeline = load(
         Module::model(model.save(folder / "model.onnx"),
                       {.cuts = {cut}, .outputs = {"y"}, .batching = {4, std::chrono::hours(1)}}));
-    std::vector<std::future<Tensors>> results;
+    std::array<std::future<Tensors>, 8> results;
     const auto request = [](unsigned seed) {
       return Tensors{{"x", random_floats({1 + seed % 2, 4}, seed)}};
     };
     for (unsigned seed = 0; seed < 8; ++seed) {
-      results.push_back(pipeline.submit(request(seed)));
+      results[seed] = pipeline.submit(request(seed));
     }
     for (unsigned seed = 0; seed < 8; ++seed) {
       CHECK_RIGHT(results[seed].get().at("y"), model.evaluate(request(seed)).at("y"));

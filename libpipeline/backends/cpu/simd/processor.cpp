@@ -3,9 +3,9 @@
 #include <hwy/targets.h>
 
 #if HWY_ARCH_X86
-#include <sys/platform/x86.h>
+#define STAGEWISE_HAS_FEATURE(name) (__builtin_cpu_init(), __builtin_cpu_supports(name) != 0)
 #else
-#define CPU_FEATURE_ACTIVE(name) false
+#define STAGEWISE_HAS_FEATURE(name) false
 #endif
 
 #include <atomic>
@@ -23,15 +23,15 @@ std::atomic<bool> is_limited = false;
 }  // namespace
 
 bool has_avx512_bfloat16() {
-  return CPU_FEATURE_ACTIVE(AVX512_BF16);
+  return STAGEWISE_HAS_FEATURE("avx512bf16");
 }
 
 bool has_avx512_vnni() {
-  return CPU_FEATURE_ACTIVE(AVX512_VNNI);
+  return STAGEWISE_HAS_FEATURE("avx512vnni");
 }
 
 bool has_avx_vnni() {
-  return CPU_FEATURE_ACTIVE(AVX_VNNI) && !is_limited;
+  return STAGEWISE_HAS_FEATURE("avxvnni") && !is_limited;
 }
 
 std::string instruction_sets() {
