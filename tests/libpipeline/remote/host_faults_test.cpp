@@ -39,7 +39,8 @@ std::string stream_with_poison(Pipeline& pipeline) {
 
 TEST_CASE("a request that fails for its worker's lack of memory runs elsewhere") {
   const Farm farm(2);
-  Pipeline pipeline = chain({starving_on(farm, 0), affine(1, 0)}).build(farm.options());
+  // As the workers' only stage it is on both, whatever speeds they have measured.
+  Pipeline pipeline = chain({starving_on(farm, 0), on({"local"}, "pass")}).build(farm.options());
   CHECK_EQ(stream_with_poison(pipeline), "no error");
   CHECK(farm.events().starts_with(fmt::format("worker {} is avoided for 10 s", farm.address(0))));
   CHECK_CONTAINS(farm.events(), "out of memory");
