@@ -32,9 +32,11 @@ OperandIndex kept_keys(Expansion& to, OperandIndex mask, OperandIndex keys) {
        to.add("Concat", {to.list({-1}), rows, to.list({1, 1, 1})}, {{"axis", std::int64_t{0}}})});
   const OperandIndex padded =
       to.add("Concat", {lists, to.times(lists, 0)}, {{"axis", std::int64_t{0}}});
+  // This fails for a mask with more than two lists, which means something else.
+  const OperandIndex ends = to.add("Expand", {lists, to.list({2, 1, 1, 1, 1})});
   const OperandIndex places =
       to.add("Range", {index(0), to.add("Gather", {sizes, index(1)}), index(1)});
-  return to.add("And", {to.add("Less", {places, to.add("Gather", {padded, index(0)})}),
+  return to.add("And", {to.add("Less", {places, to.add("Gather", {ends, index(0)})}),
                         to.add("GreaterOrEqual", {places, to.add("Gather", {padded, index(1)})})});
 }
 
