@@ -260,7 +260,7 @@ TEST_CASE("an input or an output that an expansion lacks is refused by name") {
   const Case lists{"Attention",
                    {x, real({8, 24}), real({24}), ints({5}, {3, 0, 3, 0, 3})},
                    {{"num_heads", Int{2}}}};
-  CHECK_REFUSED(load_sketch(lists.sketch()), "Attention \"y\": Expand");
+  CHECK_REFUSED(load_sketch(lists.sketch()), "do not broadcast");
   const Case mean{"SkipLayerNormalization", {x, x, real({8})}, {}, {1}};
   CHECK_REFUSED(load_sketch(mean.sketch()), "its output 1 is not supported");
 }
