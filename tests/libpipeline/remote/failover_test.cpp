@@ -53,7 +53,10 @@ TEST_CASE("a worker that is down at the start is left out until it answers") {
   Pipeline pipeline = chain({test_module("note_process")}).build(farm.options());
   CHECK_CONTAINS(farm.events(), farm.address(1) + " is left out until it answers");
   farm.start(1);
-  wait_until("it is used", [&] { return last_mark(pipeline) == mark_of(farm, 1); });
+  wait_until("it has the stage", [&] { return !pipeline.hosts()[2].stages.empty(); });
+  // A lone request goes to the replica that has measured faster, so the other one must go.
+  farm.kill(0);
+  CHECK_EQ(last_mark(pipeline), mark_of(farm, 1));
 }
 
 TEST_CASE("a request that kills its workers fails, and its neighbours and their state go on") {
