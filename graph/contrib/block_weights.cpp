@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "graph/contrib/expansion.hpp"
+#include "graph/tensor/shape.hpp"
 #include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
@@ -29,10 +30,6 @@ struct PackedSizes {
   std::int64_t columns;
   std::int64_t block;
 };
-
-std::int64_t parts_for(std::int64_t count, std::int64_t in_each) {
-  return (count + in_each - 1) / in_each;
-}
 
 void require_size(const Tensor& tensor, std::int64_t size, std::string_view role) {
   if (tensor.size() != size) {
@@ -73,7 +70,7 @@ OperandIndex matmul_n_bits(Expansion& to) {
   const auto level_at = [bits](const std::uint8_t* bytes, std::int64_t place) {
     return static_cast<float>(bytes[place * bits / 8] >> place * bits % 8 & ((1 << bits) - 1));
   };
-  const std::int64_t blocks = parts_for(sizes.depth, sizes.block);
+  const std::int64_t blocks = ceil_divide(sizes.depth, sizes.block);
   const std::int64_t column_bytes = blocks * sizes.block * bits / 8;
   const auto levels = packed_bytes(to.weights(1), sizes.columns * column_bytes, "weights");
   require_size(to.weights(2), sizes.columns * blocks, "scales");
@@ -84,7 +81,7 @@ OperandIndex matmul_n_bits(Expansion& to) {
     require_size(to.weights(3), sizes.columns * blocks, "zero points");
     zeros = to_vector<float>(to.weights(3));
   } else if (to.optional(3)) {
-    const std::int64_t zero_bytes = parts_for(blocks * bits, 8);
+    const std::int64_t zero_bytes = ceil_divide(blocks * bits, 8);
     const auto packed = packed_bytes(to.weights(3), sizes.columns * zero_bytes, "zero points");
     for (std::int64_t block = 0; block < std::ssize(zeros); ++block) {
       zeros[block] = level_at(&packed[block / blocks * zero_bytes], block % blocks);
@@ -113,8 +110,8 @@ OperandIndex matmul_bnb4(Expansion& to) {
     fail("quant_type must be 0 or 1, and transB 1");
   }
   const std::int64_t count = sizes.columns * sizes.depth;
-  const auto codes = packed_bytes(to.weights(1), parts_for(count, 2), "weights");
-  require_size(to.weights(2), parts_for(count, sizes.block), "scales");
+  const auto codes = packed_bytes(to.weights(1), ceil_divide(count, 2), "weights");
+  require_size(to.weights(2), ceil_divide(count, sizes.block), "scales");
   const std::vector<float> scales = to_vector<float>(to.weights(2));
   return multiply_unpacked(to, sizes, [&](std::int64_t column, std::int64_t step) {
     const std::int64_t place = column * sizes.depth + step;
