@@ -9,7 +9,6 @@ class TensorProto;
 }  // namespace onnx
 
 /// The ways in which ONNX stores a tensor's elements, for the reader of models.
-/// Converting between ONNX's stored tensors and ours.
 namespace stagewise {
 
 /// Moves the bytes out of `proto` where it can. Without `weights`, external data is refused.

@@ -8,7 +8,6 @@ class TypeProto;
 }  // namespace onnx
 
 /// What an ONNX file says of its values' types and shapes, for the reader of models.
-/// Converting between ONNX's types and our facts.
 namespace stagewise {
 
 /// Throws for a type that we lack.
