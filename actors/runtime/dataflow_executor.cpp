@@ -12,8 +12,10 @@ class DataflowExecutor : public Executor {
   std::shared_ptr<const Version> install(std::shared_ptr<const Topology> topology,
                                          Programs programs) override {
     // A lack of threads for a stage's own cores is then an error here, and not in an actor.
-    for (const Subgraph& subgraph : topology->plan.subgraphs) {
-      is_local_ ? ComputePool::of(subgraph.scheduling, nullptr) : nullptr;
+    if (is_local_) {
+      for (const Subgraph& subgraph : topology->plan.subgraphs) {
+        ComputePool::of(subgraph.scheduling, nullptr);
+      }
     }
     const Version version{++last_version_, std::move(topology)};
     Coordinator* const coordinator = coordinator_.get();

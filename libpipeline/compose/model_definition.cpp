@@ -108,9 +108,8 @@ class ModelDefinition : public Definition {
   }
 
   Graph simplified_for(const Demand& demand, const Backends& backends) const {
-    if (std::optional<Graph> ready =
-            lone_.simplified ? std::exchange(lone_.simplified, {}) : std::nullopt) {
-      return *std::move(ready);
+    if (lone_.simplified) {
+      return *std::exchange(lone_.simplified, {});
     }
     Graph graph = model_.graph;
     for (const OperandIndex operand : graph.names.indices()) {
