@@ -173,14 +173,4 @@ DepthwiseRoutines routines() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-DepthwiseRoutines depthwise_routines() {
-  return HWY_DYNAMIC_DISPATCH(routines)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(depthwise_routines)

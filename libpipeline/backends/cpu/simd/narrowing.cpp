@@ -146,14 +146,4 @@ NarrowingRoutines routines() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-NarrowingRoutines narrowing_routines() {
-  return HWY_DYNAMIC_DISPATCH(routines)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(narrowing_routines)

@@ -198,14 +198,4 @@ ReductionRoutines routines() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-ReductionRoutines reduction_routines() {
-  return HWY_DYNAMIC_DISPATCH(routines)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(reduction_routines)

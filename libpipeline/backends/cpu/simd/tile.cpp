@@ -18,14 +18,4 @@ TileRoutines routines() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-TileRoutines tile_routines() {
-  return HWY_DYNAMIC_DISPATCH(routines)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(tile_routines)

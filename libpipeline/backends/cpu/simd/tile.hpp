@@ -59,8 +59,13 @@ TileRoutines tile_routines();
 TileRoutines bfloat16_tile_routines();
 
 /// For int8 weights. The left factor is uint8 where the processor has an exact dot product for
-/// them, and elsewhere int16; then the weights of a word are in the order 0, 2, 1, 3. `are_small`
-/// promises that no two of a column in a half word have magnitudes that add up to more than 128.
-TileRoutines int8_tile_routines(bool are_small);
+/// them, and elsewhere int16; then the weights of a word are in the order 0, 2, 1, 3.
+struct Int8TileRoutines {
+  TileRoutines any;
+  /// Where no two weights of a column in a half word have magnitudes that add up to more than 128.
+  TileRoutines small;
+};
+
+Int8TileRoutines int8_tile_routines();
 
 }  // namespace stagewise::cpu

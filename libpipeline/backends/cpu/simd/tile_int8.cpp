@@ -62,11 +62,11 @@ struct VnniDot : IntegerDot {
   }
 };
 
-TileRoutines routines(bool are_small) {
+Int8TileRoutines routines() {
   if (HWY_TARGET == HWY_AVX2 ? has_avx_vnni() : has_avx512_vnni()) {
-    return routines_of<VnniDot>();
+    return {routines_of<VnniDot>(), routines_of<VnniDot>()};
   }
-  return are_small ? routines_of<SmallDot>() : routines_of<WideningDot>();
+  return {routines_of<WideningDot>(), routines_of<SmallDot>()};
 }
 
 #else
@@ -89,8 +89,8 @@ struct PortableDot : IntegerDot {
   }
 };
 
-TileRoutines routines(bool /*are_small*/) {
-  return routines_of<PortableDot>();
+Int8TileRoutines routines() {
+  return {routines_of<PortableDot>(), routines_of<PortableDot>()};
 }
 
 #endif
@@ -99,14 +99,4 @@ TileRoutines routines(bool /*are_small*/) {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-TileRoutines int8_tile_routines(bool are_small) {
-  return HWY_DYNAMIC_DISPATCH(routines)(are_small);
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(int8_tile_routines)

@@ -90,14 +90,4 @@ TransposeRoutines routines() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(routines);
-
-TransposeRoutines transpose_routines() {
-  return HWY_DYNAMIC_DISPATCH(routines)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(transpose_routines)

@@ -20,6 +20,21 @@
 #undef STAGEWISE_UNROLLED
 #define STAGEWISE_UNROLLED _Pragma("GCC unroll 32")
 
+// Ends a file of routines. It defines `name()` to return the `routines()` of the best instruction
+// set that the processor has.
+#undef STAGEWISE_DISPATCH
+#if HWY_ONCE
+#define STAGEWISE_DISPATCH(name)             \
+  namespace stagewise::cpu {                 \
+  HWY_EXPORT(routines);                      \
+  auto name() -> decltype(name()) {          \
+    return HWY_DYNAMIC_DISPATCH(routines)(); \
+  }                                          \
+  }
+#else
+#define STAGEWISE_DISPATCH(name)
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
 

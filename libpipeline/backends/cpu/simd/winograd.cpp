@@ -189,7 +189,7 @@ template <typename Form>
 constexpr WinogradForm form{Form::side, transform_weights<Form>, transform_input<Form>,
                             transform_output<Form>};
 
-WinogradForms forms() {
+WinogradForms routines() {
   return {form<SideOfTwo>, form<SideOfFour>};
 }
 
@@ -197,14 +197,4 @@ WinogradForms forms() {
 }  // namespace stagewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace stagewise::cpu {
-
-HWY_EXPORT(forms);
-
-WinogradForms winograd_forms() {
-  return HWY_DYNAMIC_DISPATCH(forms)();
-}
-
-}  // namespace stagewise::cpu
-#endif
+STAGEWISE_DISPATCH(winograd_forms)

@@ -66,7 +66,8 @@ Int8Weights::Int8Weights(const QuantisedProduct& product, const Tensor& weights,
   Tensor ordered = by_filters(weights, product.is_convolution, {product.filters, taps, channels},
                               padded_channels);
   const std::span<std::int8_t> all = signed_bytes(ordered);
-  ones_panels.routines = panels.routines = int8_tile_routines(are_small(all));
+  ones_panels.routines = panels.routines =
+      are_small(all) ? int8_tile_routines().small : int8_tile_routines().any;
 
   for (std::int64_t filter = 0; filter < product.filters; ++filter) {
     zeros.push_back(static_cast<std::int32_t>(product.weight_zeros[filter]) -
