@@ -26,6 +26,12 @@ constexpr std::size_t count_fields() {
   }
 }
 
+#define STAGEWISE_FIELDS(number, ...)     \
+  else if constexpr (count == (number)) { \
+    auto& [__VA_ARGS__] = record;         \
+    return std::tie(__VA_ARGS__);         \
+  }
+
 /// A tuple of references. A wrong count fails to compile.
 template <typename T>
 auto fields_of(T& record) {
@@ -33,37 +39,17 @@ auto fields_of(T& record) {
   static_assert(count <= 10);
   if constexpr (std::is_empty_v<T>) {
     return std::tie();
-  } else if constexpr (count == 1) {
-    auto& [a] = record;
-    return std::tie(a);
-  } else if constexpr (count == 2) {
-    auto& [a, b] = record;
-    return std::tie(a, b);
-  } else if constexpr (count == 3) {
-    auto& [a, b, c] = record;
-    return std::tie(a, b, c);
-  } else if constexpr (count == 4) {
-    auto& [a, b, c, d] = record;
-    return std::tie(a, b, c, d);
-  } else if constexpr (count == 5) {
-    auto& [a, b, c, d, e] = record;
-    return std::tie(a, b, c, d, e);
-  } else if constexpr (count == 6) {
-    auto& [a, b, c, d, e, f] = record;
-    return std::tie(a, b, c, d, e, f);
-  } else if constexpr (count == 7) {
-    auto& [a, b, c, d, e, f, g] = record;
-    return std::tie(a, b, c, d, e, f, g);
-  } else if constexpr (count == 8) {
-    auto& [a, b, c, d, e, f, g, h] = record;
-    return std::tie(a, b, c, d, e, f, g, h);
-  } else if constexpr (count == 9) {
-    auto& [a, b, c, d, e, f, g, h, i] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i);
-  } else {
-    auto& [a, b, c, d, e, f, g, h, i, j] = record;
-    return std::tie(a, b, c, d, e, f, g, h, i, j);
   }
+  STAGEWISE_FIELDS(1, a)
+  STAGEWISE_FIELDS(2, a, b)
+  STAGEWISE_FIELDS(3, a, b, c)
+  STAGEWISE_FIELDS(4, a, b, c, d)
+  STAGEWISE_FIELDS(5, a, b, c, d, e)
+  STAGEWISE_FIELDS(6, a, b, c, d, e, f)
+  STAGEWISE_FIELDS(7, a, b, c, d, e, f, g)
+  STAGEWISE_FIELDS(8, a, b, c, d, e, f, g, h)
+  STAGEWISE_FIELDS(9, a, b, c, d, e, f, g, h, i)
+  STAGEWISE_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
 }
 
 }  // namespace stagewise::cluster
