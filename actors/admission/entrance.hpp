@@ -6,17 +6,16 @@
 #include "actors/admission/executor.hpp"
 #include "actors/threads/thread_pool.hpp"
 #include "actors/threads/timer.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise {
 
 /// Where callers' threads meet an executor: bounds, deadlines, cancellation and callbacks. Any
 /// thread may use it, and destroying it waits for its requests.
-class Entrance {
+class Entrance : NonCopyable {
  public:
   Entrance(const MakeExecutor& make_executor, std::shared_ptr<ComputePool> pool,
            std::shared_ptr<Budget> budget);
-  Entrance(const Entrance&) = delete;
-  Entrance& operator=(const Entrance&) = delete;
   ~Entrance();  // NOLINT(bugprone-exception-escape): only if memory runs out while it drains.
 
   Executor& executor() const { return *executor_; }

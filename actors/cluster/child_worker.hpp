@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "graph/base/non_copyable.hpp"
+
 /// A worker in a child process, for the supervisor's last resort.
 namespace stagewise::cluster {
 
 /// A worker that the coordinator starts on its own machine, for requests that may crash whatever
 /// runs them. The child's standard input is a socket: it writes its port there, and it ends when
 /// the socket closes, so that it never outlives the coordinator.
-class ChildWorker {
+class ChildWorker : NonCopyable {
  public:
   /// `command` starts with the program's path. Throws if the program cannot be started.
   explicit ChildWorker(std::vector<std::string> command);
-  ChildWorker(const ChildWorker&) = delete;
-  ChildWorker& operator=(const ChildWorker&) = delete;
   /// Kills the child.
   ~ChildWorker();
 

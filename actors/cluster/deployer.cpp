@@ -231,12 +231,11 @@ void Deployer::obstruct(Rollout& rollout, const std::string& reason) {
   const auto is_up = [](const WorkerLinks::Worker& worker) {
     return worker.state == WorkerLinks::State::Up;
   };
-  const bool may_pass = std::any_of(workers.begin(), workers.end(), is_missed);
+  const bool may_pass = std::ranges::any_of(workers, is_missed);
   if (!rollout.obstacle || !may_pass) {
     rollout.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
   }
-  rollout.obstacle =
-      std::any_of(workers.begin(), workers.end(), is_up) ? reason : "no worker is left";
+  rollout.obstacle = std::ranges::any_of(workers, is_up) ? reason : "no worker is left";
   // The cause comes first. A fault of the model is the same on every host, and is said once.
   std::map<std::string, HostIndex> causes;
   for (const auto& [host, refusal] : rollout.refusals) {

@@ -139,11 +139,9 @@ double Placer::seconds_of(SubgraphIndex stage) const {
 }
 
 double Placer::weights_on(HostIndex host, const Assignment& assignment) const {
-  double bytes = 0;
-  for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
-    bytes += assignment.is_at(stage, host) ? needs_[stage].weight_bytes : 0;
-  }
-  return bytes;
+  return sum_of<double>(plan_.subgraphs.indices(), [&](SubgraphIndex stage) {
+    return assignment.is_at(stage, host) ? needs_[stage].weight_bytes : 0;
+  });
 }
 
 MeasuredRow Placer::row_of(const Stages& stages) const {
@@ -193,11 +191,7 @@ void Placer::spread(const Stages& stages, const std::vector<HostIndex>& candidat
   }
   add_idle_hosts(row, figures, parts);
   for (const HostedStage& part : parts) {
-    std::vector<HostIndex> replicas;
-    replicas.reserve(part.hosts.size());
-    for (const std::size_t host : part.hosts) {
-      replicas.push_back(candidates[host]);
-    }
+    auto replicas = mapped(part.hosts, [&](std::size_t host) { return candidates[host]; });
     const std::span<const SubgraphIndex> own(&stages[part.first], part.end - part.first);
     give({own.begin(), own.end()}, std::move(replicas), assignment);
   }
@@ -335,7 +329,7 @@ Placer::Stages Placer::members(const Assignment& assignment, std::size_t group) 
 
 Assignment Placer::finished(const Assignment& assignment) const {
   const auto is_fan_out = [](const Subgraph& subgraph) { return subgraph.role == Role::FanOut; };
-  const bool has_items = std::any_of(plan_.subgraphs.begin(), plan_.subgraphs.end(), is_fan_out);
+  const bool has_items = std::ranges::any_of(plan_.subgraphs, is_fan_out);
   Assignment result{{}, assignment.group_of};
   for (std::size_t old = 0; old < assignment.groups.size(); ++old) {
     const Stages stages = members(assignment, old);

@@ -142,10 +142,9 @@ void Supervisor::finish_connecting() {
   const auto is_untried = [](const WorkerLinks::Worker& worker) {
     return worker.address.port != 0 && !worker.is_known && worker.problem.empty();
   };
-  const bool has_none =
-      std::none_of(workers.begin(), workers.end(), std::mem_fn(&WorkerLinks::Worker::is_known));
+  const bool has_none = std::ranges::none_of(workers, std::mem_fn(&WorkerLinks::Worker::is_known));
   // Workers that were started together with this program may need a moment.
-  if (std::any_of(workers.begin(), workers.end(), is_untried) ||
+  if (std::ranges::any_of(workers, is_untried) ||
       (has_none &&
        Clock::now() - began_at_ < std::min(options_.patience, Network::Duration(2000)))) {
     return;
@@ -277,10 +276,9 @@ void Supervisor::on_values(HostIndex host, Values values) {
 
 void Supervisor::on_cutoff(HostIndex host, const Cutoff& cutoff) {
   const auto& workers = links_.workers();
-  const auto peer =
-      std::find_if(workers.begin(), workers.end(), [&](const WorkerLinks::Worker& worker) {
-        return worker.is_connected() && worker.welcome.token == cutoff.peer;
-      });
+  const auto peer = std::ranges::find_if(workers, [&](const WorkerLinks::Worker& worker) {
+    return worker.is_connected() && worker.welcome.token == cutoff.peer;
+  });
   if (peer == workers.end()) {
     return;  // It has left, or its loss has been dealt with.
   }

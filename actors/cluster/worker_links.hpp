@@ -5,12 +5,13 @@
 #include "actors/net/network.hpp"
 #include "actors/threads/thread_pool.hpp"
 #include "actors/wire/messages.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cluster {
 
 /// A coordinator's links to its workers. It dials each until it answers, measures it, and dials
 /// again when it is lost. All calls and events are on the pipeline's strand.
-class WorkerLinks {
+class WorkerLinks : NonCopyable {
  public:
   enum class State : std::uint8_t { Down, Greeting, Up, Leaving };
 
@@ -47,8 +48,6 @@ class WorkerLinks {
 
   WorkerLinks(Network& network, Post post, const std::vector<Address>& addresses, Hello greeting,
               Events events);
-  WorkerLinks(const WorkerLinks&) = delete;
-  WorkerLinks& operator=(const WorkerLinks&) = delete;
   /// Closes the links, at which the workers free what they hold.
   ~WorkerLinks();
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <thread>
 
+#include "graph/base/non_copyable.hpp"
+
 namespace caf {
 class actor_system;         // NOLINT(readability-identifier-naming)
 class actor_system_config;  // NOLINT(readability-identifier-naming)
@@ -16,15 +18,13 @@ namespace stagewise {
 
 /// An actor system on a thread of its own. It hangs in its destructor unless the thread that made
 /// it, and that alone, spawns on it and destroys it. Other threads only ever call `anon_send`.
-class ActorThread {
+class ActorThread : NonCopyable {
  public:
   using Configure = std::function<void(caf::actor_system_config&)>;
 
   /// Both are called on that thread, and `configure` is kept for as long as the system. This waits
   /// for `start`, which must not throw once it has spawned.
   ActorThread(Configure configure, const std::function<void(caf::actor_system&)>& start);
-  ActorThread(const ActorThread&) = delete;
-  ActorThread& operator=(const ActorThread&) = delete;
   /// Waits for the actors, which must have been told to end, and whose handles must be gone.
   ~ActorThread();
 

@@ -6,16 +6,9 @@
 #include <charconv>
 
 #include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 
 namespace stagewise::cluster {
-namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
-
-}  // namespace
 
 Address Address::parse(std::string_view text) {
   const std::string_view whole = trimmed(text);
@@ -35,9 +28,7 @@ Address Address::parse(std::string_view text) {
   if (error != std::errc() || stop != end || !std::ranges::all_of(host, is_allowed)) {
     fail("{} is not HOST:PORT, with a port up to 65535", quote(text));
   }
-  for (const unsigned char letter : host) {
-    address.host += static_cast<char>(std::tolower(letter));
-  }
+  address.host = lower_case(host);
   if (address.host.empty() || address.host == "localhost") {
     address.host = "127.0.0.1";
   }

@@ -11,6 +11,7 @@
 #include "actors/net/actor_thread.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cluster {
 
@@ -306,7 +307,7 @@ void configure(caf::actor_system_config& config, const std::optional<Keys>& keys
 
 }  // namespace
 
-struct Network::Parts {
+struct Network::Parts : NonCopyable {
   Parts(std::optional<Keys> keys, LinkHandlers accepted, const Address* listen)
       : board(std::make_shared<LinkBroker>(keys.has_value(), std::move(accepted))),
         thread(
@@ -334,9 +335,6 @@ struct Network::Parts {
     caf::anon_send(broker,
                    BrokerCall{[held = board.get(), work = std::move(work)] { work(*held); }});
   }
-
-  Parts(const Parts&) = delete;
-  Parts& operator=(const Parts&) = delete;
 
   ~Parts() {
     const auto stopped = std::make_shared<std::promise<bool>>();

@@ -6,6 +6,7 @@
 #include "actors/net/address.hpp"
 #include "actors/net/channel.hpp"
 #include "actors/net/keys.hpp"
+#include "graph/base/non_copyable.hpp"
 
 /// The links between machines, for coordinators and workers.
 namespace stagewise::cluster {
@@ -23,7 +24,7 @@ struct LinkHandlers {
 
 /// Channels over CAF's sockets, with mutual TLS if there are keys. Any thread may use it, and no
 /// call waits. No handler is called once it has been destroyed.
-class Network {
+class Network : NonCopyable {
  public:
   using Duration = std::chrono::milliseconds;
   /// How often each end of a link shows that it is alive.
@@ -35,8 +36,6 @@ class Network {
   explicit Network(std::optional<Keys> keys);
   /// Also accepts links. Throws if it cannot, or if the address needs keys.
   Network(std::optional<Keys> keys, const Address& listen, LinkHandlers accepted);
-  Network(const Network&) = delete;
-  Network& operator=(const Network&) = delete;
   ~Network();
 
   /// The one that it listens on.

@@ -149,10 +149,8 @@ Shape Batch::share_of(const Tensor& whole, const BatchRule::Output& port, const 
 }
 
 std::vector<std::vector<Value>> Batch::split(const std::vector<Value>& outputs) const {
-  std::int64_t rows = 0;
-  for (const Run* const run : runs_) {
-    rows += rows_of(rule_, *run).value();
-  }
+  const auto rows = sum_of<std::int64_t>(
+      runs_, [&](const Run* const run) { return rows_of(rule_, *run).value(); });
   std::vector<std::vector<Value>> shares(runs_.size());
   for (std::size_t port = 0; port < outputs.size(); ++port) {
     const BatchRule::Output& rule = rule_.outputs[port];

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <set>
-#include <unordered_map>
 
 #include "actors/protocol/run.hpp"
 

@@ -5,12 +5,7 @@
 namespace stagewise {
 
 std::vector<Value> take_values(std::vector<PortValue>& arrived) {
-  std::vector<Value> values;
-  values.reserve(arrived.size());
-  for (PortValue& one : arrived) {
-    values.push_back(std::move(one.value));
-  }
-  return values;
+  return mapped<Value>(arrived, [&](PortValue& one) { return std::move(one.value); });
 }
 
 std::optional<std::vector<PortValue>> Join::add(const Ticket& ticket,

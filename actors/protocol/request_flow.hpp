@@ -1,16 +1,15 @@
 #pragma once
 
 #include "actors/protocol/routing.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise {
 
 /// The protocol at the two ends of a plan, without threads: it resolves global names to stages,
 /// collects results, and commits a stream's state when a request succeeds.
-class RequestFlow {
+class RequestFlow : NonCopyable {
  public:
   RequestFlow(std::shared_ptr<const Topology> topology, Send send);
-  RequestFlow(const RequestFlow&) = delete;
-  RequestFlow& operator=(const RequestFlow&) = delete;
   /// The streams keep what they have committed, so their open requests can start again elsewhere.
   ~RequestFlow();
 

@@ -1,54 +1,38 @@
 #include "actors/request/budget.hpp"
 
+#include "graph/base/mapped.hpp"
+#include "graph/base/non_copyable.hpp"
+
 namespace stagewise {
 
 std::int64_t bytes_in(const Tensor& tensor) {
-  std::int64_t bytes = std::ssize(tensor.bytes());
-  if (const std::vector<Tensor>* const items = tensor.items()) {
-    for (const Tensor& item : *items) {
-      bytes += std::ssize(item.bytes());
-    }
-  }
-  return bytes;
+  const auto own = [](const Tensor& dense) { return std::ssize(dense.bytes()); };
+  return tensor.items() != nullptr ? sum_of<std::int64_t>(*tensor.items(), own) : own(tensor);
 }
 
 std::int64_t bytes_in(const Value& value) {
   if (const auto* const tensor = std::get_if<Tensor>(&value)) {
     return bytes_in(*tensor);
   }
-  std::int64_t bytes = 0;
-  if (const auto* const items = std::get_if<Items>(&value)) {
-    for (const Tensor& item : items->tensors) {
-      bytes += bytes_in(item);
-    }
-  }
-  return bytes;
+  const auto* const items = std::get_if<Items>(&value);
+  const auto own = [](const Tensor& item) { return bytes_in(item); };
+  return items != nullptr ? sum_of<std::int64_t>(items->tensors, own) : 0;
 }
 
 std::int64_t bytes_in(const std::vector<Value>& values) {
-  std::int64_t bytes = 0;
-  for (const Value& value : values) {
-    bytes += bytes_in(value);
-  }
-  return bytes;
+  return sum_of<std::int64_t>(values, [&](const Value& value) { return bytes_in(value); });
 }
 
 std::int64_t bytes_in(const Tensors& tensors) {
-  std::int64_t bytes = 0;
-  for (const auto& [name, tensor] : tensors) {
-    bytes += bytes_in(tensor);
-  }
-  return bytes;
+  return sum_of<std::int64_t>(tensors, [](const auto& entry) { return bytes_in(entry.second); });
 }
 
-class Budget::Held {
+class Budget::Held : NonCopyable {
  public:
   Held(Budget& budget, std::int64_t bytes, bool is_unread)
       : budget_(budget.shared_from_this()), bytes_(bytes), is_unread_(is_unread) {
     count(bytes_);
   }
-  Held(const Held&) = delete;
-  Held& operator=(const Held&) = delete;
   ~Held() {
     count(-bytes_);
     budget_->wake_watchers();

@@ -1,7 +1,5 @@
 #include "actors/request/output_binding.hpp"
 
-#include <algorithm>
-
 #include "graph/base/error.hpp"
 #include "graph/tensor/tensor.hpp"
 

@@ -2,6 +2,7 @@
 
 #include "actors/request/request.hpp"
 #include "actors/threads/thread_pool.hpp"
+#include "graph/base/non_copyable.hpp"
 
 /// Actors on the process's one CAF actor system. This is the only way in which the runtime uses
 /// CAF's core, so that no other file has to compile its headers.
@@ -17,7 +18,7 @@ std::shared_ptr<Strand> make_strand();
 /// An object with a CAF mailbox, which takes two kinds of message: a `Delivery`, and a function to
 /// call. The messages of one sender are handled in order. It is destroyed on its strand, and
 /// messages that are left are dropped.
-class Actor {
+class Actor : NonCopyable {
  public:
   /// Destroys the actor that owns all others of its strand, and waits until nothing holds the
   /// strand. It must not be called on that strand.
@@ -26,8 +27,6 @@ class Actor {
   };
 
   explicit Actor(std::shared_ptr<Strand> strand);
-  Actor(const Actor&) = delete;
-  Actor& operator=(const Actor&) = delete;
   virtual ~Actor();
 
   /// Work that is under way elsewhere holds a copy, so that `Retire` waits for it.

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "graph/base/non_copyable.hpp"
+
 /// Binding threads to processors, for modules with cores of their own.
 namespace stagewise {
 
@@ -11,11 +13,9 @@ namespace stagewise {
 void check_cores(const std::vector<int>& cores);
 
 /// Binds the calling thread to some processors while it exists. With none it does nothing.
-class Binding {
+class Binding : NonCopyable {
  public:
   explicit Binding(const std::vector<int>& cores);
-  Binding(const Binding&) = delete;
-  Binding& operator=(const Binding&) = delete;
   ~Binding();
 
  private:

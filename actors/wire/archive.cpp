@@ -58,7 +58,7 @@ void epilogue(Unpacker& /*in*/, const Graph& graph) {
   };
   require_sound(graph.names.size() == graph.facts.size() && are_operands(graph.inputs, false) &&
                 are_operands(graph.outputs, false) &&
-                std::all_of(graph.operations.begin(), graph.operations.end(), is_sound));
+                std::ranges::all_of(graph.operations, is_sound));
 }
 
 void epilogue(Unpacker& /*in*/, const ElementType& type) {

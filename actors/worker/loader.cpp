@@ -52,11 +52,9 @@ std::int64_t Loader::missing_bytes(const Prepare& order) const {
   for (const auto& [stage, manifest] : order.manifests) {
     keys.insert(manifest.begin(), manifest.end());
   }
-  std::int64_t bytes = 0;
-  for (const BlobKey& key : keys) {
-    bytes += cache_.touch(key) ? 0 : WeightCache::footprint(key.size);
-  }
-  return bytes;
+  return sum_of<std::int64_t>(keys, [&](const BlobKey& key) {
+    return cache_.touch(key) ? 0 : WeightCache::footprint(key.size);
+  });
 }
 
 void Loader::supply(Slice slice) {
@@ -106,10 +104,7 @@ Payload Loader::fetch(const Manifest& manifest, Result& result) {
     }
     release_spare_memory();
   }
-  Payload payload;
-  for (const BlobKey& key : manifest) {
-    payload.push_back(*blobs.at(key));
-  }
+  Payload payload = mapped(manifest, [&](const BlobKey& key) { return *blobs.at(key); });
   return payload;
 }
 

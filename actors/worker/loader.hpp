@@ -5,11 +5,12 @@
 #include "actors/threads/thread_pool.hpp"
 #include "actors/wire/messages.hpp"
 #include "actors/worker/weight_cache.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cluster {
 
 /// Fetches and compiles one pipeline's stages, away from its actors, one version after another.
-class Loader {
+class Loader : NonCopyable {
  public:
   struct Result {
     Ready ready;
@@ -21,8 +22,6 @@ class Loader {
 
   /// The cache must outlive it. `ask` is called on its thread.
   Loader(const WeightCache& cache, Unpack unpack, std::function<void(const Want&)> ask);
-  Loader(const Loader&) = delete;
-  Loader& operator=(const Loader&) = delete;
   /// Gives up, and waits only for a stage that is being compiled.
   ~Loader();
 

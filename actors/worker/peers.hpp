@@ -3,12 +3,13 @@
 #include "actors/net/network.hpp"
 #include "actors/threads/thread_pool.hpp"
 #include "actors/wire/messages.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cluster {
 
 /// The links over which one pipeline's stages on a worker send to other workers. All calls are on
 /// the pipeline's strand.
-class Peers {
+class Peers : NonCopyable {
  public:
   struct Events {
     /// For each link that is lost, and for the first try that fails after that.
@@ -18,8 +19,6 @@ class Peers {
 
   /// The network must outlive it.
   Peers(Network& network, Post post, Network::Duration silence, Events events);
-  Peers(const Peers&) = delete;
-  Peers& operator=(const Peers&) = delete;
   ~Peers() { keep_only({}); }
 
   bool has(LinkId link) const;

@@ -8,6 +8,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/mapped_file.hpp"
+#include "graph/base/non_copyable.hpp"
 #include "graph/tensor/memory.hpp"
 #include "graph/tensor/shape.hpp"
 
@@ -37,15 +38,13 @@ std::optional<Blob> map_checked(const fs::path& file, const BlobKey& key) try {
 }
 
 /// A file under a name of its own, with its space reserved, that is gone unless it is renamed.
-class Draft {
+class Draft : NonCopyable {
  public:
   Draft(const fs::path& file, std::uint64_t size)
       : path_(file.string() + ".XXXXXX"),
         descriptor_(mkostemp(path_.data(), O_CLOEXEC)),
         is_usable_(descriptor_ >= 0 &&
                    posix_fallocate(descriptor_, 0, static_cast<off_t>(size)) == 0) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
   ~Draft() {
     if (descriptor_ >= 0) {
       close(descriptor_);

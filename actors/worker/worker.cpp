@@ -4,6 +4,7 @@
 
 #include "actors/worker/session.hpp"
 #include "graph/base/error.hpp"
+#include "graph/base/non_copyable.hpp"
 #include "graph/tensor/memory.hpp"
 
 namespace stagewise::cluster {
@@ -12,7 +13,7 @@ namespace stagewise::cluster {
 constexpr std::size_t most_pipelines = 256;
 
 /// Knows which session each link belongs to.
-class Worker::Sessions {
+class Worker::Sessions : NonCopyable {
  public:
   explicit Sessions(WorkerOptions options)
       : options_(std::move(options)),
@@ -26,8 +27,6 @@ class Worker::Sessions {
             [this](LinkId link, const Payload& payload) { receive(link, decode(payload)); },
             [this](LinkId link, const std::string& reason) { on_close(link, reason); }});
   }
-  Sessions(const Sessions&) = delete;
-  Sessions& operator=(const Sessions&) = delete;
 
   ~Sessions() {
     std::unique_lock lock(mutex_);

@@ -1,16 +1,15 @@
 #pragma once
 
 #include "actors/worker/worker_options.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cluster {
 
 /// Runs stages for any number of pipelines, each until its coordinator goes.
-class Worker {
+class Worker : NonCopyable {
  public:
   /// Listens from here on, or throws.
   explicit Worker(WorkerOptions options);
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
   /// Drops the pipelines that are left, and waits for their runs under way.
   ~Worker();
 

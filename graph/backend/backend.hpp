@@ -68,6 +68,14 @@ class Program {
   virtual ProgramInfo describe() const { return {}; }
 };
 
+/// A program that can make its outputs in the caller's buffers, and so defines only `run_into`.
+class BufferProgram : public Program {
+ public:
+  std::vector<Value> run(const std::vector<Value>& inputs, const RunContext& context) const final {
+    return run_into(inputs, {}, context);
+  }
+};
+
 /// Operations that a backend runs as one kernel, and which no automatic cut may part.
 struct FusionGroup {
   /// In topological order. Only the last one's outputs are read outside the group.

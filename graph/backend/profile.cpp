@@ -1,7 +1,6 @@
 #include "graph/backend/profile.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "graph/tensor/tensor.hpp"
 
@@ -10,17 +9,10 @@ namespace stagewise {
 NodeInfo NodeInfo::of(const Graph& graph, const std::vector<OperationIndex>& group,
                       std::string_view implementation) {
   NodeInfo node{.implementation = std::string(implementation)};
-  std::set<OperandIndex> known;
+  node.inputs = graph.names_of(graph.inputs_of(group));
   for (const OperationIndex index : group) {
-    const Operation& operation = graph.operations[index];
-    node.names.push_back(operation.name);
-    node.types.push_back(operation.type);
-    for (const OperandIndex input : operation.reads()) {
-      if (graph.constant(input) == nullptr && known.insert(input).second) {
-        node.inputs.push_back(graph.names[input]);
-      }
-    }
-    known.insert(operation.outputs.begin(), operation.outputs.end());
+    node.names.push_back(graph.operations[index].name);
+    node.types.push_back(graph.operations[index].type);
   }
   for (const OperandIndex output : graph.operations[group.back()].outputs) {
     node.outputs.push_back({graph.names[output], graph.facts[output].type});
@@ -35,11 +27,9 @@ void ProgramInfo::append(ProgramInfo inner) {
 }
 
 std::int64_t weight_bytes_of(const Graph& graph) {
-  std::int64_t bytes = 0;
-  for (const Fact& fact : graph.facts) {
-    bytes += fact.value ? std::ssize(fact.value.bytes()) : 0;
-  }
-  return bytes;
+  return sum_of<std::int64_t>(graph.facts, [&](const Fact& fact) {
+    return fact.value ? std::ssize(fact.value.bytes()) : 0;
+  });
 }
 
 TensorNote TensorNote::of(const Tensor& tensor) {
@@ -47,9 +37,7 @@ TensorNote TensorNote::of(const Tensor& tensor) {
                   std::ssize(tensor.bytes())};
   if (const std::vector<Tensor>* const items = tensor.items()) {
     note.shape = {std::ssize(*items)};
-    for (const Tensor& item : *items) {
-      note.bytes += std::ssize(item.bytes());
-    }
+    note.bytes = sum_of<std::int64_t>(*items, [](auto& item) { return std::ssize(item.bytes()); });
   }
   return note;
 }
@@ -73,6 +61,12 @@ void NodeLog::record(std::size_t first, std::span<const std::chrono::nanoseconds
       tally.last = {work, &done};
     }
   }
+}
+
+void NodeLog::record_one(std::size_t node, std::chrono::nanoseconds time,
+                         const std::vector<Tensor>& outputs) {
+  const NodeWork work{.outputs = mapped(outputs, TensorNote::of)};
+  record(node, {&time, 1}, std::make_shared<std::vector<NodeWork>>(1, work));
 }
 
 NodeLog::Totals NodeLog::totals() const {

@@ -96,6 +96,9 @@ class NodeLog {
               const std::shared_ptr<const std::vector<NodeWork>>& work,
               std::int64_t scratch_bytes = 0);
 
+  /// For a node that is timed on its own, and has just made those outputs.
+  void record_one(std::size_t node, std::chrono::nanoseconds time,
+                  const std::vector<Tensor>& outputs);
   Totals totals() const;
   /// The totals so far, after which it starts again.
   Totals take();

@@ -2,15 +2,15 @@
 
 #include <utility>
 
+#include "graph/base/non_copyable.hpp"
+
 namespace stagewise {
 
 /// Does its work when the scope ends, in whatever way.
 template <typename Work>
-class AtExit {
+class AtExit : NonCopyable {
  public:
   explicit AtExit(Work work) : work_(std::move(work)) {}
-  AtExit(const AtExit&) = delete;
-  AtExit& operator=(const AtExit&) = delete;
   ~AtExit() { work_(); }
 
  private:

@@ -1,5 +1,8 @@
 #include "graph/base/error.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <mutex>
@@ -67,6 +70,10 @@ std::string printable(std::string_view name) {
     }
   }
   return text;
+}
+
+std::string joined(const std::vector<std::string>& texts, std::string_view between) {
+  return fmt::to_string(fmt::join(texts, between));
 }
 
 std::string quote(std::string_view name) {

@@ -9,6 +9,8 @@
 
 #include <stagewise/error.hpp>
 
+#include "graph/base/mapped.hpp"
+
 /// Throwing errors, and adding to their messages where they arose.
 namespace stagewise {
 
@@ -54,24 +56,29 @@ std::string printable(std::string_view name);
 /// `printable(name)` in double quotes.
 std::string quote(std::string_view name);
 
+/// `with_context` for work on something that has a `label()`, such as an operation.
+decltype(auto) within(const auto& subject, const auto& work) {
+  return with_context([&] { return subject.label() + ": "; }, work);
+}
+
+/// Likewise for a thing that messages call `kind "name"`.
+decltype(auto) within(std::string_view kind, std::string_view name, const auto& work) {
+  return with_context([&] { return fmt::format("{} {}: ", kind, quote(name)); }, work);
+}
+
+/// The texts, with `between` after each but the last.
+std::string joined(const std::vector<std::string>& texts, std::string_view between);
+
 /// `"a", "b", "c"`, or `none`.
 template <typename Names>
 std::string quote_all(const Names& names) {
-  std::string list;
-  for (const auto& name : names) {
-    list += (list.empty() ? "" : ", ") + quote(name);
-  }
-  return list.empty() ? "none" : list;
+  return std::empty(names) ? "none" : joined(mapped(names, quote), ", ");
 }
 
 /// Likewise for the keys of a map.
 template <typename Map>
 std::string quote_keys(const Map& map) {
-  std::string list;
-  for (const auto& entry : map) {
-    list += (list.empty() ? "" : ", ") + quote(entry.first);
-  }
-  return list.empty() ? "none" : list;
+  return quote_all(mapped(map, &Map::value_type::first));
 }
 
 }  // namespace stagewise

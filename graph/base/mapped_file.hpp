@@ -4,16 +4,15 @@
 #include <span>
 
 #include "graph/base/error.hpp"
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise {
 
 /// A whole regular file, mapped for reading.
-class MappedFile {
+class MappedFile : NonCopyable {
  public:
   /// Errors give the cause, and leave it to the caller to name the file.
   explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }

@@ -12,6 +12,9 @@ std::string legible(std::string_view name);
 /// Likewise, and with the middle left out of one of more than `most` characters.
 std::string abridged(std::string_view name, std::size_t most);
 
+/// Without the spaces, tabs and line ends around it.
+std::string_view trimmed(std::string_view text);
+
 /// Only ASCII's letters change.
 std::string lower_case(std::string_view text);
 

@@ -58,7 +58,7 @@ void Expansion::refuse_input(std::size_t position, std::string_view name) const 
 
 OperandIndex Expansion::add_operand(const std::string& role, Fact fact) {
   std::string name = fmt::format("{}/{}.{}", operation_.name, role, graph_.names.size());
-  while (std::find(graph_.names.begin(), graph_.names.end(), name) != graph_.names.end()) {
+  while (std::ranges::find(graph_.names, name) != graph_.names.end()) {
     name += '_';
   }
   return graph_.add_operand(std::move(name), std::move(fact));
@@ -137,12 +137,11 @@ bool can_expand(const Graph& graph, const Operation& operation) {
 }
 
 std::vector<Operation> expand(Graph& graph, const Operation& operation) {
-  return with_context([&] { return operation.label() + ": "; },
-                      [&] {
-                        Expansion expansion(graph, operation);
-                        expansion.give(0, all_expansions().at(operation.type)(expansion));
-                        return std::move(expansion).finish();
-                      });
+  return within(operation, [&] {
+    Expansion expansion(graph, operation);
+    expansion.give(0, all_expansions().at(operation.type)(expansion));
+    return std::move(expansion).finish();
+  });
 }
 
 }  // namespace stagewise

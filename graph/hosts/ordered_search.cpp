@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "graph/base/mapped.hpp"
+
 namespace stagewise {
 namespace {
 
@@ -256,17 +258,15 @@ OrderedSearch::OrderedSearch(const MeasuredRow& row, const std::vector<Host>& ho
   for (std::size_t unit = row.units.size(); unit-- > 0;) {
     least_after_[unit] = least_after_[unit + 1] + std::ranges::min(row.units[unit].seconds);
   }
-  for (const Host& host : hosts) {
-    host_starts_.push_back(host.memory < unlimited ? starts_within_memory(row, host) : Starts());
-  }
+  host_starts_ = mapped(hosts, [&](const Host& host) {
+    return host.memory < unlimited ? starts_within_memory(row, host) : Starts();
+  });
 }
 
 double OrderedSearch::speed_of(std::span<const std::size_t> hosts) const {
-  double speed = 0;
-  for (const std::size_t host : hosts) {
-    speed += hosts_[host].threads * std::ranges::max(hosts_[host].speeds);
-  }
-  return speed;
+  return sum_of<double>(hosts, [&](std::size_t host) {
+    return hosts_[host].threads * std::ranges::max(hosts_[host].speeds);
+  });
 }
 
 std::size_t OrderedSearch::least_done(std::span<const std::size_t> hosts, double bound) const {

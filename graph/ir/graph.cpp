@@ -1,6 +1,7 @@
 #include "graph/ir/graph.hpp"
 
 #include <memory_resource>
+#include <set>
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
@@ -60,12 +61,19 @@ void Graph::note_removed(const Graph& body, RemovedOperation::Reason reason) {
 }
 
 std::vector<std::string> Graph::names_of(const std::vector<OperandIndex>& operands) const {
-  std::vector<std::string> result;
-  result.reserve(operands.size());
-  for (const OperandIndex operand : operands) {
-    result.push_back(names[operand]);
+  return mapped(operands, [&](OperandIndex operand) { return names[operand]; });
+}
+
+std::vector<OperandIndex> Graph::inputs_of(const std::vector<OperationIndex>& group) const {
+  std::vector<OperandIndex> needed;
+  std::set<OperandIndex> known;
+  for (const OperationIndex index : group) {
+    std::ranges::copy_if(operations[index].reads(), std::back_inserter(needed), [&](auto input) {
+      return constant(input) == nullptr && known.insert(input).second;
+    });
+    known.insert(operations[index].outputs.begin(), operations[index].outputs.end());
   }
-  return result;
+  return needed;
 }
 
 Links::Links(const Graph& graph)
@@ -86,11 +94,7 @@ Links::Links(const Graph& graph)
 
 Graph extract(const Graph& graph, const std::vector<OperationIndex>& operations,
               const std::vector<OperandIndex>& inputs, const std::vector<OperandIndex>& outputs) {
-  std::vector<Operation> copies;
-  copies.reserve(operations.size());
-  for (const OperationIndex index : operations) {
-    copies.push_back(graph.operations[index]);
-  }
+  auto copies = mapped(operations, [&](OperationIndex index) { return graph.operations[index]; });
   return extract(graph, std::move(copies), inputs, outputs);
 }
 

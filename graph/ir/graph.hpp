@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/base/index.hpp"
+#include "graph/base/mapped.hpp"
 #include "graph/ir/attributes.hpp"
 
 /// A model in memory: its operations, its operands, and what is known of each.
@@ -118,6 +119,8 @@ struct Graph {
   }
 
   std::vector<std::string> names_of(const std::vector<OperandIndex>& operands) const;
+  /// What those operations, which are in topological order, read from outside; constants aside.
+  std::vector<OperandIndex> inputs_of(const std::vector<OperationIndex>& group) const;
 };
 
 /// Who makes and who reads each operand. Valid until the graph changes.

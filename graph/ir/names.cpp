@@ -33,7 +33,7 @@ std::size_t edits_between(std::string_view wanted, std::string_view name) {
 }  // namespace
 
 OperandIndex find_operand(const Graph& graph, const std::string& name) {
-  const auto found = std::find(graph.names.begin(), graph.names.end(), name);
+  const auto found = std::ranges::find(graph.names, name);
   if (!name.empty() && found != graph.names.end()) {
     return OperandIndex(found - graph.names.begin());
   }

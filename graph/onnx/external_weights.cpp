@@ -67,8 +67,8 @@ fs::path locate(const fs::path& model, const std::string& location) {
 std::shared_ptr<const MappedFile> ExternalWeights::open(const std::string& location) {
   std::shared_ptr<const MappedFile>& file = files_[location];
   if (!file) {
-    file = with_context([&] { return fmt::format("external weights file {}: ", quote(location)); },
-                        [&] { return std::make_shared<MappedFile>(locate(model_, location)); });
+    file = within("external weights file", location,
+                  [&] { return std::make_shared<MappedFile>(locate(model_, location)); });
   }
   return file;
 }

@@ -83,9 +83,7 @@ void take_part(Model& model, const std::vector<std::string>& inputs,
   Graph& graph = model.graph;
   const std::vector<OperandIndex> named = find_all(graph, inputs);
   graph.outputs = outputs.empty() ? graph.outputs : find_all(graph, outputs);
-  std::vector<Fact> facts(named.size());
-  std::ranges::transform(named, facts.begin(),
-                         [&](OperandIndex input) { return fact_as_input(model, input); });
+  const auto facts = mapped(named, [&](OperandIndex input) { return fact_as_input(model, input); });
   for (std::size_t input = 0; input < named.size(); ++input) {
     detach(graph, named[input]);
     graph.facts[named[input]] = facts[input];

@@ -236,9 +236,9 @@ class GraphReader {
     if (operation.opset == 0 && operation.domain.empty()) {
       fail("{}: the model does not say which opset it uses", label);
     }
-    for (const std::string& name : without_trailing_blanks(node.input())) {
-      operation.inputs.push_back(name.empty() ? OperandIndex() : use(name, label));
-    }
+    operation.inputs = mapped(without_trailing_blanks(node.input()), [&](const std::string& name) {
+      return name.empty() ? OperandIndex() : use(name, label);
+    });
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
       const bool is_sparse_constant = attribute.has_sparse_tensor() && operation.is("Constant");
       with_context(context, [&] {
@@ -253,9 +253,10 @@ class GraphReader {
         return;
       }
     }
-    for (const std::string& name : without_trailing_blanks(node.output())) {
-      operation.outputs.push_back(name.empty() ? graph().add_operand(name) : define(name, label));
-    }
+    operation.outputs =
+        mapped(without_trailing_blanks(node.output()), [&](const std::string& name) {
+          return name.empty() ? graph().add_operand(name) : define(name, label);
+        });
     close_bodies(operation, graph());
     graph().operations.add(std::move(operation));
   }

@@ -61,10 +61,8 @@ Integers split_lengths(const Call& call, std::int64_t whole) {
     lengths.back() = uneven ? whole - lengths[0] * (parts - 1) : lengths[0];
   }
 
-  double total = 0;
-  for (const std::int64_t length : lengths) {
-    total += static_cast<double>(length);
-  }
+  const auto total =
+      sum_of<double>(lengths, [&](std::int64_t length) { return static_cast<double>(length); });
   if (std::ssize(lengths) != parts || !is_fixed(lengths) ||
       (whole != free_size && total != static_cast<double>(whole))) {
     fail("cannot split shape {} into {} outputs of lengths {}", to_string(call.shape(0)), parts,

@@ -91,10 +91,6 @@ void evaluate_range(const Call& call, Outputs outputs) {
   });
 }
 
-Types index_type(const Call& /*call*/) {
-  return {ElementType::Int64};
-}
-
 Sizes selected_sizes(const Call& call) {
   const std::int64_t rank = call.rank(0);
   const auto bound = [&](std::string_view name, std::int64_t fallback) {

@@ -106,8 +106,7 @@ std::vector<Tensor> produce_loop(const Call& call, const RunBody& run_body) {
   }
 
   std::vector<Tensor> results(inputs.begin() + first_carried, inputs.end());
-  std::vector<Fact> facts(inputs.size());
-  std::ranges::transform(inputs, facts.begin(), Fact::of);
+  const auto facts = mapped(inputs, Fact::of);
   for (const std::vector<Tensor>& items : stacks) {
     results.push_back(items.empty() ? empty_stack(body, 1 + results.size(), facts, 0)
                                     : stack(items, 0));
@@ -125,12 +124,7 @@ std::vector<Fact> outputs_of(const Graph& body, std::size_t least) {
   if (body.outputs.size() < least) {
     fail("its body has {} outputs, but needs at least {}", body.outputs.size(), least);
   }
-  std::vector<Fact> facts;
-  facts.reserve(body.outputs.size());
-  for (const OperandIndex output : body.outputs) {
-    facts.push_back(body.facts[output]);
-  }
-  return facts;
+  return mapped(body.outputs, [&](OperandIndex output) { return body.facts[output]; });
 }
 
 void require_alike(const Fact& one, const Fact& other, std::string_view what) {

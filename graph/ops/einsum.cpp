@@ -83,11 +83,7 @@ struct Equation {
   }
 
   Shape shape_of(const Labels& labels) const {
-    Shape shape;
-    for (const char label : labels) {
-      shape.push_back(sizes.at(label));
-    }
-    return shape;
+    return mapped(labels, [&](char label) { return sizes.at(label); });
   }
 
   std::vector<Labels> inputs;

@@ -50,11 +50,9 @@ std::vector<Tensor> produce_outputs(const Operation& operation, const Facts& fac
                     : evaluate_graph(operation.body(attribute), inputs);
     });
   }
-  std::vector<Tensor> outputs;
-  outputs.reserve(operation.outputs.size());
-  for (const OperandIndex output : operation.outputs) {
-    outputs.push_back(allocate_tensor(facts[output].type, facts[output].shape.value()));
-  }
+  auto outputs = mapped(operation.outputs, [&](OperandIndex output) {
+    return allocate_tensor(facts[output].type, facts[output].shape.value());
+  });
   rules.fill(call, outputs);
   return outputs;
 }
@@ -99,15 +97,11 @@ void apply_rules(const Operator& rules, const Operation& operation, Facts& facts
   }
 }
 
-auto context_of(const Operation& operation) {
-  return [&operation] { return operation.label() + ": "; };
-}
-
 }  // namespace
 
 void infer_outputs(const Operation& operation, Facts& facts) {
   if (const Operator* const rules = find_operator(operation)) {
-    with_context(context_of(operation), [&] { apply_rules(*rules, operation, facts); });
+    within(operation, [&] { apply_rules(*rules, operation, facts); });
   }
 }
 
@@ -123,8 +117,8 @@ bool can_evaluate(const Operation& operation, const Facts& facts) {
 }
 
 void evaluate_outputs(const Operation& operation, Facts& facts, const BodyRunner& runner) {
-  std::vector<Tensor> outputs = with_context(
-      context_of(operation), [&] { return produce_outputs(operation, facts, runner); });
+  std::vector<Tensor> outputs =
+      within(operation, [&] { return produce_outputs(operation, facts, runner); });
   for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
     facts[operation.outputs[output]] = Fact::of(std::move(outputs.at(output)));
   }
@@ -135,15 +129,15 @@ Tensor evaluate_operator(std::string type, const std::vector<Tensor>& inputs,
   Operation operation{
       .type = std::move(type), .opset = newest_opset, .attributes = std::move(attributes)};
   Facts facts;
-  for (const Tensor& input : inputs) {
-    operation.inputs.push_back(input ? facts.add(Fact::of(input)) : OperandIndex());
-  }
+  operation.inputs = mapped(inputs, [&](const Tensor& input) {
+    return input ? facts.add(Fact::of(input)) : OperandIndex();
+  });
   operation.outputs.push_back(facts.add({}));
   apply_rules(*find_operator(operation), operation, facts);
   return produce_outputs(operation, facts, {})[0];
 }
 
-Facts evaluate_all(const Graph& graph, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs) {
   Facts facts = graph.facts;
   for (std::size_t input = 0; input < graph.inputs.size(); ++input) {
     facts[graph.inputs[input]] = Fact::of(inputs.at(input));
@@ -157,17 +151,7 @@ Facts evaluate_all(const Graph& graph, const std::vector<Tensor>& inputs) {
     }
     evaluate_outputs(operation, facts);
   }
-  return facts;
-}
-
-std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs) {
-  const Facts facts = evaluate_all(graph, inputs);
-  std::vector<Tensor> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const OperandIndex output : graph.outputs) {
-    outputs.push_back(facts[output].value);
-  }
-  return outputs;
+  return mapped(graph.outputs, [&](OperandIndex output) { return facts[output].value; });
 }
 
 ShapeFlow::ShapeFlow(const Graph& graph)

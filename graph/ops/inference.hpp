@@ -27,8 +27,6 @@ Tensor evaluate_operator(std::string type, const std::vector<Tensor>& inputs,
 /// The plain evaluation of a whole graph in topological order: the measure of every other way of
 /// running it.
 std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs);
-/// Likewise, but it gives the value of every operand.
-Facts evaluate_all(const Graph& graph, const std::vector<Tensor>& inputs);
 
 /// The part of a graph that only works out shapes, such as `Shape` into `Concat` into `Reshape`.
 /// It is evaluated once for each set of input shapes, and never while a request runs.

@@ -105,7 +105,7 @@ std::vector<Tensor> produce_nms(const Call& call, const RunBody& /*run_body*/) {
 Operators nms_operators() {
   return {{.type = "NonMaxSuppression",
            .inputs = {2, 5},
-           .types = [](const Call&) { return Types{ElementType::Int64}; },
+           .types = index_type,
            .shapes = nms_shape,
            .produce = produce_nms}};
 }

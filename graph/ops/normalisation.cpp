@@ -97,10 +97,8 @@ Statistics standardise(Reals& values, std::int64_t length, double epsilon) {
   for (auto first = values.begin(); first != values.end(); first += length) {
     const std::span<double> line(first, length);
     const double mean = std::reduce(line.begin(), line.end()) / static_cast<double>(length);
-    double squares = 0;
-    for (const double value : line) {
-      squares += (value - mean) * (value - mean);
-    }
+    const auto squares =
+        sum_of<double>(line, [&](double value) { return (value - mean) * (value - mean); });
     const double inverse = 1 / std::sqrt(squares / static_cast<double>(length) + epsilon);
     for (double& value : line) {
       value = (value - mean) * inverse;

@@ -7,10 +7,8 @@
 namespace stagewise {
 
 Call::Call(const Operation& operation, const Facts& facts) : operation_(operation) {
-  inputs_.reserve(operation.inputs.size());
-  for (const OperandIndex input : operation.inputs) {
-    inputs_.push_back(input ? &facts[input] : nullptr);
-  }
+  inputs_ =
+      mapped(operation.inputs, [&](OperandIndex input) { return input ? &facts[input] : nullptr; });
 }
 
 const Fact& Call::fact(std::size_t input) const {
@@ -96,6 +94,14 @@ Types first_type(const Call& call) {
 Types indexed_type(const Call& call) {
   call.require_kind(1, NumberKind::Integer);
   return first_type(call);
+}
+
+Types values_and_indices(const Call& call) {
+  return {call.type(0), ElementType::Int64};
+}
+
+Types index_type(const Call& /*call*/) {
+  return {ElementType::Int64};
 }
 
 Shapes first_shape(const Call& call) {

@@ -69,6 +69,10 @@ Types floating_type(const Call& call);
 Types first_type(const Call& call);
 /// Likewise, where the second input holds indices.
 Types indexed_type(const Call& call);
+/// The first output has the first input's type, and the others hold indices.
+Types values_and_indices(const Call& call);
+/// The outputs hold indices or sizes.
+Types index_type(const Call& call);
 /// The outputs have the first input's shape.
 Shapes first_shape(const Call& call);
 /// A shape of which only the rank is known, or no shape if `rank` is `free_size`.

@@ -129,10 +129,6 @@ void evaluate_max_pool(const Call& call, Outputs outputs) {
   });
 }
 
-Types max_pool_types(const Call& call) {
-  return {call.type(0), ElementType::Int64};
-}
-
 }  // namespace
 
 Operators pool_operators() {
@@ -151,7 +147,7 @@ Operators pool_operators() {
        .evaluate = evaluate_lp_pool},
       {.type = "MaxPool",
        .outputs = {1, 2},
-       .types = max_pool_types,
+       .types = values_and_indices,
        .shapes = pool_shape,
        .evaluate = evaluate_max_pool},
   };

@@ -93,8 +93,7 @@ void evaluate_dynamic(const Call& call, Outputs outputs) {
   }
   const float scale = most == least ? 1 : (most - least) / 255;
   const double zero = std::nearbyint(std::clamp(-least / scale, 0.0F, 255.0F));
-  Reals scaled(values.size());
-  std::ranges::transform(values, scaled.begin(), [=](float value) { return value / scale; });
+  Reals scaled = mapped<double>(values, [=](float value) { return value / scale; });
   store_quantised(std::move(scaled), Reals(values.size(), zero), outputs[0]);
   for (std::size_t output = 1; output < outputs.size(); ++output) {
     store({output == 1 ? scale : zero}, outputs[output]);

@@ -86,7 +86,7 @@ void reduce_lines(const Call& call, Tensor& output, const Reduce& reduce) {
 template <typename Number>
 using Line = std::span<const Number>;
 
-constexpr auto sum_of = []<typename Number>(Line<Number> line) {
+constexpr auto total_of = []<typename Number>(Line<Number> line) {
   return std::accumulate(line.begin(), line.end(), Number{0}, Plus());
 };
 
@@ -97,7 +97,7 @@ constexpr auto product = []<typename Number>(Line<Number> line) {
 constexpr auto mean_of = []<typename Number>(Line<Number> line) {
   return std::is_integral_v<Number> && line.empty()
              ? 0
-             : sum_of(line) / static_cast<Number>(line.size());
+             : total_of(line) / static_cast<Number>(line.size());
 };
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -122,14 +122,12 @@ constexpr auto l1_norm = []<typename Number>(Line<Number> line) {
 
 constexpr auto l2_norm = [](auto line) { return std::sqrt(sum_of_squares(line)); };
 
-constexpr auto log_sum = [](auto line) { return std::log(sum_of(line)); };
+constexpr auto log_sum = [](auto line) { return std::log(total_of(line)); };
 
 constexpr auto log_sum_exp = [](auto line) {
   const auto largest = static_cast<double>(maximum(line));
-  double total = 0;
-  for (const auto value : line) {
-    total += std::exp(static_cast<double>(value) - largest);
-  }
+  const auto total = sum_of<double>(
+      line, [&](auto value) { return std::exp(static_cast<double>(value) - largest); });
   return std::isinf(largest) ? largest : largest + std::log(total);
 };
 
@@ -166,7 +164,7 @@ void evaluate_arg(const Call& call, Outputs outputs) {
 template <typename Prefers>
 Operator arg_operator(std::string_view type) {
   return {.type = type,
-          .types = [](const Call&) { return Types{ElementType::Int64}; },
+          .types = index_type,
           .shapes = reduced_shape,
           .evaluate = evaluate_arg<Prefers>};
 }
@@ -180,7 +178,7 @@ Operators reduce_operators() {
       reduction("ReduceLogSum", log_sum),      reduction("ReduceLogSumExp", log_sum_exp),
       reduction("ReduceMax", maximum),         reduction("ReduceMean", mean_of),
       reduction("ReduceMin", minimum),         reduction("ReduceProd", product),
-      reduction("ReduceSum", sum_of),          reduction("ReduceSumSquare", sum_of_squares),
+      reduction("ReduceSum", total_of),        reduction("ReduceSumSquare", sum_of_squares),
       arg_operator<std::greater<>>("ArgMax"),  arg_operator<std::less<>>("ArgMin"),
   };
 }

@@ -81,10 +81,7 @@ const Registry& registry() {
 }  // namespace
 
 std::vector<std::string_view> operator_types() {
-  std::vector<std::string_view> types;
-  for (const auto& [type, rules] : registry()) {
-    types.push_back(type);
-  }
+  auto types = mapped(registry(), [](const auto& entry) { return entry.first; });
   std::ranges::sort(types);
   return types;
 }

@@ -119,10 +119,9 @@ Shapes resize_shape(const Call& call) {
 
 Tensor pick(const Tensor& input, std::int64_t axis, const std::vector<Sample>& samples,
             const Tensor& outside) {
-  Integers indices;
-  for (const Sample& sample : samples) {
-    indices.push_back(sample.positions.empty() ? take_fill : sample.positions[0]);
-  }
+  const Integers indices = mapped(samples, [&](const Sample& sample) {
+    return sample.positions.empty() ? take_fill : sample.positions[0];
+  });
   return take(input, axis, indices, converted(outside, input.type()));
 }
 

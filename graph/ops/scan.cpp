@@ -176,9 +176,7 @@ std::vector<Tensor> produce_batched(const Call& call, const RunBody& run_body) {
       next++->push_back(output);
     }
   }
-  std::vector<Tensor> outputs(results.size());
-  std::ranges::transform(results, outputs.begin(), [](const auto& rows) { return stack(rows, 0); });
-  return outputs;
+  return mapped(results, [](const auto& rows) { return stack(rows, 0); });
 }
 
 std::vector<Tensor> produce_scan(const Call& call, const RunBody& run_body) {

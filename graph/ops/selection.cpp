@@ -130,15 +130,12 @@ Operators selection_operators() {
        .shapes = [](const Call& call) { return Shapes{picked_shape(call)}; },
        .produce = produce_compress},
       {.type = "NonZero",
-       .types = [](const Call&) { return Types{ElementType::Int64}; },
+       .types = index_type,
        .shapes = non_zero_shape,
        .produce = produce_non_zero},
       {.type = "Unique",
        .outputs = {1, 4},
-       .types =
-           [](const Call& call) {
-             return Types{call.type(0), ElementType::Int64};
-           },
+       .types = values_and_indices,
        .shapes =
            [](const Call& call) {
              return Shapes{picked_shape(call), Shape{free_size}};

@@ -59,10 +59,7 @@ Shapes slice_shape(const Call& call) {
   if (!call.knows(1) || !call.knows(2) || !call.knows(3) || !call.knows(4)) {
     return free_shape(call.rank(0));
   }
-  Shape shape;
-  for (const AxisSlice& slice : axis_slices(call)) {
-    shape.push_back(slice.count);
-  }
+  const Shape shape = mapped(axis_slices(call), &AxisSlice::count);
   return {shape};
 }
 

@@ -82,10 +82,7 @@ Operators top_k_operators() {
   return {{.type = "TopK",
            .inputs = {1, 2},
            .outputs = {1, 2},
-           .types =
-               [](const Call& call) {
-                 return Types{call.type(0), ElementType::Int64};
-               },
+           .types = values_and_indices,
            .shapes = top_k_shape,
            .evaluate = evaluate_top_k,
            .shaping_inputs = {1}}};

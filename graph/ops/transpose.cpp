@@ -2,8 +2,6 @@
 
 #include "graph/ops/transpose.hpp"
 
-#include <algorithm>
-
 #include "graph/base/limits.hpp"
 #include "graph/tensor/strided.hpp"
 

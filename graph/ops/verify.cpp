@@ -30,11 +30,7 @@ void verify_operation(const Operation& operation, Facts& facts) {
   if (operation.outputs.empty() || (rules != nullptr && rules->produce && !operation.is_break)) {
     fail("{} was not simplified", operation.label());
   }
-  std::vector<Fact> stated;
-  stated.reserve(operation.outputs.size());
-  for (const OperandIndex output : operation.outputs) {
-    stated.push_back(facts[output]);
-  }
+  const auto stated = mapped(operation.outputs, [&](OperandIndex output) { return facts[output]; });
   infer_outputs(operation, facts);
   for (std::size_t output = 0; output < stated.size(); ++output) {
     Fact& fact = facts[operation.outputs[output]];

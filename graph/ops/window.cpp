@@ -75,11 +75,7 @@ Window sliding_window(const Attributes& attributes, Sizes input, Sizes kernel) {
 }
 
 Shape sizes_of(const Window& window, std::int64_t WindowAxis::*size) {
-  Shape sizes;
-  for (const WindowAxis& axis : window) {
-    sizes.push_back(axis.*size);
-  }
-  return sizes;
+  return mapped(window, [&](const WindowAxis& axis) { return axis.*size; });
 }
 
 Shape windowed_shape(std::int64_t batch, std::int64_t channels, const Window& window) {

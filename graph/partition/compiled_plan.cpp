@@ -31,12 +31,9 @@ std::vector<PortUse> fit_to_backend(Plan& plan, SubgraphIndex stage, const Backe
     scheduling.execution = Execution::Blocking;
     scheduling.concurrency = scheduling.concurrency > 0 ? scheduling.concurrency : device_runs;
   }
-  std::vector<PortUse> uses;
-  uses.reserve(subgraph.outputs.size());
-  for (const OutputPort& output : subgraph.outputs) {
-    uses.push_back(use_of(plan, subgraph, output, device_runs > 0, readers));
-  }
-  return uses;
+  return mapped(subgraph.outputs, [&](const OutputPort& output) {
+    return use_of(plan, subgraph, output, device_runs > 0, readers);
+  });
 }
 
 std::string stage_context(SubgraphIndex subgraph) {

@@ -96,9 +96,9 @@ std::string key_of(const Graph& graph, const Operation& operation) {
 
 AssignedStage assigned_stage(const Graph& graph, const Part& part) {
   AssignedStage stage{part.backend, {}, part.estimated_seconds};
-  for (const OperationIndex operation : part.operations) {
-    stage.tensors.push_back(key_of(graph, graph.operations[operation]));
-  }
+  stage.tensors = mapped(part.operations, [&](OperationIndex operation) {
+    return key_of(graph, graph.operations[operation]);
+  });
   return stage;
 }
 
@@ -129,9 +129,9 @@ std::vector<Part> cut(const Graph& graph, const Backends& backends, const CutOpt
     parts = follow(graph, backends, placed, options);
   }
   for (Part& part : parts) {
-    for (const OperationIndex operation : part.operations) {
-      part.reasons.push_back(std::move(placed.reasons[operation]));
-    }
+    part.reasons = mapped(part.operations, [&](OperationIndex operation) {
+      return std::move(placed.reasons[operation]);
+    });
   }
   return parts;
 }

@@ -63,10 +63,8 @@ class ForeignInference {
     if (opaque_parents(operation).empty()) {
       return operation;
     }
-    std::vector<Operation> members;
-    for (const std::size_t place : ancestry_.order_for(opaque_parents(operation), nullptr)) {
-      members.push_back(producers_[place]);
-    }
+    auto members = mapped(ancestry_.order_for(opaque_parents(operation), nullptr),
+                          [&](std::size_t place) { return producers_[place]; });
     members.push_back(operation);
     Operation group{.name = operation.name,
                     .domain = std::string(group_domain),

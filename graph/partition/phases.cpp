@@ -91,9 +91,8 @@ bool postpone(Phases& phases, Phases::iterator early, const Needs& needs) {
 
 void gather_by_backend(const Graph& graph, const Placement& placement,
                        std::vector<FusionGroup>& groups) {
-  std::vector<const Backend*> backends(groups.size());
-  std::ranges::transform(groups, backends.begin(),
-                         [&](const FusionGroup& group) { return placement[group.operations[0]]; });
+  const auto backends =
+      mapped(groups, [&](const FusionGroup& group) { return placement[group.operations[0]]; });
   const Needs needs = needs_of(graph, groups);
   Phases phases = earliest_phases(needs, backends);
   for (std::size_t before = 0; std::exchange(before, phases.size()) != phases.size();) {

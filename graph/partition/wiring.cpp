@@ -42,9 +42,9 @@ class Wiring {
                         .inputs = graph_.names_of(inputs_[index]),
                         .estimated_seconds = part.estimated_seconds,
                         .reasons = part.reasons};
-      for (const OperationIndex operation : part.operations) {
-        subgraph.nodes.push_back(graph_.operations[operation].name);
-      }
+      subgraph.nodes = mapped(part.operations, [&](OperationIndex operation) {
+        return graph_.operations[operation].name;
+      });
       Graph own = extract(graph_, part.operations, inputs_[index], outputs_[index]);
       const auto origins = origins_of_ports(own);
       for (const OperandIndex output : outputs_[index]) {

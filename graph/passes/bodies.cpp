@@ -88,7 +88,7 @@ void simplify_bodies(Operation& operation, const Facts& facts) {
       }
       return specialised(body, std::move(inputs));
     };
-    bodies[entry.first] = with_context([&] { return operation.label() + ": "; }, specialise);
+    bodies[entry.first] = within(operation, specialise);
   }
   drop_captures(operation, bodies);
   for (auto& [attribute, body] : bodies) {
@@ -102,10 +102,9 @@ std::optional<std::vector<Operation>> inline_decided_branch(Graph& graph,
       graph.constant(operation.input(0)) == nullptr) {
     return std::nullopt;
   }
-  const auto context = [&] { return operation.label() + ": "; };
   const std::string taken(
-      with_context(context, [&] { return taken_branch(Call(operation, graph.facts)); }));
-  Graph branch = with_context(context, [&] { return operation.body(taken); });
+      within(operation, [&] { return taken_branch(Call(operation, graph.facts)); }));
+  Graph branch = within(operation, [&] { return operation.body(taken); });
   if (branch.inputs.size() != operation.captures.size() ||
       branch.outputs.size() < operation.outputs.size()) {
     return std::nullopt;  // The operator's own rules say what is wrong.

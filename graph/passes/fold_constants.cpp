@@ -23,11 +23,9 @@ constexpr std::int64_t free_bytes = 1024;
 constexpr double most_multiplies = 1e9;
 
 std::int64_t bytes_of(const std::vector<OperandIndex>& operands, const Facts& facts) {
-  std::int64_t bytes = 0;
-  for (const OperandIndex operand : operands) {
-    bytes += checked_byte_count(facts[operand].type, facts[operand].shape.value());
-  }
-  return bytes;
+  return sum_of<std::int64_t>(operands, [&](OperandIndex operand) {
+    return checked_byte_count(facts[operand].type, facts[operand].shape.value());
+  });
 }
 
 /// Decides what is worth folding in one graph.

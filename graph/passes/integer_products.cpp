@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <set>
+
+#include "graph/base/text.hpp"
 
 #include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
@@ -10,10 +11,6 @@ namespace {
 
 /// A longer sum of products of bytes might not fit int32.
 constexpr std::int64_t deepest_sum = 32'768;
-
-bool is_bytes(const Tensor& tensor) {
-  return tensor.type() == ElementType::UInt8 || tensor.type() == ElementType::Int8;
-}
 
 /// A factor that comes out of a `DequantizeLinear` with a constant scale and zero point.
 struct Factor {
@@ -27,11 +24,10 @@ struct Factor {
 class Rewriter {
  public:
   explicit Rewriter(Graph& graph)
-      : graph_(graph),
-        operations_(std::exchange(graph.operations, {})),
-        names_(graph.names.begin(), graph.names.end()) {
+      : graph_(graph), operations_(std::exchange(graph.operations, {})) {
+    std::ranges::for_each(graph.names, [&](const std::string& name) { names_.take(name); });
     for (const Operation& operation : operations_) {
-      names_.insert(operation.name);
+      names_.take(operation.name);
       for (const OperandIndex output : operation.outputs) {
         makers_[output] = &operation;
       }
@@ -85,25 +81,18 @@ class Rewriter {
     const Factor found{dequantiser->input(0), constant(dequantiser->input(1)),
                        constant(dequantiser->input(2)), dequantiser->attributes.integer("axis", 1)};
     const bool fits = found.levels && found.scale.type() == ElementType::Float32 &&
-                      is_bytes(found.zero) && found.zero.size() == found.scale.size();
+                      is_byte(found.zero.type()) && found.zero.size() == found.scale.size();
     return fits ? std::optional(found) : std::nullopt;
   }
 
-  std::string fresh_name(std::string name) {
-    while (!names_.insert(name).second) {
-      name += '_';
-    }
-    return name;
-  }
-
   OperandIndex add_constant(const Operation& product, std::string_view role, const Tensor& value) {
-    return graph_.add_operand(fresh_name(fmt::format("{}/{}", product.name, role)),
+    return graph_.add_operand(names_.take(fmt::format("{}/{}", product.name, role)),
                               Fact::of(value));
   }
 
   OperandIndex add(const Operation& product, std::string type, std::vector<OperandIndex> inputs,
                    Attributes attributes = {}) {
-    const std::string name = fresh_name(product.name + '/' + type);
+    const std::string name = names_.take(product.name + '/' + type);
     const OperandIndex output = graph_.add_operand(name);
     graph_.operations.add({name,
                            "",
@@ -181,7 +170,7 @@ class Rewriter {
   Graph& graph_;
   Table<OperationIndex, Operation> operations_;
   std::map<OperandIndex, const Operation*> makers_;
-  std::set<std::string> names_;
+  UniqueNames names_;
 };
 
 }  // namespace
@@ -190,7 +179,7 @@ void use_integer_products(Graph& graph) {
   const auto dequantises = [](const Operation& operation) {
     return operation.is("DequantizeLinear");
   };
-  if (std::any_of(graph.operations.begin(), graph.operations.end(), dequantises)) {
+  if (std::ranges::any_of(graph.operations, dequantises)) {
     Rewriter(graph).run();
     prune(graph);
   }

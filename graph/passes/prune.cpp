@@ -4,13 +4,11 @@
 namespace stagewise {
 
 void prune(Graph& graph) {
-  std::vector<Operation> needed;
-  needed.reserve(graph.operations.size());
   Table<OperationIndex, bool> is_needed(graph.operations.size());
-  for (const OperationIndex index : order_operations(graph)) {
-    needed.push_back(std::move(graph.operations[index]));
+  std::vector<Operation> needed = mapped(order_operations(graph), [&](OperationIndex index) {
     is_needed[index] = true;
-  }
+    return std::move(graph.operations[index]);
+  });
   for (const OperationIndex index : graph.operations.indices()) {
     if (!is_needed[index]) {
       graph.note_removed(graph.operations[index], RemovedOperation::Reason::Unused);

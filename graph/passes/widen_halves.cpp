@@ -125,9 +125,8 @@ class Widener {
 
   /// That of the model's own operations, so that the graph can still be written as one model.
   int standard_opset() const {
-    const auto found =
-        std::find_if(graph_.operations.begin(), graph_.operations.end(),
-                     [](const Operation& operation) { return operation.domain.empty(); });
+    const auto found = std::ranges::find_if(
+        graph_.operations, [](const Operation& operation) { return operation.domain.empty(); });
     return found != graph_.operations.end() ? found->opset : newest_opset;
   }
 
@@ -142,7 +141,7 @@ class Widener {
 }  // namespace
 
 void widen_halves(Graph& graph) {
-  if (std::any_of(graph.facts.begin(), graph.facts.end(), is_half)) {
+  if (std::ranges::any_of(graph.facts, is_half)) {
     Widener(graph).run();
   }
 }

@@ -39,8 +39,7 @@ std::vector<SubgraphIndex> subgraphs_needed_for(const Plan& plan,
       }
     }
   }
-  std::vector<std::size_t> positions(goals.size());
-  std::ranges::transform(goals, positions.begin(), &SubgraphIndex::position);
+  const auto positions = mapped(goals, &SubgraphIndex::position);
   const auto order = dependencies.order_for(
       positions, [](std::size_t position) { return fmt::format("stage {}", position); });
   return {order.begin(), order.end()};

@@ -21,6 +21,10 @@ enum class NumberKind : std::uint8_t { None, Boolean, Integer, Floating };
 NumberKind kind_of(ElementType type);
 std::int64_t size_of(ElementType type);
 
+inline bool is_byte(ElementType type) {
+  return type == ElementType::UInt8 || type == ElementType::Int8;
+}
+
 /// The type with ONNX's number `code`. Declines the types that we lack, by name.
 ElementType element_type_from_code(std::int64_t code);
 

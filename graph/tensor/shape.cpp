@@ -7,25 +7,14 @@
 #include "graph/tensor/element_type.hpp"
 
 namespace stagewise {
-namespace {
-
-std::string bracket(Sizes numbers, std::string_view minus_one) {
-  std::string text;
-  for (const std::int64_t number : numbers) {
-    text += text.empty() ? "" : ", ";
-    text += number == -1 ? std::string(minus_one) : std::to_string(number);
-  }
-  return '[' + text + ']';
-}
-
-}  // namespace
 
 std::string to_string(Sizes shape) {
-  return bracket(shape, "?");
+  const auto say = [](std::int64_t size) { return size == free_size ? "?" : std::to_string(size); };
+  return '[' + joined(mapped(shape, say), ", ") + ']';
 }
 
 std::string list_to_string(Sizes numbers) {
-  return bracket(numbers, "-1");
+  return '[' + joined(mapped(numbers, [](auto one) { return std::to_string(one); }), ", ") + ']';
 }
 
 std::string describe(ElementType type, const std::optional<Shape>& shape) {
@@ -132,12 +121,7 @@ Strides broadcast_strides(Sizes shape, Sizes strides, std::size_t rank) {
 }
 
 std::vector<std::int64_t> permute(Sizes values, Sizes order) {
-  std::vector<std::int64_t> result;
-  result.reserve(order.size());
-  for (const std::int64_t axis : order) {
-    result.push_back(values[axis]);
-  }
-  return result;
+  return mapped(order, [&](std::int64_t axis) { return values[axis]; });
 }
 
 std::int64_t normalise_axis(std::int64_t axis, std::int64_t rank) {

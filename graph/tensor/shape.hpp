@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -99,11 +100,7 @@ void for_each_position(Sizes shape, const Visit& visit) {
 
 /// The sum of each index times its stride.
 inline std::int64_t offset_of(Sizes position, Sizes strides) {
-  std::int64_t offset = 0;
-  for (std::size_t axis = 0; axis < position.size(); ++axis) {
-    offset += position[axis] * strides[axis];
-  }
-  return offset;
+  return std::inner_product(position.begin(), position.end(), strides.begin(), std::int64_t{0});
 }
 
 /// The sizes of both, one after the other.

@@ -86,9 +86,7 @@ Tensor Tensor::clone() const {
     return {};
   }
   if (items() != nullptr) {
-    std::vector<Tensor> copies(items()->size());
-    std::ranges::transform(*items(), copies.begin(), &Tensor::clone);
-    return sequence(type_, std::move(copies));
+    return sequence(type_, mapped(*items(), &Tensor::clone));
   }
   if (is_absent(*this)) {
     return *this;

@@ -83,8 +83,7 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
     fail("there is no parameter group {}; the groups are {}", quote(group),
          quote_keys(plan().parameters));
   }
-  with_context([&] { return fmt::format("parameter group {}: ", quote(group)); },
-               [&] { state_->set_params(group, weights); });
+  within("parameter group", group, [&] { state_->set_params(group, weights); });
 }
 
 Pipeline Pipeline::clone() const {

@@ -42,7 +42,7 @@ Options with_choices(Options options, const Plan& plan, const cluster::Cluster* 
       extra += scheduling.execution == Execution::Blocking ? scheduling.concurrency : 0;
     }
     // Where no stage takes long, many requests must share the cost of waking a thread.
-    extra += std::all_of(plan.subgraphs.begin(), plan.subgraphs.end(), is_short) ? 64 : 0;
+    extra += std::ranges::all_of(plan.subgraphs, is_short) ? 64 : 0;
     // A run for each core, and enough waiting that none is idle while results go round.
     const int threads = workers != nullptr ? threads_of(*workers) : options.threads;
     const std::size_t runs = threads + std::clamp(options.stages, threads, 3 * threads) + extra;
@@ -129,9 +129,9 @@ std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineS
 
 bool PipelineState::remembers(const Pipeline& pipeline) {
   const Plan& whole = pipeline.state_->current()->version->topology->plan;
-  return !whole.states.empty() ||
-         std::any_of(whole.subgraphs.begin(), whole.subgraphs.end(),
-                     [](const Subgraph& stage) { return stage.scheduling.in_order; });
+  return !whole.states.empty() || std::ranges::any_of(whole.subgraphs, [](const Subgraph& stage) {
+    return stage.scheduling.in_order;
+  });
 }
 
 PipelineState::PipelineState(const Options& wanted, std::string name)

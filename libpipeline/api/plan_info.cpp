@@ -25,10 +25,7 @@ std::vector<SharedPort> shared_ports(const Topology& topology) {
 
 PlanInfo info_of(const Topology& topology, const ParameterGroups& parameters) {
   const Plan& plan = topology.plan;
-  double total = 0;
-  for (const Subgraph& subgraph : plan.subgraphs) {
-    total += subgraph.estimated_seconds;
-  }
+  const auto total = sum_of<double>(plan.subgraphs, &Subgraph::estimated_seconds);
   PlanInfo info{.shared = shared_ports(topology), .parameters = parameters};
   for (const Subgraph& subgraph : plan.subgraphs) {
     StageInfo stage{.backend = subgraph.backend,
@@ -36,16 +33,11 @@ PlanInfo info_of(const Topology& topology, const ParameterGroups& parameters) {
                     .inputs = subgraph.inputs,
                     .estimated_share = total > 0 ? subgraph.estimated_seconds / total : 0,
                     .reasons = subgraph.reasons};
-    for (const OutputPort& output : subgraph.outputs) {
-      stage.outputs.push_back(output.name);
-    }
+    stage.outputs = mapped(subgraph.outputs, &OutputPort::name);
     info.stages.push_back(std::move(stage));
   }
   for (const auto& [name, ports] : plan.inputs) {
-    std::vector<StagePort>& entries = info.inputs[name];
-    for (const Port& port : ports) {
-      entries.push_back(stage_port(port));
-    }
+    info.inputs[name] = mapped(ports, stage_port);
   }
   for (const auto& [name, port] : plan.outputs) {
     info.outputs[name] = stage_port(port);

@@ -59,17 +59,15 @@ std::vector<std::pair<std::string, std::string>> kernel_outputs(const std::files
   std::ranges::sort(groups, {}, [](const FusionGroup& group) { return group.operations.back(); });
   std::vector<std::pair<std::string, std::string>> made;
   for (const FusionGroup& group : groups) {
-    std::string makers;
-    for (const OperationIndex index : group.operations) {
-      const Operation& operation = graph.operations[index];
-      const Operator* const rules = find_operator(operation);
-      makers += (makers.empty() ? "" : " fused with ") + operation.label() +
-                (rules != nullptr && rules->is_random ? ", which draws random numbers" : "");
-    }
+    const auto makers = mapped(group.operations, [&](OperationIndex index) {
+      const Operator* const rules = find_operator(graph.operations[index]);
+      return graph.operations[index].label() +
+             (rules != nullptr && rules->is_random ? ", which draws random numbers" : "");
+    });
     for (const std::string& name :
          graph.names_of(graph.operations[group.operations.back()].outputs)) {
       if (!name.empty() && known.contains(name)) {
-        made.emplace_back(name, makers);
+        made.emplace_back(name, joined(makers, " fused with "));
       }
     }
   }
@@ -89,8 +87,7 @@ std::optional<std::string> Verifier::check(const Tensors& request) {
   const Tensors plain =
       with_context([] { return std::string("only the plain evaluation fails: "); },
                    [&] { return plain_stream_.submit(request).get(); });
-  std::vector<std::string> names(tuned_.outputs().size());
-  std::ranges::transform(tuned_.outputs(), names.begin(), &TensorInfo::name);
+  const auto names = mapped(tuned_.outputs(), &TensorInfo::name);
   const auto wrong = compare(tuned, plain, names);
   if (!wrong) {
     return std::nullopt;

@@ -10,19 +10,15 @@ namespace stagewise {
 /// A graph as a list of kernels, which are built once. For each set of input shapes that it meets,
 /// the kernels add their steps to a `Scheduler`, and runs then follow the finished `Schedule`.
 template <typename Scheduler, typename Schedule>
-class KernelProgram : public Program {
+class KernelProgram : public BufferProgram {
  public:
-  std::vector<Value> run(const std::vector<Value>& values, const RunContext& context) const final {
-    return run_into(values, {}, context);
-  }
-
   ProgramInfo describe() const final {
     ProgramInfo info{.inputs = graph_.names_of(graph_.inputs),
                      .outputs = graph_.names_of(graph_.outputs),
                      .weight_bytes = weight_bytes_};
-    for (const Built& built : kernels_) {
-      info.nodes.push_back(NodeInfo::of(graph_, built.operations, built.rule));
-    }
+    info.nodes = mapped(kernels_, [&](const Built& built) {
+      return NodeInfo::of(graph_, built.operations, built.rule);
+    });
     for (const OperationIndex index : graph_.operations.indices()) {
       if (const Operation& operation = graph_.operations[index]; is_shape_only(index)) {
         info.removed.push_back(

@@ -1,23 +1,15 @@
 #include "libpipeline/backends/segment.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace stagewise {
 namespace {
 
 /// Also marks the segment's inputs as read later.
 void find_ports(const Graph& graph, Segment& segment, Table<OperandIndex, bool>& is_read_later) {
-  std::set<OperandIndex> known;
+  segment.inputs = graph.inputs_of(segment.operations);
   for (const OperationIndex index : segment.operations) {
-    for (const OperandIndex input : graph.operations[index].reads()) {
-      if (graph.constant(input) == nullptr && known.insert(input).second) {
-        segment.inputs.push_back(input);
-      }
-    }
-    const std::vector<OperandIndex>& outputs = graph.operations[index].outputs;
-    known.insert(outputs.begin(), outputs.end());
-    std::ranges::copy_if(outputs, std::back_inserter(segment.outputs),
+    std::ranges::copy_if(graph.operations[index].outputs, std::back_inserter(segment.outputs),
                          [&](OperandIndex output) -> bool { return is_read_later[output]; });
   }
   for (const OperandIndex input : segment.inputs) {

@@ -17,7 +17,7 @@ void add_layers(const Graph& graph, NodeInfo& node, std::vector<RemovedOperation
   }
 }
 
-class OneNode : public Program {
+class OneNode : public BufferProgram {
  public:
   OneNode(const Graph& graph, const std::string& implementation,
           std::shared_ptr<const Program> inner)
@@ -33,23 +33,14 @@ class OneNode : public Program {
     info_.nodes = {std::move(node)};
   }
 
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    return run_into(inputs, {}, context);
-  }
-
   std::vector<Value> run_into(const std::vector<Value>& inputs,
                               std::span<const Tensor> destinations,
                               const RunContext& context) const override {
     const auto start = std::chrono::steady_clock::now();
     std::vector<Value> outputs = inner_->run_into(inputs, destinations, context);
     if (NodeLog* const log = context.log()) {
-      const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
-      const auto work = std::make_shared<std::vector<NodeWork>>(1);
-      for (const Value& output : outputs) {
-        work->front().outputs.push_back(TensorNote::of(std::get<Tensor>(output)));
-      }
-      log->record(0, {&time, 1}, work);
+      const auto tensor_in = [](const Value& output) { return std::get<Tensor>(output); };
+      log->record_one(0, std::chrono::steady_clock::now() - start, mapped(outputs, tensor_in));
     }
     return outputs;
   }

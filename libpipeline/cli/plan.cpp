@@ -47,8 +47,7 @@ Target target_of(const Command& command, const Backends& backends, const Pipelin
     target.cluster = cluster_of(pipeline.hosts(), target.machine, backends);
     return target;
   }
-  std::vector<std::string> names(backends.size());
-  std::ranges::transform(backends, names.begin(), &Backend::name);
+  const auto names = mapped(backends, &Backend::name);
   const bool is_count = command.hosts.find_first_not_of("0123456789") == std::string::npos;
   target.cluster = is_count ? equal_hosts(io::parse_integer(command.hosts), target.machine)
                             : read_hosts(command.hosts, target.machine, names);

@@ -28,10 +28,7 @@ Json to_json(const PlanInfo& plan) {
                               {"estimated_share", stage.estimated_share}});
   }
   for (const auto& [name, ports] : plan.inputs) {
-    Json& entries = json["inputs"][name] = Json::array();
-    for (const StagePort& port : ports) {
-      entries.push_back(to_json(port));
-    }
+    json["inputs"][name] = mapped(ports, [](const StagePort& port) { return to_json(port); });
   }
   for (const auto& [name, port] : plan.outputs) {
     json["outputs"][name] = to_json(port);
@@ -44,22 +41,17 @@ Json to_json(const PlanInfo& plan) {
   }
   json["parameters"] = Json::object();
   for (const auto& [name, group] : plan.parameters) {
-    Json& entry = json["parameters"][name] = {{"stages", group.stages}, {"weights", Json::array()}};
-    for (const TensorInfo& weight : group.weights) {
-      entry["weights"].push_back(weight.name);
-    }
+    json["parameters"][name] = {{"stages", group.stages},
+                                {"weights", mapped(group.weights, &TensorInfo::name)}};
   }
   return json;
 }
 
 void print_ports(std::string_view role, const TensorInfo& info, std::string_view arrow,
                  const std::vector<StagePort>& ports) {
-  std::string list;
-  for (const StagePort& port : ports) {
-    list += fmt::format("{}stage {} port {}", list.empty() ? "" : ", ", port.stage, port.port);
-  }
+  const auto say = [](StagePort at) { return fmt::format("stage {} port {}", at.stage, at.port); };
   fmt::print("{} {}: {} {} {}\n", role, quote(info.name), describe(info), arrow,
-             list.empty() ? "unused" : list);
+             ports.empty() ? "unused" : joined(mapped(ports, say), ", "));
 }
 
 void print_reasons(const StageInfo& stage) {

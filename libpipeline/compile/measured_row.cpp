@@ -43,10 +43,7 @@ void share_out(const Graph& graph, const Row& row, const Measurements::Lump& lum
     }
   }
   const auto weight_of = [&](std::size_t unit) { return row.units[unit].cost + 1e-9; };
-  double total = 0;
-  for (const std::size_t unit : units) {
-    total += weight_of(unit);
-  }
+  const auto total = sum_of<double>(units, [&](std::size_t unit) { return weight_of(unit); });
   for (const std::size_t unit : units) {
     result.units[unit].seconds[lump.backend] += lump.seconds * weight_of(unit) / total;
   }

@@ -6,15 +6,10 @@
 namespace stagewise {
 namespace {
 
-class MemberProgram : public Program {
+class MemberProgram : public BufferProgram {
  public:
   MemberProgram(Membership membership, std::shared_ptr<const Program> inner)
       : membership_(std::move(membership)), inner_(std::move(inner)) {}
-
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    return run_into(inputs, {}, context);
-  }
 
   std::vector<Value> run_into(const std::vector<Value>& inputs,
                               std::span<const Tensor> destinations,
@@ -28,8 +23,7 @@ class MemberProgram : public Program {
                  ? inner_->run_into(inputs, destinations, context)
                  : inner_->run_into({inputs.begin(), inputs.begin() + own}, destinations, context);
     };
-    return with_context([&] { return fmt::format("module {}: ", quote(membership_.module)); },
-                        check_and_run);
+    return within("module", membership_.module, check_and_run);
   }
 
   bool is_predictable() const override { return inner_->is_predictable(); }
@@ -38,9 +32,7 @@ class MemberProgram : public Program {
     ProgramInfo info = inner_->describe();
     const std::string prefix = membership_.module + '.';
     for (NodeInfo& node : info.nodes) {
-      for (std::string& name : node.names) {
-        name.insert(0, prefix);
-      }
+      node.names = mapped(node.names, [&](const std::string& name) { return prefix + name; });
     }
     for (RemovedOperation& operation : info.removed) {
       operation.name.insert(0, prefix);

@@ -161,11 +161,7 @@ LoweredModule CallableDefinition<FanOutFunction>::lower(const Demand& demand) co
     }
     return items;
   };
-  std::vector<std::string> outputs;
-  outputs.reserve(demand.outputs.size());
-  for (const auto& [name, use] : demand.outputs) {
-    outputs.push_back(name);
-  }
+  auto outputs = mapped(demand.outputs, [](const auto& entry) { return entry.first; });
   std::erase(outputs, count_name);
   auto program = make_fan_out_program(call, demand.inputs, outputs);
   outputs.emplace(outputs.begin(), count_name);
@@ -181,10 +177,7 @@ class GatherDefinition : public Definition {
 
   /// With all its ports, read or not, since a skip at any of them drops the item.
   LoweredModule lower(const Demand& /*demand*/) const override {
-    std::vector<std::string> outputs;
-    for (const TensorInfo& port : signature().inputs) {
-      outputs.push_back(port.name);
-    }
+    const auto outputs = mapped(signature().inputs, &TensorInfo::name);
     std::vector<std::string> inputs = outputs;
     inputs.emplace(inputs.begin(), count_name);
     return single_stage({.nodes = {"gather"}, .inputs = inputs, .role = role()}, outputs,

@@ -1,7 +1,6 @@
 #include "libpipeline/compose/lowering.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "graph/base/error.hpp"
 #include "graph/ops/registry.hpp"

@@ -64,11 +64,7 @@ Module ModuleAccess::make(const Lookup& lookup) {
 }
 
 std::vector<std::string> modules_of_library(const fs::path& library) {
-  std::vector<std::string> names;
-  for (const auto& [name, factory] : load_factories(library)) {
-    names.push_back(name);
-  }
-  return names;
+  return mapped(load_factories(library), [](const auto& entry) { return entry.first; });
 }
 
 }  // namespace stagewise

@@ -44,12 +44,10 @@ Model to_model(const OperatorGraph& written) {
       operation.attributes.set(
           name, std::visit([](auto held) { return Attribute(std::move(held)); }, value));
     }
-    for (const std::string& name : node.inputs) {
-      operation.inputs.push_back(name.empty() ? OperandIndex() : find(name));
-    }
-    for (const std::string& name : node.outputs) {
-      operation.outputs.push_back(define(name, {}));
-    }
+    operation.inputs = mapped(node.inputs, [&](const std::string& name) {
+      return name.empty() ? OperandIndex() : find(name);
+    });
+    operation.outputs = mapped(node.outputs, [&](const auto& name) { return define(name, {}); });
     graph.operations.add(std::move(operation));
   }
   for (const std::string& name : written.outputs) {

@@ -62,7 +62,7 @@ class Replacer {
         }
         require_none_within(operation);
       };
-      with_context([&] { return operation.label() + ": "; }, step);
+      within(operation, step);
     }
     for (const auto& [key, replacement] : replacements_) {
       if (!used_.contains(key)) {
@@ -111,9 +111,7 @@ class StandInProgram : public Program {
         node_(graph_.operations[OperationIndex(0)]),
         ports_(function.signature()) {
     Demand demand;
-    for (const TensorInfo& input : ports_.inputs) {
-      demand.inputs.push_back(input.name);
-    }
+    demand.inputs = mapped(ports_.inputs, &TensorInfo::name);
     std::vector<std::string> wanted;
     for (std::size_t port = 0; port < graph_.outputs.size(); ++port) {
       const auto made = std::ranges::find(node_.outputs, graph_.outputs[port]);
@@ -122,22 +120,15 @@ class StandInProgram : public Program {
     }
     const LoweredModule lowered = function.lower(demand);
     inner_ = lowered.sources[SubgraphIndex(0)].program;
-    for (const std::string& name : wanted) {
-      places_.push_back(lowered.plan.outputs.at(name).index);
-    }
+    places_ = mapped(wanted,
+                     [&](const std::string& name) { return lowered.plan.outputs.at(name).index; });
   }
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
     const std::vector<Value> returned =
-        with_context([&] { return node_.label() + ": "; },
-                     [&] { return inner_->run(arguments(inputs), context); });
-    std::vector<Value> outputs;
-    outputs.reserve(places_.size());
-    for (const std::size_t place : places_) {
-      outputs.push_back(returned[place]);
-    }
-    return outputs;
+        within(node_, [&] { return inner_->run(arguments(inputs), context); });
+    return mapped<Value>(places_, [&](std::size_t place) { return returned[place]; });
   }
 
  private:

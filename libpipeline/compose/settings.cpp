@@ -8,8 +8,7 @@ namespace {
 
 template <typename Parse>
 auto parsed(const std::string& name, const std::string& text, const Parse& parse) {
-  return with_context([&] { return fmt::format("setting {}: ", quote(name)); },
-                      [&] { return parse(text); });
+  return within("setting", name, [&] { return parse(text); });
 }
 
 }  // namespace

@@ -42,12 +42,9 @@ TensorInfo port_of(const std::string& name, const Fact& fact) {
 
 std::vector<TensorInfo> describe_all(const Graph& graph,
                                      const std::vector<OperandIndex>& operands) {
-  std::vector<TensorInfo> entries;
-  entries.reserve(operands.size());
-  for (const OperandIndex operand : operands) {
-    entries.push_back(port_of(graph.names[operand], graph.facts[operand]));
-  }
-  return entries;
+  return mapped(operands, [&](OperandIndex operand) {
+    return port_of(graph.names[operand], graph.facts[operand]);
+  });
 }
 
 }  // namespace
@@ -79,9 +76,7 @@ void require_fit(const Tensor& tensor, const TensorInfo& info, std::string_view 
 }
 
 std::string quote_names(const std::vector<TensorInfo>& entries) {
-  std::vector<std::string> names(entries.size());
-  std::ranges::transform(entries, names.begin(), &TensorInfo::name);
-  return quote_all(names);
+  return quote_all(mapped(entries, &TensorInfo::name));
 }
 
 const TensorInfo* find_named(const std::vector<TensorInfo>& entries, std::string_view name) {
@@ -95,37 +90,34 @@ const TensorInfo* Signature::find_input(std::string_view name) const {
 }
 
 void Signature::check(const Tensors& request) const {
-  std::string faults;
+  std::vector<std::string> faults;
   bool names_are_wrong = false;
-  const auto report = [&](const std::string& fault) {
-    faults += (faults.empty() ? "" : "; ") + fault;
-  };
 
   for (const auto& [name, tensor] : request) {
     const TensorInfo* const info = find_input(name);
     if (info == nullptr) {
-      report("unknown input " + quote(name));
+      faults.push_back("unknown input " + quote(name));
       names_are_wrong = true;
     } else if (!fits(tensor, *info)) {
-      report(fmt::format("input {} is {}, but the model expects {}", quote(name),
-                         describe_given(tensor), describe(*info)));
+      faults.push_back(fmt::format("input {} is {}, but the model expects {}", quote(name),
+                                   describe_given(tensor), describe(*info)));
     }
   }
   for (const TensorInfo& info : inputs) {
     if (!request.contains(info.name)) {
-      report("missing input " + quote(info.name));
+      faults.push_back("missing input " + quote(info.name));
       names_are_wrong = true;
     }
   }
 
   if (names_are_wrong) {
-    report("the model's inputs are " + list(inputs, inputs.size()));
+    faults.push_back("the model's inputs are " + list(inputs, inputs.size()));
     if (!optional_inputs.empty()) {
-      report("optional are " + list(optional_inputs, most_optional_listed));
+      faults.push_back("optional are " + list(optional_inputs, most_optional_listed));
     }
   }
   if (!faults.empty()) {
-    throw Error(faults);
+    throw Error(joined(faults, "; "));
   }
 }
 

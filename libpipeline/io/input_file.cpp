@@ -180,8 +180,8 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
 
   for (auto& entry : arrays) {
     if (const TensorInfo* const input = signature_.find_input(entry.first)) {
-      entry.second = with_context([&] { return fmt::format("input {}: ", quote(input->name)); },
-                                  [&] { return convert_within_kind(entry.second, input->type); });
+      entry.second = within("input", input->name,
+                            [&] { return convert_within_kind(entry.second, input->type); });
     }
   }
   return arrays;

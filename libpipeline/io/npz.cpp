@@ -7,6 +7,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
+#include "graph/base/non_copyable.hpp"
 #include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/whole_file.hpp"
@@ -18,11 +19,9 @@ constexpr std::string_view array_suffix = ".npy";
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
-class ZipError {
+class ZipError : NonCopyable {
  public:
   ZipError() { zip_error_init(&error_); }
-  ZipError(const ZipError&) = delete;
-  ZipError& operator=(const ZipError&) = delete;
   ~ZipError() { zip_error_fini(&error_); }
 
   zip_error_t* get() { return &error_; }
@@ -178,10 +177,8 @@ void write_archive(std::FILE* stream, const Tensors& tensors, const std::string&
 }  // namespace
 
 std::int64_t decoded_npz_bytes(Bytes bytes) {
-  std::uint64_t sum = 0;
-  for (const zip_stat_t& entry : list_entries(read_archive(bytes).get(), bytes.size())) {
-    sum += entry.size;
-  }
+  const auto sum = sum_of<std::uint64_t>(list_entries(read_archive(bytes).get(), bytes.size()),
+                                         &zip_stat_t::size);
   return static_cast<std::int64_t>(sum);
 }
 
@@ -197,8 +194,7 @@ Tensors decode_npz(Bytes bytes) {
   for (const zip_stat_t& entry : list_entries(archive.get(), bytes.size())) {
     std::string name = entry.name;
     name.resize(name.size() - (name.ends_with(array_suffix) ? array_suffix.size() : 0));
-    const Tensor tensor = with_context([&] { return fmt::format("array {}: ", quote(name)); },
-                                       [&] { return read_entry(archive.get(), entry); });
+    const Tensor tensor = within("array", name, [&] { return read_entry(archive.get(), entry); });
     if (!tensors.emplace(name, tensor).second) {
       fail("the archive holds two arrays named {}", quote(name));
     }

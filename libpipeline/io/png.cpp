@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "graph/base/error.hpp"
+#include "graph/base/non_copyable.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {
@@ -23,10 +24,8 @@ void read_next(png_structp png, png_bytep target, std::size_t count) {
   rest = rest.subspan(count);
 }
 
-struct Decoder {
+struct Decoder : NonCopyable {
   Decoder() = default;
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, on_error,

@@ -11,11 +11,6 @@
 namespace stagewise::io {
 namespace {
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 template <typename Number>
 bool read_whole(std::string_view text, Number& value) {
   text = trimmed(text);

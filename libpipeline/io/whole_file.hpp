@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "graph/base/non_copyable.hpp"
 #include "libpipeline/io/bytes.hpp"
 
 /// Writing files so that no reader ever sees a part of one.
@@ -11,11 +12,9 @@ namespace stagewise::io {
 /// A file that appears whole or not at all. It has no name while it is written, or where the file
 /// system cannot do that a hidden one, which is taken for no result and for no input. Errors name
 /// the file.
-class WholeFile {
+class WholeFile : NonCopyable {
  public:
   explicit WholeFile(std::filesystem::path path);
-  WholeFile(const WholeFile&) = delete;
-  WholeFile& operator=(const WholeFile&) = delete;
   /// Removes what has not been committed.
   ~WholeFile();
 

@@ -12,6 +12,12 @@ void Entry::set(std::string name, Entry child) {
   children.push_back(std::move(child));
 }
 
+void Entry::set_unless_empty(std::string name, Entry child) {
+  if (!child.children.empty()) {
+    set(std::move(name), std::move(child));
+  }
+}
+
 void Entry::append(Entry child) {
   kind = Kind::List;
   children.push_back(std::move(child));
@@ -33,18 +39,15 @@ const std::string& Entry::text() const {
 }
 
 bool Entry::flag() const {
-  const std::string& written = text();
-  return blame([&] { return io::parse_flag(written); });
+  return parsed(io::parse_flag);
 }
 
 double Entry::number() const {
-  const std::string& written = text();
-  return blame([&] { return io::parse_number(written); });
+  return parsed(io::parse_number);
 }
 
 std::int64_t Entry::integer(std::int64_t least, std::int64_t most) const {
-  const std::string& written = text();
-  const std::int64_t whole = blame([&] { return io::parse_integer(written); });
+  const std::int64_t whole = parsed(io::parse_integer);
   if (whole < least || whole > most) {
     refuse(fmt::format("{} is not from {} to {}", whole, least, most));
   }
@@ -52,8 +55,7 @@ std::int64_t Entry::integer(std::int64_t least, std::int64_t most) const {
 }
 
 std::size_t Entry::choice(const std::vector<std::string>& choices) const {
-  const std::string& written = text();
-  return blame([&] { return io::parse_choice(written, choices); });
+  return parsed([&](const std::string& written) { return io::parse_choice(written, choices); });
 }
 
 std::vector<Entry> Entry::list() const {
@@ -64,11 +66,7 @@ std::vector<Entry> Entry::list() const {
 }
 
 std::vector<std::string> Entry::texts() const {
-  std::vector<std::string> all;
-  for (const Entry& item : list()) {
-    all.push_back(item.text());
-  }
-  return all;
+  return mapped(list(), &Entry::text);
 }
 
 const std::vector<Entry>& Entry::map() const {

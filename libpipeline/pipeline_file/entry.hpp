@@ -21,6 +21,8 @@ struct Entry {
   /// Makes this a map or a list, and adds to it.
   void set(std::string name, Entry child);
   void append(Entry child);
+  /// Leaves out a map or a list that has nothing in it.
+  void set_unless_empty(std::string name, Entry child);
   std::string to_yaml() const;
 
   /// `a.yaml: line 7: `
@@ -31,6 +33,11 @@ struct Entry {
   decltype(auto) blame(const Work& work) const {
     return with_context([&] { return origin() + (key.empty() ? "" : printable(key) + ": "); },
                         work);
+  }
+
+  /// What `parse` makes of its text.
+  auto parsed(const auto& parse) const {
+    return blame([&, &written = text()] { return parse(written); });
   }
 
   const std::string& text() const;

@@ -110,10 +110,7 @@ template <typename ModuleOptions>
 void read_scheduling(const Entry& module, ModuleOptions& options) {
   read_count(module, "concurrency", options.concurrency);
   if (const Entry* const cores = module.find("cores")) {
-    options.cores.clear();
-    for (const Entry& core : cores->list()) {
-      options.cores.push_back(static_cast<int>(core.integer()));
-    }
+    options.cores = mapped<int>(cores->list(), [](const Entry& core) { return core.integer(); });
   }
   if (const Entry* const workers = module.find("workers")) {
     options.workers = workers->texts();
@@ -133,16 +130,12 @@ void read_backends(const Entry& entry, AnyOptions& options) {
 
 template <typename AnyOptions>
 void write_backends(Entry& entry, const AnyOptions& options) {
-  if (!options.backends.empty()) {
-    entry.set("backends", list_entry(options.backends));
-  }
+  entry.set_unless_empty("backends", list_entry(options.backends));
   Entry pins;
   for (const auto& [key, backend] : options.place) {
     pins.set(key, Entry::of(backend));
   }
-  if (!options.place.empty()) {
-    entry.set("place", std::move(pins));
-  }
+  entry.set_unless_empty("place", std::move(pins));
 }
 
 }  // namespace
@@ -151,18 +144,14 @@ ElementType read_type(const Entry& entry) {
   using enum ElementType;
   const std::vector types{Float32, Float64, Float16, BFloat16, Bool,   Int8,  Int16,
                           Int32,   Int64,   UInt8,   UInt16,   UInt32, UInt64};
-  std::vector<std::string> names(types.size());
-  std::ranges::transform(types, names.begin(), name_of);
-  return types[entry.choice(names)];
+  return types[entry.choice(mapped<std::string>(types, name_of))];
 }
 
 Shape read_shape(const Entry& entry) {
-  Shape shape;
-  for (const Entry& size : entry.list()) {
+  return mapped(entry.list(), [](const Entry& size) {
     const bool is_free = lower_case(size.text()) == "any";
-    shape.push_back(is_free ? free_size : size.integer(free_size, limits::tensor_bytes));
-  }
-  return shape;
+    return is_free ? free_size : size.integer(free_size, limits::tensor_bytes);
+  });
 }
 
 TensorInfo read_port(const Entry& entry) {
@@ -239,16 +228,11 @@ void write_options(Entry& module, const ModelOptions& options) {
   write_backends(module, options);
   write_count(module, "stages", options.stages);
   write_count(module, "concurrency", options.concurrency);
-  for (const auto& [key, names] :
-       {std::pair("cuts", &options.cuts), std::pair("from", &options.inputs),
-        std::pair("to", &options.outputs), std::pair("workers", &options.workers)}) {
-    if (!names->empty()) {
-      module.set(key, list_entry(*names));
-    }
-  }
-  if (!options.cores.empty()) {
-    module.set("cores", list_entry(options.cores));
-  }
+  module.set_unless_empty("cuts", list_entry(options.cuts));
+  module.set_unless_empty("from", list_entry(options.inputs));
+  module.set_unless_empty("to", list_entry(options.outputs));
+  module.set_unless_empty("workers", list_entry(options.workers));
+  module.set_unless_empty("cores", list_entry(options.cores));
   if (options.batching.size > 1) {
     module.set("batch", batching_entry(options.batching));
   }
@@ -262,8 +246,7 @@ Options read_pipeline_options(const Entry& entry) {
   read_count(entry, "threads", options.threads, limits::threads);
   read_count(entry, "in_flight", options.in_flight);
   if (const Entry* const bytes = entry.find("in_flight_bytes")) {
-    const std::string& text = bytes->text();
-    options.in_flight_bytes = bytes->blame([&] { return io::parse_bytes(text); });
+    options.in_flight_bytes = bytes->parsed(io::parse_bytes);
   }
   if (const Entry* const precision = entry.find("precision")) {
     options.precision = static_cast<Precision>(precision->choice(precision_names()));

@@ -98,10 +98,8 @@ Module read_model_module(const Entry& entry) {
 
 Module read_gather(const Entry& entry) {
   entry.allow({"gather", "inputs"});
-  std::vector<TensorInfo> ports;
-  for (const Entry& port : entry.at("gather").map()) {
-    ports.push_back(read_port(port));
-  }
+  const auto ports =
+      mapped(entry.at("gather").map(), [&](const Entry& port) { return read_port(port); });
   return entry.blame([&] { return Module::gather(ports); });
 }
 

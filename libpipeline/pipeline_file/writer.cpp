@@ -13,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void set_unless_empty(Entry& parent, std::string key, Entry child) {
-  if (!child.children.empty()) {
-    parent.set(std::move(key), std::move(child));
-  }
-}
-
 /// Turns blueprints into entries, and notes the files that they need. Nothing is written until all
 /// of it is known to have a form.
 class Writer {
@@ -34,16 +28,15 @@ class Writer {
     Entry modules;
     for (const Blueprint::Part& part : blueprint.modules) {
       modules.set(part.name,
-                  with_context([&] { return fmt::format("module {}: ", quote(part.name)); },
-                               [&] { return module_entry(*part.recipe); }));
-      set_unless_empty(modules.children.back(), "inputs", sources_of(part.name, blueprint));
+                  within("module", part.name, [&] { return module_entry(*part.recipe); }));
+      modules.children.back().set_unless_empty("inputs", sources_of(part.name, blueprint));
     }
     Entry outputs;
     for (const Blueprint::Link& output : blueprint.outputs) {
       outputs.set(output.target, Entry::of(output.source));
     }
-    set_unless_empty(entry, "inputs", inputs);
-    set_unless_empty(entry, "modules", modules);
+    entry.set_unless_empty("inputs", inputs);
+    entry.set_unless_empty("modules", modules);
     entry.set("outputs", outputs);
     add_state(entry, blueprint);
     add_parameters(entry, blueprint);
@@ -90,7 +83,7 @@ class Writer {
     for (const auto& [node, recipe] : model.replaced) {
       replaced.set(node, module_entry(*recipe));
     }
-    set_unless_empty(entry, "replace", replaced);
+    entry.set_unless_empty("replace", replaced);
   }
 
   void add(Entry& entry, const Recipe::Named& named) const {
@@ -103,7 +96,7 @@ class Writer {
       settings.set(
           name, named.paths.contains(name) ? path_entry(named.paths.at(name)) : Entry::of(value));
     }
-    set_unless_empty(entry, "with", settings);
+    entry.set_unless_empty("with", settings);
     if (named.options) {
       write_options(entry, *named.options);
     }
@@ -137,7 +130,7 @@ class Writer {
                 side_file(io::npy_header(initial).append(io::as_text(initial.bytes())), ".npy"));
       states.append(state);
     }
-    set_unless_empty(entry, "state", states);
+    entry.set_unless_empty("state", states);
   }
 
   void add_parameters(Entry& entry, const Blueprint& blueprint) {
@@ -145,7 +138,7 @@ class Writer {
     for (const Blueprint::Group& group : blueprint.groups) {
       Entry written;
       written.set("module", Entry::of(group.module));
-      set_unless_empty(written, "weights", list_entry(group.weights));
+      written.set_unless_empty("weights", list_entry(group.weights));
       groups.set(group.name, written);
     }
     Entry values;
@@ -159,8 +152,8 @@ class Writer {
       archives_[name] = group.weights;
       values.set(group.group, Entry::of(name));
     }
-    set_unless_empty(entry, "parameters", groups);
-    set_unless_empty(entry, "values", values);
+    entry.set_unless_empty("parameters", groups);
+    entry.set_unless_empty("values", values);
   }
 
   /// The file itself may be a link that must stay one, as in Hugging Face's cache.
@@ -198,7 +191,7 @@ void write_pipeline_file(const fs::path& path, const PipelineFile& file) {
     root.set("stagewise", Entry::of(std::to_string(pipeline_file_version)));
     Entry options;
     write_options(options, file.options);
-    set_unless_empty(root, "options", options);
+    root.set_unless_empty("options", options);
     writer.add_pipeline(root, file.blueprint);
     return writer;
   };

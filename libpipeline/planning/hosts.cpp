@@ -12,7 +12,7 @@
 namespace stagewise {
 namespace {
 
-double within(double value, double least, double most) {
+double in_range(double value, double least, double most) {
   if (value < least || value > most) {
     fail("{} is not from {} to {}", value, least, most);
   }
@@ -21,7 +21,7 @@ double within(double value, double least, double most) {
 
 double number_within(const Entry& entry, double least, double most) {
   const double value = entry.number();
-  return entry.blame([&] { return within(value, least, most); });
+  return entry.blame([&] { return in_range(value, least, most); });
 }
 
 /// In bytes a second. Only the case of its "b" tells "Gb/s" from "GB/s".
@@ -38,7 +38,7 @@ double read_bandwidth(const Entry& entry) {
     entry.refuse(fmt::format("{} is not a rate such as 10 Gbit/s or 500 MB/s", quote(text)));
   }
   const double amount =
-      entry.blame([&] { return within(io::parse_number(text.substr(0, digits)), 1e-3, 1e9); });
+      entry.blame([&] { return in_range(io::parse_number(text.substr(0, digits)), 1e-3, 1e9); });
   return amount * std::array{1e3, 1e6, 1e9, 1e12}.at(prefix) / (is_bytes ? 1 : 8);
 }
 
@@ -54,8 +54,7 @@ Host read_host(const Entry& entry, Host host, const std::vector<std::string>& ba
     host.speeds[backend.choice(backends)] = speed;
   }
   if (const Entry* const memory = entry.find("memory")) {
-    const std::string& text = memory->text();
-    host.memory = static_cast<double>(memory->blame([&] { return io::parse_bytes(text); }));
+    host.memory = static_cast<double>(memory->parsed(io::parse_bytes));
   }
   if (const Entry* const link = entry.find("link")) {
     host.bandwidth = read_bandwidth(*link);

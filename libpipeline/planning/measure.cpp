@@ -74,12 +74,8 @@ Preferences led_by(const std::string& name, Preferences preferences, const Backe
   return preferences;
 }
 
-double sum_of(const Measurements::ByTensor& times) {
-  double sum = 0;
-  for (const auto& [tensor, seconds] : times) {
-    sum += seconds;
-  }
-  return sum;
+double total_of(const Measurements::ByTensor& times) {
+  return sum_of<double>(times, [](const auto& entry) { return entry.second; });
 }
 
 void add_sizes(const Report& report, Measurements::ByTensor& bytes) {
@@ -120,11 +116,11 @@ Measurements measure(const std::filesystem::path& model, const Cutting& cutting,
     profile(pipeline, requests, full, seconds / 8);
     const Report report = profile(pipeline, requests, full, seconds * 3 / 4);
     measured.seconds.push_back(times_in(report));
-    const double busy = sum_of(measured.seconds.back());
+    const double busy = total_of(measured.seconds.back());
     set_lumps_apart(report, pipeline.plan(), measured);
     add_sizes(report, measured.bytes);
     if (backend == backends.back()) {
-      const double lone = sum_of(times_in(profile(pipeline, requests, 1, seconds / 8)));
+      const double lone = total_of(times_in(profile(pipeline, requests, 1, seconds / 8)));
       measured.serial_share = serial_share_of(busy, lone, options.threads);
     }
   }

@@ -105,9 +105,8 @@ SavedPlan plan_from(const std::filesystem::path& model, const Cutting& cutting,
   for (std::size_t part = 0; part < parts.size(); ++part) {
     const std::size_t index = chosen[row.unit_of[parts[part].operations.front()]];
     plan.stages[part].memory_bytes = static_cast<std::int64_t>(choice.memory[index]);
-    for (const std::size_t host : choice.stages[index].hosts) {
-      plan.stages[part].hosts.push_back(target.cluster->names[host]);
-    }
+    plan.stages[part].hosts = mapped(choice.stages[index].hosts,
+                                     [&](std::size_t host) { return target.cluster->names[host]; });
   }
   plan.prediction = choice.prediction;
   if (parts.size() > choice.stages.size()) {

@@ -35,11 +35,9 @@ void note_function(FunctionName& function, cluster::Needs& needs) {
 cluster::Needs needs_of(const Graph& graph) {
   const ByteCounts bytes = bytes_of(typical_facts(graph));
   const auto total = [&](const std::vector<OperandIndex>& operands) {
-    double sum = 0;
-    for (const OperandIndex operand : operands) {
-      sum += graph.constant(operand) == nullptr ? bytes[operand] : 0;
-    }
-    return sum;
+    return sum_of<double>(operands, [&](OperandIndex operand) {
+      return graph.constant(operand) == nullptr ? bytes[operand] : 0;
+    });
   };
   cluster::Needs needs{.input_bytes = total(graph.inputs), .output_bytes = total(graph.outputs)};
   for (const Operation& operation : graph.operations) {

@@ -111,9 +111,7 @@ std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topo
                   .link_bytes_per_second = host.bandwidth,
                   .weight_bytes_sent = host.bytes_sent,
                   .backends = {profile.backends.begin(), profile.backends.end()}};
-    for (const SubgraphIndex stage : host.stages) {
-      info.stages.push_back(stage.position());
-    }
+    info.stages = mapped(host.stages, [&](SubgraphIndex stage) { return stage.position(); });
     infos.push_back(std::move(info));
   }
   return infos;
@@ -121,10 +119,8 @@ std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topo
 
 int threads_of(const cluster::Cluster& workers) {
   const std::vector<Host> known = known_workers(workers);
-  std::size_t threads = 0;
-  for (const Host& host : known) {
-    threads += std::min(host.threads, limits::threads);
-  }
+  const auto threads = sum_of<std::size_t>(
+      known, [&](const Host& host) { return std::min(host.threads, limits::threads); });
   const std::size_t listed = workers.hosts().size() - 1;
   return static_cast<int>(known.empty() ? listed : threads * listed / known.size());
 }
@@ -136,10 +132,9 @@ CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Ba
       asked.stages > hosts.size() || graph.operations.size() == 0) {
     return asked;
   }
-  double weight_bytes = 0;
-  for (const Operation& operation : graph.operations) {
-    weight_bytes += weights_kept_for(graph, operation, backends, tuning);
-  }
+  const auto weight_bytes = sum_of<double>(graph.operations, [&](const Operation& operation) {
+    return weights_kept_for(graph, operation, backends, tuning);
+  });
   cluster::level_memory(hosts, weight_bytes);
   if (hosts[0].memory == unlimited && std::ranges::count(hosts, hosts[0]) == std::ssize(hosts)) {
     return asked;  // Then balanced parts are best; and where none are asked for, replicas.
@@ -162,9 +157,8 @@ CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Ba
     part_of.resize(found.stages[part].end, part);
   }
   CutOptions chosen{.spread = found.stages.size(), .preferences = asked.preferences};
-  for (const Part& part : divide(graph, placement, row, part_of)) {
-    chosen.assigned.push_back(assigned_stage(graph, part));
-  }
+  chosen.assigned = mapped(divide(graph, placement, row, part_of),
+                           [&](const Part& part) { return assigned_stage(graph, part); });
   return chosen;
 }
 

@@ -28,14 +28,6 @@ std::string label(const std::vector<std::string>& lines, std::size_t longest = 4
   return '"' + text + '"';
 }
 
-std::string joined(const std::vector<std::string>& words, std::string_view between) {
-  std::string text;
-  for (const std::string& word : words) {
-    text.append(text.empty() ? "" : between).append(word);
-  }
-  return text;
-}
-
 std::string draw_node(const Report::Node& node, std::size_t order, double slowest) {
   const std::optional<double> time = microseconds_of(node);
   std::vector lines{node.name, joined(node.original_types, " + ")};

@@ -55,16 +55,11 @@ Json to_json(const Report::Node& node) {
             {"stage", node.stage},
             {"order", 0},
             {"within", node.within}};
-  for (const char* const key :
-       {"outputs", "output_shapes", "output_layouts", "output_precisions"}) {
-    json[key] = Json::array();
-  }
-  for (const Report::Value& output : node.outputs) {
-    json["outputs"].push_back(output.name);
-    json["output_shapes"].push_back(value_or_null(output.shape));
-    json["output_layouts"].push_back(output.layout);
-    json["output_precisions"].push_back(precision_of(output));
-  }
+  const auto shape_of = [](const Report::Value& output) { return value_or_null(output.shape); };
+  json["outputs"] = mapped(node.outputs, &Report::Value::name);
+  json["output_shapes"] = mapped(node.outputs, shape_of);
+  json["output_layouts"] = mapped(node.outputs, &Report::Value::layout);
+  json["output_precisions"] = mapped(node.outputs, precision_of);
   json["calls"] = node.calls;
   json["time_us"] = value_or_null(microseconds_of(node));
   json["gflops"] =

@@ -7,27 +7,14 @@
 namespace stagewise {
 namespace {
 
-std::vector<std::string> all_legible(std::vector<std::string> names) {
-  for (std::string& name : names) {
-    name = legible(name);
-  }
-  return names;
-}
-
 Operation operation_of(const Report::Node& node, std::size_t order) {
   Operation operation{
       .domain = std::string(runtime_domain), .type = node.implementation, .opset = 1};
   Attributes& attributes = operation.attributes;
-  std::vector<std::string> layouts;
-  std::vector<std::string> precisions;
-  for (const Report::Value& output : node.outputs) {
-    layouts.push_back(output.layout);
-    precisions.push_back(precision_of(output));
-  }
-  attributes.set("original_names", all_legible(node.original_names));
-  attributes.set("original_types", all_legible(node.original_types));
-  attributes.set("output_layouts", layouts);
-  attributes.set("output_precisions", precisions);
+  attributes.set("original_names", mapped(node.original_names, legible));
+  attributes.set("original_types", mapped(node.original_types, legible));
+  attributes.set("output_layouts", mapped(node.outputs, &Report::Value::layout));
+  attributes.set("output_precisions", mapped<std::string>(node.outputs, precision_of));
   attributes.set("stage", static_cast<std::int64_t>(node.stage));
   attributes.set("order", static_cast<std::int64_t>(order));
   attributes.set("calls", static_cast<std::int64_t>(node.calls));
@@ -57,9 +44,7 @@ std::string report_as_onnx(const Report& report) {
   for (const Report::Node& node : report.nodes) {
     Operation operation = operation_of(node, graph.operations.size());
     operation.name = legible(node.name);
-    for (const Report::Value& output : node.outputs) {
-      operation.outputs.push_back(add_operand(output));
-    }
+    operation.outputs = mapped(node.outputs, add_operand);
     graph.operations.add(std::move(operation));
   }
   for (const Report::Edge& edge : report.edges) {

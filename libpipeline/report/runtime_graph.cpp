@@ -137,10 +137,8 @@ class Joiner {
         made[info.outputs[output].name] = output_of(node, output);
       }
     }
-    Sources leaving;
-    for (const std::string& output : program.outputs) {
-      leaving.push_back(made[output]);
-    }
+    Sources leaving =
+        mapped(program.outputs, [&](const std::string& output) { return made[output]; });
     return leaving;
   }
 

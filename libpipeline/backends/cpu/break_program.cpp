@@ -21,10 +21,8 @@ std::vector<Tensor> run_body(const Program& body, std::vector<Tensor> tensors,
   const std::vector<Value> outputs = body.run_into(
       {std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())},
       destinations, context);
-  tensors.clear();
-  for (const Value& output : outputs) {
-    tensors.push_back(to_row_major(std::get<Tensor>(output)));
-  }
+  tensors =
+      mapped(outputs, [&](const Value& output) { return to_row_major(std::get<Tensor>(output)); });
   return tensors;
 }
 
@@ -46,7 +44,7 @@ void move_into(ProgramInfo& body, const std::string& path,
   }
 }
 
-class BreakProgram : public Program {
+class BreakProgram : public BufferProgram {
  public:
   BreakProgram(Graph graph, Compilation& compilation)
       : graph_(std::move(graph)),
@@ -55,15 +53,10 @@ class BreakProgram : public Program {
     for (const auto& entry : operation_.bodies()) {
       const Graph& body = *entry.second;
       const std::vector uses(body.outputs.size(), PortUse::Internal);
-      bodies_[entry.first] = with_context([&] { return operation_.label() + ": "; },
-                                          [&] { return compile_graph(body, uses, compilation); });
+      bodies_[entry.first] =
+          within(operation_, [&] { return compile_graph(body, uses, compilation); });
     }
     node_ = compilation.nodes++;
-  }
-
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    return run_into(inputs, {}, context);
   }
 
   std::vector<Value> run_into(const std::vector<Value>& inputs,
@@ -87,14 +80,11 @@ class BreakProgram : public Program {
       return tensors;
     });
     if (log != nullptr) {
-      record(*log, Clock::now() - start, facts);
+      const auto value_of = [&](OperandIndex output) { return facts[output].value; };
+      log->record_one(node_, Clock::now() - start, mapped(operation_.outputs, value_of));
     }
-    std::vector<Value> outputs;
-    outputs.reserve(graph_.outputs.size());
-    for (const OperandIndex output : graph_.outputs) {
-      outputs.emplace_back(std::move(facts[output].value));
-    }
-    return outputs;
+    return mapped<Value>(graph_.outputs,
+                         [&](OperandIndex output) { return std::move(facts[output].value); });
   }
 
   bool is_predictable() const override { return bodies_.empty(); }
@@ -125,14 +115,6 @@ class BreakProgram : public Program {
       }
     }
     return own;
-  }
-
-  void record(NodeLog& log, std::chrono::nanoseconds time, const Facts& facts) const {
-    const auto work = std::make_shared<std::vector<NodeWork>>(1);
-    for (const OperandIndex output : operation_.outputs) {
-      work->front().outputs.push_back(TensorNote::of(facts[output].value));
-    }
-    log.record(node_, {&time, 1}, work);
   }
 
   Graph graph_;

@@ -24,10 +24,9 @@ NodeWork work_of(const Graph& graph, const Scheduler& scheduler,
 
 /// Padding and biases add a little.
 std::int64_t packed_bytes(const Graph& graph, const std::vector<Match>& matches) {
-  std::int64_t bytes = 0;
-  for (const Match& match : matches) {
-    bytes += match.packed ? std::ssize(graph.constant(match.packed)->bytes()) : 0;
-  }
+  const auto bytes = sum_of<std::int64_t>(matches, [&](const Match& match) {
+    return match.packed ? std::ssize(graph.constant(match.packed)->bytes()) : 0;
+  });
   return bytes + bytes / 16;
 }
 
@@ -45,19 +44,14 @@ class CpuProgram : public KernelProgram<Scheduler, Schedule> {
     Packing packing(compilation.tuning, packed_bytes(graph_, matches));
     build_kernels(matches, packing);
     compilation.nodes += kernels_.size();
-    for (const OperandIndex input : graph_.inputs) {
-      steer_.push_back(flow_.steers(input));
-    }
+    steer_ = mapped(graph_.inputs, [&](OperandIndex input) { return flow_.steers(input); });
   }
 
   std::vector<Value> run_into(const std::vector<Value>& values,
                               std::span<const Tensor> destinations,
                               const RunContext& context) const override {
-    std::vector<Tensor> inputs;
-    inputs.reserve(values.size());
-    for (const Value& value : values) {
-      inputs.push_back(to_host(std::get<Tensor>(value)));
-    }
+    const auto inputs =
+        mapped(values, [&](const Value& value) { return to_host(std::get<Tensor>(value)); });
     NodeLog* const log = context.log();
     const auto schedule =
         schedules_.find(key_of(inputs, steer_) + static_cast<char>(log != nullptr),

@@ -34,7 +34,7 @@ Tensor own_copy(const Tensor& value, const Tensor& destination) {
 }
 
 /// Runs programs in turn, and holds each value between them for as long as it is needed.
-class SegmentedProgram : public Program {
+class SegmentedProgram : public BufferProgram {
  public:
   SegmentedProgram(const Graph& graph, const std::vector<PortUse>& uses, Compilation& compilation)
       : inputs_(graph.inputs),
@@ -44,11 +44,9 @@ class SegmentedProgram : public Program {
     const Table<OperandIndex, bool> is_result = results_of(graph, uses);
     for (const Segment& segment : segments_of(graph, split_at_breaks(graph))) {
       Graph own = extract(graph, segment.operations, segment.inputs, segment.outputs);
-      std::vector<PortUse> own_uses;
-      own_uses.reserve(segment.outputs.size());
-      for (const OperandIndex output : segment.outputs) {
-        own_uses.push_back(is_result[output] ? PortUse::Result : PortUse::Internal);
-      }
+      const auto own_uses = mapped(segment.outputs, [&](OperandIndex output) {
+        return is_result[output] ? PortUse::Result : PortUse::Internal;
+      });
       segments_.push_back({segment, graph.operations[segment.operations[0]].is_break
                                         ? compile_break(std::move(own), compilation)
                                         : compile_program(std::move(own), own_uses, compilation)});
@@ -63,11 +61,6 @@ class SegmentedProgram : public Program {
       outputs_.push_back(
           {output, graph.facts[output].value, may_share && uses[port] == PortUse::Result});
     }
-  }
-
-  std::vector<Value> run(const std::vector<Value>& inputs,
-                         const RunContext& context) const override {
-    return run_into(inputs, {}, context);
   }
 
   std::vector<Value> run_into(const std::vector<Value>& inputs,
@@ -161,8 +154,7 @@ SharedProgram compile_graph(Graph graph, const std::vector<PortUse>& outputs,
   const auto is_special = [&](OperandIndex input) {
     return links.is_output[input] || graph.facts[input].is_container() || graph.constant(input);
   };
-  if (std::any_of(graph.operations.begin(), graph.operations.end(),
-                  std::mem_fn(&Operation::is_break)) ||
+  if (std::ranges::any_of(graph.operations, std::mem_fn(&Operation::is_break)) ||
       std::ranges::any_of(graph.inputs, is_special)) {
     return std::make_shared<SegmentedProgram>(graph, outputs, compilation);
   }

@@ -93,13 +93,8 @@ class CudaBackend : public Backend {
   std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {
     std::vector<FusionGroup> groups;
     for (const Match& match : match_kernels(graph)) {
-      groups.push_back({match.operations, seconds_per_kernel});
-      try {
-        groups.back().estimated_seconds +=
-            flops_of(graph, match.operations, typical) / flops_per_second;
-      } catch (const Error&) {
-        continue;  // Guessed shapes need not fit each other.
-      }
+      const double flops = flops_of(graph, match.operations, typical);
+      groups.push_back({match.operations, seconds_per_kernel + flops / flops_per_second});
     }
     for (const OperationIndex index : graph.operations.indices()) {
       if (follows_shapes(graph, graph.operations[index])) {

@@ -60,9 +60,9 @@ class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
         lanes_(device) {
     const OnDevice current(device_);
     build_kernels(match_kernels(graph_), arithmetic_);
-    for (const OperandIndex input : graph_.inputs) {
-      steer_.push_back(graph_.facts[input].follows_shapes || flow_.steers(input));
-    }
+    steer_ = mapped(graph_.inputs, [&](OperandIndex input) {
+      return graph_.facts[input].follows_shapes || flow_.steers(input);
+    });
     for (const OperandIndex operand : graph_.names.indices()) {
       if (const Tensor& value = graph_.facts[operand].value;
           value.size() >= least_weight_elements) {
@@ -121,9 +121,8 @@ class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
   }
 
   Schedule specialise(const std::vector<Tensor>& inputs, const Lane& lane) const {
-    std::vector<Layout> layouts(inputs.size());
-    std::ranges::transform(inputs, layouts.begin(),
-                           [](const Tensor& input) { return storage_of(input).layout; });
+    const auto layouts =
+        mapped(inputs, [](const Tensor& input) { return storage_of(input).layout; });
     Scheduler scheduler({graph_, weights_, arithmetic_, lane.cudnn(), lane.blas()}, resolve(inputs),
                         layouts);
     std::vector<NodeWork> work;

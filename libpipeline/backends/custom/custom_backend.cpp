@@ -102,9 +102,8 @@ class Custom : public Backend {
 
 Node to_node(const Graph& graph, const Operation& operation) {
   Node node{.type = operation.type, .outputs = graph.names_of(operation.outputs)};
-  for (const OperandIndex input : operation.inputs) {
-    node.inputs.push_back(input ? graph.names[input] : "");
-  }
+  node.inputs =
+      mapped(operation.inputs, [&](OperandIndex input) { return input ? graph.names[input] : ""; });
   for (const auto& entry : operation.attributes.all()) {
     const auto keep = [&]<typename Kind>(const Kind& value) {
       if constexpr (std::is_constructible_v<Node::Attribute, std::in_place_type_t<Kind>, Kind>) {

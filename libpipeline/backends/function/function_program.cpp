@@ -1,24 +1,19 @@
 #include "libpipeline/backends/function/function_program.hpp"
 
+#include "graph/base/at_exit.hpp"
+#include "graph/base/mapped.hpp"
 #include "graph/tensor/strided.hpp"
 #include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
 namespace {
 
-/// Tells `current_call` about a run, for as long as it exists.
-class CallScope {
- public:
-  explicit CallScope(const RunContext& context) : outer_(std::exchange(current, &context)) {}
-  CallScope(const CallScope&) = delete;
-  CallScope& operator=(const CallScope&) = delete;
-  ~CallScope() { current = outer_; }
+thread_local const RunContext* current_run = nullptr;
 
-  static inline thread_local const RunContext* current = nullptr;
-
- private:
-  const RunContext* outer_;
-};
+/// Tells `current_call` about a run, for as long as the result exists.
+auto enter_call(const RunContext& context) {
+  return AtExit([outer = std::exchange(current_run, &context)] { current_run = outer; });
+}
 
 Tensors arguments_of(const std::vector<std::string>& names, const std::vector<Value>& inputs) {
   Tensors arguments;
@@ -36,18 +31,15 @@ class FunctionProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
-    const CallScope scope(context);
+    const auto scope = enter_call(context);
     const Tensors arguments = arguments_of(inputs_, inputs);
     const Tensors returned = function_(arguments);
-    std::vector<Value> outputs;
-    outputs.reserve(outputs_.size());
-    for (const FunctionOutput& port : outputs_) {
+    return mapped(outputs_, [&](const FunctionOutput& port) {
       const Tensor& tensor = returned.at(port.name);
       // A function may pass an input on, return one tensor twice, or keep what it returns.
       const bool needs_copy = port.use == PortUse::Result && !is_sole_owner(tensor);
-      outputs.push_back(value_or_skipped(needs_copy ? tensor.clone() : tensor));
-    }
-    return outputs;
+      return value_or_skipped(needs_copy ? tensor.clone() : tensor);
+    });
   }
 
  private:
@@ -64,15 +56,12 @@ class FanOutProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& inputs,
                          const RunContext& context) const override {
-    const CallScope scope(context);
+    const auto scope = enter_call(context);
     const std::vector<Tensors> items = function_(arguments_of(inputs_, inputs));
     std::vector<Value> outputs{Tensor::of<std::int64_t>({}, {std::ssize(items)})};
     for (const std::string& name : outputs_) {
-      Items port;
-      for (const Tensors& item : items) {
-        port.tensors.push_back(item.at(name));
-      }
-      outputs.emplace_back(std::move(port));
+      outputs.emplace_back(
+          Items{mapped(items, [&](const Tensors& item) { return item.at(name); })});
     }
     return outputs;
   }
@@ -86,8 +75,7 @@ class FanOutProgram : public Program {
 }  // namespace
 
 CallInfo current_call() {
-  const RunContext* const context = CallScope::current;
-  return context != nullptr ? CallInfo{context->stream(), context->is_stopped()} : CallInfo();
+  return current_run ? CallInfo{current_run->stream(), current_run->is_stopped()} : CallInfo();
 }
 
 std::shared_ptr<const Program> make_fan_out_program(FanOutFunction function,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/ops/inference.hpp"
 
 /// What the backends' patterns see of a graph.
@@ -48,6 +50,20 @@ class GraphView {
   Links links_;
   Table<OperationIndex, bool> taken_;
 };
+
+/// Offers each free operation in turn to `first_match`, and gives the matches in an order in which
+/// they can run: a kernel runs where its last operation stood, when all that it reads is made.
+auto share_out(GraphView& view, const auto& first_match) {
+  std::vector<decltype(first_match(OperationIndex()))> matches;
+  for (const OperationIndex head : view.graph().operations.indices()) {
+    if (view.is_free(head)) {
+      matches.push_back(within(view.operation(head), [&] { return first_match(head); }));
+      std::ranges::for_each(matches.back().operations, [&](auto taken) { view.take(taken); });
+    }
+  }
+  std::ranges::sort(matches, {}, [](const auto& match) { return match.operations.back(); });
+  return matches;
+}
 
 /// The input of a binary operation that is not `known`.
 OperandIndex other_input(const Operation& operation, OperandIndex known);

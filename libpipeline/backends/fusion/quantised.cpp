@@ -7,10 +7,6 @@
 namespace stagewise {
 namespace {
 
-bool holds_bytes(const Call& call, std::size_t input) {
-  return call.type(input) == ElementType::UInt8 || call.type(input) == ElementType::Int8;
-}
-
 bool is_one_number(const Call& call, std::size_t input) {
   return call.fact(input).shape && std::ranges::count(call.shape(input), 1) == call.rank(input);
 }
@@ -74,7 +70,7 @@ bool take_requantisation(const Call& call, QuantisedProduct& product) {
   const std::optional<Reals> bias = for_filters(call, 8, product.filters);
   if (!std::ranges::all_of(std::array{1, 4, 6}, is_fixed_float) || !scales || !bias ||
       !is_one_number(call, 1) || !is_one_number(call, 6) || !is_one_number(call, 7) ||
-      !holds_bytes(call, 7) || (call.has(8) && call.shape(8) != Shape{product.filters})) {
+      !is_byte(call.type(7)) || (call.has(8) && call.shape(8) != Shape{product.filters})) {
     return false;
   }
   std::ranges::transform(*scales, product.epilogue.affine.scale.begin(), [&](double scale) {
@@ -106,7 +102,7 @@ std::optional<QuantisedProduct> match_quantised_product(const GraphView& view,
     return std::nullopt;
   }
   const std::size_t weights = requantises ? 3 : 1;
-  if (!holds_bytes(call, 0) || !holds_bytes(call, weights) || call.value(weights).size() == 0 ||
+  if (!is_byte(call.type(0)) || !is_byte(call.type(weights)) || call.value(weights).size() == 0 ||
       (!is_convolution && call.rank(weights) != 2) ||
       (call.has(2) && (call.type(2) != call.type(0) || !is_one_number(call, 2)))) {
     return std::nullopt;

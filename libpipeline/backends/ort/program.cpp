@@ -41,41 +41,30 @@ std::jthread watch(const RunContext& context, OrtRunOptions* options) {
   });
 }
 
-class OrtProgram : public Program {
+class OrtProgram : public BufferProgram {
  public:
   OrtProgram(const Graph& graph, std::vector<PortUse> uses, const OrtSessionOptions& options)
       : inputs_(graph.inputs),
         outputs_(graph.outputs),
         operands_(graph.names.size()),
         uses_(std::move(uses)),
-        may_loop_(std::any_of(graph.operations.begin(), graph.operations.end(),
-                              [](const Operation& one) { return !one.bodies().empty(); })) {
-    for (const OperandIndex output : graph.outputs) {
-      shapes_.push_back(graph.facts[output].shape);
-    }
+        may_loop_(std::ranges::any_of(graph.operations,
+                                      [](const Operation& one) { return !one.bodies().empty(); })) {
+    shapes_ = mapped(graph.outputs, [&](OperandIndex output) { return graph.facts[output].shape; });
     for (const Segment& segment : segments_of(graph, split_by_opset(graph))) {
       const Graph own = extract(graph, segment.operations, segment.inputs, segment.outputs);
       const Session& session = sessions_.emplace_back(segment, Session(own, options)).second;
       for (std::size_t port = 0; port < own.outputs.size(); ++port) {
-        with_context(
-            [&] { return fmt::format("tensor {}: ", quote(own.names[own.outputs[port]])); },
-            [&] { session.output(port); });
+        within("tensor", own.names[own.outputs[port]], [&] { session.output(port); });
       }
     }
-  }
-
-  std::vector<Value> run(const std::vector<Value>& values,
-                         const RunContext& context) const override {
-    return run_into(values, {}, context);
   }
 
   std::vector<Value> run_into(const std::vector<Value>& values,
                               std::span<const Tensor> destinations,
                               const RunContext& context) const override {
-    std::vector<Tensor> inputs(values.size());
-    std::ranges::transform(values, inputs.begin(), [](const Value& value) {
-      return to_row_major(std::get<Tensor>(value));
-    });
+    const auto inputs =
+        mapped(values, [](const Value& value) { return to_row_major(std::get<Tensor>(value)); });
     std::vector<Tensor> outputs(outputs_.size());
     for (std::size_t port = 0; port < std::min(destinations.size(), outputs.size()); ++port) {
       const Tensor& buffer = destinations[port];
@@ -92,12 +81,9 @@ class OrtProgram : public Program {
       run_sessions(inputs, outputs, nullptr);
     }
 
-    std::vector<Value> results;
-    results.reserve(outputs.size());
-    for (const Tensor& output : outputs) {
-      results.emplace_back(overlaps(output, outputs) ? output.clone() : output);
-    }
-    return results;
+    return mapped<Value>(outputs, [&](const Tensor& output) {
+      return overlaps(output, outputs) ? output.clone() : output;
+    });
   }
 
  private:
@@ -112,9 +98,7 @@ class OrtProgram : public Program {
                     const OrtRunOptions* options) const {
     Table<OperandIndex, Tensor> values(operands_);
     const auto take = [&](const std::vector<OperandIndex>& operands) {
-      std::vector<Tensor> tensors(operands.size());
-      std::ranges::transform(operands, tensors.begin(), [&](auto one) { return values[one]; });
-      return tensors;
+      return mapped(operands, [&](auto one) { return values[one]; });
     };
     const auto put = [&](const std::vector<OperandIndex>& operands, const auto& tensors) {
       for (std::size_t port = 0; port < operands.size(); ++port) {

@@ -16,9 +16,7 @@ namespace stagewise::ort {
 namespace {
 
 std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
-  std::vector<const char*> pointers(texts.size());
-  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
-  return pointers;
+  return mapped(texts, &std::string::c_str);
 }
 
 Fact fact_of(const OrtTensorTypeAndShapeInfo* info) {

@@ -14,16 +14,9 @@ class PlainProgram : public Program {
 
   std::vector<Value> run(const std::vector<Value>& values,
                          const RunContext& /*context*/) const override {
-    std::vector<Tensor> inputs;
-    inputs.reserve(values.size());
-    for (const Value& value : values) {
-      inputs.push_back(to_row_major(std::get<Tensor>(value)));
-    }
-    std::vector<Value> outputs;
-    for (const Tensor& output : evaluate_graph(graph_, inputs)) {
-      outputs.emplace_back(output.clone());
-    }
-    return outputs;
+    const auto inputs =
+        mapped(values, [&](const Value& value) { return to_row_major(std::get<Tensor>(value)); });
+    return mapped<Value>(evaluate_graph(graph_, inputs), &Tensor::clone);
   }
 
  private:

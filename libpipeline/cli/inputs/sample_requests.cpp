@@ -64,8 +64,7 @@ std::vector<Tensors> sample_requests(Pipeline& pipeline, const Command& command,
   }
   std::vector<Tensors> requests;
   for (const Job& job : jobs) {
-    with_context([&] { return job.label() + ": "; },
-                 [&] { pipeline.run(requests.emplace_back(job.read(reader))); });
+    within(job, [&] { pipeline.run(requests.emplace_back(job.read(reader))); });
   }
   return requests;
 }

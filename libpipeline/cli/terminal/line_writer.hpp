@@ -3,16 +3,16 @@
 #include <filesystem>
 #include <string>
 
+#include "graph/base/non_copyable.hpp"
+
 namespace stagewise::cli {
 
 /// Writes text at once, so that another program can follow it, and leaves no half line in a file.
-class LineWriter {
+class LineWriter : NonCopyable {
  public:
   /// To standard output.
   LineWriter();
   LineWriter(const std::filesystem::path& file, bool appends);
-  LineWriter(const LineWriter&) = delete;
-  LineWriter& operator=(const LineWriter&) = delete;
   ~LineWriter();
 
   /// A pipe that has been closed is no error, but an `Interruption`.

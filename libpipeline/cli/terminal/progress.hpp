@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstddef>
 
+#include "graph/base/non_copyable.hpp"
+
 /// The line on a terminal that shows how far a run is.
 namespace stagewise::cli {
 
@@ -13,11 +15,9 @@ inline double seconds_since(Clock::time_point start) {
 }
 
 /// A bar on standard error, if that is a terminal.
-class Progress {
+class Progress : NonCopyable {
  public:
   Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
 
   /// `share` is how much of the whole `done` requests are, from 0 to 1.

@@ -42,9 +42,7 @@ Module make_function(Ports inputs, Ports outputs, nb::handle callable, const nb:
 Module make_fan_out(Ports inputs, Ports outputs, nb::handle callable, const nb::dict& options) {
   const auto function = [held = hold(callable)](const Tensors& arguments) {
     const auto returned = call_locked<std::vector<MaybeTensors>>(held, arguments);
-    std::vector<Tensors> items(returned.size());
-    std::ranges::transform(returned, items.begin(), with_skips);
-    return items;
+    return mapped(returned, with_skips);
   };
   return Module::fan_out(std::move(inputs), std::move(outputs), function, python_options(options));
 }

@@ -12,6 +12,8 @@
 
 #include <stagewise/error.hpp>
 
+#include "graph/base/non_copyable.hpp"
+
 /// Living beside the interpreter's lock. A thread that asks for it while the interpreter shuts down
 /// would be unwound through frames that cannot be, so here it sleeps until the process ends.
 namespace stagewise::python {
@@ -19,11 +21,9 @@ namespace stagewise::python {
 namespace nb = nanobind;
 
 /// Lets go of the lock for a while.
-class Unlocked {
+class Unlocked : NonCopyable {
  public:
   Unlocked() : state_(PyEval_SaveThread()) {}
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked();
 
  private:
@@ -33,11 +33,9 @@ class Unlocked {
 using WithoutLock = nb::call_guard<Unlocked>;
 
 /// Takes it, on any thread. Throws once the interpreter has been left.
-class Locked {
+class Locked : NonCopyable {
  public:
   Locked();
-  Locked(const Locked&) = delete;
-  Locked& operator=(const Locked&) = delete;
   ~Locked() { PyGILState_Release(state_); }
 
  private:

@@ -1,7 +1,5 @@
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 
-#include <algorithm>
-
 // Each rule is a file in this folder that defines `match_NAME`, which is offered the first
 // operation that no kernel has yet. The first rule that matches wins.
 #define STAGEWISE_RULES(RULE) \
@@ -50,19 +48,7 @@ Match ready_match(std::vector<OperationIndex> operations, Kernel kernel) {
 
 std::vector<Match> match_kernels(const Graph& graph, const ShapeFlow& flow) {
   GraphView view(graph, flow);
-  std::vector<Match> matches;
-  for (const OperationIndex head : graph.operations.indices()) {
-    if (view.is_free(head)) {
-      matches.push_back(with_context([&] { return graph.operations[head].label() + ": "; },
-                                     [&] { return first_match(view, head); }));
-      for (const OperationIndex operation : matches.back().operations) {
-        view.take(operation);
-      }
-    }
-  }
-  // A kernel runs where its last operation stood, when all that it reads has been made.
-  std::ranges::sort(matches, {}, [](const Match& match) { return match.operations.back(); });
-  return matches;
+  return share_out(view, [&](OperationIndex head) { return first_match(view, head); });
 }
 
 }  // namespace stagewise::cpu

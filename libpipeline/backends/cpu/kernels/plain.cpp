@@ -27,13 +27,8 @@ struct PlainStep {
         present[input] = &facts[input];
       }
     }
-    std::vector<Tensor> results;
-    results.reserve(outputs.size());
-    for (const Argument& output : outputs) {
-      results.push_back(output.tensor(frame));
-    }
-    with_context([&] { return operation->label() + ": "; },
-                 [&] { rules->fill(Call(*operation, std::move(present)), results); });
+    auto results = mapped(outputs, [&](const Argument& output) { return output.tensor(frame); });
+    within(*operation, [&] { rules->fill(Call(*operation, std::move(present)), results); });
   }
 
   const Operation* operation;
@@ -50,13 +45,12 @@ void schedule_plain(Scheduler& scheduler, OperationIndex index) {
     return Argument{slot, scheduler.fact(operand).type, scheduler.shape(operand)};
   };
   PlainStep step{&operation, find_operator(operation)};
-  for (const OperandIndex input : operation.inputs) {
-    step.inputs.push_back(input ? argument(input, scheduler.read(input, Layout::RowMajor))
-                                : Argument());
-  }
-  for (const OperandIndex output : operation.outputs) {
-    step.outputs.push_back(argument(output, scheduler.write(output, Layout::RowMajor)));
-  }
+  step.inputs = mapped(operation.inputs, [&](OperandIndex input) {
+    return input ? argument(input, scheduler.read(input, Layout::RowMajor)) : Argument();
+  });
+  step.outputs = mapped(operation.outputs, [&](OperandIndex output) {
+    return argument(output, scheduler.write(output, Layout::RowMajor));
+  });
   scheduler.add(std::move(step));
   scheduler.note("plain");
 }

@@ -6,10 +6,6 @@
 /// Converting between floats and bytes, for the quantised kernels.
 namespace stagewise::cpu {
 
-inline bool is_byte(ElementType type) {
-  return type == ElementType::UInt8 || type == ElementType::Int8;
-}
-
 /// Where a run finds the one scale and the one zero point of some bytes.
 struct QuantisationSlots {
   /// Without a scale it is 1, and without a zero point that is 0.

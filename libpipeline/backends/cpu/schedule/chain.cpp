@@ -28,11 +28,8 @@ std::int64_t kept_floats(const RowStep& reader) {
 }
 
 std::int64_t kept_floats(std::span<const RowStep> chain) {
-  std::int64_t floats = 0;
-  for (const RowStep& step : chain.subspan(1)) {
-    floats += kept_floats(step);
-  }
-  return floats;
+  return sum_of<std::int64_t>(chain.subspan(1),
+                              [&](const RowStep& step) { return kept_floats(step); });
 }
 
 /// One thread's way through some rows of a chain's output.
@@ -129,10 +126,9 @@ bool can_extend(std::span<const RowStep> chain, const RowStep& next) {
       next.input_floats != last.output_floats) {
     return false;
   }
-  std::int64_t bytes = (kept_floats(chain) + kept_floats(next)) * float_bytes + next.weight_bytes;
-  for (const RowStep& step : chain) {
-    bytes += step.weight_bytes;
-  }
+  const std::int64_t bytes = (kept_floats(chain) + kept_floats(next)) * float_bytes +
+                             next.weight_bytes +
+                             sum_of<std::int64_t>(chain, &RowStep::weight_bytes);
   return last.rows() * last.output_floats * float_bytes >= least_image_bytes && next.y.output > 1 &&
          bytes <= cache_bytes;
 }

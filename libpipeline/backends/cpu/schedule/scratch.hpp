@@ -1,17 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+
+#include "graph/base/non_copyable.hpp"
 
 namespace stagewise::cpu {
 
 /// Uninitialised floats for a short while. They come from blocks that the calling thread keeps, and
 /// so are likely in its core's cache. Other threads may use them too.
-class Scratch {
+class Scratch : NonCopyable {
  public:
   explicit Scratch(std::int64_t floats);
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
   float* data() const { return data_; }

@@ -5,6 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "graph/base/non_copyable.hpp"
+
 namespace stagewise::cpu {
 
 /// Scratch memory for runs, shared by all stages: there are only as many blocks as runs at once.
@@ -17,11 +19,9 @@ class Workspaces {
 
  public:
   /// A block that one run has to itself.
-  class Lease {
+  class Lease : NonCopyable {
    public:
     Lease(Workspaces& owner, std::size_t bytes);
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
     ~Lease();
 
     std::byte* data() const { return workspace_.memory.get(); }

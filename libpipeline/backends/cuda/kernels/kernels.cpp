@@ -26,8 +26,7 @@ namespace {
 std::optional<Match> first_match(const GraphView& view, OperationIndex head) {
 #define STAGEWISE_LIST(name) std::pair(std::string_view(#name), &match_##name),
   for (const auto& [name, rule] : {STAGEWISE_RULES(STAGEWISE_LIST)}) {
-    if (auto match = with_context([&] { return view.operation(head).label() + ": "; },
-                                  [&, find = rule] { return find(view, head); })) {
+    if (auto match = rule(view, head)) {
       match->rule = name;
       return match;
     }
@@ -38,7 +37,9 @@ std::optional<Match> first_match(const GraphView& view, OperationIndex head) {
 }  // namespace
 
 bool has_kernel(const Graph& graph) {
-  return first_match(GraphView(graph, ShapeFlow(graph)), OperationIndex(0)).has_value();
+  const GraphView view(graph, ShapeFlow(graph));
+  const OperationIndex only(0);
+  return within(view.operation(only), [&] { return first_match(view, only).has_value(); });
 }
 
 std::vector<Match> match_kernels(const Graph& graph) {
@@ -48,19 +49,13 @@ std::vector<Match> match_kernels(const Graph& graph) {
       view.take(index);
     }
   }
-  std::vector<Match> matches;
-  for (const OperationIndex head : graph.operations.indices()) {
-    if (view.is_free(head)) {
-      std::optional<Match> match = first_match(view, head);
-      if (!match) {
-        fail("{}: the cuda backend has no kernel for it", graph.operations[head].label());
-      }
-      std::ranges::for_each(match->operations, [&](OperationIndex taken) { view.take(taken); });
-      matches.push_back(std::move(*match));
+  return share_out(view, [&](OperationIndex head) {
+    std::optional<Match> match = first_match(view, head);
+    if (!match) {
+      fail("the cuda backend has no kernel for it");
     }
-  }
-  std::ranges::sort(matches, {}, [](const Match& match) { return match.operations.back(); });
-  return matches;
+    return std::move(*match);
+  });
 }
 
 }  // namespace stagewise::cuda

@@ -54,9 +54,7 @@ void schedule_views(Scheduler& scheduler, OperationIndex index) {
 void schedule_concat(Scheduler& scheduler, OperationIndex index) {
   const Operation& concat = scheduler.operation(index);
   const std::int64_t axis = scheduler.call(index).axis(1);
-  std::vector<Array> parts(concat.inputs.size());
-  std::ranges::transform(concat.inputs, parts.begin(),
-                         [&](OperandIndex input) { return scheduler.at(input); });
+  const auto parts = mapped(concat.inputs, [&](OperandIndex input) { return scheduler.at(input); });
   const bool is_image = std::ranges::any_of(parts, [](const Array& part) {
     return part.is_in(Layout::ChannelsLast) && !part.is_in(Layout::RowMajor);
   });

@@ -1,7 +1,6 @@
 #include "libpipeline/backends/cuda/schedule/lane.hpp"
 
 #include <bit>
-#include <cstring>
 #include <shared_mutex>
 
 #include "graph/base/error.hpp"
