@@ -15,7 +15,7 @@ endmacro()
 
 macro(stagewise_find_module package name)
   if(PkgConfig_FOUND)
-    pkg_check_modules(${name} QUIET IMPORTED_TARGET lib${name})
+pkg_search_module(${name} QUIET IMPORTED_TARGET lib${name} ${name})
   endif()
   stagewise_require(${package} ${name}_FOUND)
 endmacro()
@@ -42,9 +42,14 @@ endif()
 # libzip's own CMake package also demands its command-line tools.
 stagewise_find(pkg-config PkgConfig)
 stagewise_find_module(libexif-dev exif)
+stagewise_find_module(libre2-dev re2)
 stagewise_find_module(libutf8proc-dev utf8proc)
 stagewise_find_module(libxxhash-dev xxhash)
 stagewise_find_module(libzip-dev zip)
+if(TARGET PkgConfig::re2)
+  # Some releases ask for C++11 there.
+  set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
+endif()
 
 # CAF 0.17 ships neither a CMake package nor a pkg-config file.
 find_path(CAF_INCLUDE_DIR caf/all.hpp)

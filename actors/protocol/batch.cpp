@@ -4,6 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/tensor/strided.hpp"
+#include "graph/tensor/strings.hpp"
 #include "graph/tensor/tensor.hpp"
 
 namespace stagewise {
@@ -29,6 +30,10 @@ std::optional<std::int64_t> rows_of(const BatchRule& rule, const Run& run) {
 }
 
 bool agree(const BatchRule::Input& port, const Tensor& one, const Tensor& other) {
+  // No string stands for padding.
+  if (one.type() == ElementType::String && port.padding) {
+    return false;
+  }
   if (one.items() != nullptr || is_absent(one) || is_absent(other) || one.type() != other.type() ||
       one.shape().size() != other.shape().size()) {
     return false;
@@ -168,7 +173,7 @@ std::vector<std::vector<Value>> Batch::split(const std::vector<Value>& outputs) 
       Tensor share = allocate_tensor(whole.type(), share_of(whole, rule, padded, *runs_[member]));
       gather_strided(whole, offset, strides, share);
       offset += rule.axis ? share.shape()[*rule.axis] * strides[*rule.axis] : 0;
-      shares[member].emplace_back(std::move(share));
+      shares[member].emplace_back(self_contained(share));
     }
   }
   return shares;

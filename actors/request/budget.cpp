@@ -2,12 +2,12 @@
 
 #include "graph/base/mapped.hpp"
 #include "graph/base/non_copyable.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise {
 
 std::int64_t bytes_in(const Tensor& tensor) {
-  const auto own = [](const Tensor& dense) { return std::ssize(dense.bytes()); };
-  return tensor.items() != nullptr ? sum_of<std::int64_t>(*tensor.items(), own) : own(tensor);
+  return total_bytes(tensor);
 }
 
 std::int64_t bytes_in(const Value& value) {
@@ -15,8 +15,7 @@ std::int64_t bytes_in(const Value& value) {
     return bytes_in(*tensor);
   }
   const auto* const items = std::get_if<Items>(&value);
-  const auto own = [](const Tensor& item) { return bytes_in(item); };
-  return items != nullptr ? sum_of<std::int64_t>(items->tensors, own) : 0;
+  return items != nullptr ? sum_of<std::int64_t>(items->tensors, total_bytes) : 0;
 }
 
 std::int64_t bytes_in(const std::vector<Value>& values) {

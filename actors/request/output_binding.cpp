@@ -7,6 +7,9 @@ namespace stagewise {
 
 void OutputBinding::require_apart_from(const Tensors& inputs) const {
   for (const auto& [name, buffer] : buffers) {
+    if (buffer.type() == ElementType::String) {
+      fail("output {} cannot have a buffer, since it holds strings", quote(name));
+    }
     for (const Tensors* const others : {&inputs, &buffers}) {
       for (const auto& [other_name, other] : *others) {
         if (&other != &buffer && share_memory(buffer, other)) {

@@ -4,12 +4,12 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
-#include "graph/tensor/tensor.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise::cluster {
 namespace {
 
-enum class Form : std::uint8_t { None, Dense, Sequence, Absent };
+enum class Form : std::uint8_t { None, Dense, Sequence, Absent, Strings };
 
 /// Tensors of fewer bytes are copied into the first blob.
 constexpr std::size_t least_blob = 1024;
@@ -25,7 +25,15 @@ T get_nested(Unpacker& in) {
   return value;
 }
 
+Tensor get_strings(Unpacker& in) {
+  auto shape = in.get<Shape>();
+  const auto texts = in.get<std::vector<std::string>>();
+  require_sound(element_count(shape) == std::ssize(texts));
+  return string_tensor(std::move(shape), texts);
+}
+
 Tensor get_elements(Unpacker& in, ElementType type) {
+  require_sound(type != ElementType::String);  // Its bytes would be pointers.
   const Layout layout = in.get<bool>() ? Layout::ChannelsLast : Layout::RowMajor;
   auto shape = in.get<Shape>();
   require_sound(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
@@ -86,6 +94,9 @@ void save(Packer& out, const Tensor& tensor) {
     out(Form::Sequence, tensor.type(), *tensor.items());
   } else if (is_absent(tensor)) {
     out(Form::Absent, tensor.type());
+  } else if (tensor.type() == ElementType::String) {
+    const std::vector<std::string> texts(strings_in(tensor).begin(), strings_in(tensor).end());
+    out(Form::Strings, tensor.type(), tensor.shape(), texts);
   } else {
     const Tensor host = to_host(tensor);
     const std::span<const std::byte> bytes = host.bytes();
@@ -106,9 +117,10 @@ void save(Packer& out, const Tensor& tensor) {
 void load(Unpacker& in, Tensor& tensor) {
   if (const auto form = in.get<Form>(); form != Form::None) {
     const auto type = in.get<ElementType>();
-    tensor = form == Form::Sequence ? Tensor::sequence(type, get_nested<std::vector<Tensor>>(in))
-             : form == Form::Absent ? absent_optional(type)
-                                    : get_elements(in, type);
+    tensor = form == Form::Sequence  ? Tensor::sequence(type, get_nested<std::vector<Tensor>>(in))
+             : form == Form::Absent  ? absent_optional(type)
+             : form == Form::Strings ? get_strings(in)
+                                     : get_elements(in, type);
   }
 }
 

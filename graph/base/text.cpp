@@ -4,7 +4,10 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
+
+#include "graph/base/error.hpp"
 
 namespace stagewise {
 namespace {
@@ -62,6 +65,43 @@ std::string lower_case(std::string_view text) {
     letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   }
   return lower;
+}
+
+std::u32string code_points_of(std::string_view text) {
+  std::u32string code_points;
+  for (std::string_view rest = text; !rest.empty();) {
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(rest.data()),
+                                         std::ssize(rest), &code);
+    if (length < 0) {
+      fail("the string \"{}\" is not UTF-8", abridged(text, 60));
+    }
+    code_points += static_cast<char32_t>(code);
+    rest.remove_prefix(length);
+  }
+  return code_points;
+}
+
+std::string utf8_of(std::u32string_view code_points) {
+  std::string text;
+  for (const char32_t code : code_points) {
+    if (!utf8proc_codepoint_valid(static_cast<utf8proc_int32_t>(code))) {
+      fail("a string holds {:#x}, which is no character", std::uint32_t{code});
+    }
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+    text.append(bytes.begin(), bytes.begin() + length);
+  }
+  return text;
+}
+
+std::string in_case(std::string_view text, bool is_upper) {
+  std::u32string letters = code_points_of(text);
+  for (char32_t& letter : letters) {
+    letter =
+        (is_upper ? utf8proc_toupper : utf8proc_tolower)(static_cast<utf8proc_int32_t>(letter));
+  }
+  return utf8_of(letters);
 }
 
 std::string UniqueNames::take(const std::string& wanted) {

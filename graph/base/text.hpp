@@ -18,6 +18,13 @@ std::string_view trimmed(std::string_view text);
 /// Only ASCII's letters change.
 std::string lower_case(std::string_view text);
 
+/// Between UTF-8 and Unicode's code points. Each throws for what is not valid.
+std::u32string code_points_of(std::string_view text);
+std::string utf8_of(std::u32string_view code_points);
+
+/// UTF-8 with the letters of every script in upper or in lower case.
+std::string in_case(std::string_view text, bool is_upper);
+
 class UniqueNames {
  public:
   /// `wanted`, with a number after it if it has been given out before.

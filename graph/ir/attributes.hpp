@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -19,8 +20,11 @@ struct OpaqueAttribute {
   /// Where it is a type: that of the tensors, and whether it is a sequence of them.
   ElementType type = ElementType::Undefined;
   bool is_sequence = false;
-  /// Where it is a tensor of a type that we lack: its raw data as uint8, which `bytes` leaves out.
+  /// Where it is a tensor of a type that we lack: its raw data as uint8, which `bytes` leaves out,
+  /// ONNX's number for its type, and its shape.
   Tensor raw_data;
+  int raw_type = 0;
+  Shape raw_shape;
 };
 
 using Integers = std::vector<std::int64_t>;
@@ -34,9 +38,10 @@ class Attributes {
   using Map = std::map<std::string, Attribute, std::less<>>;
 
   Attributes() = default;
-  Attributes(std::initializer_list<Map::value_type> entries) : entries_(entries) {}
+  Attributes(std::initializer_list<Map::value_type> entries);
 
-  void set(std::string name, Attribute value) { entries_[std::move(name)] = std::move(value); }
+  void set(std::string name, Attribute value);
+  Attributes without(std::initializer_list<std::string_view> names) const;
   bool has(std::string_view name) const { return entries_.contains(name); }
   const Map& all() const { return entries_; }
 
@@ -68,14 +73,32 @@ class Attributes {
   float number(std::string_view name, float fallback) const;
   Integers integers(std::string_view name, Integers fallback = {}) const;
 
+  /// Each of these is empty if the attribute is absent.
+  std::vector<std::string> texts(std::string_view name) const;
+  /// From floats, or from a tensor under that name or that name and "_as_tensor".
+  std::vector<double> reals(const std::string& name) const;
   /// A text that must be one of `choices`, the first of which is the default.
   std::string_view choice(std::string_view name,
                           std::initializer_list<std::string_view> choices) const;
 
+  /// `T(*this)`, made once and shared with all copies. It is for an operator whose attributes are
+  /// a whole model or a table, which is too much to read again for each request.
+  template <typename T>
+  std::shared_ptr<const T> parsed() const {
+    const auto parse = [this] { return std::make_shared<const T>(*this); };
+    return std::static_pointer_cast<const T>(find_parsed(typeid(T), parse));
+  }
+
  private:
+  struct Parsed;
+
+  std::shared_ptr<const void> find_parsed(
+      const std::type_info& kind, const std::function<std::shared_ptr<const void>()>& parse) const;
   [[noreturn]] static void fail_on_attribute(std::string_view name, std::string_view fault);
 
   Map entries_;
+  /// Null while there are no entries.
+  std::shared_ptr<Parsed> parsed_;
 };
 
 }  // namespace stagewise

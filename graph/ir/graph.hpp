@@ -54,9 +54,11 @@ struct Operation {
   /// as one whose operator we lack, and only a backend with rules of its own can run it.
   std::string refusal;
 
-  bool is(std::string_view standard_type) const {
-    return type == standard_type && domain.empty() && refusal.empty();
+  /// An operator outside the standard's domain is named in full, as in "ai.onnx.ml.Scaler".
+  bool is(std::string_view full_name) const {
+    return refusal.empty() && (domain.empty() ? type == full_name : full_type() == full_name);
   }
+  std::string full_type() const { return domain.empty() ? type : domain + '.' + type; }
 
   /// The input at `position`; absent if it is left out.
   OperandIndex input(std::size_t position) const {

@@ -25,7 +25,9 @@ Opsets with_imports(Opsets opsets, const Proto& proto) {
 
 bool are_equal(const Tensor& one, const Tensor& other) {
   return one && other && one.type() == other.type() && one.shape() == other.shape() &&
-         std::ranges::equal(one.bytes(), other.bytes());
+         (one.type() == ElementType::String
+              ? std::ranges::equal(one.values<std::string_view>(), other.values<std::string_view>())
+              : std::ranges::equal(one.bytes(), other.bytes()));
 }
 
 /// Makes all that the operation captures the last inputs of each of its bodies.

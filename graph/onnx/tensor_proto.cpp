@@ -9,7 +9,7 @@
 #include "graph/base/limits.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/tensor/shape.hpp"
-#include "graph/tensor/tensor.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise {
 namespace {
@@ -109,6 +109,14 @@ Tensor from_field(ElementType type, const Shape& shape, const Field& field) {
   return tensor;
 }
 
+std::vector<std::string> listed_strings(const onnx::TensorProto& proto, const Shape& shape) {
+  if (proto.string_data_size() != element_count(shape)) {
+    fail("it holds {} strings, but shape {} needs {}", proto.string_data_size(), to_string(shape),
+         element_count(shape));
+  }
+  return {proto.string_data().begin(), proto.string_data().end()};
+}
+
 Tensor from_typed_fields(const onnx::TensorProto& proto, ElementType type, const Shape& shape) {
   switch (type) {
     case ElementType::Float32:
@@ -130,6 +138,9 @@ Tensor from_typed_fields(const onnx::TensorProto& proto, ElementType type, const
 Tensor read_tensor(onnx::TensorProto& proto, ExternalWeights* weights) {
   const ElementType type = element_type_from_code(proto.data_type());
   const Shape shape = stated_shape(proto.dims());
+  if (type == ElementType::String) {
+    return string_tensor(shape, listed_strings(proto, shape));
+  }
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     if (weights == nullptr) {
       fail("its data is in another file, which only a model's weights may be");
@@ -174,11 +185,15 @@ Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, ExternalWeights& weigh
     }
     std::copy_n(&values.bytes()[value * width], width, &dense.bytes()[place * width]);
   }
-  return dense;
+  return self_contained(dense);
 }
 
 OpaqueAttribute keep_tensor(onnx::TensorProto& proto, ExternalWeights& weights) try {
-  OpaqueAttribute kept;
+  OpaqueAttribute kept{.raw_type = proto.data_type(), .raw_shape = stated_shape(proto.dims())};
+  if (narrow_integer_bits(kept.raw_type) > 0 && proto.int32_data_size() > 0) {
+    proto.set_raw_data(std::string(proto.int32_data().begin(), proto.int32_data().end()));
+    proto.clear_int32_data();
+  }
   if (const bool is_external = proto.data_location() == onnx::TensorProto::EXTERNAL;
       is_external || proto.has_raw_data()) {
     const RawData raw = is_external ? external_data(proto, weights, {}) : take_raw_data(proto);

@@ -51,7 +51,13 @@ void write_raw_data(std::span<const std::byte> bytes, onnx::TensorProto& proto, 
 void write_tensor(const Tensor& tensor, onnx::TensorProto& proto, File& file) {
   proto.set_data_type(static_cast<int>(tensor.type()));
   proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  write_raw_data(tensor.bytes(), proto, file);
+  if (tensor.type() != ElementType::String) {
+    write_raw_data(tensor.bytes(), proto, file);
+    return;
+  }
+  for (const std::string_view text : tensor.values<std::string_view>()) {
+    proto.add_string_data(std::string(text));
+  }
 }
 
 void write_port(const Graph& graph, OperandIndex operand, onnx::ValueInfoProto& proto) {

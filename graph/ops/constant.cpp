@@ -7,6 +7,7 @@
 #include "graph/ops/numbers.hpp"
 #include "graph/ops/operator.hpp"
 #include "graph/tensor/strided.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise {
 namespace {
@@ -28,7 +29,11 @@ Tensor constant_value(const Call& call) {
   if (const auto* const numbers = attributes.find<Integers>("value_ints")) {
     return Tensor::of({std::ssize(*numbers)}, *numbers);
   }
-  fail("it has no dense numeric value; strings and sparse tensors are not supported");
+  if (const auto* const text = attributes.find<std::string>("value_string")) {
+    return string_tensor({}, {*text});
+  }
+  const auto& texts = attributes.required<std::vector<std::string>>("value_strings");
+  return string_tensor({std::ssize(texts)}, texts);
 }
 
 Tensor fill_value(const Call& call) {
@@ -117,7 +122,7 @@ Operators constant_operators() {
        .inputs = {0},
        .types = [](const Call& call) { return Types{constant_value(call).type()}; },
        .shapes = [](const Call& call) { return Shapes{constant_value(call).shape()}; },
-       .evaluate = [](const Call& call, Outputs out) { copy_bytes(constant_value(call), out[0]); }},
+       .evaluate = [](const Call& call, Outputs out) { out[0] = constant_value(call).clone(); }},
       {.type = "ConstantOfShape",
        .types = [](const Call& call) { return Types{fill_value(call).type()}; },
        .shapes = filled_shape,

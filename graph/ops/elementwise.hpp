@@ -55,6 +55,19 @@ void combine_elements(const Tensor& first, const Tensor& second, Tensor& output,
   });
 }
 
+/// Calls `visit(one, other)` for each pair of strings of the two broadcast inputs.
+template <typename Visit>
+void for_string_pairs(const Call& call, const Visit& visit) {
+  const Shape shape = broadcast(call.shape(0), call.shape(1));
+  const auto strides = [&](int input) {
+    return broadcast_strides(call.value(input), shape.size());
+  };
+  StridedWalk<2>(shape, {strides(0), strides(1)}).for_elements([&](const auto& offsets) {
+    visit(call.value(0).values<std::string_view>()[offsets[0]],
+          call.value(1).values<std::string_view>()[offsets[1]]);
+  });
+}
+
 /// An operator that applies `function` to two broadcast inputs.
 template <typename Function>
 Operator binary_operator(std::string_view type, Function function,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops/registry.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise {
 namespace {
@@ -120,7 +121,7 @@ void evaluate_outputs(const Operation& operation, Facts& facts, const BodyRunner
   std::vector<Tensor> outputs =
       within(operation, [&] { return produce_outputs(operation, facts, runner); });
   for (std::size_t output = 0; output < operation.outputs.size(); ++output) {
-    facts[operation.outputs[output]] = Fact::of(std::move(outputs.at(output)));
+    facts[operation.outputs[output]] = Fact::of(self_contained(outputs.at(output)));
   }
 }
 

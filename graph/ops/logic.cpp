@@ -44,6 +44,19 @@ void evaluate_is_inf(const Call& call, Outputs outputs) {
   });
 }
 
+Operator equal_operator() {
+  Operator equal = binary_operator("Equal", std::equal_to<>(), comparison_type);
+  equal.evaluate = [on_numbers = equal.evaluate](const Call& call, Outputs outputs) {
+    if (call.type(0) != ElementType::String) {
+      on_numbers(call, outputs);
+      return;
+    }
+    bool* next = outputs[0].values<bool>().data();
+    for_string_pairs(call, [&](auto one, auto other) { *next++ = one == other; });
+  };
+  return equal;
+}
+
 Types where_type(const Call& call) {
   call.require_kind(0, NumberKind::Boolean);
   if (call.type(1) != call.type(2)) {
@@ -60,7 +73,7 @@ void evaluate_where(const Call& call, Outputs outputs) {
   };
   const StridedWalk<3> walk(shape, {strides(0), strides(1), strides(2)});
   const auto condition = call.value(0).values<bool>();
-  visit_type(call.type(1), [&]<typename T>() {
+  visit_any_type(call.type(1), [&]<typename T>() {
     const auto chosen = call.value(1).values<T>();
     const auto otherwise = call.value(2).values<T>();
     T* next = outputs[0].values<T>().data();
@@ -74,7 +87,7 @@ void evaluate_where(const Call& call, Outputs outputs) {
 
 Operators logic_operators() {
   return {
-      binary_operator("Equal", std::equal_to<>(), comparison_type),
+      equal_operator(),
       binary_operator("Greater", std::greater<>(), comparison_type),
       binary_operator("GreaterOrEqual", std::greater_equal<>(), comparison_type),
       binary_operator("Less", std::less<>(), comparison_type),

@@ -1,4 +1,4 @@
-// TfIdfVectorizer, over integer tokens.
+// TfIdfVectorizer.
 
 #include <algorithm>
 
@@ -10,8 +10,7 @@ namespace stagewise {
 namespace {
 
 /// The number of each n-gram in the pool, which lists them by rising length.
-std::map<Integers, std::size_t> read_pool(const Attributes& attributes) {
-  const auto& pool = attributes.required<Integers>("pool_int64s");
+std::map<Integers, std::size_t> read_pool(const Attributes& attributes, const Integers& pool) {
   Integers starts = attributes.required<Integers>("ngram_counts");
   starts.push_back(std::ssize(pool));
   if (!std::ranges::is_sorted(starts) || starts[0] < 0) {
@@ -30,6 +29,30 @@ std::map<Integers, std::size_t> read_pool(const Attributes& attributes) {
   }
   return numbers;
 }
+
+/// A pool of strings becomes one of integers, by a number for each word.
+struct NgramPool {
+  explicit NgramPool(const Attributes& attributes) {
+    const Integers numbered = mapped(attributes.texts("pool_strings"), [&](const auto& word) {
+      return words.try_emplace(word, std::ssize(words)).first->second;
+    });
+    grams = read_pool(attributes,
+                      words.empty() ? attributes.required<Integers>("pool_int64s") : numbered);
+  }
+
+  Integers tokens_in(const Call& call) const {
+    if (words.empty()) {
+      return call.integers(0);
+    }
+    return mapped(call.value(0).values<std::string_view>(), [&](std::string_view word) {
+      const auto found = words.find(word);
+      return found != words.end() ? found->second : -1;
+    });
+  }
+
+  std::map<std::string, std::int64_t, std::less<>> words;
+  std::map<Integers, std::size_t> grams;
+};
 
 Shapes ngram_shape(const Call& call) {
   call.require_rank(0, 1, 2);
@@ -68,20 +91,20 @@ Integers count_ngrams(const Attributes& attributes, const std::map<Integers, std
 
 void evaluate_ngrams(const Call& call, Outputs outputs) {
   const Attributes& attributes = call.attributes();
-  const auto pool = read_pool(attributes);
+  const auto pool = attributes.parsed<NgramPool>();
   const auto& columns = attributes.required<Integers>("ngram_indexes");
   const auto* const weights = attributes.find<std::vector<float>>("weights");
   const std::string_view mode = attributes.choice("mode", {"TF", "IDF", "TFIDF"});
   if (weights != nullptr && weights->size() != columns.size()) {
     fail("there are {} weights for {} n-grams", weights->size(), columns.size());
   }
-  const Integers tokens = call.integers(0);
+  const Integers tokens = pool->tokens_in(call);
   const std::int64_t length = call.shape(0).back();
   const std::int64_t width = outputs[0].shape().back();
   Reals result(outputs[0].size());
   for (std::int64_t row = 0; row * width < std::ssize(result); ++row) {
     const Integers counts =
-        count_ngrams(attributes, pool, Sizes(tokens).subspan(row * length, length));
+        count_ngrams(attributes, pool->grams, Sizes(tokens).subspan(row * length, length));
     for (std::size_t gram = 0; gram < counts.size(); ++gram) {
       const auto count = static_cast<double>(mode == "IDF" ? std::min<std::int64_t>(counts[gram], 1)
                                                            : counts[gram]);

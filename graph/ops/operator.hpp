@@ -98,6 +98,7 @@ using RunBody = std::function<std::vector<Tensor>(std::string_view, std::vector<
 
 /// The meaning of one operator, at every opset.
 struct Operator {
+  /// With its domain before it, unless that is the standard's.
   std::string_view type;
   Arity inputs;
   Arity outputs;

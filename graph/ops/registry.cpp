@@ -48,6 +48,8 @@
   FAMILY(signal)                   \
   FAMILY(slice)                    \
   FAMILY(softmax)                  \
+  FAMILY(strings)                  \
+  FAMILY(tokenizer)                \
   FAMILY(top_k)                    \
   FAMILY(transpose)                \
   FAMILY(unary)
@@ -90,11 +92,18 @@ bool is_operator_type(std::string_view type) {
   return registry().contains(type);
 }
 
+bool has_known_opset(const Operation& operation) {
+  constexpr int newest_ml_opset = 5;
+  return operation.opset <= (operation.domain == "ai.onnx.ml" ? newest_ml_opset : newest_opset);
+}
+
 const Operator* find_operator(const Operation& operation) {
-  if (!operation.domain.empty() || operation.opset > newest_opset || !operation.refusal.empty()) {
+  if (!has_known_opset(operation) || !operation.refusal.empty() ||
+      operation.type.find('.') != std::string::npos) {
     return nullptr;
   }
-  const auto found = registry().find(operation.type);
+  const auto found = operation.domain.empty() ? registry().find(operation.type)
+                                              : registry().find(operation.full_type());
   return found == registry().end() ? nullptr : &found->second;
 }
 
@@ -103,7 +112,7 @@ std::string describe_missing_operator(const Operation& operation) {
     return operation.refusal;
   }
   if (!operation.domain.empty()) {
-    return printable(operation.domain + '.' + operation.type);
+    return printable(operation.full_type());
   }
   if (operation.opset > newest_opset) {
     return fmt::format("{} of opset {} (the newest known is {})", printable(operation.type),

@@ -8,6 +8,9 @@ namespace stagewise {
 /// The newest version of the standard operator set whose meaning we know.
 inline constexpr int newest_opset = 29;
 
+/// False where a later version of its domain may have changed what its operator means.
+bool has_known_opset(const Operation& operation);
+
 /// Null for an operator that we lack, and for an operation that our rules have refused.
 const Operator* find_operator(const Operation& operation);
 

@@ -14,7 +14,13 @@ bool breaks(const Operation& operation, const Operator& rules, const Facts& fact
   const auto depends_on_data = [&](std::size_t input) {
     return operation.input(input) && !is_settled(facts[operation.input(input)]);
   };
-  return rules.produce || std::ranges::any_of(rules.shaping_inputs, depends_on_data) ||
+  // A schedule's memory has no room for characters.
+  const auto is_text = [&](OperandIndex operand) {
+    return operand && facts[operand].type == ElementType::String;
+  };
+  return rules.produce || std::ranges::any_of(operation.inputs, is_text) ||
+         std::ranges::any_of(operation.outputs, is_text) ||
+         std::ranges::any_of(rules.shaping_inputs, depends_on_data) ||
          (operation.input(0) && facts[operation.input(0)].is_container());
 }
 

@@ -23,7 +23,7 @@ constexpr auto known_types = std::to_array<TypeInfo>({
     {"int16", NumberKind::Integer, 2},
     {"int32", NumberKind::Integer, 4},
     {"int64", NumberKind::Integer, 8},
-    {"string"},
+    {"string", NumberKind::None, sizeof(std::string_view)},
     {"bool", NumberKind::Boolean, 1},
     {"float16", NumberKind::Floating, 2},
     {"float64", NumberKind::Floating, 8},
@@ -71,6 +71,10 @@ ElementType element_type_from_code(std::int64_t code) {
     fail("element type {} is not supported", name_of(type));
   }
   return type;
+}
+
+void fail_on_strings() {
+  fail("it takes numbers; strings are not supported there");
 }
 
 void fail_on_undefined_type() {

@@ -28,9 +28,17 @@ inline bool is_byte(ElementType type) {
 /// The type with ONNX's number `code`. Declines the types that we lack, by name.
 ElementType element_type_from_code(std::int64_t code);
 
+/// 4 or 2 if `code` is ONNX's number for integers of so few bits, which no tensor holds; or else 0.
+inline int narrow_integer_bits(int code) {
+  return code == 21 || code == 22 ? 4 : code == 25 || code == 26 ? 2 : 0;
+}
+
 [[noreturn]] void fail_on_undefined_type();
 
-/// Calls `visitor.template operator()<T>()` with the C++ type that holds `type`.
+[[noreturn]] void fail_on_strings();
+
+/// Calls `visitor.template operator()<T>()` with the C++ type that holds `type`, which must be
+/// that of a number or a bool.
 template <typename Visitor>
 decltype(auto) visit_type(ElementType type, const Visitor& visitor) {
   // clang-format off
@@ -48,10 +56,18 @@ decltype(auto) visit_type(ElementType type, const Visitor& visitor) {
     case ElementType::UInt16: return visitor.template operator()<std::uint16_t>();
     case ElementType::UInt32: return visitor.template operator()<std::uint32_t>();
     case ElementType::UInt64: return visitor.template operator()<std::uint64_t>();
+    case ElementType::String: fail_on_strings();
     case ElementType::Undefined: break;
   }
   // clang-format on
   fail_on_undefined_type();
+}
+
+/// Likewise, but strings are visited too.
+template <typename Visitor>
+decltype(auto) visit_any_type(ElementType type, const Visitor& visitor) {
+  return type == ElementType::String ? visitor.template operator()<std::string_view>()
+                                     : visit_type(type, visitor);
 }
 
 /// The built-in type in which arithmetic on a `T` is done.

@@ -43,7 +43,8 @@ void StridedCopy::copy_rows(std::byte* target, const std::byte* source, std::int
   const auto copy = size == 4   ? copy_row<4>
                     : size == 8 ? copy_row<8>
                     : size == 2 ? copy_row<2>
-                                : copy_row<1>;
+                    : size == 1 ? copy_row<1>
+                                : copy_row<sizeof(std::string_view)>;
   walk_.for_rows(first, last, [&](const auto& offsets) {
     copy(target + offsets[0] * size, source + offsets[1] * size, walk_.row());
   });

@@ -4,6 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/tensor/memory.hpp"
+#include "graph/tensor/strings.hpp"
 
 namespace stagewise {
 
@@ -47,6 +48,9 @@ Tensor Tensor::borrow(ElementType type, Shape shape, void* data,
                               {.owner = std::move(owner), .ownership = Ownership::Callers});
   if (data == nullptr && tensor.size() > 0) {
     fail("cannot borrow a null pointer as {}", describe(type, tensor.shape()));
+  }
+  if (type == ElementType::String) {
+    fail("strings cannot be borrowed; Tensor::of copies them");
   }
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(type) != 0) {
     fail("borrowed {} memory must be aligned to {} bytes", name_of(type), size_of(type));
@@ -93,6 +97,9 @@ Tensor Tensor::clone() const {
   }
   Tensor copy = allocate_tensor(type_, shape(), storage_of(*this).layout);
   copy_bytes(*this, copy);
+  for (std::int64_t at = 0; type_ == ElementType::String && at < size_; ++at) {
+    set_string(copy, at, std::string(strings_in(copy)[at]));
+  }
   return copy;
 }
 
@@ -114,7 +121,13 @@ Tensor make_tensor(ElementType type, Shape shape, void* data, Storage storage) {
 
 Tensor allocate_tensor(ElementType type, Shape shape, Layout layout) {
   const auto memory = allocate_bytes(checked_byte_count(type, shape));
-  return make_tensor(type, std::move(shape), memory.get(), {.owner = memory, .layout = layout});
+  Storage storage{.owner = memory, .layout = layout};
+  if (type == ElementType::String) {
+    storage.texts = std::make_shared<std::deque<std::string>>();
+    std::uninitialized_value_construct_n(reinterpret_cast<std::string_view*>(memory.get()),
+                                         element_count(shape));
+  }
+  return make_tensor(type, std::move(shape), memory.get(), std::move(storage));
 }
 
 const Storage& storage_of(const Tensor& tensor) {
@@ -142,6 +155,10 @@ Tensor reshaped(const Tensor& tensor, Shape shape) {
 }
 
 void convert_elements(const Tensor& source, Tensor& target) {
+  if (source.type() == ElementType::String || target.type() == ElementType::String) {
+    convert_strings(source, target);
+    return;
+  }
   visit_type(source.type(), [&]<typename From>() {
     visit_type(target.type(), [&]<typename To>() {
       To* next = target.values<To>().data();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include <stagewise/tensor.hpp>
 
 #include "graph/tensor/element_type.hpp"
@@ -31,6 +33,8 @@ struct Storage {
   std::shared_ptr<const std::vector<Tensor>> items;
   /// For an optional that holds nothing. One that holds something is just that.
   bool is_absent = false;
+  /// The characters that the elements of a tensor of strings refer to; see strings.hpp.
+  std::shared_ptr<std::deque<std::string>> texts;
 };
 
 /// A tensor over `data`, which `storage` keeps alive.

@@ -37,6 +37,14 @@ std::string difference(const Tensor& actual, const Tensor& expected, Tolerance t
   if (!expected) {
     return "";
   }
+  if (expected.type() == ElementType::String) {
+    const auto got = actual.values<std::string_view>();
+    const auto wanted = expected.values<std::string_view>();
+    const auto at = std::ranges::mismatch(got, wanted).in1 - got.begin();
+    return at == std::ssize(got)
+               ? ""
+               : describe_element(at, expected, quote(got[at]), quote(wanted[at]));
+  }
   if (kind_of(expected.type()) != NumberKind::Floating) {
     const Integers got = to_vector<std::int64_t>(actual);
     const Integers wanted = to_vector<std::int64_t>(expected);

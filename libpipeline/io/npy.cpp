@@ -4,8 +4,10 @@
 #include <charconv>
 
 #include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 #include "graph/tensor/strided.hpp"
-#include "graph/tensor/tensor.hpp"
+#include "graph/tensor/strings.hpp"
+#include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::io {
 namespace {
@@ -66,6 +68,8 @@ struct Header {
   bool big_endian = false;
   bool column_major = false;
   Shape shape;
+  /// An array of strings is read as one of their code points or bytes, with one more axis.
+  bool holds_strings = false;
 };
 
 Header parse_header(std::string_view text) {
@@ -81,8 +85,17 @@ Header parse_header(std::string_view text) {
   for (const auto& [known, type] : type_codes) {
     header.type = skip(code, "<>|=") == known ? type : header.type;
   }
+  if (const std::string_view kind = skip(code, "<>|=");
+      kind.starts_with('U') || kind.starts_with('S')) {
+    header.type = kind.starts_with('U') ? ElementType::UInt32 : ElementType::UInt8;
+    header.shape.push_back(parse_integer(kind.substr(1)));
+    header.holds_strings = true;
+  }
   if (header.type == ElementType::Undefined) {
-    fail("its NumPy type {} is not supported; save booleans, integers or floats", quote(code));
+    fail(
+        "its NumPy type {} is not supported; save booleans, integers, floats, or strings as "
+        "array.astype(str)",
+        quote(code));
   }
   return header;
 }
@@ -98,13 +111,62 @@ Tensor read_elements(const Header& header, const ReadNext& read) {
     std::reverse(element, next);
   }
   if (header.column_major) {
-    Strides strides = row_major_strides(Shape(header.shape.rbegin(), header.shape.rend()));
-    std::ranges::reverse(strides);
+    // The axes lie in reverse order, but for that of a string's characters.
+    const auto reverse = [&](Shape sizes) {
+      std::reverse(sizes.begin(), sizes.end() - (header.holds_strings ? 1 : 0));
+      return sizes;
+    };
+    const Strides strides = reverse(row_major_strides(reverse(header.shape)));
     Tensor ordered = allocate_tensor(stored.type(), header.shape);
     gather_strided(stored, 0, strides, ordered);
     stored = ordered;
   }
   return converted(stored, header.type);
+}
+
+/// NumPy pads each string with zeros.
+Tensor strings_from(const Tensor& characters) {
+  const Shape& shape = characters.shape();
+  Tensor strings = allocate_tensor(ElementType::String, Shape(shape.begin(), shape.end() - 1));
+  const std::int64_t width = shape.back() * size_of(characters.type());
+  for (std::int64_t at = 0; at < strings.size(); ++at) {
+    const Bytes own = characters.bytes().subspan(at * width, width);
+    std::string text =
+        characters.type() == ElementType::UInt8
+            ? std::string(as_text(own))
+            : utf8_of({reinterpret_cast<const char32_t*>(own.data()), own.size() / 4});
+    text.resize(text.find_last_not_of('\0') + 1);
+    set_string(strings, at, std::move(text));
+  }
+  return strings;
+}
+
+/// The code points of each string, padded with zeros.
+Tensor characters_of(const Tensor& strings) {
+  const auto texts = mapped(strings_in(strings), code_points_of);
+  std::int64_t width = 1;
+  for (const std::u32string& text : texts) {
+    width = std::max(width, std::ssize(text));
+  }
+  Tensor characters(ElementType::UInt32, {strings.size(), width});
+  for (std::int64_t at = 0; at < strings.size(); ++at) {
+    std::ranges::copy(texts[at], &characters.values<std::uint32_t>()[at * width]);
+  }
+  return characters;
+}
+
+/// `code` is NumPy's for the type.
+std::string header_with(std::string_view code, const Shape& shape, std::int64_t least) {
+  const auto sizes = mapped(shape, [](std::int64_t size) { return fmt::format("{}, ", size); });
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", code,
+                                 joined(sizes, ""));
+  // The elements start at a multiple of 64, after the magic, the version, the length and a newline.
+  constexpr std::int64_t lead = npy_magic.size() + 4;
+  text.resize(round_up(std::max(lead + std::ssize(text) + 1, least), 64) - lead - 1, ' ');
+  text += '\n';
+  const std::string version_and_length{1, 0, static_cast<char>(text.size() % 256),
+                                       static_cast<char>(text.size() / 256)};
+  return std::string(npy_magic) + version_and_length + text;
 }
 
 }  // namespace
@@ -135,7 +197,8 @@ Tensor read_npy(std::uint64_t size, const ReadNext& read) {
          needed > size ? "is truncated" : "holds more than one array",
          describe(header.type, header.shape), needed, size);
   }
-  return read_elements(header, read);
+  const Tensor elements = read_elements(header, read);
+  return header.holds_strings ? strings_from(elements) : elements;
 }
 
 Tensor decode_npy(Bytes bytes) {
@@ -155,19 +218,18 @@ std::string npy_header(ElementType type, const Shape& shape, std::int64_t least)
   if (code == type_codes.end()) {
     fail("NumPy has no type {}", name_of(type));
   }
-  std::string sizes;
-  for (const std::int64_t size : shape) {
-    sizes += fmt::format("{}, ", size);
+  return header_with(fmt::format("{}{}", size_of(type) == 1 ? '|' : '<', code->first), shape,
+                     least);
+}
+
+NpyFile::NpyFile(const Tensor& tensor) {
+  if (tensor.type() == ElementType::String) {
+    elements = characters_of(tensor);
+    header = header_with(fmt::format("<U{}", elements.shape()[1]), tensor.shape(), 0);
+  } else {
+    elements = as_numpy_type(tensor);
+    header = npy_header(elements.type(), elements.shape());
   }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 size_of(type) == 1 ? '|' : '<', code->first, sizes);
-  // The elements start at a multiple of 64, after the magic, the version, the length and a newline.
-  constexpr std::int64_t lead = npy_magic.size() + 4;
-  text.resize(round_up(std::max(lead + std::ssize(text) + 1, least), 64) - lead - 1, ' ');
-  text += '\n';
-  const std::string version_and_length{1, 0, static_cast<char>(text.size() % 256),
-                                       static_cast<char>(text.size() / 256)};
-  return std::string(npy_magic) + version_and_length + text;
 }
 
 }  // namespace stagewise::io

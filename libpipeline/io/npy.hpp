@@ -24,8 +24,13 @@ Tensor as_numpy_type(const Tensor& tensor);
 /// What goes before the bytes of an array of one of NumPy's types. It is padded to `least` bytes.
 std::string npy_header(ElementType type, const Shape& shape, std::int64_t least = 0);
 
-inline std::string npy_header(const Tensor& tensor) {
-  return npy_header(tensor.type(), tensor.shape());
-}
+/// A whole file, whose two parts are written one after the other.
+struct NpyFile {
+  /// Strings become NumPy's, which are all of one length.
+  explicit NpyFile(const Tensor& tensor);
+
+  std::string header;
+  Tensor elements;
+};
 
 }  // namespace stagewise::io

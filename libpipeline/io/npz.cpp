@@ -132,11 +132,7 @@ struct Destination {
 };
 
 void write_archive(std::FILE* stream, const Tensors& tensors, const std::string& comment) {
-  struct Entry {
-    Tensor tensor;
-    std::string header;
-  };
-  std::deque<Entry> entries;  // libzip reads them only when the archive is closed.
+  std::deque<NpyFile> entries;  // libzip reads them only when the archive is closed.
   ZipError error;
   Destination destination{stream};
   Archive archive =
@@ -149,9 +145,8 @@ void write_archive(std::FILE* stream, const Tensors& tensors, const std::string&
     if (name.find('\0') != std::string::npos) {
       fail("the name {} cannot be stored in an archive", quote(name));
     }
-    Entry& entry = entries.emplace_back(Entry{as_numpy_type(tensor)});
-    entry.header = npy_header(entry.tensor);
-    const std::span<std::byte> elements = entry.tensor.bytes();
+    NpyFile& entry = entries.emplace_back(tensor);
+    const std::span<std::byte> elements = entry.elements.bytes();
     const std::array<zip_buffer_fragment_t, 2> parts{{
         {reinterpret_cast<zip_uint8_t*>(entry.header.data()), entry.header.size()},
         {reinterpret_cast<zip_uint8_t*>(elements.data()), elements.size()},

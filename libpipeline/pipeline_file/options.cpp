@@ -142,8 +142,8 @@ void write_backends(Entry& entry, const AnyOptions& options) {
 
 ElementType read_type(const Entry& entry) {
   using enum ElementType;
-  const std::vector types{Float32, Float64, Float16, BFloat16, Bool,   Int8,  Int16,
-                          Int32,   Int64,   UInt8,   UInt16,   UInt32, UInt64};
+  const std::vector types{Float32, Float64, Float16, BFloat16, Bool,   Int8,   Int16,
+                          Int32,   Int64,   UInt8,   UInt16,   UInt32, UInt64, String};
   return types[entry.choice(mapped<std::string>(types, name_of))];
 }
 

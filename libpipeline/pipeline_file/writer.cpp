@@ -122,12 +122,13 @@ class Writer {
       if (loop.initial.items() != nullptr) {
         fail("the state of {} is a sequence, which has no form in a file", quote(loop.target));
       }
-      const Tensor initial = io::as_numpy_type(loop.initial);
+      const io::NpyFile initial(loop.initial);
       Entry state;
       state.set("from", Entry::of(loop.source));
       state.set("to", Entry::of(loop.target));
-      state.set("initial",
-                side_file(io::npy_header(initial).append(io::as_text(initial.bytes())), ".npy"));
+      state.set(
+          "initial",
+          side_file(initial.header + std::string(io::as_text(initial.elements.bytes())), ".npy"));
       states.append(state);
     }
     entry.set_unless_empty("state", states);
@@ -145,8 +146,9 @@ class Writer {
     for (const Blueprint::Values& group : blueprint.values) {
       std::string summary;
       for (const auto& [name, tensor] : group.weights) {
-        summary += fmt::format("{} {} {}\n", quote(name), describe(tensor.type(), tensor.shape()),
-                               std::hash<std::string_view>()(io::as_text(tensor.bytes())));
+        summary += fmt::format(
+            "{} {} {}\n", quote(name), describe(tensor.type(), tensor.shape()),
+            std::hash<std::string_view>()(io::as_text(io::NpyFile(tensor).elements.bytes())));
       }
       const std::string name = name_for(summary, ".npz");
       archives_[name] = group.weights;

@@ -80,11 +80,11 @@ void check_all_cases(int least_plain, int least_others, std::string_view left_ou
 }
 
 TEST_CASE("libonnx-testdata 1.12" * doctest::test_suite("conformance")) {
-  check_all_cases(1008, 24, corrected_case);
+  check_all_cases(1026, 24, corrected_case);
 }
 
 TEST_CASE("onnx 1.24" * doctest::test_suite("conformance_current")) {
-  check_all_cases(1964, 29);
+  check_all_cases(1994, 29);
 }
 
 }  // namespace

@@ -70,7 +70,8 @@ std::vector<std::string> names_in(const fs::path& folder) {
 }
 
 std::string npy_of(const Tensor& tensor) {
-  return io::npy_header(tensor) + std::string(io::as_text(tensor.bytes()));
+  const io::NpyFile file(tensor);
+  return file.header + std::string(io::as_text(file.elements.bytes()));
 }
 
 Tensors read_npz(const fs::path& path) {

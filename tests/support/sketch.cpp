@@ -1,5 +1,6 @@
 #include "tests/support/sketch.hpp"
 
+#include <cmath>
 #include <random>
 
 #include "graph/onnx/writer.hpp"
@@ -17,6 +18,15 @@ Tensor random_floats(const Shape& shape, unsigned seed) {
     value = uniform(engine);
   }
   return tensor;
+}
+
+Tensor random_bytes(ElementType type, const Shape& shape, unsigned seed, float share) {
+  Tensor numbers = random_floats(shape, seed);
+  for (float& number : numbers.values<float>()) {
+    number = std::floor(std::clamp(1.5F * number, -1.0F, 0.999F) * 128 * share) +
+             (type == ElementType::UInt8 ? 128.0F : 0.0F);
+  }
+  return converted(numbers, type);
 }
 
 Tensor floats(const std::vector<float>& values) {
@@ -38,9 +48,11 @@ OperandIndex Sketch::input(const std::string& name, const Tensor& value,
 OperandIndex Sketch::named(const std::string& name, const std::string& type,
                            std::vector<OperandIndex> inputs, Attributes attributes) {
   const OperandIndex result = graph.add_operand(name);
+  const std::size_t start = type.rfind('.') + 1;
   graph.operations.add({.name = name,
-                        .type = type,
-                        .opset = opset_,
+                        .domain = start > 0 ? type.substr(0, start - 1) : "",
+                        .type = type.substr(start),
+                        .opset = start > 0 ? 1 : opset_,
                         .attributes = std::move(attributes),
                         .inputs = std::move(inputs),
                         .outputs = {result}});

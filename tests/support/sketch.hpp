@@ -10,6 +10,9 @@ namespace stagewise::test {
 /// Floats from -1 to 1, different for each seed.
 Tensor random_floats(const Shape& shape, unsigned seed);
 
+/// Over that share of the type's range, around its middle, with many at the two ends.
+Tensor random_bytes(ElementType type, const Shape& shape, unsigned seed, float share = 1);
+
 Tensor floats(const std::vector<float>& values);
 Tensor integers(const Integers& values);
 
@@ -31,7 +34,8 @@ class Sketch {
   OperandIndex scalar(float value) { return constant(Tensor::of<float>({}, {value})); }
   OperandIndex list(const Integers& values) { return constant(integers(values)); }
 
-  /// The node and its output are both called `name`.
+  /// The node and its output are both called `name`. A `type` outside the standard's domain is
+  /// named in full, as in "ai.onnx.ml.Scaler".
   OperandIndex named(const std::string& name, const std::string& type,
                      std::vector<OperandIndex> inputs, Attributes attributes = {});
   OperandIndex add(const std::string& type, std::vector<OperandIndex> inputs,

@@ -22,6 +22,9 @@ enum class ElementType : std::uint8_t {
   Int16 = 5,
   Int32 = 6,
   Int64 = 7,
+  /// Its elements are `std::string_view`s, usually of UTF-8. A tensor from `Tensor::of`, `clone` or
+  /// a pipeline owns their characters. A view that the caller puts into one stays the caller's.
+  String = 8,
   Bool = 9,
   Float16 = 10,
   Float64 = 11,
@@ -48,6 +51,7 @@ template <> inline constexpr ElementType element_type_of<std::uint8_t> = Element
 template <> inline constexpr ElementType element_type_of<std::uint16_t> = ElementType::UInt16;
 template <> inline constexpr ElementType element_type_of<std::uint32_t> = ElementType::UInt32;
 template <> inline constexpr ElementType element_type_of<std::uint64_t> = ElementType::UInt64;
+template <> inline constexpr ElementType element_type_of<std::string_view> = ElementType::String;
 // clang-format on
 
 using Shape = std::vector<std::int64_t>;
@@ -83,7 +87,7 @@ class Tensor {
     for (const T value : values) {
       *next++ = value;
     }
-    return tensor;
+    return element_type_of<T> == ElementType::String ? tensor.clone() : tensor;
   }
 
   /// Uses the caller's row-major memory without a copy. The memory must stay valid while the

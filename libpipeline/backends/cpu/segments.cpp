@@ -154,7 +154,11 @@ SharedProgram compile_graph(Graph graph, const std::vector<PortUse>& outputs,
   const auto is_special = [&](OperandIndex input) {
     return links.is_output[input] || graph.facts[input].is_container() || graph.constant(input);
   };
-  if (std::ranges::any_of(graph.operations, std::mem_fn(&Operation::is_break)) ||
+  const auto is_text = [&](OperandIndex output) {
+    return graph.facts[output].type == ElementType::String;
+  };
+  if (std::ranges::any_of(graph.outputs, is_text) ||
+      std::ranges::any_of(graph.operations, std::mem_fn(&Operation::is_break)) ||
       std::ranges::any_of(graph.inputs, is_special)) {
     return std::make_shared<SegmentedProgram>(graph, outputs, compilation);
   }

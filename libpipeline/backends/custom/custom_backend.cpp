@@ -61,14 +61,18 @@ class Custom : public Backend {
 
   std::optional<std::string> decline(const Graph& graph,
                                      const Operation& operation) const override {
-    if (find_operator(operation) == nullptr) {
+    if (find_operator(operation) == nullptr || !operation.domain.empty()) {
       return describe_missing_operator(operation);
+    }
+    const Graph alone = graph_of_one(graph, operation);
+    if (std::ranges::count(alone.facts, ElementType::String, &Fact::type) > 0) {
+      return operation.type + " on strings";
     }
     if (has_containers(graph, operation) ||
         to_node(graph, operation).attributes.size() < operation.attributes.all().size()) {
       return operation.type + " with bodies, sequences or optionals";
     }
-    return user_.decline(to_operator_graph(graph_of_one(graph, operation)));
+    return user_.decline(to_operator_graph(alone));
   }
 
   std::vector<FusionGroup> fusion_groups(const Graph& graph, const Facts& typical) const override {

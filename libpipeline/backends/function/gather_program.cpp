@@ -2,6 +2,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/tensor/strided.hpp"
+#include "graph/tensor/strings.hpp"
 #include "graph/tensor/tensor.hpp"
 #include "libpipeline/backends/function/function_program.hpp"
 
@@ -23,7 +24,7 @@ Tensor stack(const std::vector<Tensor>& items, const TensorInfo& port) {
     const Tensor ordered = to_row_major(item);
     next = std::ranges::copy(ordered.bytes(), next).out;
   }
-  return result;
+  return self_contained(result);
 }
 
 class GatherProgram : public Program {

@@ -9,6 +9,7 @@
 #include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
 #include "graph/onnx/writer.hpp"
+#include "graph/tensor/strings.hpp"
 #include "graph/tensor/tensor.hpp"
 #include "libpipeline/backends/ort/provider_defaults.hpp"
 
@@ -29,9 +30,39 @@ Fact fact_of(const OrtTensorTypeAndShapeInfo* info) {
   return {element_type_from_code(type), shape};
 }
 
+Tensor strings_of(const OrtValue* value, const Shape& shape) {
+  Tensor tensor = allocate_tensor(ElementType::String, shape);
+  for (std::int64_t at = 0; at < tensor.size(); ++at) {
+    std::size_t length = 0;
+    check(api().GetStringTensorElementLength(value, at, &length));
+    std::string text(length, '\0');
+    check(api().GetStringTensorElement(value, length, at, text.data()));
+    set_string(tensor, at, std::move(text));
+  }
+  return tensor;
+}
+
+Owned<OrtValue> copy_of_strings(const Tensor& tensor) {
+  OrtAllocator* allocator = nullptr;
+  check(api().GetAllocatorWithDefaultOptions(&allocator));
+  auto value =
+      make(api().ReleaseValue, api().CreateTensorAsOrtValue, allocator, tensor.shape().data(),
+           tensor.shape().size(), ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+  for (std::int64_t at = 0; at < tensor.size(); ++at) {
+    char* room = nullptr;
+    check(api().GetResizedStringTensorElementBuffer(value.get(), at, strings_in(tensor)[at].size(),
+                                                    &room));
+    std::ranges::copy(strings_in(tensor)[at], room);
+  }
+  return value;
+}
+
 Tensor tensor_of(Owned<OrtValue> value) {
   const Fact fact = fact_of(
       make(api().ReleaseTensorTypeAndShapeInfo, api().GetTensorTypeAndShape, value.get()).get());
+  if (fact.type == ElementType::String) {
+    return strings_of(value.get(), *fact.shape);
+  }
   void* data = nullptr;
   check(api().GetTensorMutableData(value.get(), &data));
   return make_tensor(fact.type, *fact.shape, data, {.owner = std::move(value)});
@@ -178,6 +209,9 @@ void Session::run(const std::vector<Tensor>& inputs, std::vector<Tensor>& output
   const auto borrow = [&](const Tensor& tensor) -> OrtValue* {
     if (!tensor) {
       return nullptr;
+    }
+    if (tensor.type() == ElementType::String) {
+      return borrowed.emplace_back(copy_of_strings(tensor)).get();
     }
     borrowed.push_back(make(api().ReleaseValue, api().CreateTensorWithDataAsOrtValue, host_.get(),
                             const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(),

@@ -124,6 +124,10 @@ std::unique_ptr<Sink> make_stack_sink(const Storing& storing,
   if (outputs[0].is_sequence) {
     fail("output {} is a sequence, which an .npy cannot hold", quote(outputs[0].name));
   }
+  if (outputs[0].type == ElementType::String) {
+    fail("output {} holds strings, whose lengths vary; write JSON Lines or a folder instead",
+         quote(outputs[0].name));
+  }
   const fs::path file = command.output;
   const fs::path names = fs::path(file).replace_extension(".rows.txt");
   storing.originals.prepare_for(file);

@@ -5,6 +5,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/mapped_file.hpp"
+#include "graph/base/text.hpp"
 #include "graph/ops/reals.hpp"
 #include "libpipeline/io/text_file.hpp"
 
@@ -25,6 +26,13 @@ std::string list_values(const Tensor& tensor) {
     }
   });
   return text;
+}
+
+std::string list_strings(const Tensor& tensor) {
+  const auto shown =
+      tensor.values<std::string_view>().first(std::min(tensor.size(), most_values_shown));
+  const auto quoted = mapped(shown, [](auto text) { return " \"" + abridged(text, 40) + '"'; });
+  return joined(quoted, "") + (tensor.size() > most_values_shown ? " ..." : "");
 }
 
 std::string describe_range(const Tensor& tensor) {
@@ -61,9 +69,11 @@ std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& res
                           tensor.items()->size());
       continue;
     }
-    text += fmt::format(
-        "  {}: {}{}\n", printable(output.name), describe(tensor.type(), tensor.shape()),
-        tensor.size() <= most_values_shown ? list_values(tensor) : describe_range(tensor));
+    text +=
+        fmt::format("  {}: {}{}\n", printable(output.name), describe(tensor.type(), tensor.shape()),
+                    tensor.type() == ElementType::String ? list_strings(tensor)
+                    : tensor.size() <= most_values_shown ? list_values(tensor)
+                                                         : describe_range(tensor));
   }
   return text;
 }
@@ -73,7 +83,8 @@ Labels::Labels(const std::filesystem::path& file, const std::vector<TensorInfo>&
     labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes(), file));
     std::string shapes;
     for (const TensorInfo& output : outputs) {
-      if (!output.shape || has_a_score_each(*output.shape)) {
+      if (output.type != ElementType::String &&
+          (!output.shape || has_a_score_each(*output.shape))) {
         candidates_.push_back(output.name);
       }
       shapes += fmt::format("; {} is {}", quote(output.name), describe(output.type, output.shape));

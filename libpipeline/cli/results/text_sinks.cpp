@@ -35,7 +35,11 @@ void append_number(std::string& line, Number value) {
 template <typename T>
 void append_nested(std::string& line, Sizes shape, const T*& next) {
   if (shape.empty()) {
-    append_number<Arithmetic<T>>(line, *next++);
+    if constexpr (std::is_same_v<T, std::string_view>) {
+      line += io::to_text(std::string(*next++));
+    } else {
+      append_number<Arithmetic<T>>(line, *next++);
+    }
     return;
   }
   line += '[';
@@ -48,7 +52,7 @@ void append_nested(std::string& line, Sizes shape, const T*& next) {
 
 void append_tensor(std::string& line, const Tensor& tensor) {
   if (tensor.items() == nullptr) {
-    visit_type(tensor.type(), [&]<typename T>() {
+    visit_any_type(tensor.type(), [&]<typename T>() {
       const T* next = tensor.values<T>().data();
       append_nested(line, tensor.shape(), next);
     });

@@ -21,6 +21,9 @@ struct TensorInfo {
   bool is_sequence = false;
   /// An ONNX optional: a request may leave it out, and a result may lack it.
   bool is_optional = false;
+  /// For scores that the model passes through `ZipMap`: the int64 or the string that each place on
+  /// their last axis stands for. Otherwise no tensor.
+  Tensor labels = {};
 };
 
 /// An entry in the `inputs` or the `outputs` of a stage.

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "graph/tensor/tensor.hpp"
+#include "graph/tensor/strings.hpp"
 #include "libpipeline/python/native/bindings.hpp"
 
 namespace stagewise::python {
@@ -27,6 +27,10 @@ Tensor borrow(nb::handle array, int type) {
 
 int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   Tensor& tensor = *nb::inst_ptr<Tensor>(self);
+  if (tensor.type() == ElementType::String) {
+    PyErr_SetString(PyExc_BufferError, "a tensor of strings has no buffer");
+    return -1;
+  }
   const Lent* const lent = std::get_deleter<Lent>(storage_of(tensor).owner);
   return PyBuffer_FillInfo(view, self, tensor.bytes().data(), std::ssize(tensor.bytes()),
                            lent != nullptr && lent->is_read_only ? 1 : 0, flags);
@@ -48,6 +52,12 @@ void bind_tensors(nb::module_& module) {
                   [](std::vector<Tensor> items, int type) {
                     return Tensor::sequence(static_cast<ElementType>(type), std::move(items));
                   })
+      .def_static("of_strings", string_tensor)
+      .def_prop_ro("strings",
+                   [](const Tensor& tensor) {
+                     return std::vector<std::string>(strings_in(tensor).begin(),
+                                                     strings_in(tensor).end());
+                   })
       .def_prop_ro("type", code_of<Tensor>)
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("items", [](const Tensor& tensor) {
@@ -65,7 +75,10 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("type", code_of<TensorInfo>)
       .def_ro("shape", &TensorInfo::shape)
       .def_ro("is_sequence", &TensorInfo::is_sequence)
-      .def_ro("is_optional", &TensorInfo::is_optional);
+      .def_ro("is_optional", &TensorInfo::is_optional)
+      .def_prop_ro("labels", [](const TensorInfo& port) {
+        return port.labels ? std::optional(port.labels) : std::nullopt;
+      });
 }
 
 }  // namespace stagewise::python

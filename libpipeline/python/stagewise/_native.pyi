@@ -25,6 +25,9 @@ class Tensor:
     type: int
     shape: list[int]
     items: list[Tensor] | None
+    strings: list[str]
+    @staticmethod
+    def of_strings(shape: Sequence[int], texts: Sequence[str], /) -> Tensor: ...
     @staticmethod
     def borrow(array: Any, type: int, /) -> Tensor: ...
     @staticmethod
@@ -37,6 +40,7 @@ class Port:
     shape: list[int] | None
     is_sequence: bool
     is_optional: bool
+    labels: Tensor | None
     def __init__(
         self, name: str, type: int, shape: list[int] | None, is_sequence: bool, is_optional: bool, /
     ) -> None: ...

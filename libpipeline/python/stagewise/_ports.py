@@ -9,6 +9,7 @@ import numpy as np
 from . import _native
 
 _FREE = -1
+STRING = 8
 _BFLOAT16 = 16
 # ONNX's numbers.
 _NAMES = {
@@ -19,6 +20,7 @@ _NAMES = {
     5: "int16",
     6: "int32",
     7: "int64",
+    STRING: "object",
     9: "bool",
     10: "float16",
     11: "float64",
@@ -54,7 +56,8 @@ class Port:
 
     `dtype` is what `numpy.dtype` takes. A function's port may also be `str` or `bytes`: it then
     deals in such objects, which travel as one row of uint8. In `shape`, None is a size that may
-    change; with no shape at all, so may the rank.
+    change; with no shape at all, so may the rank. An array of strings has the dtype `object`.
+    `labels` are those of a classifier's scores, along their last axis.
     """
 
     name: str
@@ -62,6 +65,7 @@ class Port:
     shape: Sequence[int | None] | None = None
     is_sequence: bool = False
     is_optional: bool = False
+    labels: tuple[int | str, ...] | None = None
 
     @property
     def is_text(self) -> bool:
@@ -96,6 +100,10 @@ def native_port(port: Port) -> _native.Port:
     )
 
 
+def _labels_in(tensor: _native.Tensor) -> tuple[int | str, ...]:
+    return tuple(tensor.strings if tensor.type == STRING else memoryview(tensor).cast("q"))
+
+
 def python_ports(ports: Iterable[_native.Port]) -> list[Port]:
     return [
         Port(
@@ -104,6 +112,7 @@ def python_ports(ports: Iterable[_native.Port]) -> list[Port]:
             None if port.shape is None else tuple(None if n == _FREE else n for n in port.shape),
             port.is_sequence,
             port.is_optional,
+            None if port.labels is None else _labels_in(port.labels),
         )
         for port in ports
     ]

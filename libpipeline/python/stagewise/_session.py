@@ -53,14 +53,21 @@ class NodeArg:
     shape: list[int | None]
 
 
-def _described(ports: list[Port]) -> list[NodeArg]:
-    def type_of(port: Port) -> str:
-        name = "undefined" if port.dtype is None else port.dtype.name
-        text = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
-        text = f"seq({text})" if port.is_sequence else text
-        return f"optional({text})" if port.is_optional else text
+def _type_of(port: Port) -> str:
+    if port.labels is not None:
+        key = "string" if isinstance(port.labels[0], str) else "int64"
+        return f"seq(map({key},tensor(float)))"
+    name = "undefined" if port.dtype is None else port.dtype.name
+    name = {"float32": "float", "float64": "double", "object": "string"}.get(name, name)
+    text = f"seq(tensor({name}))" if port.is_sequence else f"tensor({name})"
+    return f"optional({text})" if port.is_optional else text
 
-    return [NodeArg(port.name, type_of(port), list(port.shape or ())) for port in ports]
+
+def _described(ports: list[Port]) -> list[NodeArg]:
+    return [
+        NodeArg(port.name, _type_of(port), [] if port.labels else list(port.shape or ()))
+        for port in ports
+    ]
 
 
 def get_available_providers() -> list[str]:
@@ -106,12 +113,17 @@ class InferenceSession:
             options.setdefault("backends", list(self._providers.values()))
         self.pipeline = load(path_or_bytes, **options)
         self._outputs = [port.name for port in self.pipeline.outputs]
+        self._labels = {port.name: port.labels for port in self.pipeline.outputs if port.labels}
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Inputs, run_options: Any = None
     ) -> list[Any]:
         """The named outputs in that order, or with None all. `run_options` has no effect."""
         outputs = self.pipeline.run(input_feed, outputs=output_names)
+        for name, labels in self._labels.items():
+            if name in outputs:
+                rows = outputs[name].reshape(-1, len(labels)).tolist()
+                outputs[name] = [dict(zip(labels, row, strict=True)) for row in rows]
         return [outputs.get(name) for name in output_names or self._outputs]
 
     def get_inputs(self) -> list[NodeArg]:

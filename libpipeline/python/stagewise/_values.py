@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._ports import Port, code_of, dtype_of
+from ._ports import STRING, Port, code_of, dtype_of
 
 Inputs = Mapping[str, Any]
 # Arrays, or lists of them for sequences.
@@ -48,7 +48,19 @@ def _to_array(value: Any, port: Port | None) -> NDArray[Any]:
     )
 
 
+def _copy_strings(value: Any) -> _native.Tensor:
+    array = np.asarray(value, dtype=object)
+    texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(f"it must hold strings, and not {type(text).__name__}")
+        text.encode()  # A lone surrogate raises here, with its position.
+    return _native.Tensor.of_strings(array.shape, texts)
+
+
 def _borrow(value: Any, port: Port | None) -> _native.Tensor:
+    if port is not None and port.dtype is not None and np.dtype(port.dtype).kind == "O":
+        return _copy_strings(value)
     array = _to_array(value, port)
     if isinstance(array, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask")
@@ -86,6 +98,8 @@ def from_tensor(tensor: _native.Tensor, *, is_shared: bool = False) -> Any:
     """What other stages may read too is read-only."""
     if (items := tensor.items) is not None:
         return [from_tensor(item, is_shared=is_shared) for item in items]
+    if tensor.type == STRING:
+        return np.array(tensor.strings, dtype=object).reshape(tensor.shape)
     memory = memoryview(tensor)
     return np.ndarray(
         tensor.shape, dtype_of(tensor.type), memory.toreadonly() if is_shared else memory

@@ -71,9 +71,19 @@ void read_metrics() {
   expect(stage.batch_fill == 1 && stage.waiting.count() == stage.busy.count(), "a stage's runs");
 }
 
+void pass_strings() {
+  const TensorInfo port{"x", ElementType::String};
+  Pipeline pipeline =
+      load(Module::function({port}, {port}, [](const Tensors& all) { return all; }));
+  const Tensors result = pipeline.run({{"x", Tensor::of<std::string_view>({2}, {"één", ""})}});
+  expect(result.at("x").values<std::string_view>()[0] == "één", "a string");
+  expect(!pipeline.outputs()[0].labels, "an output without labels");
+}
+
 }  // namespace
 
 int main() try {
+  pass_strings();
   read_metrics();
   tell_faults_apart();
   enqueue();

@@ -23,4 +23,14 @@ def read_metrics() -> None:
         assert stage.batch_fill == stage.waiting.count == stage.busy.count == 1
 
 
+def pass_strings() -> None:
+    upper = stagewise.Module.function(
+        lambda words: [word.upper() for word in words], {"x": object}, {"y": object}
+    )
+    with stagewise.load(upper) as pipeline:
+        assert pipeline.run({"x": ["één", ""]})["y"].tolist() == ["ÉÉN", ""]
+        assert pipeline.outputs[0].labels is None
+
+
 read_metrics()
+pass_strings()

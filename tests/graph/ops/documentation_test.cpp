@@ -24,7 +24,8 @@ std::string describe_breaks(const Operator& rules) {
 }
 
 std::string operators_page() {
-  const std::vector<std::string_view> types = operator_types();
+  std::vector<std::string_view> types = operator_types();
+  std::erase_if(types, [](std::string_view type) { return type.find('.') != type.npos; });
   std::string page = fmt::format(
       "# Operators\n\n"
       "<!-- From the registry: STAGEWISE_UPDATE_DOCS=1 scripts/test -R graph -->\n\n"

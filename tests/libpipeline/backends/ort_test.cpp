@@ -91,14 +91,14 @@ TEST_SUITE("ort") {
     if (!backend_under_test()) {
       return;
     }
-    constexpr std::int64_t string_type = 8;
+    constexpr std::int64_t float8_type = 17;
     constexpr std::int64_t float_type = 1;
     Sketch model;
-    const auto text =
-        model.named("text", "Cast", {model.input("x", floats({1.5, -2}))}, {{"to", string_type}});
-    const auto number = model.named("number", "Cast", {text}, {{"to", float_type}});
+    const auto narrow =
+        model.named("narrow", "Cast", {model.input("x", floats({1.5, -2}))}, {{"to", float8_type}});
+    const auto number = model.named("number", "Cast", {narrow}, {{"to", float_type}});
     model.output(model.named("y", "Neg", {number}));
-    CHECK_REFUSED(load_sketch(model), "string");
+    CHECK_REFUSED(load_sketch(model), "float8");
     const Farm farm(1);
     for (const Options& options :
          {Options{.backends = {"cpu", "ort"}}, farm.options({.backends = {"cpu", "ort"}})}) {

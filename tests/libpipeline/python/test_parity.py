@@ -135,15 +135,15 @@ def test_a_clip_of_zero_is_refused():
         stagewise.load(parse(graph))
 
 
-WITH_TEXT = """(string[2] words) => (float[2] y, string[2] text) {
-    numbers = Cast<to = 1>(words)
+WITH_FLOAT8 = """(float8e5m2[2] narrow) => (float[2] y, float8e5m2[2] again) {
+    numbers = Cast<to = 1>(narrow)
     y = Neg(numbers)
-    text = Cast<to = 8>(y)
+    again = Cast<to = 19>(y)
 }"""
 
 
 def test_what_lies_outside_the_chosen_inputs_and_outputs_need_not_be_decodable():
-    with pytest.raises(stagewise.Error, match="string"):
-        stagewise.load(parse(WITH_TEXT))
-    with stagewise.load(parse(WITH_TEXT), inputs=["numbers"], outputs=["y"]) as part:
+    with pytest.raises(stagewise.Error, match="float8"):
+        stagewise.load(parse(WITH_FLOAT8))
+    with stagewise.load(parse(WITH_FLOAT8), inputs=["numbers"], outputs=["y"]) as part:
         assert_array_equal(part.run({"numbers": noise(2)})["y"], -noise(2))

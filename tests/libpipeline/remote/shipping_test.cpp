@@ -85,7 +85,7 @@ TEST_CASE("a graph that no planner would send is refused before it is compiled")
     cause = "Unheard";
   }
   SUBCASE("an element type is unknown") {
-    graph.facts[product.outputs[0]].type = static_cast<ElementType>(8);
+    graph.facts[product.outputs[0]].type = static_cast<ElementType>(14);
     cause = "not supported";
   }
   SUBCASE("an output's shape does not follow") {

@@ -8,16 +8,6 @@ namespace {
 
 constexpr std::array byte_types{ElementType::UInt8, ElementType::Int8};
 
-/// Over that share of the type's range, around its middle, with many at the two ends.
-Tensor random_bytes(ElementType type, const Shape& shape, unsigned seed, float share = 1) {
-  Tensor numbers = random_floats(shape, seed);
-  for (float& number : numbers.values<float>()) {
-    number = std::floor(std::clamp(1.5F * number, -1.0F, 0.999F) * 128 * share) +
-             (type == ElementType::UInt8 ? 128.0F : 0.0F);
-  }
-  return converted(numbers, type);
-}
-
 struct Case {
   Shape input;
   Shape weights;
