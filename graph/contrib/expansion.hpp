@@ -3,17 +3,20 @@
 #include <functional>
 
 #include "graph/base/error.hpp"
+#include "graph/base/text.hpp"
 #include "graph/ir/graph.hpp"
 
-/// ONNX Runtime's own "contrib" operators, which its exporters and optimisers write. Each is
-/// defined by the standard operations that it expands into, so it needs no kernels of its own.
+/// The operators outside the standard's domain that need no kernels of their own, since each is
+/// defined by the operations that it expands into: most of `ai.onnx.ml`, and of the "contrib"
+/// operators that ONNX Runtime's exporters and optimisers write.
 namespace stagewise {
 
 /// Builds the standard operations that stand in for one operation. Their facts are inferred as they
 /// are added.
 class Expansion {
  public:
-  Expansion(Graph& graph, const Operation& operation) : graph_(graph), operation_(operation) {}
+  Expansion(Graph& graph, const Operation& operation, UniqueNames& names)
+      : graph_(graph), operation_(operation), names_(names) {}
 
   const Attributes& attributes() const { return operation_.attributes; }
   std::size_t input_count() const { return operation_.inputs.size(); }
@@ -34,6 +37,10 @@ class Expansion {
   OperandIndex list(const Integers& values);
   OperandIndex scalar(double value, ElementType type);
 
+  /// Constants of float32.
+  OperandIndex number(double value) { return scalar(value, ElementType::Float32); }
+  OperandIndex floats(const Shape& shape, const std::vector<double>& values);
+  /// An operator outside the standard's domain is named in full.
   OperandIndex add(std::string type, std::vector<OperandIndex> inputs, Attributes attributes = {}) {
     return add_with_outputs(1, std::move(type), std::move(inputs), std::move(attributes))[0];
   }
@@ -44,6 +51,10 @@ class Expansion {
   OperandIndex plus(OperandIndex value, OperandIndex addend);
   OperandIndex times(OperandIndex value, double factor);
   OperandIndex cast(OperandIndex value, ElementType type);
+  /// The size of one axis, as an int64 scalar.
+  OperandIndex size(OperandIndex value, std::int64_t axis);
+  /// The int64s from 0 up to a scalar.
+  OperandIndex count_to(OperandIndex end);
 
   /// Makes `value` that output of the operation, if it is wanted.
   void give(std::size_t output, OperandIndex value) { given_[output] = value; }
@@ -56,16 +67,19 @@ class Expansion {
 
   Graph& graph_;
   const Operation& operation_;
+  UniqueNames& names_;
   std::vector<Operation> added_;
   std::map<std::size_t, OperandIndex> given_;
 };
 
 /// By the operator's type. Each gives the first output, and throws for what it does not support.
-using Expansions = std::map<std::string_view, std::function<OperandIndex(Expansion&)>>;
+using Expansions = std::map<std::string, std::function<OperandIndex(Expansion&)>>;
 
 // Each is a file in this folder.
 Expansions attention_expansions();
-Expansions block_weight_expansions();
+Expansions classifier_expansions();
+Expansions decoder_expansions();
+Expansions feature_expansions();
 Expansions fused_expansions();
 Expansions normalisation_expansions();
 Expansions quantised_expansions();
@@ -75,10 +89,18 @@ OperandIndex scaled_integer_product(Expansion& to, OperandIndex levels, OperandI
                                     OperandIndex zero, OperandIndex weights,
                                     OperandIndex weights_scale, OperandIndex weights_zero);
 
+/// From [batch, steps, heads * size] to [batch, heads, steps, size], and back.
+OperandIndex split_heads(Expansion& to, OperandIndex packed, std::int64_t heads);
+OperandIndex join_heads(Expansion& to, OperandIndex split);
+
+/// The operation that `add` adds, for an image whose channels are its last axis if `is_last`.
+OperandIndex with_channels_first(Expansion& to, OperandIndex image, bool is_last,
+                                 const std::function<OperandIndex(OperandIndex)>& add);
+
 /// False too if an input's type is not known, as after an operator that we lack.
 bool can_expand(const Graph& graph, const Operation& operation);
 
-/// Errors name the operation.
-std::vector<Operation> expand(Graph& graph, const Operation& operation);
+/// `names` has given out all those of the graph's operands. Errors name the operation.
+std::vector<Operation> expand(Graph& graph, const Operation& operation, UniqueNames& names);
 
 }  // namespace stagewise

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/contrib/expansion.hpp"
+#include "graph/tensor/layout.hpp"
 
 namespace stagewise {
 namespace {
@@ -42,8 +43,8 @@ OperandIndex activated(Expansion& to, OperandIndex value, const std::vector<floa
 }
 
 OperandIndex fused_conv(Expansion& to) {
-  const OperandIndex sums =
-      to.add("Conv", {to.input(0), to.input(1), to.optional(2)}, to.attributes());
+  const OperandIndex sums = to.add("Conv", {to.input(0), to.input(1), to.optional(2)},
+                                   to.attributes().without({"activation", "activation_params"}));
   const auto* const parameters = to.attributes().find<std::vector<float>>("activation_params");
   return activated(to, to.plus(sums, to.optional(3)),
                    parameters != nullptr ? *parameters : std::vector<float>());
@@ -56,8 +57,29 @@ OperandIndex fused_gemm(Expansion& to) {
       parameters.push_back(to.attributes().required<float>(name));
     }
   }
-  return activated(to, to.add("Gemm", {to.input(0), to.input(1), to.optional(2)}, to.attributes()),
-                   parameters);
+  const Attributes own = to.attributes().without(
+      {"activation", "activation_alpha", "activation_beta", "activation_gamma"});
+  return activated(to, to.add("Gemm", {to.input(0), to.input(1), to.optional(2)}, own), parameters);
+}
+
+/// Its filters have their channels last too.
+OperandIndex channels_last_conv(Expansion& to) {
+  return with_channels_first(to, to.input(0), true, [&](OperandIndex image) {
+    Axes order =
+        memory_order(Layout::RowMajor, std::max<std::size_t>(to.shape(to.input(1)).size(), 2));
+    std::rotate(order.begin() + 1, order.end() - 1, order.end());
+    return to.add("Conv",
+                  {image, to.add("Transpose", {to.input(1)}, {{"perm", order}}), to.optional(2)},
+                  to.attributes());
+  });
+}
+
+/// The first half of the last axis, times the GELU of the second.
+OperandIndex split_gelu(Expansion& to) {
+  const auto halves =
+      to.add_with_outputs(2, "Split", {to.plus(to.input(0), to.input(1))},
+                          {{"axis", std::int64_t{-1}}, {"num_outputs", std::int64_t{2}}});
+  return to.add("Mul", {halves[0], to.add("Gelu", {halves[1]})});
 }
 
 /// `side` is "A" or "B". A factor with one axis is never transposed.
@@ -91,6 +113,10 @@ Expansions fused_expansions() {
           {"BiasGelu", [](Expansion& to) { return gelu(to, "none"); }},
           {"FastGelu", [](Expansion& to) { return gelu(to, "tanh"); }},
           {"QuickGelu", quick_gelu},
+          {"BiasSplitGelu", split_gelu},
+          {"BiasAdd",
+           [](Expansion& to) { return to.plus(to.plus(to.input(0), to.input(1)), to.input(2)); }},
+          {"NhwcConv", channels_last_conv},
           {"FusedConv", fused_conv},
           {"FusedGemm", fused_gemm},
           {"FusedMatMul", fused_matmul}};

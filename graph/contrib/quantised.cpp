@@ -21,10 +21,13 @@ OperandIndex requantised(Expansion& to, OperandIndex value, std::size_t position
 
 auto unary(std::string type) {
   return [type = std::move(type)](Expansion& to) {
-    if (to.attributes().flag("channels_last")) {
-      fail("channels_last is not supported; the ort backend may run it");
-    }
-    return requantised(to, to.add(type, {dequantised(to, 0)}, to.attributes()), 3, to.input(0));
+    const Attributes own = to.attributes().without({"channels_last"});
+    return with_channels_first(
+        to, to.input(0), to.attributes().flag("channels_last"), [&](OperandIndex bytes) {
+          const OperandIndex floats =
+              to.add("DequantizeLinear", {bytes, to.input(1), to.optional(2)});
+          return requantised(to, to.add(type, {floats}, own), 3, bytes);
+        });
   };
 }
 
@@ -32,6 +35,68 @@ auto binary(std::string type) {
   return [type = std::move(type)](Expansion& to) {
     return requantised(to, to.add(type, {dequantised(to, 0), dequantised(to, 3)}), 6, to.input(0));
   };
+}
+
+/// Before opset 13, all axes from its own on count as one.
+OperandIndex quantised_softmax(Expansion& to) {
+  const Attributes axis{{"axis", to.attributes().integer("axis", -1)}};
+  const OperandIndex scores = dequantised(to, 0);
+  const OperandIndex shares =
+      to.attributes().required<std::int64_t>("opset") >= 13
+          ? to.add("Softmax", {scores}, axis)
+          : to.add("Reshape", {to.add("Softmax", {to.add("Flatten", {scores}, axis)}),
+                               to.add("Shape", {scores})});
+  return requantised(to, shares, 3, to.input(0));
+}
+
+OperandIndex quantised_mean(Expansion& to) {
+  const OperandIndex mean =
+      to.add("ReduceMean", {dequantised(to, 0), to.list(to.attributes().integers("axes"))},
+             to.attributes().without({"axes"}));
+  return requantised(to, mean, 3, to.input(0));
+}
+
+OperandIndex quantised_where(Expansion& to) {
+  return requantised(to, to.add("Where", {to.input(0), dequantised(to, 1), dequantised(to, 4)}), 7,
+                     to.input(1));
+}
+
+/// The standard's operator of the same name, which may have come later or lack `channels_last`.
+auto standard(std::string type) {
+  return [type = std::move(type)](Expansion& to) {
+    return with_channels_first(
+        to, to.input(0), to.attributes().flag("channels_last"), [&](OperandIndex first) {
+          std::vector inputs{first};
+          while (inputs.size() < to.input_count()) {
+            inputs.push_back(to.optional(inputs.size()));
+          }
+          return to.add(type, inputs, to.attributes().without({"channels_last"}));
+        });
+  };
+}
+
+/// Its weights are [directions, depth, columns], with a scale for each direction or each column.
+OperandIndex quantised_lstm(Expansion& to) {
+  const auto weights = [&](std::size_t levels, std::size_t scales) {
+    const auto per_column = [&](std::size_t input) {
+      return to.add("Reshape",
+                    {to.cast(to.input(input), ElementType::Float32), to.list({0, 1, -1})});
+    };
+    const OperandIndex steps =
+        to.add("Sub", {to.cast(to.input(levels), ElementType::Float32), per_column(scales + 1)});
+    return to.add("Transpose", {to.add("Mul", {steps, per_column(scales)})},
+                  {{"perm", Integers{0, 2, 1}}});
+  };
+  const OperandIndex rounded =
+      to.add("DequantizeLinear", to.add_with_outputs(3, "DynamicQuantizeLinear", {to.input(0)}));
+  const std::vector<OperandIndex> outputs =
+      to.add_with_outputs(3, "stagewise.RoundedLSTM",
+                          {rounded, weights(1, 8), weights(2, 10), to.optional(3), to.optional(4),
+                           to.optional(5), to.optional(6), to.optional(7)},
+                          to.attributes());
+  to.give(1, outputs[1]);
+  to.give(2, outputs[2]);
+  return outputs[0];
 }
 
 OperandIndex concat(Expansion& to) {
@@ -90,6 +155,13 @@ Expansions quantised_expansions() {
           {"QLinearAveragePool", unary("AveragePool")},
           {"QLinearGlobalAveragePool", unary("GlobalAveragePool")},
           {"QLinearConcat", concat},
+          {"QLinearSoftmax", quantised_softmax},
+          {"QLinearReduceMean", quantised_mean},
+          {"QLinearWhere", quantised_where},
+          {"QLinearConv", standard("QLinearConv")},
+          {"QuantizeLinear", standard("QuantizeLinear")},
+          {"DequantizeLinear", standard("DequantizeLinear")},
+          {"DynamicQuantizeLSTM", quantised_lstm},
           {"QGemm", gemm},
           {"MatMulIntegerToFloat", integer_to_float},
           {"DynamicQuantizeMatMul", dynamic_product}};

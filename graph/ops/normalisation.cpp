@@ -116,8 +116,8 @@ void evaluate_instance_norm(const Call& call, Outputs outputs) {
 }
 
 Types layer_norm_types(const Call& call) {
-  return {floating_type(call)[0],
-          element_type_from_code(call.attributes().integer("stash_type", 1))};
+  const std::int64_t stash = call.attributes().integer("stash_type", 1);
+  return {floating_type(call)[0], stash != 0 ? element_type_from_code(stash) : call.type(0)};
 }
 
 Shapes layer_norm_shapes(const Call& call) {

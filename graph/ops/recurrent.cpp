@@ -89,6 +89,18 @@ std::vector<Activation> activations_of(const Call& call, const Recurrence& sizes
   return all;
 }
 
+Reals rounded_to_bytes(Reals values) {
+  const auto least = static_cast<float>(std::min(std::ranges::min(values), 0.0));
+  const auto most = static_cast<float>(std::max(std::ranges::max(values), 0.0));
+  const float scale = most == least ? 1 : (most - least) / 255;
+  const float zero = std::nearbyint(-least / scale);
+  for (double& value : values) {
+    value =
+        std::clamp(std::nearbyint(static_cast<float>(value) / scale), -zero, 255 - zero) * scale;
+  }
+  return values;
+}
+
 /// One direction.
 class Cell {
  public:
@@ -117,7 +129,8 @@ class Cell {
       own[row] = std::inner_product(input, input + sizes_.features,
                                     weights_.data() + row * sizes_.features, bias_[row]);
     }
-    hidden = sizes_.gates == 4   ? lstm(own, hidden, memory)
+    hidden = sizes_.gates == 4
+                 ? lstm(own, sizes_.rounds_state ? rounded_to_bytes(hidden) : hidden, memory)
              : sizes_.gates == 3 ? gru(own, hidden)
                                  : rnn(own, hidden);
   }
@@ -274,14 +287,16 @@ Operator recurrent(std::string_view type, std::size_t inputs, std::size_t output
 
 }  // namespace
 
-Recurrence::Recurrence(const Call& call) : is_batch_first(call.attributes().flag("layout")) {
+Recurrence::Recurrence(const Call& call)
+    : is_batch_first(call.attributes().flag("layout")),
+      rounds_state(call.operation().is("stagewise.RoundedLSTM")) {
   call.require_rank(Sequence, 3, 3);
   call.require_rank(Feedback, 3, 3);
   const std::string_view way =
       call.attributes().choice("direction", {"forward", "reverse", "bidirectional"});
   is_reversed = way == "reverse";
   directions = way == "bidirectional" ? 2 : 1;
-  gates = call.operation().is("LSTM") ? 4 : call.operation().is("GRU") ? 3 : 1;
+  gates = call.operation().is("LSTM") || rounds_state ? 4 : call.operation().is("GRU") ? 3 : 1;
   steps = call.shape(Sequence)[is_batch_first ? 1 : 0];
   batch = call.shape(Sequence)[is_batch_first ? 0 : 1];
   features = call.shape(Sequence)[2];
@@ -292,7 +307,8 @@ Recurrence::Recurrence(const Call& call) : is_batch_first(call.attributes().flag
 }
 
 Operators recurrent_operators() {
-  return {recurrent("GRU", 6, 2), recurrent("LSTM", 8, 3), recurrent("RNN", 6, 2)};
+  return {recurrent("GRU", 6, 2), recurrent("LSTM", 8, 3), recurrent("RNN", 6, 2),
+          recurrent("stagewise.RoundedLSTM", 8, 3)};
 }
 
 }  // namespace stagewise

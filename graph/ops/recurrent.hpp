@@ -24,6 +24,9 @@ struct Recurrence {
   }
 
   bool is_batch_first;
+  /// For "stagewise.RoundedLSTM", which `DynamicQuantizeLSTM` is expanded into. It is an LSTM whose
+  /// state goes through `DynamicQuantizeLinear` and back before each product.
+  bool rounds_state;
   bool is_reversed;
   std::int64_t directions;
   std::int64_t gates;

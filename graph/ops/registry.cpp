@@ -9,6 +9,7 @@
   FAMILY(arithmetic)               \
   FAMILY(attention)                \
   FAMILY(bits)                     \
+  FAMILY(block_weights)            \
   FAMILY(cast)                     \
   FAMILY(concat)                   \
   FAMILY(constant)                 \

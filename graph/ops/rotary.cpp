@@ -1,5 +1,7 @@
 // RotaryEmbedding.
 
+#include "graph/ops/rotary.hpp"
+
 #include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
 
@@ -21,23 +23,10 @@ Reals angles_of(const Call& call, std::size_t input, const Shape& wanted) {
 }
 
 void evaluate_rotary(const Call& call, Outputs outputs) {
-  call.require_rank(0, 3, 4);
   const Shape& shape = call.shape(0);
-  const bool is_packed = shape.size() == 3;
-  const std::int64_t heads = is_packed ? call.attributes().integer("num_heads", 0) : shape[1];
-  if (heads < 1 || (is_packed && shape[2] % heads != 0)) {
-    fail("an input of shape {} does not divide into {} heads", to_string(shape), heads);
-  }
-  const std::int64_t steps = shape[is_packed ? 1 : 2];
-  const std::int64_t width = is_packed ? shape[2] / heads : shape[3];
-  const std::int64_t stated = call.attributes().integer("rotary_embedding_dim", 0);
-  if (stated < 0 || stated > width) {
-    fail("rotary_embedding_dim is {}, but a head has {} numbers", stated, width);
-  }
-  const std::int64_t pairs = (stated > 0 ? stated : width) / 2;
+  const auto [is_packed, is_interleaved, heads, steps, width, pairs] = Rotation(call);
   const Reals cosines = angles_of(call, 1, {shape[0], steps, pairs});
   const Reals sines = angles_of(call, 2, {shape[0], steps, pairs});
-  const bool is_interleaved = call.attributes().flag("interleaved");
 
   Reals values = reals_of(call.value(0));
   for (std::int64_t row = 0; row < shape[0] * heads * steps; ++row) {
@@ -55,6 +44,23 @@ void evaluate_rotary(const Call& call, Outputs outputs) {
 }
 
 }  // namespace
+
+Rotation::Rotation(const Call& call)
+    : is_packed(call.rank(0) == 3), is_interleaved(call.attributes().flag("interleaved")) {
+  call.require_rank(0, 3, 4);
+  const Shape& shape = call.shape(0);
+  heads = is_packed ? call.attributes().integer("num_heads", 0) : shape[1];
+  if (heads < 1 || (is_packed && shape[2] % heads != 0)) {
+    fail("an input of shape {} does not divide into {} heads", to_string(shape), heads);
+  }
+  steps = shape[is_packed ? 1 : 2];
+  width = is_packed ? shape[2] / heads : shape[3];
+  const std::int64_t stated = call.attributes().integer("rotary_embedding_dim", 0);
+  if (stated < 0 || stated > width) {
+    fail("rotary_embedding_dim is {}, but a head has {} numbers", stated, width);
+  }
+  pairs = (stated > 0 ? stated : width) / 2;
+}
 
 Operators rotary_operators() {
   return {{.type = "RotaryEmbedding",

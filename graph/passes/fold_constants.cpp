@@ -93,23 +93,38 @@ void infer_or_fall_back(Graph& graph, Operation& operation, const Fallback& fall
   }
 }
 
+/// What lasts while one graph is folded.
+struct Folding {
+  /// The names of all operands, once an expansion needs new ones.
+  UniqueNames& names(const Graph& graph) {
+    for (; named < graph.names.size(); ++named) {
+      taken.take(graph.names[OperandIndex(named)]);
+    }
+    return taken;
+  }
+
+  Allowance allowance;
+  const Fallback& fallback;
+  UniqueNames taken;
+  std::size_t named = 0;
+};
+
 /// Adds the operation to the graph, unless its outputs can be constants.
-void add_folded(Graph& graph, Operation operation, Allowance& allowance, const Fallback& fallback) {
-  if (std::optional<std::vector<Operation>> branch = inline_decided_branch(graph, operation)) {
-    for (Operation& inner : *branch) {
-      add_folded(graph, std::move(inner), allowance, fallback);
-    }
-    return;
-  }
-  if (!can_expand(graph, operation)) {
+void add_folded(Graph& graph, Operation operation, Folding& folding) {
+  const Fallback& fallback = folding.fallback;
+  Allowance& allowance = folding.allowance;
+  std::optional<std::vector<Operation>> instead = inline_decided_branch(graph, operation);
+  if (!instead && !can_expand(graph, operation)) {
     infer_or_fall_back(graph, operation, fallback);
-  } else if (!fallback || !fallback(graph, operation)) {
-    for (Operation& standard : expand(graph, operation)) {
-      add_folded(graph, std::move(standard), allowance, fallback);
-    }
-    return;
+  } else if (!instead &&
+             (!fallback || operation.is("ai.onnx.ml.ZipMap") || !fallback(graph, operation))) {
+    instead = expand(graph, operation, folding.names(graph));
   }
-  if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
+  if (instead) {
+    for (Operation& inner : *instead) {
+      add_folded(graph, std::move(inner), folding);
+    }
+  } else if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
     evaluate_outputs(operation, graph.facts);
     allowance.spend(operation, graph.facts);
     graph.note_removed(operation, RemovedOperation::Reason::Constant);
@@ -122,9 +137,9 @@ void add_folded(Graph& graph, Operation operation, Allowance& allowance, const F
 }  // namespace
 
 void fold_constants(Graph& graph, const Fallback& fallback) {
-  Allowance allowance(graph.facts);
+  Folding folding{Allowance(graph.facts), fallback};
   for (Operation& operation : std::exchange(graph.operations, {})) {
-    add_folded(graph, std::move(operation), allowance, fallback);
+    add_folded(graph, std::move(operation), folding);
   }
 }
 

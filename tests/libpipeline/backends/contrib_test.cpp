@@ -54,15 +54,12 @@ struct Case {
     for (const Tensor& input : std::span(inputs).subspan(1)) {
       operands.push_back(input ? model.constant(input) : OperandIndex());
     }
-    model.output(model.named("y", type, operands, attributes));
+    const std::string domain = type == "SimplifiedLayerNormalization" ? "" : "com.microsoft.";
+    model.output(model.named("y", domain + type, operands, attributes));
     for (std::size_t output = 1; !more_outputs.empty() && output <= *more_outputs.rbegin();
          ++output) {
       const OperandIndex extra = model.extra_output();
       more_outputs.contains(output) ? model.output(extra) : model.graph.names[extra].clear();
-    }
-    if (type != "SimplifiedLayerNormalization") {
-      model.graph.operations.begin()->domain = "com.microsoft";
-      model.graph.operations.begin()->opset = 1;
     }
     return model;
   }
@@ -158,6 +155,52 @@ std::vector<Case> attention_cases() {
   return cases;
 }
 
+std::vector<Case> decoder_cases() {
+  const Attributes heads{{"num_heads", Int{2}}};
+  const Tensor x = real({2, 3, 8});
+  const Tensor positions = whole({2, 3}, 9, ElementType::Int64);
+  return {
+      {"Attention",
+       {x, real({8, 24}), real({24}), {}, real({2, 2, 2, 5, 4})},
+       {{"num_heads", Int{2}}, {"unidirectional", Int{1}}},
+       {1}},
+      {"QAttention",
+       {bytes({2, 3, 8}),
+        bytes({8, 24}, 100),
+        real({24}),
+        scale(0.01),
+        scale(0.01),
+        {},
+        zero(120),
+        zero(50),
+        real({2, 2, 2, 5, 4})},
+       {{"num_heads", Int{2}}, {"unidirectional", Int{1}}},
+       {1}},
+      {"MultiHeadAttention",
+       {x,
+        real({2, 3, 8}),
+        real({2, 3, 8}),
+        real({24}),
+        whole({2, 8}, 2, ElementType::Int32),
+        {},
+        real({2, 2, 5, 4}),
+        real({2, 2, 5, 4})},
+       heads,
+       {1, 2}},
+      {"MultiHeadAttention",
+       {x, real({2, 3, 8}), real({2, 3, 8})},
+       {{"num_heads", Int{2}}, {"unidirectional", Int{1}}}},
+      {"MultiHeadAttention", {x, real({2, 2, 5, 4}), real({2, 2, 5, 4})}, heads},
+      {"RotaryEmbedding", {x, positions, real({9, 2}), real({9, 2})}},
+      {"RotaryEmbedding",
+       {x, integers({4}), real({9, 2}), real({9, 2})},
+       {{"interleaved", Int{1}}}},
+      {"RotaryEmbedding",
+       {real({2, 2, 3, 8}), positions, real({9, 2}), real({9, 2})},
+       {{"num_heads", Int{2}}, {"rotary_embedding_dim", Int{4}}}},
+  };
+}
+
 std::vector<Case> quantised_cases() {
   const Tensor x = bytes({1, 2, 4, 4});
   const Tensor in = scale(0.0213);
@@ -171,7 +214,19 @@ std::vector<Case> quantised_cases() {
       {"QLinearLeakyRelu", {x, in, zero(100), out, zero(80)}, {{"alpha", 0.2F}}},
       {"QLinearGlobalAveragePool", {x, in, zero(100), out, zero(80)}},
       {"QLinearAveragePool", {x, in, zero(100), out, zero(80)}, {{"kernel_shape", Integers{2, 3}}}},
+      {"QLinearGlobalAveragePool", {x, in, zero(100), out, zero(80)}, {{"channels_last", Int{1}}}},
       {"QLinearConcat", {out, zero(80), x, in, zero(100), x, out, zero(70)}, {{"axis", Int{1}}}},
+      {"QLinearSoftmax",
+       {x, in, zero(100), scale(0x1p-8), zero(0)},
+       {{"axis", Int{-1}}, {"opset", Int{13}}}},
+      {"QLinearWhere",
+       {whole({4}, 2, ElementType::Bool), x, in, zero(100), bytes({4, 1}), out, zero(3),
+        scale(0.05), zero(50)}},
+      {"QLinearConv",
+       {x, in, zero(100), bytes({3, 4, 2, 2}, 100), in, zero(50), scale(0.171), zero(128)},
+       {{"channels_last", Int{1}}}},
+      {"QuantizeLinear", {real({3, 4}), in, zero(100)}},
+      {"DequantizeLinear", {x, in, zero(100)}},
       {"QGemm",
        {bytes({3, 6}), in, zero(100), matrix, scales, bytes({5}, 60),
         whole({5}, 999, ElementType::Int32)},
@@ -219,8 +274,8 @@ TEST_SUITE("ort") {
     if (!backend_under_test()) {
       return;
     }
-    for (const auto family :
-         {fused_cases, normalisation_cases, attention_cases, quantised_cases, packed_cases}) {
+    for (const auto family : {fused_cases, normalisation_cases, attention_cases, decoder_cases,
+                              quantised_cases, packed_cases}) {
       int number = 0;
       for (const Case& one : family()) {
         ++number;
@@ -246,23 +301,22 @@ TEST_CASE("packed weights that do not fit their attributes are refused before th
   CHECK_CONTAINS(refusal(1, real({5, 3, 16})), "must be uint8");
   CHECK_CONTAINS(refusal(2, real({14})), "its scales have 14");
   CHECK_CONTAINS(refusal(3, bytes({8})), "its zero points have 8");
-  CHECK_CONTAINS(refusal(4, ints({1}, {0})), "g_idx is not supported");
+  CHECK_CONTAINS(refusal(4, ints({1}, {0})), "its g_idx have 1");
   CHECK_REFUSED(load_sketch(packed_product(3, 32).sketch()), "bits is 3");
   CHECK_REFUSED(load_sketch(packed_product(4, 24).sketch()), "block_size is 24");
 }
 
 TEST_CASE("an input or an output that an expansion lacks is refused by name") {
   const Tensor x = real({1, 3, 8});
-  const Case past{"Attention",
-                  {x, real({8, 24}), real({24}), {}, real({2, 1, 2, 1, 4})},
-                  {{"num_heads", Int{2}}}};
-  CHECK_REFUSED(load_sketch(past.sketch()), "its input past is not supported");
+  const Case beams{
+      "MultiHeadAttention", {x, x, x, {}, {}, {}, {}, {}, ints({1}, {1})}, {{"num_heads", Int{2}}}};
+  CHECK_REFUSED(load_sketch(beams.sketch()), "its input past_sequence_length is not supported");
   const Case lists{"Attention",
                    {x, real({8, 24}), real({24}), ints({5}, {3, 0, 3, 0, 3})},
                    {{"num_heads", Int{2}}}};
   CHECK_REFUSED(load_sketch(lists.sketch()), "do not broadcast");
-  const Case mean{"SkipLayerNormalization", {x, x, real({8})}, {}, {1}};
-  CHECK_REFUSED(load_sketch(mean.sketch()), "its output 1 is not supported");
+  const Case scores{"MultiHeadAttention", {x, x, x}, {{"num_heads", Int{2}}}, {3}};
+  CHECK_REFUSED(load_sketch(scores.sketch()), "its output 3 is not supported");
 }
 
 }  // namespace
