@@ -30,6 +30,8 @@ const Expansions& all_expansions() {
                               normalisation_expansions, quantised_expansions}) {
       add("com.microsoft", family());
     }
+    add("ai.onnx.ml", classifier_expansions());
+    add("ai.onnx.ml", feature_expansions());
     return merged;
   }();
   return *all;

@@ -20,7 +20,9 @@
   FAMILY(determinant)              \
   FAMILY(einsum)                   \
   FAMILY(expand)                   \
+  FAMILY(forest)                   \
   FAMILY(gather)                   \
+  FAMILY(labels)                   \
   FAMILY(linear_attention)         \
   FAMILY(logic)                    \
   FAMILY(loss)                     \
@@ -50,6 +52,7 @@
   FAMILY(slice)                    \
   FAMILY(softmax)                  \
   FAMILY(strings)                  \
+  FAMILY(svm)                      \
   FAMILY(tokenizer)                \
   FAMILY(top_k)                    \
   FAMILY(transpose)                \

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/base/error.hpp"
+#include "graph/contrib/classifiers.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/partition/placement.hpp"
 #include "graph/tensor/tensor.hpp"
@@ -62,9 +63,13 @@ Signature simplify_for_signature(Model& model, const Backends& backends) {
   for (const auto& [name, fact] : model.unused_inputs) {
     signature.optional_inputs.push_back(port_of(name, fact));
   }
+  const auto labels = zip_map_labels(model.graph);
   simplify_with(model.graph, backends);
   signature.inputs = describe_all(model.graph, model.graph.inputs);
   signature.outputs = describe_all(model.graph, model.graph.outputs);
+  for (TensorInfo& output : signature.outputs) {
+    output.labels = labels.contains(output.name) ? labels.at(output.name) : Tensor();
+  }
   return signature;
 }
 
