@@ -1,5 +1,7 @@
 // Linear quantisation, and products of quantised numbers. Those are exact in double precision.
 
+#include "graph/ops/quantisation.hpp"
+
 #include <algorithm>
 
 #include "graph/ops/inference.hpp"
@@ -198,6 +200,25 @@ Operator requantised_product(std::string_view type, std::string_view product) {
 }
 
 }  // namespace
+
+std::optional<Quantisation> fixed_quantisation(const Call& call) {
+  const bool quantises = call.operation().is("QuantizeLinear");
+  if (!quantises && !call.operation().is("DequantizeLinear")) {
+    return std::nullopt;
+  }
+  const ElementType level = quantises ? quantised_type(call)[0] : call.type(0);
+  const ElementType real = quantises ? call.type(0) : type_in(call, "output_dtype", call.type(1));
+  if (real != ElementType::Float32 || call.type(1) != real || !is_byte(level) ||
+      call.value(1).size() != 1 ||
+      (call.has(2) && (call.type(2) != level || call.value(2).size() != 1)) ||
+      call.attributes().integer("precision", 0) > 1) {
+    return std::nullopt;
+  }
+  const Quantisation found{call.value(1).values<float>()[0],
+                           call.has(2) ? to_vector<std::int32_t>(call.value(2))[0] : 0,
+                           level == ElementType::Int8};
+  return found.scale > 1e-18F && found.scale < 1e18F ? std::optional(found) : std::nullopt;
+}
 
 Operators quantisation_operators() {
   return {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/base/text.hpp"
+#include "graph/ir/editor.hpp"
 
 #include "graph/ops/inference.hpp"
 #include "graph/ops/reals.hpp"
@@ -21,23 +21,14 @@ struct Factor {
   std::int64_t axis;
 };
 
-class Rewriter {
+class Rewriter : Editor {
  public:
-  explicit Rewriter(Graph& graph)
-      : graph_(graph), operations_(std::exchange(graph.operations, {})) {
-    std::ranges::for_each(graph.names, [&](const std::string& name) { names_.take(name); });
-    for (const Operation& operation : operations_) {
-      names_.take(operation.name);
-      for (const OperandIndex output : operation.outputs) {
-        makers_[output] = &operation;
-      }
-    }
-  }
+  using Editor::Editor;
 
   void run() {
-    for (const Operation& operation : operations_) {
+    for (const Operation& operation : old()) {
       if (!is_product(operation) || !rewrite(operation)) {
-        graph_.operations.add(operation);
+        graph().operations.add(operation);
       }
     }
   }
@@ -52,24 +43,19 @@ class Rewriter {
            operation.input(0) && operation.input(1) && operation.outputs.size() == 1;
   }
 
-  const Operation* maker(OperandIndex operand, std::string_view type) const {
-    const auto found = makers_.find(operand);
-    return found != makers_.end() && found->second->is(type) ? found->second : nullptr;
-  }
-
   /// No tensor unless it is a constant, or a quantised one as training leaves it.
-  Tensor constant(OperandIndex operand) {
+  Tensor value_of(OperandIndex operand) {
     const Operation* const quantiser = maker(operand, "QuantizeLinear");
     const Operation* const source = quantiser != nullptr ? quantiser : maker(operand, "Constant");
     const auto is_given = [this](OperandIndex input) {
-      return !input || (maker(input, "QuantizeLinear") == nullptr && constant(input));
+      return !input || (maker(input, "QuantizeLinear") == nullptr && value_of(input));
     };
-    if (source != nullptr && !graph_.facts[operand].value &&
+    if (source != nullptr && !graph().facts[operand].value &&
         std::ranges::all_of(source->inputs, is_given)) {
-      infer_outputs(*source, graph_.facts);
-      evaluate_outputs(*source, graph_.facts);
+      infer_outputs(*source, graph().facts);
+      evaluate_outputs(*source, graph().facts);
     }
-    return operand ? graph_.facts[operand].value : Tensor();
+    return operand ? graph().facts[operand].value : Tensor();
   }
 
   std::optional<Factor> factor(OperandIndex operand) {
@@ -78,40 +64,19 @@ class Rewriter {
         dequantiser->attributes.integer("output_dtype", 0) > 1) {
       return std::nullopt;
     }
-    const Factor found{dequantiser->input(0), constant(dequantiser->input(1)),
-                       constant(dequantiser->input(2)), dequantiser->attributes.integer("axis", 1)};
+    const Factor found{dequantiser->input(0), value_of(dequantiser->input(1)),
+                       value_of(dequantiser->input(2)), dequantiser->attributes.integer("axis", 1)};
     const bool fits = found.levels && found.scale.type() == ElementType::Float32 &&
                       is_byte(found.zero.type()) && found.zero.size() == found.scale.size();
     return fits ? std::optional(found) : std::nullopt;
   }
-
-  OperandIndex add_constant(const Operation& product, std::string_view role, const Tensor& value) {
-    return graph_.add_operand(names_.take(fmt::format("{}/{}", product.name, role)),
-                              Fact::of(value));
-  }
-
-  OperandIndex add(const Operation& product, std::string type, std::vector<OperandIndex> inputs,
-                   Attributes attributes = {}) {
-    const std::string name = names_.take(product.name + '/' + type);
-    const OperandIndex output = graph_.add_operand(name);
-    graph_.operations.add({name,
-                           "",
-                           std::move(type),
-                           product.opset,
-                           std::move(attributes),
-                           std::move(inputs),
-                           {output}});
-    return output;
-  }
-
-  Operation& last() { return *std::prev(graph_.operations.end()); }
 
   bool rewrite(const Operation& product) {
     const bool is_conv = product.is("Conv");
     const Operation* const transpose = is_conv ? nullptr : maker(product.inputs[1], "Transpose");
     const std::optional<Factor> left = factor(product.inputs[0]);
     const std::optional<Factor> right = factor(transpose ? transpose->input(0) : product.inputs[1]);
-    const Tensor weights = left && right ? constant(right->levels) : Tensor();
+    const Tensor weights = left && right ? value_of(right->levels) : Tensor();
     const auto rank = std::ssize(weights.shape());
     if (weights.size() == 0 || weights.type() != right->zero.type() || left->scale.size() != 1 ||
         (is_conv ? rank < 3 : rank != 2) ||
@@ -141,8 +106,8 @@ class Rewriter {
                             : right.zero;
     OperandIndex value =
         add(product, is_conv ? "ConvInteger" : "MatMulInteger",
-            {left.levels, weights, add_constant(product, "zero", reshaped(left.zero, {})),
-             add_constant(product, "weights_zero", zero)},
+            {left.levels, weights, constant(product, "zero", reshaped(left.zero, {})),
+             constant(product, "weights_zero", zero)},
             is_conv ? product.attributes : Attributes());
     last().name = product.name;
 
@@ -153,24 +118,17 @@ class Rewriter {
                 reshaped(right.scale, right.scale.size() > 1 ? along_filters : Shape())});
     value =
         add(product, "Cast", {value}, {{"to", static_cast<std::int64_t>(ElementType::Float32)}});
-    value = add(product, "Mul", {value, add_constant(product, "scale", scale)});
+    value = add(product, "Mul", {value, constant(product, "scale", scale)});
     if (OperandIndex bias = product.input(2)) {
       along_filters[0] = -1;
-      bias =
-          is_conv
-              ? add(product, "Reshape",
-                    {bias, add_constant(product, "shape", Tensor::of({rank - 1}, along_filters))})
-              : bias;
+      bias = is_conv
+                 ? add(product, "Reshape",
+                       {bias, constant(product, "shape", Tensor::of({rank - 1}, along_filters))})
+                 : bias;
       add(product, "Add", {value, bias});
     }
-    graph_.names[last().outputs[0]].clear();
-    last().outputs = product.outputs;
+    stand_in_for(product);
   }
-
-  Graph& graph_;
-  Table<OperationIndex, Operation> operations_;
-  std::map<OperandIndex, const Operation*> makers_;
-  UniqueNames names_;
 };
 
 }  // namespace

@@ -4,8 +4,13 @@ namespace stagewise {
 
 std::vector<Pass> all_passes(const Fallback& fallback) {
   return {
-      prune, use_integer_products, [fallback](Graph& graph) { fold_constants(graph, fallback); },
-      prune, order_around_breaks,
+      prune,
+      use_block_weights,
+      use_integer_products,
+      [fallback](Graph& graph) { fold_constants(graph, fallback); },
+      prune,
+      keep_integers,
+      order_around_breaks,
   };
 }
 

@@ -10,6 +10,14 @@ namespace stagewise {
 /// Keeps only the operations that the outputs need, in topological order. Throws for a cycle.
 void prune(Graph& graph);
 
+/// Deals with weights of 2 and 4 bits, which no tensor holds, and with bytes that are dequantised
+/// in blocks. Products and gathers get them as `BlockWeights`, still packed, and all else as bytes.
+void use_block_weights(Graph& graph);
+
+/// Arranges a folded graph so that kernels can keep quantised activations in bytes from one layer
+/// to the next. It changes no result.
+void keep_integers(Graph& graph);
+
 /// Where both factors of a convolution or a matrix product are dequantised bytes, and the right one
 /// is constant, multiplies the bytes and scales the sums. The new operations are named after it.
 void use_integer_products(Graph& graph);
@@ -30,8 +38,9 @@ void mark_if_break(Operation& operation, Facts& facts);
 void order_around_breaks(Graph& graph);
 
 /// Has a simplified graph compute in float32 wherever it would in float16 or bfloat16. Its ports
-/// keep their types, and its own casts still round. It is not among `all_passes`, since it does not
-/// suit every backend.
+/// keep their types, and its own casts still round. A large constant factor of a product stays
+/// narrow, behind a `Cast` of its own. Running it twice changes nothing. It is not among
+/// `all_passes`, since it does not suit every backend.
 void widen_halves(Graph& graph);
 
 using Pass = std::function<void(Graph&)>;
