@@ -3,9 +3,13 @@
 #include <algorithm>
 
 #include "graph/ops/registry.hpp"
+#include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise {
 namespace {
+
+/// So few products of bytes add up exactly in float32.
+constexpr std::int64_t most_depthwise_taps = 256;
 
 bool is_one_number(const Call& call, std::size_t input) {
   return call.fact(input).shape && std::ranges::count(call.shape(input), 1) == call.rank(input);
@@ -55,10 +59,59 @@ void take_scaling(const GraphView& view, QuantisedProduct& product, ChannelAxis 
   const OperandIndex scale = other_input(view.operation(scaling), floats);
   if (scales_channels(view, scale, floats, channels)) {
     product.result = QuantisedProduct::Result::Floats;
-    product.scale = scale;
+    const auto fixed = per_channel(view, scale, channels, view.rank(scale));
+    product.scale = fixed ? OperandIndex() : scale;
+    product.epilogue.affine.scale = fixed.value_or(product.epilogue.affine.scale);
     product.epilogue = match_epilogue(view, scaling, channels, product.epilogue.affine, true);
     product.epilogue.operations.insert(product.epilogue.operations.begin(), {head, cast});
   }
+}
+
+void absorb(const GraphView& view, Epilogue& epilogue, OperationIndex index) {
+  epilogue.operations.push_back(index);
+  epilogue.output = view.operation(index).outputs[0];
+}
+
+void take_quantiser(const GraphView& view, QuantisedProduct& product) {
+  const auto is_finite = [](double number) { return std::abs(number) < 1e12; };
+  const ChannelAffine& affine = product.epilogue.affine;
+  const std::optional<Requantiser> quantiser = quantiser_after(view, product.epilogue.output);
+  if (quantiser && product.result == QuantisedProduct::Result::Floats && !product.scale &&
+      !product.epilogue.residual && std::ranges::all_of(affine.scale, is_finite) &&
+      std::ranges::all_of(affine.shift, is_finite)) {
+    product.result = QuantisedProduct::Result::Bytes;
+    product.output_levels = quantiser->levels;
+    absorb(view, product.epilogue, quantiser->index);
+  }
+}
+
+void take_sum(const GraphView& view, QuantisedProduct& product) {
+  const OperationIndex reader = view.sole_reader(product.epilogue.output);
+  const OperandIndex own = reader ? view.operation(reader).outputs[0] : OperandIndex();
+  const auto dequantiser = own ? dequantiser_before(view, own) : std::nullopt;
+  const OperationIndex add = dequantiser ? view.sole_consumer(own) : OperationIndex();
+  if (!add || !view.operation(add).is("Add") ||
+      product.epilogue.activation.kind != Activation::Kind::Clamp ||
+      dequantiser->levels.zero != product.output_levels.zero) {
+    return;
+  }
+  const auto addend = dequantiser_before(view, other_input(view.operation(add), own));
+  const ActivationMatch bounding =
+      match_sole_activation(view, view.operation(add).outputs[0]).value_or(ActivationMatch());
+  const auto quantiser = quantiser_after(
+      view,
+      view.operation(bounding.operations.empty() ? add : bounding.operations.back()).outputs[0]);
+  if (!addend || !quantiser || bounding.activation.kind != Activation::Kind::Clamp) {
+    return;
+  }
+  product.sum = {{reader, addend->index, add},
+                 view.operation(addend->index).inputs[0],
+                 addend->levels,
+                 dequantiser->levels.scale,
+                 bounding.activation.bounds,
+                 quantiser->levels};
+  std::ranges::copy(bounding.operations, std::back_inserter(product.sum->operations));
+  product.sum->operations.push_back(quantiser->index);
 }
 
 /// The scales are combined in float32 and in this order, which decides ties.
@@ -70,7 +123,8 @@ bool take_requantisation(const Call& call, QuantisedProduct& product) {
   const std::optional<Reals> bias = for_filters(call, 8, product.filters);
   if (!std::ranges::all_of(std::array{1, 4, 6}, is_fixed_float) || !scales || !bias ||
       !is_one_number(call, 1) || !is_one_number(call, 6) || !is_one_number(call, 7) ||
-      !is_byte(call.type(7)) || (call.has(8) && call.shape(8) != Shape{product.filters})) {
+      !is_byte(call.type(7)) || !call.knows(7) ||
+      (call.has(8) && call.shape(8) != Shape{product.filters})) {
     return false;
   }
   std::ranges::transform(*scales, product.epilogue.affine.scale.begin(), [&](double scale) {
@@ -79,8 +133,10 @@ bool take_requantisation(const Call& call, QuantisedProduct& product) {
   });
   product.result = QuantisedProduct::Result::Bytes;
   product.bias = *bias;
-  product.output_zero = call.operation().inputs[7];
-  return true;
+  product.output_levels = {1, to_vector<std::int32_t>(call.value(7))[0],
+                           call.type(7) == ElementType::Int8};
+  return std::ranges::all_of(product.epilogue.affine.scale,
+                             [](double scale) { return std::isfinite(scale); });
 }
 
 /// Where the input's rank is not known, nothing has checked the weights yet.
@@ -91,6 +147,22 @@ void check_filters(const Call& call, std::size_t weights) {
 }
 
 }  // namespace
+
+std::optional<Requantiser> quantiser_after(const GraphView& view, OperandIndex floats) {
+  const OperationIndex reader = view.sole_reader(floats);
+  const auto levels = reader && view.operation(reader).is("QuantizeLinear")
+                          ? fixed_quantisation(view.call(reader))
+                          : std::nullopt;
+  return levels ? std::optional(Requantiser{reader, *levels}) : std::nullopt;
+}
+
+std::optional<Requantiser> dequantiser_before(const GraphView& view, OperandIndex floats) {
+  const OperationIndex maker = view.producer(floats);
+  const bool fits = maker && view.is_free(maker) && view.operation(maker).is("DequantizeLinear") &&
+                    view.sole_reader(floats);
+  const auto levels = fits ? fixed_quantisation(view.call(maker)) : std::nullopt;
+  return levels ? std::optional(Requantiser{maker, *levels}) : std::nullopt;
+}
 
 std::optional<QuantisedProduct> match_quantised_product(const GraphView& view,
                                                         OperationIndex head) {
@@ -115,21 +187,30 @@ std::optional<QuantisedProduct> match_quantised_product(const GraphView& view,
   if (!zeros || (call.has(weights + 2) && call.type(weights + 2) != call.type(weights))) {
     return std::nullopt;
   }
-  QuantisedProduct product{.is_convolution = is_convolution,
-                           .filters = channels.count,
-                           .input = operation.inputs[0],
-                           .weights = operation.inputs[weights],
-                           .input_zero = operation.input(2),
-                           .weight_zeros = *zeros,
-                           .bias = Reals(channels.count),
-                           .epilogue = {.operations = {head},
-                                        .affine = {Reals(channels.count, 1), Reals(channels.count)},
-                                        .scaled = operation.outputs[0],
-                                        .output = operation.outputs[0]}};
+  QuantisedProduct product{
+      .is_convolution = is_convolution,
+      .is_depthwise = is_convolution && is_depthwise(call.shape(weights), call.attributes()) &&
+                      call.value(weights).size() / channels.count <= most_depthwise_taps,
+      .filters = channels.count,
+      .input = operation.inputs[0],
+      .weights = operation.inputs[weights],
+      .input_zero = operation.input(2),
+      .weight_zeros = *zeros,
+      .bias = Reals(channels.count),
+      .epilogue = {.operations = {head},
+                   .affine = {Reals(channels.count, 1), Reals(channels.count)},
+                   .scaled = operation.outputs[0],
+                   .output = operation.outputs[0]}};
   if (!requantises) {
     take_scaling(view, product, channels);
+    take_quantiser(view, product);
+  } else if (!take_requantisation(call, product)) {
+    return std::nullopt;
   }
-  return !requantises || take_requantisation(call, product) ? std::optional(product) : std::nullopt;
+  if (product.result == QuantisedProduct::Result::Bytes && !product.is_depthwise) {
+    take_sum(view, product);
+  }
+  return product;
 }
 
 }  // namespace stagewise

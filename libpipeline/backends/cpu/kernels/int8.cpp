@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "graph/tensor/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/byte_pointwise.hpp"
 #include "libpipeline/backends/cpu/kernels/depthwise.hpp"
 #include "libpipeline/backends/cpu/kernels/int8_ending.hpp"
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/steps/int8_weights.hpp"
 #include "libpipeline/backends/cpu/steps/window_product.hpp"
-#include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -19,7 +19,7 @@ struct Image {
   Image(Scheduler& scheduler, const QuantisedProduct& product)
       : layout(product.is_convolution ? Layout::ChannelsLast : Layout::RowMajor),
         shape(scheduler.shape(product.input)),
-        slot(scheduler.read(product.input, layout)),
+        operand(product.input),
         levels(scheduler, scheduler.fact(product.input).type, {}, product.input_zero) {
     if (product.is_convolution) {
       window = sliding_window(scheduler.operation(product.epilogue.operations[0]).attributes, shape,
@@ -33,7 +33,7 @@ struct Image {
   /// Which is the output's too.
   Layout layout;
   Shape shape;
-  Slot slot;
+  OperandIndex operand;
   QuantisationSlots levels;
   Window window;
 };
@@ -42,7 +42,7 @@ struct Image {
 Slot padded_bytes(Scheduler& scheduler, const Image& image, const Int8Weights& weights,
                   const Shape& padded) {
   if (padded == image.shape) {
-    return image.slot;
+    return scheduler.read(image.operand, image.layout);
   }
   const std::int64_t count = element_count(padded);
   const Slot slot = scheduler.scratch(count / 4);
@@ -51,7 +51,17 @@ Slot padded_bytes(Scheduler& scheduler, const Image& image, const Int8Weights& w
   });
   View target{slot, strides_of(Layout::ChannelsLast, padded)};
   target.offset = corner_of(image.window, target.strides);
-  View source{image.slot, strides_of(Layout::ChannelsLast, image.shape)};
+  if (image.layout == Layout::ChannelsLast && image.shape[1] < 8 && weights.groups == 1) {
+    // With so few channels, as in a first layer, a line of one channel is the longer run.
+    const View source = scheduler.elements(image.operand);
+    scheduler.add([=, copy = StridedCopy(image.shape, target.strides, source.strides, 1)](
+                      const Frame& frame) {
+      copy(frame.bytes(slot) + target.offset, frame.bytes(source.slot) + source.offset);
+    });
+    return slot;
+  }
+  View source{scheduler.read(image.operand, image.layout),
+              strides_of(Layout::ChannelsLast, image.shape)};
   Shape by_groups = image.shape;
   by_groups[1] = weights.channels;
   by_groups.insert(by_groups.begin() + 1, weights.groups);
@@ -116,6 +126,32 @@ Slot row_sums_of(Scheduler& scheduler, const Int8Weights& weights, Product produ
   return sums;
 }
 
+/// Has `add_steps` add those of the product, given the ending that suits the request's shapes.
+void schedule_ending(Scheduler& scheduler, const QuantisedProduct& quantised, Layout layout,
+                     const std::function<void(const Int8Ending&)>& add_steps) {
+  const std::optional<QuantisedProduct::Sum>& sum = quantised.sum;
+  if (sum && scheduler.shape(sum->addend) == scheduler.shape(quantised.epilogue.output)) {
+    const Slot addend = scheduler.read(sum->addend, layout);
+    const Slot output =
+        scheduler.write(scheduler.operation(sum->operations.back()).outputs[0], layout);
+    add_steps({scheduler, quantised, {output, {}, quantised.epilogue.activation}, addend});
+    return;
+  }
+  schedule_with_epilogue(scheduler, quantised.epilogue, layout, [&](EpilogueTarget target) {
+    add_steps({scheduler, quantised, target});
+  });
+  if (sum) {
+    schedule_byte_pointwise(
+        scheduler,
+        {BinaryKind::Add,
+         {{{quantised.epilogue.output, Quantisation{sum->own_scale, quantised.output_levels.zero,
+                                                    quantised.output_levels.is_signed}},
+           {sum->addend, sum->addend_levels}}},
+         {.bounds = sum->bounds},
+         {scheduler.operation(sum->operations.back()).outputs[0], sum->levels}});
+  }
+}
+
 /// The steps refer to `quantised` and `weights`, which the program keeps.
 void schedule_dense(Scheduler& scheduler, const QuantisedProduct& quantised,
                     const Int8Weights& weights) {
@@ -137,61 +173,97 @@ void schedule_dense(Scheduler& scheduler, const QuantisedProduct& quantised,
   const Slot starts = starting_sums(scheduler, quantised, weights, image.levels);
   const Slot row_sums = row_sums_of(scheduler, weights, product, left);
 
-  schedule_with_epilogue(scheduler, quantised.epilogue, image.layout, [&](EpilogueTarget target) {
-    const Int8Ending ending(scheduler, quantised, target);
+  schedule_ending(scheduler, quantised, image.layout, [&](const Int8Ending& ending) {
     scheduler.add([=, &weights, &panels](const Frame& frame) {
       for (std::int64_t group = 0; group < weights.groups; ++group) {
         const std::int64_t first = group * panels.columns;
         const std::int32_t* const own_sums = row_sums ? frame.elements<std::int32_t>(row_sums) +
                                                             group * std::ssize(product.row_starts)
                                                       : nullptr;
-        const Product::Finish finish = [&](Range rows, Range columns) {
-          ending.finish(frame, rows, {first + columns.first, first + columns.last}, own_sums,
-                        weights.zeros.data());
+        const Product::Finish finish = [&](Range rows, Range columns, float* piece,
+                                           std::int64_t stride) {
+          ending.finish(frame, rows, {first + columns.first, first + columns.last}, piece, stride,
+                        own_sums, weights.zeros.data());
         };
         product.run(
             {frame.floats(left) + group * weights.padded_channels / panels.routines.left_per_word,
              &weights.packed.values<float>()[group * panels.floats()],
              frame.floats(starts) + group * panels.padded_columns(), nullptr,
-             frame.floats(ending.sums()) + first, &finish},
+             ending.sums() ? frame.floats(ending.sums()) + first : nullptr, &finish},
             frame.context);
       }
     });
   });
 }
 
-/// So few products of bytes add up exactly in float32.
-constexpr std::int64_t most_depthwise_taps = 256;
-
+/// As `pack_depthwise`, with each tap less its zero point.
 Tensor pack_centred(const QuantisedProduct& product, const Tensor& weights, Packing& packing) {
   Tensor centred = converted(weights, ElementType::Float32);
   const std::int64_t taps = centred.size() / product.filters;
   for (std::int64_t at = 0; at < centred.size(); ++at) {
     centred.values<float>()[at] -= static_cast<float>(product.weight_zeros[at / taps]);
   }
-  return pack_depthwise(centred, {Reals(product.filters, 1), Reals(product.filters)}, packing);
+  return pack_depthwise(centred, {Reals(product.filters, 1), product.bias}, packing);
+}
+
+/// From bytes to bytes, with floats only in registers.
+Step direct_depthwise_step(const Plane& plane, const Image& image, Slot input, const Tensor& packed,
+                           const Int8Ending& ending, Slot output) {
+  return [=, levels = image.levels, routines = depthwise_routines()](const Frame& frame) {
+    const DepthwiseBytes bytes = ending.for_depthwise(frame, levels.in(frame));
+    const float* const bias = packed.values<float>().data();
+    const std::int64_t work =
+        plane.x.output * plane.channels * (plane.y.kernel * plane.x.kernel / 6 + 1);
+    parallel_for(frame.context, plane.images * plane.y.output, work, [&](auto first, auto last) {
+      std::vector<TapLine> lines;
+      for (std::int64_t row = first; row < last; ++row, lines.clear()) {
+        for (std::int64_t down = 0; down < plane.y.kernel; ++down) {
+          if (const std::int64_t y = plane.y.source(row % plane.y.output, down);
+              plane.y.is_inside(y)) {
+            lines.push_back({frame.bytes(input) + (row / plane.y.output * plane.y.input + y) *
+                                                      plane.x.input * plane.channels,
+                             bias + (1 + down * plane.x.kernel) * plane.channels});
+          }
+        }
+        routines.convolve({lines,
+                           plane.x,
+                           plane.channels,
+                           bias,
+                           {},
+                           frame.bytes(output) + row * plane.x.output * plane.channels,
+                           &bytes});
+      }
+    });
+  };
 }
 
 void schedule_depthwise(Scheduler& scheduler, const QuantisedProduct& quantised,
                         const Tensor& packed) {
   const Image image(scheduler, quantised);
   const Plane plane(image.shape, image.window);
-  const std::int64_t count = element_count(image.shape);
-  const Slot floats = scheduler.scratch(count);
-  scheduler.add(dequantise_step(image.levels, image.slot, floats, count));
+  const Slot input = scheduler.read(image.operand, image.layout);
   schedule_with_epilogue(scheduler, quantised.epilogue, image.layout, [&](EpilogueTarget target) {
     const Int8Ending ending(scheduler, quantised, target);
-    RowStep step = depthwise_rows(plane, floats, packed, {.output = ending.sums()});
-    const auto bias = to_vector<std::int32_t>(Tensor::of({plane.channels}, quantised.bias));
-    step.make_row = [=, convolve = step.make_row](const Frame& frame, const Rows& input,
+    if (ending.is_direct()) {
+      scheduler.add(direct_depthwise_step(plane, image, input, packed, ending, target.output));
+      return;
+    }
+    const std::int64_t count = element_count(image.shape);
+    const Slot floats = scheduler.scratch(count);
+    scheduler.add(dequantise_step(image.levels, input, floats, count));
+    const Slot all_sums =
+        ending.sums()
+            ? ending.sums()
+            : scheduler.scratch(element_count(scheduler.shape(quantised.epilogue.output)));
+    RowStep step = depthwise_rows(plane, floats, packed, {.output = all_sums});
+    step.make_row = [=, convolve = step.make_row](const Frame& frame, const Rows& rows,
                                                   std::int64_t row, float* sums) {
-      convolve(frame, input, row, sums);
-      for (std::int64_t x = 0; x < plane.x.output; ++x, sums += plane.channels) {
-        std::transform(bias.begin(), bias.end(), sums, sums, [](std::uint32_t start, float sum) {
-          return std::bit_cast<float>(start + static_cast<std::int32_t>(sum));
-        });
-      }
-      ending.finish(frame, {row * plane.x.output, (row + 1) * plane.x.output}, {0, plane.channels});
+      convolve(frame, rows, row, sums);
+      std::transform(sums, sums + plane.x.output * plane.channels, sums, [](float sum) {
+        return std::bit_cast<float>(static_cast<std::int32_t>(sum));
+      });
+      ending.finish(frame, {row * plane.x.output, (row + 1) * plane.x.output}, {0, plane.channels},
+                    sums, plane.channels);
     };
     // The ending finds its rows in the whole output, so this step joins no chain.
     scheduler.add(chain_step({std::move(step)}, {}));
@@ -208,8 +280,7 @@ std::optional<Match> match_int8(const GraphView& view, OperationIndex head) {
   const auto build = [product = *found, &graph = view.graph(), head](Packing& packing) -> Kernel {
     const Tensor& weights = *graph.constant(product.weights);
     const Attributes& attributes = graph.operations[head].attributes;
-    if (product.is_convolution && is_depthwise(weights.shape(), attributes) &&
-        weights.size() / product.filters <= most_depthwise_taps) {
+    if (product.is_depthwise) {
       return [product, packed = pack_centred(product, weights, packing)](Scheduler& scheduler) {
         schedule_depthwise(scheduler, product, packed);
       };
@@ -218,7 +289,12 @@ std::optional<Match> match_int8(const GraphView& view, OperationIndex head) {
     return [product, packed = Int8Weights(product, weights, groups, packing)](
                Scheduler& scheduler) { schedule_dense(scheduler, product, packed); };
   };
-  return Match{found->epilogue.operations, build, found->weights};
+  Match match{found->epilogue.operations, build, found->weights};
+  if (found->sum) {
+    std::ranges::copy(found->sum->operations, std::back_inserter(match.operations));
+    std::ranges::sort(match.operations);
+  }
+  return match;
 }
 
 }  // namespace stagewise::cpu

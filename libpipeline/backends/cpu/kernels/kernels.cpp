@@ -9,6 +9,8 @@
   RULE(recurrent)             \
   RULE(resize)                \
   RULE(int8)                  \
+  RULE(byte_pointwise)        \
+  RULE(byte_pool)             \
   RULE(quantise)              \
   RULE(attention)             \
   RULE(matmul)                \

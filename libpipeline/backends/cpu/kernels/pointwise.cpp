@@ -47,29 +47,13 @@ Step binary_step(BinaryKind kind, const Shape& shape, Layout layout, const View&
   };
 }
 
-/// Channels-last if a full-sized input is. An input of lower rank has no such layout, so it must
-/// then vary along one axis at most, and that a fast one.
-Layout choose_layout(const Scheduler& scheduler, std::array<OperandIndex, 2> inputs,
-                     const Shape& shape) {
-  Layout layout = Layout::RowMajor;
-  for (const OperandIndex input : inputs) {
-    const Shape& own = scheduler.shape(input);
-    if (own == shape) {
-      layout = std::max(layout, scheduler.layout(input));
-    } else if (own.size() != shape.size() && std::ssize(own) - std::ranges::count(own, 1) > 1) {
-      return Layout::RowMajor;
-    }
-  }
-  return layout;
-}
-
 void schedule_binary(Scheduler& scheduler, BinaryKind kind, std::array<OperandIndex, 2> inputs,
                      OperandIndex output, const Activation& activation) {
   if (kind == BinaryKind::Mul && schedule_channel_gate(scheduler, inputs, output, activation)) {
     return;
   }
   const Shape& shape = scheduler.shape(output);
-  const Layout layout = choose_layout(scheduler, inputs, shape);
+  const Layout layout = broadcast_layout(scheduler, inputs, shape);
   const auto view = [&](OperandIndex input) {
     const Shape& own = scheduler.shape(input);
     return View{scheduler.read(input, layout),
@@ -98,7 +82,7 @@ void schedule_batch_norm(Scheduler& scheduler, OperationIndex head, OperandIndex
   const ChannelAffine affine = batch_norm_affine(scheduler.call(head));
   if (is_image(scheduler, input)) {
     schedule_channel_scaling(scheduler, input, along_channels(affine.scale),
-                             along_channels(affine.shift).slot, output, activation);
+                             along_channels(affine.shift), output, activation);
     return;
   }
   const View result{scheduler.write(output, layout), strides_of(layout, shape)};
@@ -122,6 +106,8 @@ void schedule_activation(Scheduler& scheduler, OperandIndex input, OperandIndex 
   });
 }
 
+}  // namespace
+
 std::optional<BinaryKind> binary_kind(const Operation& operation) {
   constexpr auto kinds = std::to_array<std::pair<std::string_view, BinaryKind>>({
       {"Add", BinaryKind::Add},
@@ -141,7 +127,19 @@ std::optional<BinaryKind> binary_kind(const Operation& operation) {
   return std::nullopt;
 }
 
-}  // namespace
+Layout broadcast_layout(const Scheduler& scheduler, std::array<OperandIndex, 2> inputs,
+                        const Shape& shape) {
+  Layout layout = Layout::RowMajor;
+  for (const OperandIndex input : inputs) {
+    const Shape& own = scheduler.shape(input);
+    if (own == shape) {
+      layout = std::max(layout, scheduler.layout(input));
+    } else if (own.size() != shape.size() && std::ssize(own) - std::ranges::count(own, 1) > 1) {
+      return Layout::RowMajor;
+    }
+  }
+  return layout;
+}
 
 void schedule_with_epilogue(Scheduler& scheduler, const Epilogue& epilogue, Layout layout,
                             const std::function<void(const EpilogueTarget&)>& add_steps) {

@@ -6,6 +6,14 @@
 /// Finishing a kernel's epilogue with elementwise steps.
 namespace stagewise::cpu {
 
+/// For an operation of two inputs that `PointwiseRoutines::combine` can do.
+std::optional<BinaryKind> binary_kind(const Operation& operation);
+
+/// The layout for the broadcast of two inputs to `shape`. It is channels-last if a full-sized input
+/// is. An input of lower rank has no such layout, so it must then vary along one axis at most.
+Layout broadcast_layout(const Scheduler& scheduler, std::array<OperandIndex, 2> inputs,
+                        const Shape& shape);
+
 /// Where a kernel with an epilogue writes, and how much of the epilogue it does itself.
 struct EpilogueTarget {
   Slot output;

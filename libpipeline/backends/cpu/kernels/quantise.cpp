@@ -1,4 +1,5 @@
-// Between float32 and bytes, with one scale for the whole tensor, in either layout.
+// Between float32 and narrower types, in either layout: bytes with one scale for the whole tensor,
+// and float16.
 
 #include "libpipeline/backends/cpu/kernels/quantise.hpp"
 
@@ -39,6 +40,22 @@ void schedule_linear(Scheduler& scheduler, OperationIndex head) {
       how, from, scheduler.write(output, layout), element_count(scheduler.shape(input))));
 }
 
+void schedule_float16_cast(Scheduler& scheduler, OperandIndex input, OperandIndex output) {
+  const Layout layout = scheduler.layout(input);
+  const Slot from = scheduler.read(input, layout);
+  scheduler.add([from, to = scheduler.write(output, layout),
+                 count = element_count(scheduler.shape(input)),
+                 narrows = scheduler.fact(output).type == ElementType::Float16,
+                 routines = narrowing_routines()](const Frame& frame) {
+    parallel_for(frame.context, count, 1, [&](auto first, auto last) {
+      narrows ? routines.to_float16(frame.floats(from) + first, frame.elements<Float16>(to) + first,
+                                    last - first)
+              : routines.from_float16(frame.elements<Float16>(from) + first,
+                                      frame.floats(to) + first, last - first);
+    });
+  });
+}
+
 void schedule_dynamic(Scheduler& scheduler, OperationIndex head) {
   const Operation& operation = scheduler.operation(head);
   const Layout layout = scheduler.layout(operation.inputs[0]);
@@ -56,15 +73,19 @@ void schedule_dynamic(Scheduler& scheduler, OperationIndex head) {
       const std::lock_guard lock(mutex);
       range = {std::min(range.low, part.low), std::max(range.high, part.high)};
     });
-    const float scale = range.high == range.low ? 1 : (range.high - range.low) / 255;
-    *frame.floats(how.scale) = scale;
-    *frame.elements<std::uint8_t>(how.zero) =
-        convert_number<std::uint8_t>(std::nearbyint(-range.low / scale));
+    const Quantisation found = dynamic_quantisation(range);
+    *frame.floats(how.scale) = found.scale;
+    *frame.elements<std::uint8_t>(how.zero) = found.zero;
   });
   scheduler.add(quantise_step(how, input, scheduler.write(operation.outputs[0], layout), count));
 }
 
 }  // namespace
+
+Quantisation dynamic_quantisation(Bounds range) {
+  const float scale = range.high == range.low ? 1 : (range.high - range.low) / 255;
+  return {scale, convert_number<std::uint8_t>(std::nearbyint(-range.low / scale))};
+}
 
 QuantisationSlots::QuantisationSlots(Scheduler& scheduler, ElementType type,
                                      OperandIndex scale_operand, OperandIndex zero_operand)
@@ -92,6 +113,14 @@ std::optional<Match> match_quantise(const GraphView& view, OperationIndex head) 
   if (operation.is("DynamicQuantizeLinear") && call.type(0) == ElementType::Float32 &&
       operation.outputs.size() == 3) {
     return ready_match({head}, [head](Scheduler& scheduler) { schedule_dynamic(scheduler, head); });
+  }
+  if (operation.is("Cast") &&
+      std::minmax({call.type(0), view.graph().facts[operation.outputs[0]].type}) ==
+          std::pair(ElementType::Float32, ElementType::Float16)) {
+    return ready_match(
+        {head}, [input = operation.inputs[0], output = operation.outputs[0]](Scheduler& scheduler) {
+          schedule_float16_cast(scheduler, input, output);
+        });
   }
   if (!operation.is("QuantizeLinear") && !operation.is("DequantizeLinear")) {
     return std::nullopt;

@@ -19,6 +19,9 @@ struct QuantisationSlots {
   bool is_signed;
 };
 
+/// What `DynamicQuantizeLinear` chooses for numbers in a range that holds 0.
+Quantisation dynamic_quantisation(Bounds range);
+
 Step dequantise_step(const QuantisationSlots& how, Slot bytes, Slot floats, std::int64_t count);
 
 }  // namespace stagewise::cpu

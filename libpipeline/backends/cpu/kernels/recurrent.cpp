@@ -7,6 +7,7 @@
 #include "graph/ops/registry.hpp"
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/kernels/quantise.hpp"
 #include "libpipeline/backends/cpu/schedule/product.hpp"
 
 namespace stagewise::cpu {
@@ -100,6 +101,10 @@ struct RecurrentStep {
   void advance(const Frame& frame, std::int64_t direction, std::int64_t step) const {
     const std::int64_t width = sizes.gates * sizes.hidden;
     const std::int64_t first = sizes.state_row(direction, 0) * sizes.hidden;
+    for (std::int64_t item = 0; sizes.rounds_state && item < sizes.batch; ++item) {
+      round_state(frame.floats(states[0]) + first + item * sizes.hidden,
+                  frame.elements<std::uint8_t>(fed));
+    }
     one_step.run(feedback.operands(direction, frame.floats(states[0]) + first, frame.floats(fed)),
                  frame.context);
     for (std::int64_t item = 0; item < sizes.batch; ++item) {
@@ -116,12 +121,20 @@ struct RecurrentStep {
     }
   }
 
+  /// In place, since an LSTM needs its state for nothing but the product.
+  void round_state(float* state, std::uint8_t* room) const {
+    const Quantisation how = dynamic_quantisation(narrowing.range_of(state, sizes.hidden));
+    narrowing.quantise(how, state, room, sizes.hidden);
+    narrowing.dequantise(how, room, state, sizes.hidden);
+  }
+
   Recurrence sizes;
   Packed weights;
   Packed feedback;
   Product all_steps = weights.product(sizes.steps * sizes.batch);
   Product one_step = feedback.product(sizes.batch);
   Gates gates{sizes.hidden};
+  NarrowingRoutines narrowing = narrowing_routines();
   Slot input;
   Slot own;
   Slot fed;
@@ -159,7 +172,8 @@ bool is_usual(const Call& call) {
   const Operation& operation = call.operation();
   const Attributes& attributes = operation.attributes;
   const bool is_gru = operation.is("GRU") && attributes.flag("linear_before_reset");
-  return (is_gru || (operation.is("LSTM") && !attributes.flag("input_forget"))) &&
+  const bool is_lstm = operation.is("LSTM") || operation.is("stagewise.RoundedLSTM");
+  return (is_gru || (is_lstm && !attributes.flag("input_forget"))) &&
          call.type(0) == ElementType::Float32 && call.knows(1) && call.knows(2) && call.knows(3) &&
          !call.has(4) && !call.has(7) && !attributes.has("activations") &&
          !attributes.has("clip") && !attributes.flag("layout");

@@ -1,6 +1,7 @@
 #include "libpipeline/backends/cpu/schedule/product.hpp"
 
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/scratch.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -12,6 +13,8 @@ constexpr std::int64_t block_bytes = std::int64_t{128} << 10;
 constexpr std::int64_t largest_unsliced_bytes = 2 * block_bytes;
 /// With fewer rows than this, a thread would wait for its weights.
 constexpr std::int64_t least_rows = 24;
+/// Sums that have no output gather here for `finish`, within the level 1 cache.
+constexpr std::int64_t room_floats = 3072;
 constexpr std::int64_t most_late_tiles = 24;
 constexpr std::int64_t cache_line = 64;
 
@@ -43,12 +46,14 @@ struct Sweep {
     tile.columns = columns.size();
     tile.bias = operands.bias;
     tile.bounds = is_last ? product.activation.bounds : Bounds();
-    tile.output_stride = product.output_stride;
+    tile.output_stride = operands.output != nullptr ? product.output_stride
+                                                    : round_up(columns.size(), routines.lanes);
 
     // Rows are shared out evenly, since a last tile of one or two could not fill the FMA units.
     const std::int64_t height = rows.size() / tiles;
     const std::int64_t higher = rows.size() % tiles;
-    for (std::int64_t number = 0, row = 0; number < tiles; ++number, row += tile.row_count) {
+    std::int64_t finished = 0;
+    for (std::int64_t number = 0, row = 0; number < tiles; ++number) {
       tile.row_count = number < higher ? height + 1 : height;
       for (std::int64_t r = 0; r < tile.row_count; ++r) {
         tile.rows[r] = operands.left + product.row_starts[rows.first + row + r];
@@ -61,21 +66,26 @@ struct Sweep {
       }
       const std::int64_t corner = row * product.output_stride;
       tile.residual = operands.residual != nullptr ? operands.residual + corner : nullptr;
-      tile.output = operands.output + corner;
+      tile.output = operands.output != nullptr ? operands.output + corner
+                                               : room + (row - finished) * tile.output_stride;
       routines.multiply(tile);
-      if (is_last) {
-        finish(tile, rows.first + row);
+      row += tile.row_count;
+      const bool has_room = operands.output == nullptr && number + 1 < tiles &&
+                            (row - finished + tile_rows) * tile.output_stride <= room_floats;
+      if (is_last && !has_room) {
+        finish({rows.first + std::exchange(finished, row), rows.first + row},
+               operands.output != nullptr ? tile.output : room, tile.output_stride);
       }
     }
   }
 
-  void finish(const Tile& tile, std::int64_t row) const {
+  void finish(Range done, float* piece, std::int64_t stride) const {
     if (product.activation.kind != Activation::Kind::Clamp) {
-      product.pointwise.activate_rows(product.activation, tile.output, tile.row_count,
-                                      tile.output_stride, tile.columns);
+      product.pointwise.activate_rows(product.activation, piece, done.size(), stride,
+                                      columns.size());
     }
     if (operands.finish != nullptr) {
-      (*operands.finish)({row, row + tile.row_count}, columns);
+      (*operands.finish)(done, columns, piece, stride);
     }
   }
 
@@ -109,6 +119,8 @@ struct Sweep {
   Product::Operands operands;
   Range rows;
   Range columns;
+  /// For at least one tile, where there is no output.
+  float* room;
 };
 
 /// The output and the residual start with the first of the rows.
@@ -123,16 +135,23 @@ void multiply_part(const Product& product, const Product::Operands& operands, Ra
   const Tile tile{.segments = product.segments,
                   .segment_length = depth / std::ssize(product.segments)};
 
+  const bool has_output = operands.output != nullptr;
+  const Scratch room(
+      has_output || blocks == 0
+          ? 0
+          : std::max(tile_rows * ceil_divide(panels.size(), blocks) * width, room_floats));
   for (std::int64_t block = 0; block < blocks && rows.size() > 0; ++block) {
     const Range own = part_of(panels.size(), block, blocks);
     const std::int64_t column = (panels.first + own.first) * width;
     Sweep sweep{product,
                 {operands.left, operands.panels + column * depth, operands.bias + column,
                  operands.residual != nullptr ? operands.residual + column : nullptr,
-                 operands.output + column, operands.finish},
+                 has_output ? operands.output + column : nullptr, operands.finish},
                 rows,
-                {column, std::min(column + own.size() * width, product.panels.columns)}};
-    panel_bytes > largest_unsliced_bytes ? sweep.run_in_slices(tile) : sweep.run(tile, true);
+                {column, std::min(column + own.size() * width, product.panels.columns)},
+                room.data()};
+    const bool is_sliced = has_output && panel_bytes > largest_unsliced_bytes;
+    is_sliced ? sweep.run_in_slices(tile) : sweep.run(tile, true);
   }
 }
 
@@ -190,7 +209,7 @@ void Product::run(const Operands& operands, const RunContext& context) const {
     for (std::int64_t part = first; part < last; ++part) {
       const Range band = part_of(rows, part / strips, bands);
       Operands own = operands;
-      own.output += band.first * output_stride;
+      own.output += own.output != nullptr ? band.first * output_stride : 0;
       own.residual += own.residual != nullptr ? band.first * output_stride : 0;
       multiply_part(*this, own, band, part_of(all_panels, part % strips, strips));
     }

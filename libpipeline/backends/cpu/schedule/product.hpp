@@ -18,7 +18,7 @@ struct Range {
 /// The shape of `activation(left x right + bias + residual)`.
 struct Product {
   /// Sees each piece of the output once it is whole, while it is still in the cache.
-  using Finish = std::function<void(Range rows, Range columns)>;
+  using Finish = std::function<void(Range rows, Range columns, float* piece, std::int64_t stride)>;
 
   /// The memory of one product.
   struct Operands {
@@ -28,6 +28,7 @@ struct Product {
     const float* bias;
     /// Null, or laid out like the output.
     const float* residual;
+    /// If null, only `finish` ever sees the pieces.
     float* output;
     const Finish* finish = nullptr;
   };

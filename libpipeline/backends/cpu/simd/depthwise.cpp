@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "libpipeline/backends/cpu/simd/vector-inl.hpp"
+#include "libpipeline/backends/cpu/simd/bytes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
@@ -14,16 +14,57 @@ namespace {
 /// they share are then still in the level 1 cache.
 constexpr std::int64_t stretch = 64;
 
+/// How one vector of channels reads pixels and writes sums.
+struct FloatPixels {
+  using Element = float;
+
+  HWY_INLINE FloatPixels(const DepthwiseRow& row, std::int64_t /*channel*/, std::int64_t /*count*/)
+      : low(splat(row.bounds.low)), high(splat(row.bounds.high)) {}
+
+  static HWY_INLINE Vector read(const float* pixel, std::int64_t count) {
+    return load_some(pixel, count);
+  }
+  HWY_INLINE void write(Vector sum, float* pixel, std::int64_t count) const {
+    store_some(clamp(sum, low, high), pixel, count);
+  }
+
+  Vector low;
+  Vector high;
+};
+
+/// So few products of bytes add up exactly in float32.
+struct BytePixels {
+  using Element = std::uint8_t;
+
+  HWY_INLINE BytePixels(const DepthwiseRow& row, std::int64_t channel, std::int64_t count)
+      : read(row.bytes->input),
+        writer(row.bytes->range),
+        scale(load_some(row.bytes->scales + channel, count)),
+        shift(load_some(row.bytes->shifts + channel, count)) {}
+
+  HWY_INLINE void write(Vector sum, std::uint8_t* pixel, std::int64_t count) const {
+    writer(hn::MulAdd(sum, scale, shift), pixel, count);
+  }
+
+  StepReader read;
+  StepWriter writer;
+  Vector scale;
+  Vector shift;
+};
+
 /// One vector of channels on its way along a row. Each input pixel is loaded once, and added to the
 /// sums of all outputs whose windows hold it. The weights of `Lines` lines stay in registers; with
 /// 0 they are loaded as they are needed, for any number of lines.
-template <std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
+template <typename Pixels, std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
 class Slider {
+  using Element = typename Pixels::Element;
+
  public:
-  HWY_INLINE Slider(const DepthwiseRow& row, std::int64_t channel) : row_(row), channel_(channel) {
+  HWY_INLINE Slider(const DepthwiseRow& row, std::int64_t channel)
+      : row_(row), channel_(channel), form_(row, channel, lanes) {
     STAGEWISE_UNROLLED
     for (std::int64_t line = 0; line < Lines; ++line) {
-      pixels_[line] = row.lines[line].pixels + channel;
+      pixels_[line] = static_cast<const Element*>(row.lines[line].pixels) + channel;
       STAGEWISE_UNROLLED
       for (std::int64_t tap = 0; tap < Taps; ++tap) {
         weights_[line][tap] = load(row.lines[line].weights + tap * row.channels + channel);
@@ -57,11 +98,10 @@ class Slider {
     for (std::int64_t step = 1; step < open; ++step) {
       advance();
     }
-    const Vector low = splat(row_.bounds.low);
-    const Vector high = splat(row_.bounds.high);
     for (std::int64_t x = first; x < last; ++x) {
       advance();
-      store(clamp(sums[open - 1], low, high), row_.output + x * channels + channel_);
+      form_.write(sums[open - 1], static_cast<Element*>(row_.output) + x * channels + channel_,
+                  lanes);
     }
   }
 
@@ -85,84 +125,97 @@ class Slider {
     if constexpr (Lines > 0) {
       STAGEWISE_UNROLLED
       for (std::int64_t line = 0; line < Lines; ++line) {
-        add_pixel(sums, load(pixels_[line] + offset), phase,
+        add_pixel(sums, form_.read(pixels_[line] + offset, lanes), phase,
                   [&](std::int64_t tap) HWY_ATTR { return weights_[line][tap]; });
       }
     } else {
       for (const TapLine& line : row_.lines) {
-        add_pixel(sums, load(line.pixels + offset + channel_), phase,
-                  [&](std::int64_t tap)
-                      HWY_ATTR { return load(line.weights + tap * row_.channels + channel_); });
+        add_pixel(sums,
+                  form_.read(static_cast<const Element*>(line.pixels) + offset + channel_, lanes),
+                  phase, [&](std::int64_t tap) HWY_ATTR {
+                    return load(line.weights + tap * row_.channels + channel_);
+                  });
       }
     }
   }
 
   const DepthwiseRow& row_;
   std::int64_t channel_;
-  std::array<const float*, Lines> pixels_;
+  Pixels form_;
+  std::array<const Element*, Lines> pixels_;
   std::array<std::array<Vector, Taps>, Lines> weights_;
 };
 
-template <std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
+template <typename Pixels, std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
 HWY_NOINLINE HWY_FLATTEN void slide(const DepthwiseRow& shared) {
   const DepthwiseRow row = shared;  // A copy, which no store can be taken to change.
   for (std::int64_t first = 0; first < row.x.output; first += stretch) {
     // The last vector overlaps the one before it, in place of a partial one.
     for (std::int64_t channel = 0; channel < row.channels; channel += lanes) {
-      Slider<Taps, Stride, Lines>(row, std::min(channel, row.channels - lanes))
+      Slider<Pixels, Taps, Stride, Lines>(row, std::min(channel, row.channels - lanes))
           .run(first, std::min(first + stretch, row.x.output));
     }
   }
 }
 
-template <std::int64_t Taps, std::int64_t Stride>
+template <typename Pixels, std::int64_t Taps, std::int64_t Stride>
 void slide_lines(const DepthwiseRow& row) {
   const auto lines = std::ssize(row.lines);
   if constexpr (Taps <= 5) {
     if (lines == Taps || lines == Taps - 1) {
-      return lines == Taps ? slide<Taps, Stride, Taps>(row) : slide<Taps, Stride, Taps - 1>(row);
+      return lines == Taps ? slide<Pixels, Taps, Stride, Taps>(row)
+                           : slide<Pixels, Taps, Stride, Taps - 1>(row);
     }
   }
-  slide<Taps, Stride, 0>(row);
+  slide<Pixels, Taps, Stride, 0>(row);
 }
 
 /// Any window, and any number of channels.
+template <typename Pixels>
 HWY_FLATTEN void gather(const DepthwiseRow& row) {
+  using Element = typename Pixels::Element;
   for (std::int64_t x = 0; x < row.x.output; ++x) {
     for_vectors(row.channels, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      const Pixels form(row, at, rest);
       Vector sum = load_some(row.bias + at, rest);
       for (std::int64_t tap = 0; tap < row.x.kernel; ++tap) {
         if (const std::int64_t source = row.x.source(x, tap); row.x.is_inside(source)) {
           for (const TapLine& line : row.lines) {
-            sum = hn::MulAdd(load_some(line.pixels + source * row.channels + at, rest),
-                             load_some(line.weights + tap * row.channels + at, rest), sum);
+            sum = hn::MulAdd(
+                form.read(static_cast<const Element*>(line.pixels) + source * row.channels + at,
+                          rest),
+                load_some(line.weights + tap * row.channels + at, rest), sum);
           }
         }
       }
-      store_some(clamp(sum, splat(row.bounds.low), splat(row.bounds.high)),
-                 row.output + x * row.channels + at, rest);
+      form.write(sum, static_cast<Element*>(row.output) + x * row.channels + at, rest);
     });
   }
 }
 
-void convolve(const DepthwiseRow& row) {
+template <typename Pixels>
+void convolve_as(const DepthwiseRow& row) {
   struct Form {
     std::int64_t taps;
     std::int64_t stride;
     void (*run)(const DepthwiseRow&);
   };
-  static constexpr auto forms = std::to_array<Form>({{3, 1, slide_lines<3, 1>},
-                                                     {3, 2, slide_lines<3, 2>},
-                                                     {5, 1, slide_lines<5, 1>},
-                                                     {5, 2, slide_lines<5, 2>},
-                                                     {7, 1, slide_lines<7, 1>}});
+  static constexpr auto forms = std::to_array<Form>({{3, 1, slide_lines<Pixels, 3, 1>},
+                                                     {3, 2, slide_lines<Pixels, 3, 2>},
+                                                     {5, 1, slide_lines<Pixels, 5, 1>},
+                                                     {5, 2, slide_lines<Pixels, 5, 2>},
+                                                     {7, 1, slide_lines<Pixels, 7, 1>}});
   for (const auto& [taps, stride, run] : forms) {
     if (row.x.kernel == taps && row.x.stride == stride && row.x.dilation == 1 &&
         row.channels >= lanes) {
       return run(row);
     }
   }
-  gather(row);
+  gather<Pixels>(row);
+}
+
+void convolve(const DepthwiseRow& row) {
+  row.bytes != nullptr ? convolve_as<BytePixels>(row) : convolve_as<FloatPixels>(row);
 }
 
 DepthwiseRoutines routines() {

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/narrowing.cpp"
 #include <hwy/foreach_target.h>
 
-#include "libpipeline/backends/cpu/simd/vector-inl.hpp"
+#include "libpipeline/backends/cpu/simd/bytes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
@@ -79,41 +79,125 @@ HWY_FLATTEN Bounds range_of(const float* input, std::int64_t count) {
   return {hn::GetLane(hn::MinOfLanes(floats, least)), hn::GetLane(hn::MaxOfLanes(floats, most))};
 }
 
-template <typename T>
-HWY_FLATTEN void quantise_as(Quantisation how, const float* input, std::uint8_t* output,
-                             std::int64_t count) {
+HWY_FLATTEN void quantise(Quantisation how, const float* input, std::uint8_t* output,
+                          std::int64_t count) {
   const Vector scale = splat(how.scale);
-  const Vector zero = splat(static_cast<float>(how.zero));
-  const Vector low = splat(std::numeric_limits<T>::min());
-  const Vector high = splat(std::numeric_limits<T>::max());
+  const Vector level_0 = splat(static_cast<float>(-how.zero));
+  const StepWriter write(StepRange::of({1, how.zero, how.is_signed}));
   for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
     // A true quotient, since the reciprocal's rounding would decide ties otherwise.
-    const Vector steps = hn::Round(hn::Div(load_some(input + at, rest), scale));
-    const Vector level = clamp(number_or_zero(hn::Add(steps, zero)), low, high);
-    // Adding 1.5 * 2^23 leaves a small whole number in the low bits.
-    const Vector rounder = splat(12582912.0F);
-    store_narrow<T>(hn::Sub(as_words(hn::Add(level, rounder)), as_words(rounder)), output + at,
-                    rest);
+    const Vector steps = hn::Div(load_some(input + at, rest), scale);
+    write(hn::IfThenElse(hn::IsNaN(steps), level_0, steps), output + at, rest);
   });
-}
-
-void quantise(Quantisation how, const float* input, std::uint8_t* output, std::int64_t count) {
-  (how.is_signed ? quantise_as<std::int8_t> : quantise_as<std::uint8_t>)(how, input, output, count);
 }
 
 HWY_FLATTEN void dequantise(Quantisation how, const std::uint8_t* input, float* output,
                             std::int64_t count) {
-  // Flipping its top bit makes a signed byte an unsigned one that is 128 more.
-  const Words flip = splat_word(how.is_signed ? 128 : 0);
-  const Words zero = hn::Add(splat_word(how.zero), flip);
+  const StepReader read(how);
   for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
-    std::array<std::uint8_t, lanes> buffer{};
-    std::memcpy(buffer.data(), input + at, rest);
-    const Words level = hn::PromoteTo(hn::RebindToSigned<Floats>(),
-                                      hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), buffer.data()));
-    const Vector steps = hn::ConvertTo(floats, hn::Sub(hn::Xor(level, flip), zero));
-    store_some(hn::Mul(steps, splat(how.scale)), output + at, rest);
+    store_some(hn::Mul(read(input + at, rest), splat(how.scale)), output + at, rest);
   });
+}
+
+/// Column by column, so that the scales stay in registers.
+template <bool HasZeros, bool HasResidual>
+HWY_FLATTEN void requantise_as(const Requantising& shared) {
+  const Requantising how = shared;  // A copy, which no store can be taken to change.
+  const StepWriter write(how.range);
+  const StepWriter write_total(how.residual.range);
+  const StepReader read(how.residual.levels);
+  for_vectors(how.columns, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    const Vector scale = load_some(how.scales + at, rest);
+    const Vector shift = load_some(how.shifts + at, rest);
+    const Words zeros =
+        HasZeros ? as_words(load_some(reinterpret_cast<const float*>(how.zeros) + at, rest))
+                 : splat_word(0);
+    for (std::int64_t row = 0; row < how.rows; ++row) {
+      Words sum = as_words(load_some(how.sums + row * how.sums_stride + at, rest));
+      sum = HasZeros ? hn::Sub(sum, hn::Mul(splat_word(how.row_sums[row]), zeros)) : sum;
+      const Vector steps = hn::MulAdd(hn::ConvertTo(floats, sum), scale, shift);
+      const std::int64_t place = row * how.output_stride + at;
+      if (HasResidual) {
+        const Vector own =
+            hn::Mul(hn::Sub(write.rounded(steps), splat(rounder)), splat(how.residual.own_scale));
+        write_total(hn::MulAdd(read(how.residual.bytes + place, rest),
+                               splat(how.residual.levels.scale), own),
+                    how.output + place, rest);
+      } else {
+        write(steps, how.output + place, rest);
+      }
+    }
+  });
+}
+
+void requantise(const Requantising& how) {
+  static constexpr std::array forms{requantise_as<false, false>, requantise_as<false, true>,
+                                    requantise_as<true, false>, requantise_as<true, true>};
+  forms[(how.row_sums != nullptr ? 2 : 0) + (how.residual.bytes != nullptr ? 1 : 0)](how);
+}
+
+HWY_INLINE void largest_bytes(const BytePool& pool, std::uint8_t* output) {
+  const hn::ScalableTag<std::uint8_t> all;
+  constexpr std::int64_t width = hn::MaxLanes(all);
+  const std::uint8_t flip = pool.input.is_signed ? 128 : 0;
+  std::int64_t at = 0;
+  for (; at + width <= pool.channels; at += width) {
+    auto largest = hn::Zero(all);
+    for (const std::uint8_t* const tap : pool.taps) {
+      largest = hn::Max(largest, hn::Xor(hn::LoadU(all, tap + at), hn::Set(all, flip)));
+    }
+    hn::StoreU(hn::Xor(largest, hn::Set(all, flip)), all, output + at);
+  }
+  for_vectors(pool.channels - at, [&](std::int64_t more, std::int64_t rest) HWY_ATTR {
+    Words largest = splat_word(0);
+    for (const std::uint8_t* const tap : pool.taps) {
+      largest = hn::Max(largest, hn::Xor(load_bytes(tap + at + more, rest), splat_word(flip)));
+    }
+    store_bytes(hn::Xor(largest, splat_word(flip)), output + at + more, rest);
+  });
+}
+
+HWY_FLATTEN void pool_bytes(const BytePool& shared, std::uint8_t* output) {
+  const BytePool pool = shared;
+  if (pool.count == 0) {
+    largest_bytes(pool, output);
+    return;
+  }
+  const StepWriter write(StepRange::of(pool.output));
+  const Words flip = splat_word(pool.input.is_signed ? 128 : 0);
+  const Words zero = hn::Add(splat_word(pool.input.zero), flip);
+  for_vectors(pool.channels, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    Words sum = splat_word(0);
+    for (const std::uint8_t* const tap : pool.taps) {
+      sum = hn::Add(sum, hn::Sub(hn::Xor(load_bytes(tap + at, rest), flip), zero));
+    }
+    const Vector mean =
+        hn::Div(hn::Mul(hn::ConvertTo(floats, sum), splat(pool.input.scale)), splat(pool.count));
+    write(hn::Div(mean, splat(pool.output.scale)), output + at, rest);
+  });
+}
+
+/// Only where the processor converts, since Highway's own conversion neither rounds nor keeps NaN.
+inline constexpr bool converts_float16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+void to_float16(const float* input, Float16* output, std::int64_t count) {
+  std::int64_t at = 0;
+  for (; converts_float16 && at + lanes <= count; at += lanes) {
+    hn::StoreU(hn::DemoteTo(Halves(), load(input + at)), Halves(),
+               reinterpret_cast<hwy::float16_t*>(output + at));
+  }
+  std::transform(input + at, input + count, output + at, convert_number<Float16, float>);
+}
+
+void from_float16(const Float16* input, float* output, std::int64_t count) {
+  std::int64_t at = 0;
+  for (; converts_float16 && at + lanes <= count; at += lanes) {
+    store(hn::PromoteTo(floats,
+                        hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(input + at))),
+          output + at);
+  }
+  std::copy(input + at, input + count, output + at);
 }
 
 HWY_FLATTEN void scale_sums(const ScaledSums& shared, float* sums, std::int64_t count) {
@@ -135,7 +219,8 @@ HWY_FLATTEN void scale_sums(const ScaledSums& shared, float* sums, std::int64_t 
 }
 
 NarrowingRoutines routines() {
-  NarrowingRoutines all{to_bfloat16, pair_bfloat16, range_of, quantise, dequantise, scale_sums};
+  NarrowingRoutines all{to_bfloat16, pair_bfloat16, range_of,   quantise,   dequantise,
+                        scale_sums,  requantise,    pool_bytes, to_float16, from_float16};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   all.to_bfloat16 = has_avx512_bfloat16() ? to_bfloat16_natively : to_bfloat16;
 #endif

@@ -1,27 +1,15 @@
-#include "libpipeline/backends/cpu/simd/processor.hpp"
 #include "libpipeline/backends/cpu/simd/tile.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "libpipeline/backends/cpu/simd/tile_int8.cpp"
 #include <hwy/foreach_target.h>
 
+#include "libpipeline/backends/cpu/simd/bytes-inl.hpp"
 #include "libpipeline/backends/cpu/simd/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
 namespace {
-
-struct IntegerDot {
-  static constexpr std::int64_t weights_per_word = 4;
-  static constexpr std::int64_t passes = 1;
-  static constexpr bool has_subtotals = false;
-
-  static HWY_INLINE Vector weights_for(std::int64_t /*pass*/, Vector weights) { return weights; }
-  static HWY_INLINE Vector add(Vector one, Vector other) {
-    return as_floats(hn::Add(as_words(one), as_words(other)));
-  }
-  static HWY_INLINE Vector limit(Vector sum, Vector /*low*/, Vector /*high*/) { return sum; }
-};
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
@@ -41,29 +29,8 @@ struct WideningDot : IntegerDot {
   }
 };
 
-/// Its first instruction saturates at 16 bits, which small weights never reach.
-struct SmallDot : IntegerDot {
-  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
-    const Vector ones = as_floats(splat_word(0x10001));
-    Vector products;
-    asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-                 : "+v"(sum.raw), "=&v"(products.raw)
-                 : "v"(left.raw), "vm"(weights.raw), "vm"(ones.raw));
-  }
-};
-
-struct VnniDot : IntegerDot {
-  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
-#if HWY_TARGET == HWY_AVX2
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(weights.raw));
-#else
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(weights.raw));
-#endif
-  }
-};
-
 Int8TileRoutines routines() {
-  if (HWY_TARGET == HWY_AVX2 ? has_avx_vnni() : has_avx512_vnni()) {
+  if (has_vnni()) {
     return {routines_of<VnniDot>(), routines_of<VnniDot>()};
   }
   return {routines_of<WideningDot>(), routines_of<SmallDot>()};

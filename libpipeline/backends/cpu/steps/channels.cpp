@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include <numeric>
+
 namespace stagewise::cpu {
 namespace {
 
 constexpr std::int64_t least_channels = 16;
 
 RowStep rows_of(const Shape& shape, Slot input, Slot output) {
-  const std::int64_t floats = shape[3] * shape[1];
+  const std::int64_t floats = element_count(Sizes(shape).subspan(3)) * shape[1];
   return {input, output, shape[0], {.input = shape[2], .output = shape[2]}, floats, floats, floats};
 }
 
@@ -21,15 +23,22 @@ bool is_image(const Scheduler& scheduler, OperandIndex operand) {
 }
 
 void schedule_channel_scaling(Scheduler& scheduler, OperandIndex image, const View& scales,
-                              Slot shifts, OperandIndex output, const Activation& activation) {
-  const Shape& shape = scheduler.shape(image);
+                              const View& shifts, OperandIndex output,
+                              const Activation& activation) {
+  Shape shape = scheduler.shape(image);
+  if (shape.size() == 3) {
+    // Rows of a few pixels, since one pixel is too short a row.
+    const std::int64_t width = std::gcd(shape[2], 120);
+    shape = {shape[0], shape[1], shape[2] / width, width};
+  }
   const Slot input = scheduler.read(image, Layout::ChannelsLast);
   RowStep step = rows_of(shape, input, scheduler.write(output, Layout::ChannelsLast));
   step.make_row = [=, routines = pointwise_routines()](const Frame& frame, const Rows& rows,
                                                        std::int64_t row, float* target) {
     routines.scale_pixels(rows.at(row),
                           frame.floats(scales.slot) + row / shape[2] * scales.strides[0],
-                          frame.floats(shifts), activation.bounds, target, shape[3], shape[1]);
+                          frame.floats(shifts.slot) + row / shape[2] * shifts.strides[0],
+                          activation.bounds, target, rows.floats / shape[1], shape[1]);
     if (activation.kind != Activation::Kind::Clamp) {
       routines.activate(activation, target, target, rows.floats);
     }
@@ -53,7 +62,7 @@ bool schedule_channel_gate(Scheduler& scheduler, std::array<OperandIndex, 2> fac
   // Adding minus zero changes no number.
   const Slot shifts = scheduler.constant(Tensor::of({shape[1]}, std::vector(shape[1], -0.0F)));
   const View scales{scheduler.read(factors[1], Layout::RowMajor), {gate[0] > 1 ? shape[1] : 0, 1}};
-  schedule_channel_scaling(scheduler, factors[0], scales, shifts, output, activation);
+  schedule_channel_scaling(scheduler, factors[0], scales, {shifts, {0, 1}}, output, activation);
   return true;
 }
 

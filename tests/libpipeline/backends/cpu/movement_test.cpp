@@ -76,8 +76,9 @@ TEST_CASE("views of values in either layout") {
 }
 
 TEST_CASE("padding with a constant, on every axis and of any type") {
-  for (const Tensor& input : {random_floats({2, 3, 4, 5}, 1), random_floats({2, 3, 0, 5}, 1),
-                              converted(random_floats({1, 2, 3, 2}, 1), ElementType::Float16)}) {
+  for (const Tensor& input :
+       {random_floats({2, 3, 4, 5}, 1), random_floats({2, 3, 0, 5}, 1),
+        converted(random_bytes(ElementType::Int8, {1, 2, 3, 2}, 1), ElementType::Int16)}) {
     for (const Integers& pads : {Integers{0, 0, 1, 2, 0, 0, 3, 0}, Integers{1, 2, 0, 0, 0, 1, 1, 1},
                                  Integers{0, -1, 1, 0, 0, 0, 0, 1}}) {
       Sketch model;
