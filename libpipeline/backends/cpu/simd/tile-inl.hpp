@@ -72,7 +72,7 @@ struct Sums {
       }
       STAGEWISE_UNROLLED
       for (std::size_t r = 0; r < Rows; ++r) {
-        const Vector factor = splat(rows[r][at + pass]);
+        const Vector factor = load_splat(rows[r] + at + pass);
         STAGEWISE_UNROLLED
         for (std::size_t v = 0; v < Vectors; ++v) {
           Dot::multiply_add(sums[r][v], factor, line[v]);

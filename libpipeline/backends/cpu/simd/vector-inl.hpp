@@ -68,6 +68,18 @@ HWY_INLINE Vector load(const float* source) {
   return hn::LoadU(floats, source);
 }
 
+/// One word in every lane. On Zen, the instruction for floats takes a turn on an arithmetic unit,
+/// and that for integers does not.
+HWY_INLINE Vector load_splat(const float* source) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  Vector all;
+  asm("vpbroadcastd %1, %0" : "=v"(all.raw) : "m"(*source));
+  return all;
+#else
+  return splat(*source);
+#endif
+}
+
 HWY_INLINE void store(Vector value, float* target) {
   hn::StoreU(value, floats, target);
 }
