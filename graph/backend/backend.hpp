@@ -121,6 +121,9 @@ class Backend {
     std::size_t device_runs = 0;
     /// Whether `decline` also answers for all that is in an operation's bodies.
     bool judges_bodies = false;
+    /// Whether it gains nothing from 16-bit floats. Where all of a plan's backends say so, values
+    /// pass between stages in float32 too, so that cuts change no result.
+    bool prefers_float32 = false;
   };
 
   virtual ~Backend() = default;

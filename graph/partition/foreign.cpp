@@ -100,11 +100,7 @@ class ForeignInference {
 void simplify_with(Graph& graph, const Backends& backends) {
   ForeignInference inference(backends);
   simplify(graph, std::ref(inference));
-  // Any other backend may be faster in 16 bits, or have nothing else.
-  const auto is_built_in = [](const std::shared_ptr<const Backend>& backend) {
-    return std::set<std::string>{"cpu", "plain", "function"}.contains(backend->name());
-  };
-  if (std::ranges::all_of(backends, is_built_in)) {
+  if (std::ranges::all_of(backends, [](auto& one) { return one->traits().prefers_float32; })) {
     widen_halves(graph);
   }
 }

@@ -22,15 +22,21 @@ class Widener {
   }
 
   void run() {
-    for (const Operation& operation : std::exchange(graph_.operations, {})) {
+    for (Operation& operation : std::exchange(graph_.operations, {})) {
       if (!can_widen(operation) || !add_widened(operation)) {
+        widen_bodies(operation);
         provide_narrow(operation.reads());
         graph_.operations.add(operation);
       }
     }
     provide_narrow(graph_.outputs);
-    // Cuts and reports go by the model's names, so a twin that stands alone takes the name over.
+    const Links links(graph_);
     for (const auto& [narrow, wide] : twins_) {
+      if (links.consumers[narrow].empty() && !links.is_output[narrow] &&
+          std::ranges::count(graph_.inputs, narrow) == 0) {
+        graph_.facts[narrow].value = {};
+      }
+      // Cuts and reports go by the model's names, so a twin that stands alone takes the name over.
       if (is_missing_[narrow]) {
         graph_.names[wide] = std::exchange(graph_.names[narrow], "");
       }
@@ -45,9 +51,38 @@ class Widener {
     // Only a little of a table is read, so it stays narrow and its rows are widened.
     const bool reads_table =
         operation.is("Gather") && graph_.constant(operation.inputs[0]) != nullptr;
+    const bool is_widening = operation.is("Cast") && !is_missing_[operation.inputs[0]];
     return rules != nullptr && !rules->produce && !rules->facts && !operation.is("BitCast") &&
-           !reads_table && std::ranges::any_of(reads, is_narrow) &&
+           !is_widening && !reads_table && std::ranges::any_of(reads, is_narrow) &&
            !graph_.facts[reads[0]].is_container();
+  }
+
+  static void widen_bodies(Operation& operation) {
+    for (const auto& [attribute, body] : operation.bodies()) {
+      Graph wide = *body;
+      widen_halves(wide);
+      operation.attributes.set(attribute, std::make_shared<const Graph>(std::move(wide)));
+    }
+  }
+
+  /// Whether its right factor is better widened on the way: one that is too large for the caches,
+  /// of finite numbers, in a product that a kernel takes whole.
+  bool keeps_weights_narrow(const Operation& product) const {
+    constexpr std::int64_t least_weights = 1 << 16;
+    const Tensor* const weights = graph_.constant(product.input(1));
+    const Tensor* const addend = graph_.constant(product.input(2));
+    const bool is_plain_gemm =
+        product.is("Gemm") && !product.attributes.flag("transA") &&
+        (!product.input(2) || (addend != nullptr && addend->shape().size() < 2));
+    if ((!product.is("MatMul") && !is_plain_gemm) || weights == nullptr ||
+        weights->shape().size() != 2 || weights->size() < least_weights) {
+      return false;
+    }
+    const std::uint16_t exponent = weights->type() == ElementType::Float16 ? 0x7c00 : 0x7f80;
+    const std::span bits(reinterpret_cast<const std::uint16_t*>(weights->bytes().data()),
+                         weights->size());
+    return std::ranges::none_of(bits,
+                                [=](std::uint16_t one) { return (one & exponent) == exponent; });
   }
 
   /// False where float32 inputs would not give float32 outputs, as when an attribute sets the type.
@@ -74,6 +109,12 @@ class Widener {
       return false;
     }
     Operation wide = operation;
+    if (keeps_weights_narrow(operation)) {
+      const OperandIndex weights = operation.inputs[1];
+      wide.inputs[1] = graph_.add_operand(names_.take(graph_.names[weights] + "/float32"),
+                                          {ElementType::Float32, graph_.facts[weights].shape});
+      add_cast(weights, wide.inputs[1]);
+    }
     for (OperandIndex& input : wide.inputs) {
       input = input && is_half(graph_.facts[input]) ? provide_wide(input) : input;
     }
@@ -141,7 +182,9 @@ class Widener {
 }  // namespace
 
 void widen_halves(Graph& graph) {
-  if (std::ranges::any_of(graph.facts, is_half)) {
+  const auto has_bodies = [](const Operation& operation) { return !operation.bodies().empty(); };
+  if (std::ranges::any_of(graph.facts, is_half) ||
+      std::ranges::any_of(graph.operations, has_bodies)) {
     Widener(graph).run();
   }
 }

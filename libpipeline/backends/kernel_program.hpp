@@ -50,10 +50,15 @@ class KernelProgram : public BufferProgram {
       kernels_.push_back({match.operations, match.rule, with_context(naming(match.operations), [&] {
                             return match.build(setting);
                           })});
-      if (const OperandIndex weights = match.packed;
-          weights && ++times_packed[weights] == links.consumers[weights].size() &&
-          !links.is_output[weights]) {
-        graph_.facts[weights].value = {};
+      const auto release = [&](OperandIndex weights) {
+        if (weights && ++times_packed[weights] == links.consumers[weights].size() &&
+            !links.is_output[weights]) {
+          graph_.facts[weights].value = {};
+        }
+      };
+      release(match.packed);
+      if constexpr (requires { match.also_packed; }) {
+        std::ranges::for_each(match.also_packed, release);
       }
     }
   }

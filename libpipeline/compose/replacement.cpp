@@ -18,10 +18,6 @@ bool is_stand_in(const Operation& operation) {
   return operation.domain == stand_in_domain;
 }
 
-std::string full_type(const Operation& operation) {
-  return operation.domain.empty() ? operation.type : operation.domain + '.' + operation.type;
-}
-
 void turn_into_stand_in(Graph& graph, Operation& operation, const Definition& function,
                         std::int64_t number) {
   const FunctionOptions* const options = function.function_options();
@@ -76,7 +72,7 @@ class Replacer {
   /// The most particular key wins.
   const Replacement* find(const Operation& operation) {
     const Replacement* chosen = nullptr;
-    for (const std::string& key : {operation.type, full_type(operation), operation.name}) {
+    for (const std::string& key : {operation.type, operation.full_type(), operation.name}) {
       if (const auto found = replacements_.find(key); found != replacements_.end()) {
         used_.insert(key);
         chosen = &found->second;
@@ -157,6 +153,7 @@ class StandInBackend : public Backend {
   explicit StandInBackend(StandIns stand_ins) : stand_ins_(std::move(stand_ins)) {}
 
   std::string name() const override { return std::string(function_backend_name); }
+  Traits traits() const override { return {.prefers_float32 = true}; }
 
   std::optional<std::string> decline(const Graph& /*graph*/,
                                      const Operation& operation) const override {

@@ -40,6 +40,23 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("GELU is one kernel though its constants are rounded to float16") {
+  Sketch model;
+  const auto half = [&](float value) {
+    return model.constant(converted(Tensor::of<float>({}, {value}), ElementType::Float16));
+  };
+  const auto x = model.input(converted(random_floats({50}, 1), ElementType::Float16));
+  const auto gate =
+      model.add("Add", {model.add("Erf", {model.add("Div", {x, half(std::sqrt(2.0F))})}), half(1)});
+  model.output(model.named("y", "Mul", {model.add("Mul", {x, gate}), half(0.5F)}));
+  Pipeline pipeline = load_sketch(model);
+  pipeline.start_profiling();
+  CHECK_RIGHT(pipeline.run(model.request).at("y"),
+              evaluate_one("Gelu", {model.request.begin()->second}));
+  const Report report = pipeline.report();
+  CHECK_EQ(std::ranges::count(report.nodes, "pointwise", &Report::Node::implementation), 1);
+}
+
 TEST_CASE("a model's own cast to 16 bits still rounds") {
   Sketch model;
   const auto to = [](ElementType type) {

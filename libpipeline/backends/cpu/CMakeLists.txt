@@ -8,13 +8,14 @@ target_compile_definitions(stagewise_highway INTERFACE HWY_BROKEN_EMU128=1
 # Each of these includes itself, once for each instruction set.
 stagewise_keep_apart(simd/*.cpp)
 stagewise_vectorise(
-  kernels/int8.cpp kernels/resize.cpp schedule/panels.cpp steps/attention_step.cpp steps/int8_weights.cpp)
+  kernels/group_norm.cpp kernels/int8.cpp kernels/resize.cpp kernels/rotary.cpp schedule/panels.cpp
+  steps/attention_step.cpp steps/block_panels.cpp steps/int8_weights.cpp)
 stagewise_part(stagewise_cpu . kernels schedule simd steps USES stagewise_highway TBB::tbb)
 stagewise_computes(stagewise_cpu)
 
 # With every check, and each inline, one file of unrolled tiles takes four minutes to compile.
 if(STAGEWISE_SANITIZE STREQUAL address)
-  file(GLOB unrolled simd/tile*.cpp simd/pointwise.cpp)
+  file(GLOB unrolled simd/tile*.cpp simd/blocks.cpp simd/pointwise.cpp)
   set_source_files_properties(${unrolled} PROPERTIES COMPILE_OPTIONS
     "-fno-sanitize=undefined,fuzzer-no-link;-fno-sanitize-address-use-after-scope;-fsanitize-address-outline-instrumentation")
 endif()

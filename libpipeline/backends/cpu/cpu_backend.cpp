@@ -2,6 +2,7 @@
 
 #include "graph/ops/registry.hpp"
 #include "graph/partition/typical_shapes.hpp"
+#include "graph/passes/passes.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/segments.hpp"
 #include "libpipeline/backends/cpu/simd/processor.hpp"
@@ -61,6 +62,7 @@ double estimate_seconds(const Graph& graph, const std::vector<OperationIndex>& g
 class CpuBackend : public Backend {
  public:
   std::string name() const override { return "cpu"; }
+  Traits traits() const override { return {.prefers_float32 = true}; }
   std::string start() const override { return instruction_sets(); }
 
   std::optional<std::string> decline(const Graph& /*graph*/,
@@ -102,6 +104,7 @@ class CpuBackend : public Backend {
   std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& outputs,
                                          const Tuning& tuning) const override {
     Compilation compilation{workspaces_, tuning};
+    widen_halves(graph);  // It is left to do where the plan has other backends too.
     return compile_graph(std::move(graph), outputs, compilation);
   }
 
@@ -111,6 +114,11 @@ class CpuBackend : public Backend {
 
 }  // namespace
 }  // namespace cpu
+
+double estimate_cpu_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
+                            const Facts& typical) {
+  return cpu::estimate_seconds(graph, group, typical);
+}
 
 std::shared_ptr<const Backend> make_cpu_backend() {
   cpu::limit_instruction_sets();

@@ -9,4 +9,8 @@ namespace stagewise {
 /// by its plain evaluation.
 std::shared_ptr<const Backend> make_cpu_backend();
 
+/// What one core takes for operations that are one tuned kernel.
+double estimate_cpu_seconds(const Graph& graph, const std::vector<OperationIndex>& group,
+                            const Facts& typical);
+
 }  // namespace stagewise

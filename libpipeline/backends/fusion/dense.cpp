@@ -30,9 +30,9 @@ bool is_float_product(const GraphView& view, OperationIndex head) {
   return view.is_float(head) && (operation.is("MatMul") || is_gemm_of_matrices);
 }
 
-std::optional<DenseLayer> find_dense_layer(const GraphView& view, OperationIndex head) {
+std::optional<DenseLayer> find_dense_layer(const GraphView& view, OperationIndex head,
+                                           const Tensor* weights) {
   const Operation& operation = view.operation(head);
-  const Tensor* const weights = view.graph().constant(operation.inputs[1]);
   if (weights == nullptr || weights->shape().size() != 2) {
     return std::nullopt;
   }

@@ -17,6 +17,8 @@ struct DenseLayer {
   Epilogue epilogue;
 };
 
-std::optional<DenseLayer> find_dense_layer(const GraphView& view, OperationIndex head);
+/// `weights` is the constant that the right factor is or is made from; null if there is none.
+std::optional<DenseLayer> find_dense_layer(const GraphView& view, OperationIndex head,
+                                           const Tensor* weights);
 
 }  // namespace stagewise

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <set>
 
 namespace stagewise {
@@ -24,6 +25,16 @@ struct Term {
 bool is_near(const Cubic& one, const Cubic& other) {
   return std::ranges::equal(
       one, other, [](double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(b); });
+}
+
+/// A model in float16 has GELU's constants rounded. Such a number stands for the true one.
+double unrounded(float number) {
+  for (const double meant : {std::numbers::sqrt2, 1 / std::numbers::sqrt2, 0.79788456, 0.044715}) {
+    if (number == convert_number<float>(convert_number<Float16>(meant))) {
+      return meant;
+    }
+  }
+  return number;
 }
 
 bool is_constant(const Term& term) {
@@ -158,7 +169,7 @@ class Expansion {
         inputs.push_back(found->second.term);
         needs.insert(found->second.needs.begin(), found->second.needs.end());
       } else if (const auto number = view_.scalar(operand, input_)) {
-        inputs.push_back({{*number}});
+        inputs.push_back({{unrounded(*number)}});
       } else {
         return std::nullopt;
       }

@@ -26,6 +26,7 @@ class PlainProgram : public Program {
 class PlainBackend : public Backend {
  public:
   std::string name() const override { return "plain"; }
+  Traits traits() const override { return {.prefers_float32 = true}; }
 
   std::optional<std::string> decline(const Graph& /*graph*/,
                                      const Operation& operation) const override {

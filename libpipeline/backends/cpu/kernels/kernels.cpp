@@ -9,6 +9,7 @@
   RULE(recurrent)             \
   RULE(resize)                \
   RULE(int8)                  \
+  RULE(block_product)         \
   RULE(byte_pointwise)        \
   RULE(byte_pool)             \
   RULE(quantise)              \

@@ -19,6 +19,8 @@ struct Match {
   std::function<Kernel(Packing&)> build;
   /// A constant input that the built kernel has its own copy of.
   OperandIndex packed;
+  /// Likewise, but small beside that. Any may be absent.
+  std::vector<OperandIndex> also_packed;
   /// The name of the rule that matched.
   std::string_view rule;
 };

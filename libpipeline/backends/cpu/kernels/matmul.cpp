@@ -1,12 +1,13 @@
 // MatMul and Gemm. A constant right factor is packed once, and any other in each run.
 
+#include "libpipeline/backends/cpu/kernels/matmul.hpp"
+
 #include "graph/ops/matmul.hpp"
 
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/steps/window_product.hpp"
-#include "libpipeline/backends/fusion/dense.hpp"
 
 namespace stagewise::cpu {
 namespace {
@@ -89,26 +90,14 @@ void schedule_unpacked(Scheduler& scheduler, OperationIndex head) {
 }
 
 std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
-  const std::optional<DenseLayer> layer = find_dense_layer(view, head);
+  const OperandIndex right = view.operation(head).inputs[1];
+  const Tensor* const weights = view.graph().constant(right);
+  const std::optional<DenseLayer> layer = find_dense_layer(view, head, weights);
   if (!layer) {
     return std::nullopt;
   }
-  const Operation& operation = view.operation(head);
-  const Tensor* const weights = view.graph().constant(operation.inputs[1]);
-  const Epilogue& epilogue = layer->epilogue;
-  const auto build = [=](Packing& packing) -> Kernel {
-    const std::int64_t depth = layer->depth;
-    const std::int64_t columns = layer->columns;
-    const bool transposed = layer->is_transposed;
-    const Panels panels{depth, columns, tile_routines_for(packing.tuning().precision, depth)};
-    Tensor packed = packing.allocate(panels.floats() + panels.padded_columns());
-    float* const target = packed.values<float>().data();
-    panels.pack(weights->values<float>().data(), transposed ? 1 : columns, transposed ? depth : 1,
-                epilogue.affine.scale.data(), target);
-    panels.pack_bias(epilogue.affine.shift.data(), target + panels.floats());
-    return [=](Scheduler& scheduler) { schedule_packed(scheduler, epilogue, panels, packed); };
-  };
-  return Match{epilogue.operations, build, operation.inputs[1]};
+  return Match{layer->epilogue.operations,
+               [=](Packing& packing) { return dense_kernel(*layer, *weights, packing); }, right};
 }
 
 /// The rest of a Gemm, in place on the bare product.
@@ -133,6 +122,17 @@ void schedule_gemm_addend(Scheduler& scheduler, OperationIndex head) {
 }
 
 }  // namespace
+
+Kernel dense_kernel(const DenseLayer& layer, const Tensor& weights, Packing& packing) {
+  const Panels panels{layer.depth, layer.columns,
+                      tile_routines_for(packing.tuning().precision, layer.depth)};
+  Tensor packed = packing.allocate(panels.floats() + panels.padded_columns());
+  float* const target = packed.values<float>().data();
+  panels.pack(weights.values<float>().data(), layer.is_transposed ? 1 : layer.columns,
+              layer.is_transposed ? layer.depth : 1, layer.epilogue.affine.scale.data(), target);
+  panels.pack_bias(layer.epilogue.affine.shift.data(), target + panels.floats());
+  return [=](Scheduler& scheduler) { schedule_packed(scheduler, layer.epilogue, panels, packed); };
+}
 
 std::optional<Match> match_matmul(const GraphView& view, OperationIndex head) {
   if (!is_float_product(view, head)) {

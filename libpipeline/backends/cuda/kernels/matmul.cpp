@@ -65,7 +65,8 @@ std::optional<Match> match_cublas(const GraphView& view, OperationIndex head) {
   if (!is_float_product(view, head)) {
     return std::nullopt;
   }
-  if (const std::optional<DenseLayer> layer = find_dense_layer(view, head)) {
+  if (const std::optional<DenseLayer> layer =
+          find_dense_layer(view, head, view.graph().constant(view.operation(head).inputs[1]))) {
     return match_layer(view, head, *layer);
   }
   return Match::ready({head}, [head](Scheduler& scheduler) { schedule_any(scheduler, head); });
