@@ -113,6 +113,31 @@ struct ByHeads {
   Shape shape;
 };
 
+/// The keys or the values of all tokens: input 1 or 2, after its past. It is an output too.
+ByHeads with_past(Scheduler& scheduler, const Operation& operation, std::size_t input) {
+  const OperandIndex past = operation.input(input + 3);
+  ByHeads fresh(scheduler.elements(operation.inputs[input]),
+                scheduler.shape(operation.inputs[input]),
+                operation.attributes.integer("kv_num_heads", 1));
+  if (!past && operation.outputs.size() <= input) {
+    return fresh;
+  }
+  Shape shape = fresh.shape;
+  const std::int64_t before = past ? scheduler.shape(past)[2] : 0;
+  shape[2] += before;
+  const View all{operation.outputs.size() > input
+                     ? scheduler.write(operation.outputs[input], Layout::RowMajor)
+                     : scheduler.scratch(element_count(shape)),
+                 row_major_strides(shape)};
+  if (before > 0) {
+    scheduler.add(
+        copy_step(scheduler.shape(past), ElementType::Float32, all, scheduler.elements(past)));
+  }
+  scheduler.add(copy_step(fresh.shape, ElementType::Float32,
+                          {all.slot, all.strides, before * shape[3]}, fresh.view));
+  return {all, shape, shape[1]};
+}
+
 /// False for empty inputs, and for a mask that is shorter than the keys.
 bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
   const Operation& operation = scheduler.operation(head);
@@ -125,12 +150,21 @@ bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
   const auto inputs = std::span(operation.inputs);
   const ByHeads queries =
       by_heads(inputs[0], with_contiguous_rows(scheduler, inputs[0]), "q_num_heads");
-  const ByHeads keys = by_heads(inputs[1], scheduler.elements(inputs[1]), "kv_num_heads");
-  const ByHeads values = by_heads(inputs[2], scheduler.elements(inputs[2]), "kv_num_heads");
-  const Shape scores{queries.shape[0], queries.shape[1], queries.shape[2], keys.shape[2]};
-  if (element_count(keys.shape) == 0 || (mask && !broadcasts_to(scheduler.shape(mask), scores))) {
+  const auto steps_in = [&](OperandIndex keys) {
+    return keys ? scheduler.shape(keys).end()[-2] : 0;
+  };
+  const std::int64_t past = steps_in(operation.input(4));
+  const Shape scores{queries.shape[0], queries.shape[1], queries.shape[2],
+                     past + steps_in(inputs[1])};
+  const auto is_empty = [&](OperandIndex input) {
+    return element_count(scheduler.shape(input)) == 0;
+  };
+  if (std::ranges::any_of(inputs.first(3), is_empty) ||
+      (mask && !broadcasts_to(scheduler.shape(mask), scores))) {
     return false;
   }
+  const ByHeads keys = with_past(scheduler, operation, 1);
+  const ByHeads values = with_past(scheduler, operation, 2);
 
   const Shape& shape = scheduler.shape(output);
   const View room =
@@ -146,8 +180,12 @@ bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
       .values = matrices(values),
       .output = matrices(by_heads(output, room, "q_num_heads")),
       .scale = attributes.number("scale", static_cast<float>(1 / std::sqrt(keys.shape[3]))),
-      .is_causal = attributes.flag("is_causal"),
-      .clears_unseen = static_cast<bool>(mask)};
+      .cap = attributes.number("softcap", 0),
+      .past = past,
+      .left_window = attributes.integer("left_window_size", -1),
+      .right_window =
+          attributes.flag("is_causal") ? 0 : attributes.integer("right_window_size", -1)};
+  attention.clears_unseen = mask || attention.left_window >= 0;
   std::swap(attention.keys.row_stride, attention.keys.column_stride);
   if (mask) {
     const bool is_added = scheduler.fact(mask).type == ElementType::Float32;
@@ -161,19 +199,18 @@ bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
   return true;
 }
 
-/// Without a past, windows, counts of keys or a cap.
+/// Without counts of keys, and without its scores as an output.
 bool is_simple_operator(const GraphView& view, OperationIndex head) {
   const Call call = view.call(head);
-  const Attributes& attributes = call.attributes();
-  if (!call.operation().is("Attention") || !view.is_float(head)) {
+  if (!call.operation().is("Attention") || call.operation().outputs.size() > 3) {
     return false;
   }
-  const auto is_float = [&](std::size_t input) { return call.type(input) == ElementType::Float32; };
-  return is_float(1) && is_float(2) &&
-         (!call.has(3) || is_float(3) || call.type(3) == ElementType::Bool) && !call.has(4) &&
-         !call.has(5) && !call.has(6) && attributes.number("softcap", 0) <= 0 &&
-         attributes.integer("left_window_size", -1) < 0 &&
-         attributes.integer("right_window_size", -1) < 0;
+  const auto is_float = [&](std::size_t input) {
+    return !call.has(input) || call.type(input) == ElementType::Float32;
+  };
+  return is_float(0) && is_float(1) && is_float(2) &&
+         (is_float(3) || call.type(3) == ElementType::Bool) && is_float(4) && is_float(5) &&
+         call.has(4) == call.has(5) && !call.has(6);
 }
 
 }  // namespace

@@ -17,6 +17,8 @@
   RULE(matmul)                \
   RULE(layer_norm)            \
   RULE(softmax)               \
+  RULE(rotary)                \
+  RULE(cache_update)          \
   RULE(pool)                  \
   RULE(reduce)                \
   RULE(pointwise)             \

@@ -1,4 +1,4 @@
-// Layer normalisation.
+// Layer normalisation, and its form without a mean.
 
 #include "libpipeline/backends/fusion/layer_norm.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
@@ -31,11 +31,11 @@ void schedule_layer_norm(Scheduler& scheduler, const LayerNorm& norm) {
   const Slot output =
       scheduler.write(scheduler.operation(norm.operations.back()).outputs[0], Layout::RowMajor);
   scheduler.add([=, lines = element_count(shape) / length, epsilon = norm.epsilon,
-                 routines = reduction_routines()](const Frame& frame) {
+                 centres = norm.centres, routines = reduction_routines()](const Frame& frame) {
     parallel_for(frame.context, lines, 2 * length, [&](auto first, auto last) {
       for (std::int64_t at = first * length; at < last * length; at += length) {
         routines.layer_norm(frame.floats(input) + at, frame.floats(scale), frame.floats(shift),
-                            epsilon, frame.floats(output) + at, length);
+                            epsilon, centres, frame.floats(output) + at, length);
       }
     });
   });
@@ -44,7 +44,8 @@ void schedule_layer_norm(Scheduler& scheduler, const LayerNorm& norm) {
 }  // namespace
 
 std::optional<Match> match_layer_norm(const GraphView& view, OperationIndex head) {
-  const std::optional<LayerNorm> norm = find_layer_norm(view, head);
+  std::optional<LayerNorm> norm = find_layer_norm(view, head);
+  norm = norm ? norm : find_rms_norm(view, head);
   if (!norm) {
     return std::nullopt;
   }

@@ -174,9 +174,9 @@ void softmax(const Lines& lines, bool logarithm) {
 }
 
 HWY_FLATTEN void layer_norm(const float* line, const float* scale, const float* shift,
-                            float epsilon, float* output, std::int64_t count) {
+                            float epsilon, bool centres, float* output, std::int64_t count) {
   const auto length = static_cast<float>(count);
-  const Vector mean = splat(fold_line_as<Fold::Sum>(line, count) / length);
+  const Vector mean = splat(centres ? fold_line_as<Fold::Sum>(line, count) / length : 0);
   const float squares =
       fold_vectors<Fold::Sum>(count, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
         const Vector deviation = hn::Sub(load_some(line + at, rest), mean);
@@ -190,8 +190,47 @@ HWY_FLATTEN void layer_norm(const float* line, const float* scale, const float* 
   });
 }
 
+HWY_FLATTEN void dot_lines(const float* other, const Lines& shared, float scale) {
+  const Lines lines = shared;  // A copy, which no store can be taken to change.
+  for (std::int64_t line = 0; line < lines.count; ++line) {
+    Vector sum = splat(0);
+    for_vectors(lines.length, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      sum = hn::MulAdd(load_some(other + at, rest),
+                       load_some(lines.input + line * lines.stride + at, rest), sum);
+    });
+    lines.output[line] = scale * fold_lanes<Fold::Sum>(sum);
+  }
+}
+
+HWY_FLATTEN void weigh_lines(const float* weights, const Lines& shared) {
+  const Lines lines = shared;
+  for_vectors(lines.length, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    const Vector sum = fold_terms<Fold::Sum>(lines.count, [&](std::int64_t line) HWY_ATTR {
+      return hn::Mul(splat(weights[line]), load_some(lines.input + line * lines.stride + at, rest));
+    });
+    store_some(sum, lines.output + at, rest);
+  });
+}
+
+HWY_FLATTEN void sum_deviations(const float* centres, const Lines& shared) {
+  const Lines lines = shared;
+  for_vectors(lines.length, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    const Vector centre = load_some(centres + at, rest);
+    Vector sum = splat(0);
+    Vector squares = sum;
+    for (std::int64_t line = 0; line < lines.count; ++line) {
+      const Vector deviation =
+          hn::Sub(load_some(lines.input + line * lines.stride + at, rest), centre);
+      sum = hn::Add(sum, deviation);
+      squares = hn::MulAdd(deviation, deviation, squares);
+    }
+    store_some(sum, lines.output + at, rest);
+    store_some(squares, lines.output + lines.length + at, rest);
+  });
+}
+
 ReductionRoutines routines() {
-  return {fold_line, fold_across, softmax, layer_norm};
+  return {fold_line, fold_across, softmax, layer_norm, dot_lines, weigh_lines, sum_deviations};
 }
 
 }  // namespace

@@ -25,8 +25,15 @@ struct ReductionRoutines {
   void (*fold_across)(Fold fold, std::span<const float* const> lines, std::int64_t count,
                       float scale, float* output);
   void (*softmax)(const Lines& lines, bool logarithm);
+  /// Unless it `centres` the line, it divides by the root of its mean square.
   void (*layer_norm)(const float* line, const float* scale, const float* shift, float epsilon,
-                     float* output, std::int64_t count);
+                     bool centres, float* output, std::int64_t count);
+  /// The output has a float for each line: `scale` times its dot product with `other`.
+  void (*dot_lines)(const float* other, const Lines& lines, float scale);
+  /// The output is one line: the sum of each times its weight.
+  void (*weigh_lines)(const float* weights, const Lines& lines);
+  /// The output is two lines: the sums of each line less `centres`, and of the squares of that.
+  void (*sum_deviations)(const float* centres, const Lines& lines);
 };
 
 ReductionRoutines reduction_routines();

@@ -43,12 +43,31 @@ class AttentionStep {
     parallel_for(frame.context, heads * parts, work, [&](auto first, auto last) {
       for (std::int64_t item = first; item < last; ++item) {
         const std::int64_t part = item % parts;
-        attend(frame, item / parts, {all_.rows * part / parts, all_.rows * (part + 1) / parts});
+        const Range rows{all_.rows * part / parts, all_.rows * (part + 1) / parts};
+        is_direct() ? attend_directly(frame, item / parts) : attend(frame, item / parts, rows);
       }
     });
   }
 
  private:
+  /// Packing the keys and the values does not pay for one row.
+  bool is_direct() const {
+    return all_.rows == 1 && all_.keys.row_stride == 1 && all_.values.column_stride == 1;
+  }
+
+  void attend_directly(const Frame& frame, std::int64_t head) const {
+    const Scratch scores(line_);
+    reduction_.dot_lines(start_of(frame, all_.queries, head),
+                         {start_of(frame, all_.keys, head), scores.data(), all_.length,
+                          all_.keys.column_stride, all_.depth},
+                         all_.scale);
+    weigh(frame, head, {0, 1}, scores.data());
+    reduction_.weigh_lines(scores.data(),
+                           {start_of(frame, all_.values, head),
+                            frame.floats(all_.output.slot) + all_.output.starts[head], all_.length,
+                            all_.values.row_stride, all_.width});
+  }
+
   void attend(const Frame& frame, std::int64_t head, Range rows) const {
     const Scratch scratch(keys_.floats() + weighing_.panels.floats() + band_rows * line_);
     float* const keys = scratch.data();
@@ -92,6 +111,11 @@ class AttentionStep {
 
   void mask(const Frame& frame, std::int64_t head, std::int64_t row, float* line) const {
     const std::int64_t length = all_.length;
+    if (const PointwiseRoutines& pointwise = scoring_.pointwise; all_.cap > 0) {
+      pointwise.combine(BinaryKind::Div, {line, false}, {&all_.cap, true}, line, length);
+      pointwise.activate({Activation::Kind::Tanh}, line, line, length);
+      pointwise.combine(BinaryKind::Mul, {line, false}, {&all_.cap, true}, line, length);
+    }
     for (const auto& [masking, operand] : all_.maskings) {
       const std::int64_t start = operand.starts[head] + row * operand.row_stride;
       const bool repeats = operand.column_stride == 0;
@@ -107,8 +131,13 @@ class AttentionStep {
         line[key] = (flags[repeats ? 0 : key] != std::byte{0}) == hides_where ? filler : line[key];
       }
     }
-    if (all_.is_causal && row < length) {
-      std::fill(line + row + 1, line + length, minus_infinity);
+    const std::int64_t own = all_.past + row;
+    if (all_.right_window >= 0 && all_.right_window < length - own) {
+      std::fill(line + own + all_.right_window + 1, line + length, minus_infinity);
+    }
+    if (all_.left_window >= 0) {
+      std::fill_n(line, std::clamp<std::int64_t>(own - all_.left_window, 0, length),
+                  minus_infinity);
     }
   }
 

@@ -31,8 +31,12 @@ struct Attention {
   float scale;
   /// Each with its operand as [rows, length], whose columns have a stride of 0 or 1.
   std::vector<std::pair<Masking, Matrices>> maskings;
-  /// Then a row sees no key after its own number.
-  bool is_causal = false;
+  /// If above 0, each score is squeezed to within this before the masks, by a tanh.
+  float cap = 0;
+  /// Row `r` stands at key `past + r`. It sees that many keys on either side, or with -1 all.
+  std::int64_t past = 0;
+  std::int64_t left_window = -1;
+  std::int64_t right_window = -1;
   /// Which lines of weights count as zeros: those that are NaN, and those that see no key.
   bool clears_nan = false;
   bool clears_unseen = false;
