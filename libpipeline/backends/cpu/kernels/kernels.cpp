@@ -16,6 +16,7 @@
   RULE(attention)             \
   RULE(matmul)                \
   RULE(layer_norm)            \
+  RULE(group_norm)            \
   RULE(softmax)               \
   RULE(rotary)                \
   RULE(cache_update)          \
