@@ -20,6 +20,7 @@
   RULE(softmax)               \
   RULE(rotary)                \
   RULE(cache_update)          \
+  RULE(forest)                \
   RULE(pool)                  \
   RULE(reduce)                \
   RULE(pointwise)             \

@@ -1,0 +1,223 @@
+// Ensembles of decision trees that add up their leaves, on float32 features. A step down a tree is
+// a load that depends on the last one, so many walks go on at once, without any branch.
+// Where the trees are small and the rows many, making every test for a vector of rows is faster.
+
+#include "graph/ops/forest.hpp"
+
+#include <bit>
+
+#include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/simd/transpose.hpp"
+#include "libpipeline/backends/cpu/simd/trees.hpp"
+
+namespace stagewise::cpu {
+namespace {
+
+/// The largest float that is at most the threshold, or below it.
+float float_below(double threshold, bool may_equal) {
+  const auto nearest = static_cast<float>(threshold);
+  const bool fits = may_equal ? nearest <= threshold : nearest < threshold;
+  // Nothing is below minus infinity, as nothing is at most NaN.
+  return fits ? nearest : nearest == -HUGE_VALF ? NAN : std::nextafter(nearest, -HUGE_VALF);
+}
+
+std::uint32_t marked(const Forest& forest, std::uint32_t node) {
+  return forest.nodes[node].test == Forest::Test::Leaf ? node + leaf_mark : node;
+}
+
+FlatNode flattened(const Forest& forest, const Forest::Node& node) {
+  using enum Forest::Test;
+  FlatNode flat{.feature = node.feature,
+                .holds_missing = node.passes_missing,
+                .next = {marked(forest, node.if_false), marked(forest, node.if_true)}};
+  const double bound = node.threshold;
+  if (node.test == Leaf) {
+    flat.low = std::bit_cast<float>(node.first);
+    flat.high = std::bit_cast<float>(node.count);
+  } else if (node.test == AtMost || node.test == Less) {
+    flat.low = -HUGE_VALF;
+    flat.high = float_below(bound, node.test == AtMost);
+  } else {
+    flat.low = -float_below(-bound, node.test != Greater);
+    flat.high = node.test == AtLeast || node.test == Greater ? HUGE_VALF : float_below(bound, true);
+  }
+  if (node.test == Unequal) {
+    std::swap(flat.next[0], flat.next[1]);
+    flat.holds_missing = 0;
+  }
+  return flat;
+}
+
+class FlatForest {
+ public:
+  explicit FlatForest(std::shared_ptr<const Forest> forest)
+      : forest_(std::move(forest)),
+        nodes_(mapped(forest_->nodes, [&](const auto& node) { return flattened(*forest_, node); })),
+        roots_(mapped(forest_->roots, [&](auto root) { return marked(*forest_, root); })) {
+    list_tests();
+  }
+
+  const Forest& forest() const { return *forest_; }
+
+  void predict(const float* rows, std::int64_t count, std::int64_t stride, float* output) const {
+    const std::int64_t targets = forest_->targets;
+    Reals scores(count * targets);
+    const bool tests_all = !tests_.empty() && 2 * count >= routines_.rows;
+    tests_all ? add_by_vectors(rows, count, stride, scores)
+              : add_by_walks(rows, count, stride, scores);
+    for (std::int64_t row = 0; row < count; ++row) {
+      forest_->finish({&scores[row * targets], static_cast<std::size_t>(targets)});
+    }
+    std::ranges::transform(scores, output, [](double score) { return static_cast<float>(score); });
+  }
+
+ private:
+  /// Leaves the lists empty if a walk would be the faster.
+  void list_tests() {
+    std::int64_t room = 8 * routines_.lanes * std::ssize(forest_->roots);
+    for (const std::uint32_t root : roots_) {
+      std::vector<std::uint32_t>& tests = tests_.emplace_back();
+      const auto add = [&](std::uint32_t node) {
+        tests.insert(tests.end(), node < leaf_mark ? 1 : 0, node);
+      };
+      add(root);
+      for (std::size_t next = 0; next < tests.size(); ++next) {
+        if (--room < 0) {
+          tests_.clear();
+          return;
+        }
+        std::ranges::for_each(nodes_[tests[next]].next, add);
+      }
+    }
+  }
+
+  void add_leaf(std::uint32_t leaf, double* scores) const {
+    const auto first = std::bit_cast<std::uint32_t>(nodes_[leaf - leaf_mark].low);
+    const auto weights = std::bit_cast<std::uint32_t>(nodes_[leaf - leaf_mark].high);
+    for (const auto& [target, value] : std::span(forest_->weights).subspan(first, weights)) {
+      scores[target] += value;
+    }
+  }
+
+  void add_by_vectors(const float* rows, std::int64_t count, std::int64_t stride,
+                      Reals& scores) const {
+    std::vector<float> columns(forest_->features * routines_.rows);
+    std::vector<std::int32_t> leaves(routines_.rows);
+    for (std::int64_t first = 0; first < count; first += routines_.rows) {
+      const std::int64_t size = std::min(routines_.rows, count - first);
+      transpose_routines().transpose({forest_->features, size, routines_.rows, stride},
+                                     columns.data(), rows + first * stride);
+      for (std::size_t tree = 0; tree < tests_.size(); ++tree) {
+        routines_.find_leaves(nodes_.data(), roots_[tree], tests_[tree], columns.data(),
+                              leaves.data());
+        for (std::int64_t row = 0; row < size; ++row) {
+          add_leaf(leaves[row], &scores[(first + row) * forest_->targets]);
+        }
+      }
+    }
+  }
+
+  /// All rows go down one tree, while that is in the cache, before any goes down the next.
+  void add_by_walks(const float* rows, std::int64_t count, std::int64_t stride,
+                    Reals& scores) const {
+    const bool has_missing =
+        std::any_of(rows, rows + count * stride, [](float x) { return std::isnan(x); });
+    std::array<Walk, most_walks> walks;
+    std::size_t used = 0;
+    const auto finish_walks = [&] {
+      const std::span<Walk> begun(walks.data(), std::exchange(used, 0));
+      has_missing ? descend<true>(begun) : descend<false>(begun);
+      for (const Walk& walk : begun) {
+        add_leaf(walk.node, &scores[walk.row * forest_->targets]);
+      }
+    };
+    for (const std::uint32_t root : roots_) {
+      for (std::uint32_t row = 0; row < count; ++row) {
+        walks[used++] = {root, row, rows + row * stride};
+        if (used == walks.size()) {
+          finish_walks();
+        }
+      }
+    }
+    finish_walks();
+  }
+
+  static constexpr std::size_t most_walks = 512;
+
+  struct Walk {
+    std::uint32_t node;
+    std::uint32_t row;
+    const float* features;
+  };
+
+  /// Each round takes one step of every walk that has not reached its leaf.
+  template <bool HasMissing>
+  void descend(std::span<Walk> walks) const {
+    const FlatNode* const nodes = nodes_.data();
+    std::array<Walk*, most_walks> going;
+    std::size_t count = 0;
+    for (Walk& walk : walks) {
+      going[count] = &walk;
+      count += walk.node < leaf_mark ? 1 : 0;
+    }
+    while (count > 0) {
+      for (Walk* const walk : std::span(going).first(std::exchange(count, 0))) {
+        const FlatNode& node = nodes[walk->node];
+        const float x = walk->features[node.feature];
+        unsigned side =
+            static_cast<unsigned>(x >= node.low) & static_cast<unsigned>(x <= node.high);
+        side |= HasMissing ? static_cast<unsigned>(std::isnan(x)) & node.holds_missing : 0;
+        walk->node = node.next[side];
+        going[count] = walk;
+        count += 1 - walk->node / leaf_mark;
+      }
+    }
+  }
+
+  std::shared_ptr<const Forest> forest_;
+  std::vector<FlatNode> nodes_;
+  std::vector<std::uint32_t> roots_;
+  TreeRoutines routines_ = tree_routines();
+  /// For each tree, as `find_leaves` takes them.
+  std::vector<std::vector<std::uint32_t>> tests_;
+};
+
+void schedule_forest(Scheduler& scheduler, OperationIndex head, const FlatForest& flat) {
+  constexpr std::int64_t band_rows = 512;
+  const Operation& operation = scheduler.operation(head);
+  const std::int64_t stride = scheduler.shape(operation.inputs[0]).back();
+  const Shape& shape = scheduler.shape(operation.outputs[0]);
+  const Slot input = scheduler.read(operation.inputs[0], Layout::RowMajor);
+  const Slot output = scheduler.write(operation.outputs[0], Layout::RowMajor);
+  scheduler.add([=, &flat](const Frame& frame) {
+    const auto predict = [&](std::int64_t first, std::int64_t last) {
+      for (; first < last; first += band_rows) {
+        flat.predict(frame.floats(input) + first * stride, std::min(band_rows, last - first),
+                     stride, frame.floats(output) + first * shape[1]);
+      }
+    };
+    parallel_for(frame.context, shape[0], 32 * std::ssize(flat.forest().roots), predict, 1);
+  });
+}
+
+}  // namespace
+
+std::optional<Match> match_forest(const GraphView& view, OperationIndex head) {
+  const Operation& operation = view.operation(head);
+  if (!view.is_float(head) || (!operation.is("ai.onnx.ml.TreeEnsembleRegressor") &&
+                               !operation.is("ai.onnx.ml.TreeEnsemble"))) {
+    return std::nullopt;
+  }
+  const auto forest = operation.attributes.parsed<Forest>();
+  if (forest->aggregate > Forest::Aggregate::Sum ||
+      std::ranges::count(forest->nodes, Forest::Test::Member, &Forest::Node::test) > 0) {
+    return std::nullopt;
+  }
+  return Match{{head}, [=](Packing&) -> Kernel {
+                 return [head, flat = std::make_shared<const FlatForest>(forest)](
+                            Scheduler& scheduler) { schedule_forest(scheduler, head, *flat); };
+               }};
+}
+
+}  // namespace stagewise::cpu
