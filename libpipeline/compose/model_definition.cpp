@@ -5,6 +5,7 @@
 #include "graph/base/error.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/partition/placement.hpp"
+#include "libpipeline/backends/cpu/plain_time.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/compose/replacement.hpp"
@@ -21,6 +22,18 @@ Signature signature_of(Model copy, const CutOptions& cuts, const StandIns& stand
   Signature signature = simplify_for_signature(copy, backends);
   place(copy.graph, backends);
   return signature;
+}
+
+void warn_of_plain_time(const Partition& partition) {
+  PlainTime time;
+  for (const SubgraphIndex stage : partition.graphs.indices()) {
+    if (partition.plan.subgraphs[stage].backend == "cpu") {
+      time.add(partition.graphs[stage]);
+    }
+  }
+  if (const std::optional<std::string> warning = time.warning()) {
+    warn_once(*warning);
+  }
 }
 
 class ModelDefinition : public Definition {
@@ -88,6 +101,7 @@ class ModelDefinition : public Definition {
     const BatchAxes axes = batching_.size > 1 ? batch_axes_of(graph, batching_) : BatchAxes();
     Partition partition = make_plan(std::move(graph), backends, cuts);
 
+    warn_of_plain_time(partition);
     LoweredModule lowered{std::move(partition.plan)};
     for (const SubgraphIndex stage : partition.graphs.indices()) {
       lowered.plan.subgraphs[stage].scheduling = scheduling_for(partition.graphs, stage, axes);
