@@ -6,17 +6,20 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 
+import export_forms
 from agreement import our_results, plain_results, relative_error, worst_error
 
 # Two operations for each multiply-add of the direct algorithm.
 GFLOP = {"resnet50": 8.17, "resnet18": 3.63, "mobilenet_v2": 0.60, "minilm": 2.87}
 OTHER_GFLOP = {"densenet121": 5.67, "efficientnet_b0": 0.77, "vit_b16": 35.1}
+FORMS = ["minilm_int8", *(f"{name}_{form}" for name, form in export_forms.FORMS)]
+FORESTS = [f"{name}_{batch}" for name in ("random_forest", "lightgbm") for batch in (1, 1000)]
 PEERS = ("onnxruntime", "openvino")
 CORES = len(os.sched_getaffinity(0))
 HELD_TO_AVX2 = ["env", "STAGEWISE_MAX_ISA=avx2", "ONEDNN_MAX_CPU_ISA=AVX2"]
@@ -47,7 +50,7 @@ class Bench:
     def program(self) -> Path:
         return self.programs / "stagewise"
 
-    def chosen(self, names: dict[str, float]) -> list[str]:
+    def chosen(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if not self.only or name in self.only]
 
     def files(self, name: str) -> Command:
@@ -172,6 +175,47 @@ def int8(bench: Bench) -> None:
     )
 
 
+def forms(bench: Bench) -> None:
+    """OpenVINO is left out where it cannot load a form."""
+    rows = []
+    for name in bench.chosen(FORMS):
+        sides = bench.all_sides(name)
+        trial = [str(word) for word in (*sides["openvino"], "--seconds", 0.01)]
+        if subprocess.run(trial, capture_output=True, check=False).returncode != 0:
+            del sides["openvino"], sides["openvino lone"]
+        rates = bench.best_rates(sides)
+        theirs = [f"{best_of(rates, peer):.1f}" if peer in rates else "refused" for peer in PEERS]
+        folder = bench.models / name
+        error = relative_error(our_results([bench.program], folder), plain_results(folder))
+        cells = [f"{rates['stagewise']:.1f}", *theirs, f"{lead_of(rates):.2f}", f"{error:.3%}"]
+        rows.append([name, *cells])
+    print_table(["Requests a second", *side_names(), "Ratio", "From ONNX Runtime's result"], rows)
+
+
+def forests(bench: Bench) -> None:
+    """OpenVINO has no trees."""
+    rows = []
+    for name in bench.chosen(FORESTS):
+        rates = bench.best_rates({"stagewise": bench.ours(name)} | bench.peer(PEERS[0], name))
+        error = worst_error(bench.program, bench.models / name)
+        rows.append([name, *rate_cells(rates), f"{error:.1%}"])
+    print_table(["Requests a second", *side_names()[:2], "Ratio", "Of the tolerance"], rows)
+
+
+def packed_memory(bench: Bench) -> None:
+    rows = []
+    for name in bench.chosen(["large_q4", "minilm_q4"]):
+        sides = {
+            "ours": bench.ours(name, "--in-flight", 1),
+            "peer": bench.peer(PEERS[0], name)["onnxruntime lone"],
+        }
+        rounds = bench.measure(sides, seconds=0.5)
+        peaks = [min(one["peak_rss_mb"] for one in rounds[side]) for side in sides]
+        size = (bench.models / name / "model.onnx").stat().st_size / 2**20
+        rows.append([name, *[f"{mib:.0f}" for mib in (size, *peaks)], f"{peaks[0] / size:.2f}"])
+    print_table(["Peak memory, MiB", "The file", *side_names()[:2], "Ours over the file"], rows)
+
+
 def avx2(bench: Bench) -> None:
     """ONNX Runtime cannot be held to an instruction set, nor can OpenVINO's MLAS kernels."""
     if "avx512f" not in Path("/proc/cpuinfo").read_text():
@@ -203,7 +247,8 @@ def start_up(bench: Bench) -> None:
 
 
 TABLES: dict[str, Callable[[Bench], None]] = {
-    table.__name__: table for table in (float32, bfloat16, int8, avx2, start_up)
+    table.__name__: table
+    for table in (float32, bfloat16, int8, forms, forests, packed_memory, avx2, start_up)
 }
 
 
@@ -211,7 +256,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, required=True, help="the build's bin folder")
     parser.add_argument("--models", type=Path, required=True, help="as export_models.py leaves it")
-    parser.add_argument("--only", nargs="+", choices=GFLOP | OTHER_GFLOP, default=[])
+    parser.add_argument("--only", nargs="+", metavar="MODEL", default=[])
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--seconds", type=float, default=3, help="for each side in each round")
     parser.add_argument("--rounds", type=int, default=3)
