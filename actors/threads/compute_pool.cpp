@@ -23,14 +23,12 @@ namespace stagewise {
 namespace {
 
 /// Binds each thread to some cores while it is in an arena.
-class Binder : public tbb::task_scheduler_observer {
+class Binder : public tbb::task_scheduler_observer, NonCopyable {
  public:
   Binder(tbb::task_arena& arena, std::vector<int> cores)
       : task_scheduler_observer(arena), cores_(std::move(cores)) {
     observe(true);
   }
-  Binder(const Binder&) = delete;
-  Binder& operator=(const Binder&) = delete;
   /// The base class would stop only when the cores are gone.
   ~Binder() override { observe(false); }
 

@@ -71,8 +71,6 @@ class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
     }
   }
 
-  CudaProgram(const CudaProgram&) = delete;
-  CudaProgram& operator=(const CudaProgram&) = delete;
   ~CudaProgram() override {
     try {
       while_ending.emplace(device_);

@@ -7,6 +7,8 @@
 #include <memory>
 #include <string_view>
 
+#include "graph/base/non_copyable.hpp"
+
 /// Calling NVIDIA's libraries.
 namespace stagewise::cuda {
 
@@ -28,11 +30,9 @@ Shared<Handle> make(Status (*destroy)(Handle), Create create, Arguments... argum
 
 /// Makes a device the calling thread's for a while, and leaves the thread as it found it.
 /// `cudaSetDevice` could not: going back to a device that nobody has used would start that device.
-class OnDevice {
+class OnDevice : NonCopyable {
  public:
   explicit OnDevice(int device);
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
   ~OnDevice();
 };
 

@@ -25,11 +25,9 @@ struct Uploaded {
 
 /// The elements of a tensor between two stages. They are whole before anyone else sees it, and no
 /// stream uses them once it is let go of. So they need no event, and their block can be used again.
-class Resident : public DeviceMemory {
+class Resident : public DeviceMemory, NonCopyable {
  public:
   Resident(int device, std::size_t bytes);
-  Resident(const Resident&) = delete;
-  Resident& operator=(const Resident&) = delete;
   ~Resident() override;
 
   /// Null unless the tensor is on that device.
