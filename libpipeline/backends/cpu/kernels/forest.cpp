@@ -151,26 +151,28 @@ class FlatForest {
     const float* features;
   };
 
-  /// Each round takes one step of every walk that has not reached its leaf.
+  /// Each round takes one step of every walk that has not reached its leaf. Those that have are
+  /// dropped in a loop of its own, so that no step waits for the outcome of another walk's.
   template <bool HasMissing>
   void descend(std::span<Walk> walks) const {
     const FlatNode* const nodes = nodes_.data();
-    std::array<Walk*, most_walks> going;
-    std::size_t count = 0;
-    for (Walk& walk : walks) {
-      going[count] = &walk;
-      count += walk.node < leaf_mark ? 1 : 0;
-    }
-    while (count > 0) {
-      for (Walk* const walk : std::span(going).first(std::exchange(count, 0))) {
+    std::array<std::array<Walk*, most_walks>, 2> lists;
+    std::span<Walk*> going = std::span(lists[0]).first(walks.size());
+    std::ranges::transform(walks, going.begin(), [](Walk& walk) { return &walk; });
+    for (std::size_t round = 1; !going.empty(); ++round) {
+      Walk** kept = lists[round % 2].data();
+      for (Walk* const walk : going) {
+        *kept = walk;
+        kept += 1 - walk->node / leaf_mark;
+      }
+      going = {lists[round % 2].data(), kept};
+      for (Walk* const walk : going) {
         const FlatNode& node = nodes[walk->node];
         const float x = walk->features[node.feature];
         unsigned side =
             static_cast<unsigned>(x >= node.low) & static_cast<unsigned>(x <= node.high);
         side |= HasMissing ? static_cast<unsigned>(std::isnan(x)) & node.holds_missing : 0;
         walk->node = node.next[side];
-        going[count] = walk;
-        count += 1 - walk->node / leaf_mark;
       }
     }
   }
