@@ -20,6 +20,8 @@ struct Submission {
   std::variant<Tensors, Failure> inputs;
   WhenFull when_full = WhenFull::Wait;
   Order order = Order::Submission;
+  /// Its caller will do nothing but wait for it, and so may as well run it.
+  bool is_blocking = false;
   /// Empty once it has been told.
   Receiver receiver;
 };
@@ -37,6 +39,8 @@ class Admission {
     /// While it waits for earlier requests of its lane to be told.
     std::optional<Completion> completion;
     Clock::time_point submitted = Clock::now();
+    /// Whether the thread that submits it is to run it.
+    bool runs_on_caller = false;
   };
   using Handle = std::shared_ptr<Entry>;
 

@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::chrono::microseconds time_to_wake{25};
 
+/// A longer request gains little by running on its caller's thread, and would take a core beyond
+/// those of the pool for that long.
+constexpr std::chrono::milliseconds longest_on_caller{1};
+
 /// How long a drain waits for a call whose request has been stopped. Most calls notice that in
 /// time, and one that does not may never return.
 constexpr std::chrono::seconds stop_grace{1};
@@ -131,6 +135,15 @@ void Entrance::require_taken(const Admission::Entry& entry) {
   }
 }
 
+Executor& Entrance::executor_for(const Submission& submission) const {
+  const bool is_short_and_alone =
+      submission.is_blocking && submission.when_full == WhenFull::Wait && admission_.open() == 0 &&
+      admission_.last_latency() < longest_on_caller && submission.request->version;
+  Executor* const shortcut =
+      is_short_and_alone ? executor_->shortcut_for(*submission.request) : nullptr;
+  return shortcut != nullptr ? *shortcut : *executor_;
+}
+
 void Entrance::submit(Submission request, std::optional<Clock::time_point> deadline,
                       const std::stop_token& stop) {
   if (executor_->runs_on_caller()) {
@@ -143,6 +156,8 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
 
   std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
+  Executor& executor = executor_for(submission);
+  entry->runs_on_caller = executor.runs_on_caller();
   if (deadline || stop.stop_possible()) {
     submission.receiver = [receiver = std::move(submission.receiver),
                            watch = std::make_shared<Watch>(remnant_, entry, deadline, stop)](
@@ -169,7 +184,7 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   }
   if (auto start = handed_over_.extract(entry.get())) {
     lock.unlock();
-    executor_->start(std::move(start.mapped()));
+    executor.start(std::move(start.mapped()));
   } else if (admission_.open() == 1 && admission_.last_latency() < time_to_wake) {
     // A lone request will likely have ended before its caller could sleep and be woken.
     const std::uint64_t before = ends_;
@@ -184,7 +199,7 @@ void Entrance::admit_all() {
   for (bool is_watching = false;; is_watching = true) {
     while (const Handle entry = admission_.admit_next()) {
       wake_caller(*entry);
-      if (std::optional<Delivery> start = prepare(*entry); start && executor_->runs_on_caller()) {
+      if (std::optional<Delivery> start = prepare(*entry); start && entry->runs_on_caller) {
         handed_over_.emplace(entry.get(), std::move(*start));
       } else if (start) {
         executor_->start(std::move(*start));

@@ -39,6 +39,10 @@ class Executor {
   virtual bool runs_on_caller() const = 0;
   virtual void start(Delivery inputs) = 0;
 
+  /// An executor that `runs_on_caller`, if one could take this request in its place without any
+  /// other request noticing; otherwise null. It lives as long as this one.
+  virtual Executor* shortcut_for(const Request& /*request*/) { return nullptr; }
+
   /// Says that some requests have been stopped, so that they need not wait behind others to end.
   virtual void sweep() {}
 };

@@ -4,11 +4,6 @@
 namespace stagewise {
 namespace {
 
-/// There are no stage actors to hold the programs, so their version does.
-struct LinearVersion : Version {
-  Programs programs;
-};
-
 /// Takes one request at a time through a plan, with a queue in place of the actors' mailboxes.
 class Walk {
  public:

@@ -43,7 +43,7 @@ void Pipeline::submit(Tensors inputs, Callback callback, const RequestOptions& o
 
 Tensors Pipeline::run(Tensors inputs, RequestOptions options) {
   options.order = Order::Completion;
-  return submit(std::move(inputs), options).get();
+  return state_->submit(std::move(inputs), options, true).get();
 }
 
 Stream Pipeline::open_stream() {

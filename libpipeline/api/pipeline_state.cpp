@@ -220,7 +220,8 @@ Submission PipelineState::make_request(Tensors inputs, const RequestOptions& ask
   }
 }
 
-void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver) {
+void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
+                           bool will_wait) {
   const Stream* const stream = asked.stream;
   if (stream != nullptr && !stream->lane_) {
     throw Error("the stream is closed", ErrorKind::Closed);
@@ -243,19 +244,22 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   }
   submission.when_full = asked.when_full;
   submission.order = asked.order;
+  submission.is_blocking = will_wait && !may_outlast;
   submission.receiver = std::move(receiver);
   profiler.attach(submission);
   entrance.submit(std::move(submission), asked.deadline, asked.stop);
 }
 
-std::future<Tensors> PipelineState::submit(Tensors inputs, const RequestOptions& asked) {
+std::future<Tensors> PipelineState::submit(Tensors inputs, const RequestOptions& asked,
+                                           bool will_wait) {
   const auto promise = std::make_shared<std::promise<Tensors>>();
   std::future<Tensors> future = promise->get_future();
-  submit(std::move(inputs), asked, [promise](Outcome outcome) {
+  const auto settle = [promise](Outcome outcome) {
     Result result = to_result(std::move(outcome));
     result.error ? promise->set_exception(std::make_exception_ptr(*result.error))
                  : promise->set_value(std::move(result.outputs));
-  });
+  };
+  submit(std::move(inputs), asked, settle, will_wait);
   return future;
 }
 

@@ -47,8 +47,10 @@ struct detail::PipelineState {
   void audit() const;
   Metrics metrics() const;
 
-  void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver);
-  std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked);
+  /// A caller that `will_wait` does nothing else until the request has ended.
+  void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
+              bool will_wait = false);
+  std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked, bool will_wait = false);
 
   /// A queue that is closed along with the pipeline.
   std::shared_ptr<QueueState> open_queue(Order order);

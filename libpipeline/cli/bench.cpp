@@ -39,8 +39,12 @@ Measurement stream(Pipeline& pipeline, const std::vector<Tensors>& requests,
   const auto fill = [&] {
     while (std::ssize(pending) < pipeline.options().in_flight &&
            (submitted == 0 || seconds_since(start) < seconds)) {
-      pending.push_back(
-          {Clock::now(), pipeline.submit(requests[submitted++ % requests.size()], options)});
+      const Tensors& request = requests[submitted++ % requests.size()];
+      // With one in flight, a program would call `run`.
+      const auto run = [&] { return pipeline.run(request, options); };
+      pending.push_back({Clock::now(), pipeline.options().in_flight == 1
+                                           ? std::async(std::launch::deferred, run)
+                                           : pipeline.submit(request, options)});
     }
   };
   for (fill(); !pending.empty(); fill()) {
