@@ -10,7 +10,7 @@
 namespace stagewise::cluster {
 
 /// Both ends of a connection must have the same. It changes with any struct that travels.
-inline constexpr std::uint32_t protocol_version = 4;
+inline constexpr std::uint32_t protocol_version = 5;
 
 enum class Urgency : std::uint8_t {
   Usual,

@@ -95,6 +95,56 @@ std::size_t merge_hash(SubgraphIndex stage, const Run& run) {
   return hash;
 }
 
+SizeRange::SizeRange(SubgraphIndex stage, const Run& first)
+    : rule_(first.ticket.request->topology().plan.subgraphs[stage].scheduling.batch),
+      pays_for_padding_(first.program->is_predictable() && can_merge(stage, first, first)),
+      least_(sizes_of(first)),
+      most_(least_) {}
+
+Shape SizeRange::sizes_of(const Run& run) const {
+  Shape sizes;
+  for (std::size_t port = 0; pays_for_padding_ && port < rule_.inputs.size(); ++port) {
+    if (const BatchRule::Input& input = rule_.inputs[port]; input.padding && input.axis) {
+      Shape own = input_of(run, port).shape();
+      own[*input.axis] = 0;
+      sizes.insert(sizes.end(), own.begin(), own.end());
+    }
+  }
+  return sizes;
+}
+
+bool SizeRange::try_to_add(const Run& run) {
+  // Sizes may differ by so many, or by one part in so many.
+  constexpr std::int64_t slack = 4;
+  constexpr std::int64_t parts = 16;
+  Shape least = sizes_of(run);
+  Shape most = least;
+  for (std::size_t axis = 0; axis < least.size(); ++axis) {
+    least[axis] = std::min(least[axis], least_[axis]);
+    most[axis] = std::max(most[axis], most_[axis]);
+    if (most[axis] - least[axis] > std::max(slack, most[axis] / parts)) {
+      return false;
+    }
+  }
+  least_ = std::move(least);
+  most_ = std::move(most);
+  return true;
+}
+
+double Batch::padding() const {
+  double all = 0;
+  double given = 0;
+  for (std::size_t port = 0; port < rule_.inputs.size(); ++port) {
+    if (rule_.inputs[port].padding && rule_.inputs[port].axis) {
+      all += static_cast<double>(element_count(shape_of(port)));
+      given += sum_of<double>(runs_, [&](const Run* const run) {
+        return static_cast<double>(input_of(*run, port).size());
+      });
+    }
+  }
+  return all > 0 ? 1 - given / all : 0;
+}
+
 std::vector<Value> Batch::merge() const {
   std::vector<Value> inputs;
   for (std::size_t port = 0; port < runs_[0]->inputs.size(); ++port) {

@@ -12,6 +12,25 @@ bool can_merge(SubgraphIndex stage, const Run& one, const Run& other);
 /// The same for all runs that can merge with this one, and seldom for any other.
 std::size_t merge_hash(SubgraphIndex stage, const Run& run);
 
+/// The range of sizes that some runs have along the axes that are padded. A model on the processor
+/// computes on padding as on anything else, and gains little from a batch, so only runs of nearly
+/// equal sizes should share one.
+class SizeRange {
+ public:
+  SizeRange(SubgraphIndex stage, const Run& first);
+
+  /// Takes in a run that can merge with the first, unless that would cost too much padding.
+  bool try_to_add(const Run& run);
+
+ private:
+  Shape sizes_of(const Run& run) const;
+
+  const BatchRule& rule_;
+  bool pays_for_padding_;
+  Shape least_;
+  Shape most_;
+};
+
 /// Runs that can merge, as one run of their program.
 class Batch {
  public:
@@ -19,6 +38,9 @@ class Batch {
   Batch(const BatchRule& rule, const std::vector<Run*>& runs) : rule_(rule), runs_(runs) {}
 
   std::vector<Value> merge() const;
+
+  /// The share of padding among the elements of the merged inputs that may have some.
+  double padding() const;
 
   /// Each run's share of the program's outputs, in memory of its own. Throws for outputs that are
   /// no tensors or that do not have a row for each of the inputs'.

@@ -31,6 +31,7 @@ void BatchQueue::remove(const Run& run) {
   Groups::value_type* const entry = group_of_.extract(ticket).mapped();
   Group& group = entry->second;
   by_arrival_.erase({run.ready, ticket});
+  passed_over_.erase(ticket);
   full_.erase(group.begin()->first);
   group.erase(ticket);
   if (group.size() >= size_) {
@@ -41,11 +42,14 @@ void BatchQueue::remove(const Run& run) {
   }
 }
 
-std::vector<const Run*> BatchQueue::due_batch(Clock::time_point now) const {
+std::vector<const Run*> BatchQueue::due_batch(Clock::time_point now) {
   if (group_of_.empty()) {
     return {};
   }
   const Ticket* leader = full_.empty() ? nullptr : &*full_.begin();
+  if (!passed_over_.empty() && (leader == nullptr || *passed_over_.begin() < *leader)) {
+    leader = &*passed_over_.begin();
+  }
   const auto consider = [&](const Ticket& ticket) {
     const Run& run = *group_of_.at(ticket)->second.at(ticket);
     if (run.ready + delay_ <= now && (leader == nullptr || ticket < *leader)) {
@@ -54,11 +58,21 @@ std::vector<const Run*> BatchQueue::due_batch(Clock::time_point now) const {
   };
   consider(by_arrival_.begin()->second);
   consider(group_of_.begin()->first);
+  return leader != nullptr ? batch_from(group_of_.at(*leader)->second) : std::vector<const Run*>();
+}
+
+std::vector<const Run*> BatchQueue::batch_from(const Group& group) {
+  // The search for runs of a like size looks at so many batches' worth.
+  constexpr std::size_t reach = 16;
+  SizeRange range(stage_, *group.begin()->second);
   std::vector<const Run*> batch;
-  if (leader != nullptr) {
-    const Group& group = group_of_.at(*leader)->second;
-    for (auto member = group.begin(); member != group.end() && batch.size() < size_; ++member) {
+  std::size_t seen = 0;
+  for (auto member = group.begin();
+       member != group.end() && batch.size() < size_ && seen / reach < size_; ++member, ++seen) {
+    if (range.try_to_add(*member->second)) {
       batch.push_back(member->second);
+    } else {
+      passed_over_.insert(member->first);
     }
   }
   return batch;

@@ -17,9 +17,10 @@ class BatchQueue {
   void add(const Run& run);
   void remove(const Run& run);
 
-  /// The oldest runs of a group that is full, or one of whose runs has waited for the delay; or
-  /// none. The group of the oldest run comes first.
-  std::vector<const Run*> due_batch(Clock::time_point now) const;
+  /// The oldest run of a group that is full, or one of whose runs has waited for the delay, with
+  /// the next ones that fit its `SizeRange`; or none. The group of the oldest run comes first. A
+  /// run that is passed over for its size is due from then on.
+  std::vector<const Run*> due_batch(Clock::time_point now);
   /// When `due_batch` may next change without a new run.
   std::optional<Clock::time_point> next_due(Clock::time_point now) const;
 
@@ -28,6 +29,8 @@ class BatchQueue {
   /// By `merge_hash`.
   using Groups = std::unordered_multimap<std::size_t, Group>;
 
+  std::vector<const Run*> batch_from(const Group& group);
+
   SubgraphIndex stage_;
   std::size_t size_;
   Clock::duration delay_;
@@ -35,6 +38,7 @@ class BatchQueue {
   std::map<Ticket, Groups::value_type*> group_of_;
   /// The oldest run of each full group.
   std::set<Ticket> full_;
+  std::set<Ticket> passed_over_;
   std::set<std::pair<Clock::time_point, Ticket>> by_arrival_;
 };
 

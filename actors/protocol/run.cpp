@@ -36,8 +36,9 @@ class ProgramCall : public RunContext {
 
   NodeLog* log() const override { return log_.get(); }
 
-  /// Adds its time to `total`.
-  std::vector<Value> run(const std::vector<Value>& inputs, Clock::duration& total) const {
+  /// Adds its time to `total`. `padding` is as in `Batch`.
+  std::vector<Value> run(const std::vector<Value>& inputs, Clock::duration& total,
+                         double padding = 0) const {
     const Clock::time_point start = Clock::now();
     std::vector<Value> outputs = outputs_or_failures(inputs);
     const Clock::time_point end = Clock::now();
@@ -52,7 +53,8 @@ class ProgramCall : public RunContext {
     }
     version_.topology->meters[stage_].add_run(end - start, waits, has_failed);
     if (recorder_ != nullptr) {
-      const StageCounts counts{waits.size(), end - start, std::reduce(waits.begin(), waits.end())};
+      const StageCounts counts{waits.size(), end - start, std::reduce(waits.begin(), waits.end()),
+                               padding * static_cast<double>(waits.size())};
       recorder_->add_call(version_, spans(start, end), counts, inputs, outputs);
     }
     return outputs;
@@ -116,7 +118,8 @@ void try_together(SubgraphIndex stage, Runs& runs, const ComputePool& pool,
   }
   const Plan& plan = begun[0]->ticket.request->topology().plan;
   const Batch batch(plan.subgraphs[stage].scheduling.batch, begun);
-  auto shares = batch.split(ProgramCall(stage, begun, pool).run(batch.merge(), total));
+  auto shares =
+      batch.split(ProgramCall(stage, begun, pool).run(batch.merge(), total, batch.padding()));
   for (std::size_t member = 0; member < shares.size(); ++member) {
     begun[member]->outputs = std::move(shares[member]);
     take_values(begun[member]->inputs);

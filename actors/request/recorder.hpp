@@ -13,12 +13,15 @@ struct StageCounts {
     requests += more.requests;
     busy += more.busy;
     waited += more.waited;
+    padding += more.padding;
   }
 
   std::uint64_t requests = 0;
   Clock::duration busy{};
   /// From having all inputs to starting, summed over the requests.
   Clock::duration waited{};
+  /// The share of padding in its batch, summed over the requests.
+  double padding = 0;
 };
 
 /// What a pipeline's requests did while it was profiled. It stays bounded however long that was.

@@ -89,6 +89,11 @@ Report::Stage stage_of(SubgraphIndex index, const Recording::PlanRecord& whole,
     stage.busy_share =
         std::min(stage.busy_seconds / (seconds * static_cast<double>(stage.capacity)), 1.0);
   }
+  if (const std::size_t size = subgraph.scheduling.batch.size; size > 1 && stage.requests > 0) {
+    const auto requests = static_cast<double>(stage.requests);
+    stage.batch_fill = requests / static_cast<double>(record.calls * size);
+    stage.padding = record.counts.padding / requests;
+  }
   if (record.program) {
     stage.weight_bytes = record.program->weight_bytes;
     stage.scratch_bytes = record.log->totals().scratch_bytes;

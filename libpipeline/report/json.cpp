@@ -44,7 +44,9 @@ Json to_json(const Report::Stage& stage) {
           {"busy_share", stage.busy_share},
           {"weight_bytes", stage.weight_bytes},
           {"scratch_bytes", stage.scratch_bytes},
-          {"hosts", stage.hosts}};
+          {"hosts", stage.hosts},
+          {"batch_fill", stage.batch_fill},
+          {"padding", stage.padding}};
 }
 
 Json to_json(const Report::Node& node) {

@@ -75,6 +75,12 @@ std::string Report::summary() const {
                         say_seconds(per_request(stage, stage.waiting_seconds)),
                         abridged(stage.name, 46));
   }
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    if (const Stage& stage = stages[index]; stage.batch_fill > 0) {
+      text += fmt::format("batches      of stage {} are {:.0f}% full, and {:.0f}% padding\n", index,
+                          100 * stage.batch_fill, 100 * stage.padding);
+    }
+  }
   for (std::size_t host = 0; host < hosts.size(); ++host) {
     std::string own;
     for (std::size_t index = 0; index < stages.size(); ++index) {

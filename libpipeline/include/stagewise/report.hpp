@@ -64,6 +64,10 @@ struct Report {
     std::int64_t scratch_bytes = 0;
     /// Among `hosts`: those that have it now, or have run it.
     std::vector<std::size_t> hosts = {};
+    /// The mean size of a run as a share of the batch size; 0 unless the stage makes batches.
+    double batch_fill = 0;
+    /// The share of padding in the batch of its average request.
+    double padding = 0;
   };
 
   struct Value {

@@ -33,6 +33,7 @@ function showStages() {
   const stages = report.stages.map((stage, index) => ({ ...stage, index }));
   const number = (title, show) => ({ title, show, numeric: true });
   const memory = (key) => (stage) => (report.nodes.length > 0 ? sayBytes(stage[key]) : "");
+  const ofBatches = (key) => (stage) => (stage.batch_fill > 0 ? sayShare(stage[key]) : "");
   fillTable(byId("stage-table"), [
     number("Stage", (stage) => String(stage.index)),
     { title: "Layers", show: (stage) => stage.name },
@@ -42,6 +43,8 @@ function showStages() {
     number("Requests", (stage) => sayNumber(stage.requests)),
     number("Time", (stage) => sayTime(stage.time_us)),
     number("Queue wait", (stage) => sayTime(stage.queue_wait_us)),
+    ...(stages.some((stage) => stage.batch_fill > 0)
+      ? [number("Batch fill", ofBatches("batch_fill")), number("Padding", ofBatches("padding"))] : []),
     number("Weights", memory("weight_bytes")),
     number("Scratch", memory("scratch_bytes")),
   ], stages, (stage) => {
