@@ -48,7 +48,7 @@ bool has_inner_heads(const View& queries) {
 }
 
 /// False for vectors, for empty factors and for masks that add rows or keys.
-bool schedule_spelled(Scheduler& scheduler, const SpelledAttention& spelled) {
+bool schedule_spelled(Scheduler& scheduler, const SpelledAttention& spelled, Precision precision) {
   const OperandIndex output = scheduler.operation(spelled.operations.back()).outputs[0];
   for (const OperandIndex factor : {spelled.queries, spelled.keys, spelled.values}) {
     if (scheduler.shape(factor).size() < 2 || element_count(scheduler.shape(factor)) == 0) {
@@ -85,7 +85,7 @@ bool schedule_spelled(Scheduler& scheduler, const SpelledAttention& spelled) {
     attention.maskings.emplace_back(
         masking, read(masking.operand, in_row_major(scheduler, masking.operand)));
   }
-  scheduler.add(attention_step(std::move(attention)));
+  schedule_attention(scheduler, std::move(attention), precision);
   scheduler.defer(output, room);
   return true;
 }
@@ -139,7 +139,7 @@ ByHeads with_past(Scheduler& scheduler, const Operation& operation, std::size_t 
 }
 
 /// False for empty inputs, and for a mask that is shorter than the keys.
-bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
+bool schedule_operator(Scheduler& scheduler, OperationIndex head, Precision precision) {
   const Operation& operation = scheduler.operation(head);
   const Attributes& attributes = operation.attributes;
   const OperandIndex mask = operation.input(3);
@@ -194,7 +194,7 @@ bool schedule_operator(Scheduler& scheduler, OperationIndex head) {
                 -std::numeric_limits<float>::infinity()},
         matrices_of(in_row_major(scheduler, mask), scheduler.shape(mask), {scores[0], scores[1]}));
   }
-  scheduler.add(attention_step(std::move(attention)));
+  schedule_attention(scheduler, std::move(attention), precision);
   scheduler.defer(output, room);
   return true;
 }
@@ -216,24 +216,20 @@ bool is_simple_operator(const GraphView& view, OperationIndex head) {
 }  // namespace
 
 std::optional<Match> match_attention(const GraphView& view, OperationIndex head) {
-  if (is_simple_operator(view, head)) {
-    return ready_match({head}, [head](Scheduler& scheduler) {
-      if (!schedule_operator(scheduler, head)) {
-        schedule_plain(scheduler, head);
-      }
-    });
-  }
   const std::optional<SpelledAttention> spelled = match_spelled_attention(view, head);
-  if (!spelled) {
+  if (!spelled && !is_simple_operator(view, head)) {
     return std::nullopt;
   }
-  return ready_match(spelled->operations, [spelled](Scheduler& scheduler) {
-    if (!schedule_spelled(scheduler, *spelled)) {
-      for (const OperationIndex operation : spelled->operations) {
-        schedule_plain(scheduler, operation);
+  const std::vector<OperationIndex> operations = spelled ? spelled->operations : std::vector{head};
+  const auto build = [=](Packing& packing) -> Kernel {
+    return [=, precision = packing.tuning().precision](Scheduler& scheduler) {
+      if (!(spelled ? schedule_spelled(scheduler, *spelled, precision)
+                    : schedule_operator(scheduler, head, precision))) {
+        std::ranges::for_each(operations, [&](auto one) { schedule_plain(scheduler, one); });
       }
-    }
-  });
+    };
+  };
+  return Match{operations, build};
 }
 
 }  // namespace stagewise::cpu

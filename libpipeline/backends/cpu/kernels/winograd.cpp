@@ -226,18 +226,9 @@ class WinogradStep {
 /// Each row of `points` is float32 panels, and of the result the same as `panels` lie.
 Tensor narrowed(const Tensor& points, const Panels& panels) {
   Tensor result = allocate_tensor(ElementType::Float32, {points.shape()[0], panels.floats()});
-  const auto pair = narrowing_routines().pair_bfloat16;
-  const float* source = points.values<float>().data();
-  float* target = result.values<float>().data();
   for (std::int64_t point = 0; point < points.shape()[0]; ++point) {
-    for (std::int64_t rest = panels.padded_columns(); rest > 0;
-         rest -= panels.routines.panel_width) {
-      const std::int64_t width = std::min(panels.routines.panel_width, rest);
-      for (std::int64_t word = 0; word < panels.depth_words();
-           ++word, source += 2 * width, target += width) {
-        pair(source, source + width, target, width);
-      }
-    }
+    panels.narrow(&points.values<float>()[point * points.shape()[1]],
+                  &result.values<float>()[point * panels.floats()]);
   }
   return result;
 }

@@ -60,9 +60,26 @@ void Panels::pack(const float* source, std::int64_t depth_stride, std::int64_t c
         });
       }
     }
-    for (std::int64_t k = 0; is_narrow && k < depth; k += 2) {
-      narrowing_routines().pair_bfloat16(panel + k * width, panel + (k + 1) * width,
-                                         words + k / 2 * width, width);
+    if (is_narrow) {
+      Panels{depth, count, routines}.narrow(panel, words);
+    }
+  }
+}
+
+Panels Panels::widened() const {
+  return {depth, columns, {routines.lanes, routines.panel_width, 1, 1, nullptr}};
+}
+
+void Panels::narrow(const float* wide, float* target) const {
+  static constexpr std::array<float, 64> zeros{};
+  const auto pair = narrowing_routines().pair_bfloat16;
+  for (std::int64_t first = 0; first < columns; first += routines.panel_width) {
+    const std::int64_t width = std::min(routines.panel_width, padded_columns() - first);
+    const auto line = [&](std::int64_t k) {
+      return k < depth ? wide + first * depth + k * width : zeros.data();
+    };
+    for (std::int64_t word = 0, words = depth_words(); word < words; ++word, target += width) {
+      pair(line(2 * word), line(2 * word + 1), target, width);
     }
   }
 }

@@ -53,6 +53,22 @@ HWY_FLATTEN void to_bfloat16_natively(const float* input, float* output, std::in
   }
   to_bfloat16(input, output, count);
 }
+
+HWY_FLATTEN void pair_bfloat16_natively(const float* first, const float* second, float* output,
+                                        std::int64_t count) {
+  // Half word `2 * i` is to be half word `i` of the rounded floats, and the next one `16 + i`.
+  const Words places =
+      hn::Add(hn::Mul(hn::Iota(hn::RebindToSigned<Floats>(), 0), splat_word(0x10001)),
+              splat_word(0x100000));
+  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    Vector pairs;
+    asm("vcvtne2ps2bf16 %2, %1, %0\n\tvpermw %0, %3, %0"
+        : "=&v"(pairs.raw)
+        : "v"(load_some(second + at, rest).raw), "v"(load_some(first + at, rest).raw),
+          "v"(places.raw));
+    store_some(pairs, output + at, rest);
+  });
+}
 #endif
 
 HWY_FLATTEN void pair_bfloat16(const float* first, const float* second, float* output,
@@ -222,7 +238,10 @@ NarrowingRoutines routines() {
   NarrowingRoutines all{to_bfloat16, pair_bfloat16, range_of,   quantise,   dequantise,
                         scale_sums,  requantise,    pool_bytes, to_float16, from_float16};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  all.to_bfloat16 = has_avx512_bfloat16() ? to_bfloat16_natively : to_bfloat16;
+  if (has_avx512_bfloat16()) {
+    all.to_bfloat16 = to_bfloat16_natively;
+    all.pair_bfloat16 = pair_bfloat16_natively;
+  }
 #endif
   return all;
 }

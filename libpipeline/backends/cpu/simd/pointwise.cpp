@@ -154,6 +154,16 @@ HWY_FLATTEN void scale_pixels(const float* input, const float* scale, const floa
   }
 }
 
+HWY_FLATTEN void divide_rows(const float* divisors, float* first, std::int64_t rows,
+                             std::int64_t stride, std::int64_t count) {
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+    const Vector inverse = splat(1 / divisors[row]);
+    for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      store_some(hn::Mul(load_some(first + at, rest), inverse), first + at, rest);
+    });
+  }
+}
+
 template <typename Function>
 HWY_FLATTEN void zip(Lane left, Lane right, float* output, std::int64_t count, Function function) {
   const float one = *left.data;
@@ -193,7 +203,7 @@ void combine(BinaryKind kind, Lane left, Lane right, float* output, std::int64_t
 }
 
 PointwiseRoutines routines() {
-  return {activate, activate_rows, scale_pixels, combine};
+  return {activate, activate_rows, scale_pixels, divide_rows, combine};
 }
 
 }  // namespace

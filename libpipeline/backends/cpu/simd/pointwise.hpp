@@ -23,6 +23,9 @@ struct PointwiseRoutines {
   /// channels.
   void (*scale_pixels)(const float* input, const float* scale, const float* shift, Bounds bounds,
                        float* output, std::int64_t pixels, std::int64_t channels);
+  /// In place: each of `rows` runs of `count` floats is divided by its own number.
+  void (*divide_rows)(const float* divisors, float* first, std::int64_t rows, std::int64_t stride,
+                      std::int64_t count);
   void (*combine)(BinaryKind kind, Lane left, Lane right, float* output, std::int64_t count);
 };
 

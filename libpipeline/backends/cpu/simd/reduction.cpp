@@ -135,33 +135,47 @@ HWY_INLINE float largest_of(const float* line, std::int64_t length) {
   return hn::GetLane(hn::MaxOfLanes(floats, largest));
 }
 
-/// Each pass goes over a few lines, so that none waits for the folding of a line's lanes.
+/// Each pass goes over so many lines, so that none waits for the folding of a line's lanes.
+constexpr std::int64_t lines_a_pass = 4;
+
+/// Takes some lines, less their largest numbers, to the output: as they are, or as powers of e. The
+/// sums of the powers go to `sums`.
+template <bool Logarithm>
+HWY_INLINE void shift_lines(const Lines& lines, std::int64_t first, std::int64_t count,
+                            float* sums) {
+  const std::int64_t length = lines.length;
+  for (std::int64_t line = 0; line < count; ++line) {
+    sums[line] = largest_of(lines.input + (first + line) * lines.stride, length);
+  }
+  for (std::int64_t line = 0; line < count; ++line) {
+    const float* const input = lines.input + (first + line) * lines.stride;
+    float* const output = lines.output + (first + line) * lines.stride;
+    const Vector largest = splat(sums[line]);
+    sums[line] = fold_vectors<Fold::Sum>(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      const Vector shifted = hn::Sub(load_some(input + at, rest), largest);
+      const Vector power = power_of_two(hn::Mul(shifted, splat(log2_of_e)));
+      store_some(Logarithm ? shifted : power, output + at, rest);
+      return power;
+    });
+  }
+}
+
+HWY_FLATTEN void powers(const Lines& lines, float* sums) {
+  for (std::int64_t first = 0; first < lines.count; first += lines_a_pass) {
+    shift_lines<false>(lines, first, std::min(lines_a_pass, lines.count - first), sums + first);
+  }
+}
+
 template <bool Logarithm>
 HWY_FLATTEN void softmax_as(const Lines& lines) {
-  constexpr std::int64_t together = 4;
-  const std::int64_t length = lines.length;
-  for (std::int64_t first = 0; first < lines.count; first += together) {
-    const std::int64_t count = std::min(together, lines.count - first);
-    std::array<float, together> folded;
-    for (std::int64_t line = 0; line < count; ++line) {
-      folded[line] = largest_of(lines.input + (first + line) * lines.stride, length);
-    }
-    for (std::int64_t line = 0; line < count; ++line) {
-      const float* const input = lines.input + (first + line) * lines.stride;
-      float* const output = lines.output + (first + line) * lines.stride;
-      const Vector largest = splat(folded[line]);
-      folded[line] =
-          fold_vectors<Fold::Sum>(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
-            const Vector shifted = hn::Sub(load_some(input + at, rest), largest);
-            const Vector power = power_of_two(hn::Mul(shifted, splat(log2_of_e)));
-            store_some(Logarithm ? shifted : power, output + at, rest);
-            return power;
-          });
-    }
+  for (std::int64_t first = 0; first < lines.count; first += lines_a_pass) {
+    const std::int64_t count = std::min(lines_a_pass, lines.count - first);
+    std::array<float, lines_a_pass> sums;
+    shift_lines<Logarithm>(lines, first, count, sums.data());
     for (std::int64_t line = 0; line < count; ++line) {
       float* const output = lines.output + (first + line) * lines.stride;
-      const Vector norm = splat(Logarithm ? std::log(folded[line]) : 1 / folded[line]);
-      for_vectors(length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+      const Vector norm = splat(Logarithm ? std::log(sums[line]) : 1 / sums[line]);
+      for_vectors(lines.length, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
         const Vector value = load_some(output + at, rest);
         store_some(Logarithm ? hn::Sub(value, norm) : hn::Mul(value, norm), output + at, rest);
       });
@@ -230,7 +244,8 @@ HWY_FLATTEN void sum_deviations(const float* centres, const Lines& shared) {
 }
 
 ReductionRoutines routines() {
-  return {fold_line, fold_across, softmax, layer_norm, dot_lines, weigh_lines, sum_deviations};
+  return {fold_line,  fold_across, softmax,     powers,
+          layer_norm, dot_lines,   weigh_lines, sum_deviations};
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct ReductionRoutines {
   void (*fold_across)(Fold fold, std::span<const float* const> lines, std::int64_t count,
                       float scale, float* output);
   void (*softmax)(const Lines& lines, bool logarithm);
+  /// A softmax but for its division: each line's sum goes to `sums` instead.
+  void (*powers)(const Lines& lines, float* sums);
   /// Unless it `centres` the line, it divides by the root of its mean square.
   void (*layer_norm)(const float* line, const float* scale, const float* shift, float epsilon,
                      bool centres, float* output, std::int64_t count);

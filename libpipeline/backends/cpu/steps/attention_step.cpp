@@ -6,11 +6,13 @@
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/schedule/product.hpp"
 #include "libpipeline/backends/cpu/schedule/scratch.hpp"
+#include "libpipeline/backends/cpu/simd/narrowing.hpp"
 #include "libpipeline/backends/cpu/simd/reduction.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
+/// The rows of scores that are made at once.
 constexpr std::int64_t band_rows = 4 * tile_rows;
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
 
@@ -18,21 +20,27 @@ const float* start_of(const Frame& frame, const Matrices& matrices, std::int64_t
   return frame.floats(matrices.slot) + matrices.starts[head];
 }
 
+TileRoutines routines_for(const Attention& all, Precision precision) {
+  const TileRoutines narrow = tile_routines_for(precision, all.depth);
+  return narrow.left_per_word > 1 && all.rows >= tile_rows ? narrow : tile_routines();
+}
+
 class AttentionStep {
  public:
-  explicit AttentionStep(Attention attention)
+  AttentionStep(Attention attention, const TileRoutines& routines)
       : all_(std::move(attention)),
-        keys_{all_.depth, all_.length},
-        line_(keys_.padded_columns()),
-        scoring_{.panels = {all_.depth, line_},
-                 .row_starts = offsets_of(Shape{all_.rows}, {all_.queries.row_stride}),
+        keys_{all_.depth, all_.length, routines},
+        values_{all_.length, all_.width, routines},
+        line_(round_up(keys_.padded_columns(), routines.left_per_word)),
+        scoring_{.panels = {all_.depth, keys_.padded_columns(), routines},
                  .segments = {0},
                  .output_stride = line_},
-        weighing_{.panels = {all_.length, all_.width},
-                  .row_starts = offsets_of(Shape{band_rows}, {line_}),
-                  .segments = {0},
-                  .output_stride = all_.output.row_stride},
-        no_bias_(std::max(line_, weighing_.panels.padded_columns())) {}
+        weighing_{.panels = values_, .segments = {0}, .output_stride = all_.output.row_stride},
+        no_bias_(std::max(line_, values_.padded_columns())) {
+    scoring_.row_starts =
+        offsets_of(Shape{band_rows}, {narrows_left() ? all_.depth / 2 : all_.queries.row_stride});
+    weighing_.row_starts = offsets_of(Shape{band_rows}, {line_});
+  }
 
   void operator()(const Frame& frame) const {
     // Where there are few heads, threads share out their rows too.
@@ -55,45 +63,76 @@ class AttentionStep {
     return all_.rows == 1 && all_.keys.row_stride == 1 && all_.values.column_stride == 1;
   }
 
+  bool narrows_left() const { return keys_.routines.left_per_word > 1; }
+
   void attend_directly(const Frame& frame, std::int64_t head) const {
     const Scratch scores(line_);
     reduction_.dot_lines(start_of(frame, all_.queries, head),
                          {start_of(frame, all_.keys, head), scores.data(), all_.length,
                           all_.keys.column_stride, all_.depth},
                          all_.scale);
-    weigh(frame, head, {0, 1}, scores.data());
-    reduction_.weigh_lines(scores.data(),
-                           {start_of(frame, all_.values, head),
-                            frame.floats(all_.output.slot) + all_.output.starts[head], all_.length,
-                            all_.values.row_stride, all_.width});
+    float sum = 0;
+    weigh(frame, head, {0, 1}, scores.data(), &sum);
+    float* const output = frame.floats(all_.output.slot) + all_.output.starts[head];
+    reduction_.weigh_lines(scores.data(), {start_of(frame, all_.values, head), output, all_.length,
+                                           all_.values.row_stride, all_.width});
+    scoring_.pointwise.divide_rows(&sum, output, 1, 0, all_.width);
   }
 
-  void attend(const Frame& frame, std::int64_t head, Range rows) const {
-    const Scratch scratch(keys_.floats() + weighing_.panels.floats() + band_rows * line_);
-    float* const keys = scratch.data();
-    float* const values = keys + keys_.floats();
-    float* const scores = values + weighing_.panels.floats();
-    keys_.pack_words(start_of(frame, all_.keys, head), all_.keys.row_stride,
-                     all_.keys.column_stride, keys);
-    scoring_.pointwise.combine(BinaryKind::Mul, {keys, false}, {&all_.scale, true}, keys,
-                               keys_.floats());
-    weighing_.panels.pack_words(start_of(frame, all_.values, head), all_.values.row_stride,
-                                all_.values.column_stride, values);
-
-    float* const output = frame.floats(all_.output.slot) + all_.output.starts[head];
-    for (std::int64_t first = rows.first; first < rows.last; first += band_rows) {
-      const Range band{first, std::min(first + band_rows, rows.last)};
-      scoring_.run_rows(
-          {start_of(frame, all_.queries, head), keys, no_bias_.data(), nullptr, scores}, band);
-      weigh(frame, head, band, scores);
-      weighing_.run_rows(
-          {scores, values, no_bias_.data(), nullptr, output + first * all_.output.row_stride},
-          {0, band.size()});
+  void pack(const Panels& panels, const Frame& frame, const Matrices& source, std::int64_t head,
+            float scale, float* target) const {
+    const Panels wide = panels.widened();
+    const bool is_narrow = panels.routines.weights_per_word > 1;
+    const Scratch room(is_narrow ? wide.floats() : 0);
+    float* const floats = is_narrow ? room.data() : target;
+    wide.pack_words(start_of(frame, source, head), source.row_stride, source.column_stride, floats);
+    if (scale != 1) {
+      scoring_.pointwise.combine(BinaryKind::Mul, {floats, false}, {&scale, true}, floats,
+                                 wide.floats());
+    }
+    if (is_narrow) {
+      panels.narrow(floats, target);
     }
   }
 
-  /// From scores to weights, in place.
-  void weigh(const Frame& frame, std::int64_t head, Range band, float* scores) const {
+  void attend(const Frame& frame, std::int64_t head, Range rows) const {
+    const Scratch scratch(keys_.floats() + values_.floats() + band_rows * (line_ + all_.depth));
+    float* const keys = scratch.data();
+    float* const values = keys + keys_.floats();
+    float* const scores = values + values_.floats();
+    float* const narrow_queries = scores + band_rows * line_;
+    pack(keys_, frame, all_.keys, head, all_.scale, keys);
+    pack(values_, frame, all_.values, head, 1, values);
+
+    std::array<float, band_rows> sums;
+    for (std::int64_t first = rows.first; first < rows.last; first += band_rows) {
+      const Range band{first, std::min(first + band_rows, rows.last)};
+      const float* const queries =
+          start_of(frame, all_.queries, head) + first * all_.queries.row_stride;
+      for (std::int64_t row = 0; narrows_left() && row < band.size(); ++row) {
+        narrowing_.to_bfloat16(queries + row * all_.queries.row_stride,
+                               narrow_queries + scoring_.row_starts[row], all_.depth);
+      }
+      scoring_.run_rows(
+          {narrows_left() ? narrow_queries : queries, keys, no_bias_.data(), nullptr, scores},
+          {0, band.size()});
+      weigh(frame, head, band, scores, sums.data());
+      for (std::int64_t row = 0; narrows_left() && row < band.size(); ++row) {
+        float* const line = scores + row * line_;
+        std::fill(line + all_.length, line + line_, 0.0F);
+        narrowing_.to_bfloat16(line, line, line_);
+      }
+      float* const output = frame.floats(all_.output.slot) + all_.output.starts[head] +
+                            first * all_.output.row_stride;
+      weighing_.run_rows({scores, values, no_bias_.data(), nullptr, output}, {0, band.size()});
+      scoring_.pointwise.divide_rows(sums.data(), output, band.size(), all_.output.row_stride,
+                                     all_.width);
+    }
+  }
+
+  /// From scores to weights, in place. Those of a row are yet to be divided by their sum, which is
+  /// less work on the output.
+  void weigh(const Frame& frame, std::int64_t head, Range band, float* scores, float* sums) const {
     std::array<bool, band_rows> is_unseen{};
     for (std::int64_t row = 0; row < band.size(); ++row) {
       float* const line = scores + row * line_;
@@ -101,10 +140,11 @@ class AttentionStep {
       is_unseen[row] = all_.clears_unseen &&
                        reduction_.fold_line(Fold::Max, line, all_.length) == minus_infinity;
     }
-    reduction_.softmax({scores, scores, band.size(), line_, all_.length}, false);
+    reduction_.powers({scores, scores, band.size(), line_, all_.length}, sums);
     for (std::int64_t row = 0; row < band.size(); ++row) {
-      if (is_unseen[row] || (all_.clears_nan && std::isnan(scores[row * line_]))) {
+      if (is_unseen[row] || (all_.clears_nan && std::isnan(sums[row]))) {
         std::fill_n(scores + row * line_, all_.length, 0.0F);
+        sums[row] = 1;
       }
     }
   }
@@ -143,18 +183,24 @@ class AttentionStep {
 
   Attention all_;
   Panels keys_;
+  Panels values_;
   /// The floats from one row of scores to the next.
   std::int64_t line_;
   Product scoring_;
   Product weighing_;
   std::vector<float> no_bias_;
   ReductionRoutines reduction_ = reduction_routines();
+  NarrowingRoutines narrowing_ = narrowing_routines();
 };
 
 }  // namespace
 
-Step attention_step(Attention attention) {
-  return AttentionStep(std::move(attention));
+void schedule_attention(Scheduler& scheduler, Attention attention, Precision precision) {
+  const TileRoutines routines = routines_for(attention, precision);
+  if (routines.weights_per_word > 1) {
+    scheduler.note("attention_bf16");
+  }
+  scheduler.add(AttentionStep(std::move(attention), routines));
 }
 
 }  // namespace stagewise::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libpipeline/backends/cpu/schedule/schedule.hpp"
+#include "libpipeline/backends/cpu/schedule/scheduler.hpp"
 #include "libpipeline/backends/fusion/attention.hpp"
 
 /// Attention as one step of a schedule.
@@ -42,7 +42,8 @@ struct Attention {
   bool clears_unseen = false;
 };
 
-/// It keeps only a few rows of scores at a time, in the cache.
-Step attention_step(Attention attention);
+/// Its step keeps only a few rows of scores at a time, in the cache. Both products are in
+/// `precision` where the processor multiplies faster in that.
+void schedule_attention(Scheduler& scheduler, Attention attention, Precision precision);
 
 }  // namespace stagewise::cpu
