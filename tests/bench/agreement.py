@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from rounds import Case
 
 # By request and output.
 Results = dict[tuple[str, str], Any]
@@ -37,19 +38,19 @@ def plain_session(model: Path) -> Any:
     return onnxruntime.InferenceSession(model, options)
 
 
-def plain_results(folder: Path) -> Results:
-    session = plain_session(folder / "model.onnx")
+def plain_results(case: Case) -> Results:
+    session = plain_session(case.model)
     names = [output.name for output in session.get_outputs()]
     return {
         (request.name, name): array
-        for request in sorted((folder / "requests").iterdir())
+        for request in sorted(case.requests.iterdir())
         for name, array in zip(names, session.run(names, dict(np.load(request))), strict=True)
     }
 
 
-def our_results(program: Sequence[object], folder: Path, flags: Sequence[str] = ()) -> Results:
+def our_results(program: Sequence[object], case: Case, flags: Sequence[str] = ()) -> Results:
     with tempfile.TemporaryDirectory() as results:
-        command = [*program, "run", folder / "model.onnx", folder / "requests", "-o", results]
+        command = [*program, "run", case.model, case.requests, "-o", results]
         subprocess.run([*map(str, command), *flags], check=True, capture_output=True)
         return {
             (file.name, name): array
@@ -66,11 +67,11 @@ def relative_error(actual: Results, expected: Results) -> float:
     )
 
 
-def worst_error(program: Path, folder: Path, ways: Sequence[list[str]] = WAYS) -> float:
-    """Over every request of the folder and every way of running it, as a share of the tolerance."""
-    expected = plain_results(folder)
+def worst_error(program: Path, case: Case, ways: Sequence[list[str]] = WAYS) -> float:
+    """Over every request and every way of running it, as a share of the tolerance."""
+    expected = plain_results(case)
     errors: list[float] = []
     for way in ways:
-        actual = our_results([program], folder, way)
+        actual = our_results([program], case, way)
         errors += [share_of_tolerance(actual[key], array) for key, array in expected.items()]
     return max(errors)

@@ -21,7 +21,7 @@ import skimage.data
 import speak
 import stagewise
 from agreement import share_of_tolerance
-from compare import Command, output_of, print_table
+from rounds import Command, output_of, print_table
 from models import folder_of
 from PIL import Image
 

@@ -11,7 +11,6 @@ import timm
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
-from transformers import AutoModelForImageClassification
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 TOKENS = 128
@@ -51,20 +50,6 @@ def export_seeded(name: str, folder: Path) -> None:
     export_classifier(network, folder)
 
 
-class Logits(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, classifier: torch.nn.Module) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, image: torch.Tensor) -> torch.Tensor:
-        return self.classifier(image).logits
-
-
-def export_vit(folder: Path) -> None:
-    name = "google/vit-base-patch16-224"
-    export_classifier(Logits(AutoModelForImageClassification.from_pretrained(name)), folder)
-
-
 def fetch_minilm(file: str, folder: Path) -> None:
     generator = np.random.default_rng(0)
     for number in range(REQUESTS):
@@ -86,9 +71,6 @@ EXPORTERS: dict[str, Callable[[Path], None]] = {
     "mobilenet_v2": partial(export_seeded, "mobilenet_v2"),
     "minilm": partial(fetch_minilm, "model.onnx"),
     "minilm_int8": partial(fetch_minilm, "model_quantized.onnx"),
-    "densenet121": partial(export_seeded, "densenet121"),
-    "efficientnet_b0": partial(export_seeded, "efficientnet_b0"),
-    "vit_b16": export_vit,
 }
 
 

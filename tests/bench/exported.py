@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from agreement import plain_session, share_of_tolerance
-from compare import output_of, print_table
+from rounds import output_of, print_table
 
 
 def is_valid(stage: Path) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from agreement import our_results, relative_error, share_of_tolerance
-from compare import output_of, print_table
+from rounds import Case, output_of, print_table
 from gpu_peer import NETWORKS, lanes_for, rate_of
 from PIL import Image
 
@@ -68,8 +68,8 @@ class Bench:
 
     def check(self, name: str) -> list[str]:
         folder = self.models / name
-        expected = our_results([self.program], folder)
-        exact, *rounded = (our_results([self.program], folder, self.flags(p)) for p in PRECISIONS)
+        expected = our_results([self.program], Case.of(folder))
+        exact, *rounded = (our_results([self.program], Case.of(folder), self.flags(p)) for p in PRECISIONS)
         share = max(share_of_tolerance(exact[key], array) for key, array in expected.items())
         errors = [relative_error(results, expected) for results in rounded]
         if not (share <= 1 and all(error <= MOST_ROUNDING for error in errors)):

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import re
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -90,10 +91,13 @@ def main() -> None:
     parser.add_argument("--streams", type=int, required=True, help="requests in flight")
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--precision", default="f32", help="only OpenVINO has another")
+    parser.add_argument("--again", action="store_true", help="once more for each line of input")
     arguments = parser.parse_args()
 
     inputs = dict(np.load(arguments.request))
     job = Job(arguments.model, inputs, arguments.cores, arguments.streams, arguments.precision)
+    # Importing OpenVINO sends a usage report if it finds this package.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     python_mib = memory_mib("VmRSS")
     importlib.import_module(arguments.peer)
     start = time.perf_counter()
@@ -103,7 +107,9 @@ def main() -> None:
     throughput(runners, min(arguments.seconds / 4, 1))
     figures["throughput"] = throughput(runners, arguments.seconds)
     figures["peak_rss_mb"] = memory_mib("VmHWM") - python_mib
-    print(json.dumps(figures))
+    print(json.dumps(figures), flush=True)
+    while arguments.again and sys.stdin.readline():
+        print(json.dumps({"throughput": throughput(runners, arguments.seconds)}), flush=True)
 
 
 if __name__ == "__main__":

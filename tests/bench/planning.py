@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from compare import GFLOP, output_of, print_table
+from compare import MODELS
+from rounds import output_of, print_table
 from onnx import numpy_helper
 from scale import chain, save
 
@@ -102,7 +103,7 @@ def main() -> None:
         bench = Bench(given.program, given.models, Path(scratch), given.seconds, given.rounds)
         print_table(
             ["Model", "Layers", "In nodes", "Nodes", "Optimised out"],
-            [traced_layers(bench, name) for name in GFLOP],
+            [traced_layers(bench, name) for name in MODELS],
         )
         print_table(
             ["Plan", "Slowest stage over the mean", "Error in a stage's time", "In its share"],

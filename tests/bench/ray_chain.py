@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import stagewise
-from compare import print_table
+from rounds import print_table
 from onnx import TensorProto, helper
 
 GIVEN = np.zeros(1024, np.float32)

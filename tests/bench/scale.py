@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from compare import output_of, print_table
+from rounds import output_of, print_table
 from onnx import helper, numpy_helper
 
 FLOAT = onnx.TensorProto.FLOAT
