@@ -7,67 +7,11 @@
 #include <numeric>
 
 #include "graph/ops/conv.hpp"
+#include "graph/ops/grid_axis.hpp"
 #include "graph/ops/registry.hpp"
 
 namespace stagewise {
 namespace {
-
-/// One axis of a `GridSample`.
-struct GridAxis {
-  /// Back into the picture, between its outer pixels' centres or their edges.
-  double reflected(double position) const {
-    const double least = aligns_corners ? 0 : -0.5;
-    const double span = static_cast<double>(size) - (aligns_corners ? 1 : 0);
-    const double phase = span > 0 ? std::fmod(std::abs(position - least), 2 * span) : 0;
-    return least + (phase > span ? 2 * span - phase : phase);
-  }
-
-  /// Keeps a pixel within the picture, or leaves it out.
-  void add(Neighbours& neighbours, double pixel, double weight) const {
-    const double last = static_cast<double>(size) - 1;
-    if (padding != "zeros") {
-      pixel = std::clamp(padding == "border" ? pixel : reflected(pixel), 0.0, last);
-    }
-    if (pixel >= 0 && pixel <= last) {
-      neighbours.push_back({std::llround(pixel), weight});
-    }
-  }
-
-  Neighbours neighbours_of(double coordinate) const {
-    const auto extent = static_cast<double>(size);
-    const double position =
-        aligns_corners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;
-    Neighbours neighbours;
-    if (size == 0) {
-      return neighbours;
-    }
-    if (mode == "nearest") {
-      // Rounded as float32 first, so that a position meant to be a tie is one.
-      add(neighbours, std::nearbyint(static_cast<float>(position)), 1);
-      return neighbours;
-    }
-    const int reach = mode.ends_with("cubic") ? 2 : 1;
-    const double base = std::floor(position);
-    for (int step = 1 - reach; step <= reach; ++step) {
-      const double distance =
-          std::isfinite(position) ? std::abs(position - base - step) : std::abs(step);
-      add(neighbours, base + step, reach == 1 ? 1 - distance : cubic_weight(distance));
-    }
-    return neighbours;
-  }
-
-  /// Keys's kernel with a = -0.75.
-  static double cubic_weight(double distance) {
-    constexpr double a = -0.75;
-    return distance <= 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
-                         : a * (((distance - 5) * distance + 8) * distance - 4);
-  }
-
-  std::int64_t size;
-  std::string_view mode;
-  std::string_view padding;
-  bool aligns_corners;
-};
 
 Shapes grid_sample_shape(const Call& call) {
   call.require_rank(0, 3);
@@ -80,11 +24,9 @@ Shapes grid_sample_shape(const Call& call) {
 }
 
 void evaluate_grid_sample(const Call& call, Outputs outputs) {
-  const Attributes& attributes = call.attributes();
-  GridAxis along{0,
-                 attributes.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"}),
-                 attributes.choice("padding_mode", {"zeros", "border", "reflection"}),
-                 attributes.flag("align_corners")};
+  const Sizes sides = Sizes(call.shape(0)).subspan(2);
+  const auto axes =
+      mapped(sides, [&](std::int64_t size) { return GridAxis(call.attributes(), size); });
   const Reals input = reals_of(call.value(0));
   const Reals grid = reals_of(call.value(1));
   const AxisSplit planes(call.shape(0), 1);
@@ -94,10 +36,13 @@ void evaluate_grid_sample(const Call& call, Outputs outputs) {
   for (std::int64_t point = 0; point < planes.outer * pixels; ++point) {
     Neighbours neighbours{{0, 1}};
     for (std::int64_t axis = 0; axis < rank; ++axis) {
-      along.size = call.shape(0)[axis + 2];
       // The grid lists the innermost axis first.
-      neighbours = along_both(neighbours, along.neighbours_of(grid[(point + 1) * rank - 1 - axis]),
-                              along.size);
+      Neighbours own;
+      axes[axis].for_neighbours(grid[(point + 1) * rank - 1 - axis],
+                                [&](std::int64_t pixel, double weight) {
+                                  own.push_back({pixel, weight});
+                                });
+      neighbours = along_both(neighbours, own, sides[axis]);
     }
     for (std::int64_t channel = 0; channel < planes.extent; ++channel) {
       const std::int64_t plane = point / pixels * planes.extent + channel;
