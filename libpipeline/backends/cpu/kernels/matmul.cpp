@@ -6,6 +6,7 @@
 
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/pointwise.hpp"
+#include "libpipeline/backends/cpu/schedule/dense_weights.hpp"
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/steps/window_product.hpp"
 
@@ -25,14 +26,13 @@ Slot left_factor(Scheduler& scheduler, OperationIndex head, ProductShape& shape)
   return transposed.slot;
 }
 
-/// `packed` holds the panels and then the bias. All of a batch is one product.
-void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const Panels& panels,
-                     const Tensor& packed) {
+/// All of a batch is one product.
+void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const DenseWeights& weights) {
+  const Panels& panels = weights.panels();
   ProductShape shape = product_shape(scheduler.call(epilogue.operations.front()));
   const std::int64_t rows = element_count(shape.batch) * shape.rows;
   const Slot floats = left_factor(scheduler, epilogue.operations.front(), shape);
   const Slot left = left_for(scheduler, panels.routines, floats, {1, rows, shape.depth});
-  const Slot right = scheduler.constant(packed);
   if (panels.routines.weights_per_word > 1) {
     scheduler.note("matmul_bf16");
   }
@@ -44,8 +44,8 @@ void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const Panel
                     .activation = target.activation};
     product.count_in_words();
     scheduler.add([=](const Frame& frame) {
-      product.run({frame.floats(left), frame.floats(right), frame.floats(right) + panels.floats(),
-                   frame.floats(target.residual), frame.floats(target.output)},
+      product.run(weights.operands(0, frame.floats(left), frame.floats(target.residual),
+                                   frame.floats(target.output)),
                   frame.context);
     });
   });
@@ -56,37 +56,8 @@ void schedule_unpacked(Scheduler& scheduler, OperationIndex head) {
   ProductShape shape = product_shape(scheduler.call(head));
   const Slot left = left_factor(scheduler, head, shape);
   const Slot right = scheduler.read(operation.inputs[1], Layout::RowMajor);
-  const Slot output = scheduler.write(operation.outputs[0], Layout::RowMajor);
-
-  const Panels panels{shape.depth, shape.columns};
-  const std::int64_t matrix_floats = std::max<std::int64_t>(shape.depth * shape.columns, 1);
-  const std::int64_t matrices = element_count(scheduler.shape(operation.inputs[1])) / matrix_floats;
-  const Slot packed = scheduler.scratch(matrices * panels.floats());
-  scheduler.add([=, factor = shape.right](const Frame& frame) {
-    parallel_for(frame.context, matrices, matrix_floats, [&](auto first, auto last) {
-      for (std::int64_t matrix = first; matrix < last; ++matrix) {
-        panels.pack(frame.floats(right) + matrix * matrix_floats, factor.row, factor.column,
-                    nullptr, frame.floats(packed) + matrix * panels.floats());
-      }
-    });
-  });
-
-  const Slot no_bias = scheduler.constant(Tensor(ElementType::Float32, {panels.padded_columns()}));
-  const Product product{.panels = panels,
-                        .row_starts = offsets_of(Shape{shape.rows}, {shape.depth}),
-                        .segments = {0},
-                        .output_stride = shape.columns};
-  scheduler.add([=, lefts = offsets_of(shape.batch, shape.left.batch),
-                 rights = offsets_of(shape.batch, shape.right.batch),
-                 output_floats = shape.rows * shape.columns](const Frame& frame) {
-    const auto operands = [&](std::int64_t item) {
-      return Product::Operands{
-          frame.floats(left) + lefts[item],
-          frame.floats(packed) + rights[item] / matrix_floats * panels.floats(),
-          frame.floats(no_bias), nullptr, frame.floats(output) + item * output_floats};
-    };
-    product.run_batch(std::ssize(lefts), operands, frame.context);
-  });
+  schedule_products(scheduler, shape, {left, right},
+                    scheduler.write(operation.outputs[0], Layout::RowMajor));
 }
 
 std::optional<Match> match_packed(const GraphView& view, OperationIndex head) {
@@ -123,15 +94,52 @@ void schedule_gemm_addend(Scheduler& scheduler, OperationIndex head) {
 
 }  // namespace
 
+void schedule_products(Scheduler& scheduler, const ProductShape& shape, std::array<Slot, 2> factors,
+                       Slot output) {
+  const Slot left = factors[0];
+  const Slot right = factors[1];
+  const Panels panels{shape.depth, shape.columns};
+  const std::int64_t matrix_floats = std::max<std::int64_t>(shape.depth * shape.columns, 1);
+  const Integers rights = offsets_of(shape.batch, shape.right.batch);
+  const std::int64_t matrices = rights.empty() ? 0 : rights.back() / matrix_floats + 1;
+  const Slot packed = scheduler.scratch(matrices * panels.floats());
+  scheduler.add([=, factor = shape.right](const Frame& frame) {
+    parallel_for(frame.context, matrices, matrix_floats, [&](auto first, auto last) {
+      for (std::int64_t matrix = first; matrix < last; ++matrix) {
+        panels.pack(frame.floats(right) + matrix * matrix_floats, factor.row, factor.column,
+                    nullptr, frame.floats(packed) + matrix * panels.floats());
+      }
+    });
+  });
+
+  const Slot no_bias = scheduler.constant(Tensor(ElementType::Float32, {panels.padded_columns()}));
+  const Product product{.panels = panels,
+                        .row_starts = offsets_of(Shape{shape.rows}, {shape.depth}),
+                        .segments = {0},
+                        .output_stride = shape.columns};
+  scheduler.add([=, lefts = offsets_of(shape.batch, shape.left.batch),
+                 output_floats = shape.rows * shape.columns](const Frame& frame) {
+    const auto operands = [&](std::int64_t item) {
+      return Product::Operands{
+          frame.floats(left) + lefts[item],
+          frame.floats(packed) + rights[item] / matrix_floats * panels.floats(),
+          frame.floats(no_bias), nullptr, frame.floats(output) + item * output_floats};
+    };
+    product.run_batch(std::ssize(lefts), operands, frame.context);
+  });
+}
+
 Kernel dense_kernel(const DenseLayer& layer, const Tensor& weights, Packing& packing) {
   const Panels panels{layer.depth, layer.columns,
                       tile_routines_for(packing.tuning().precision, layer.depth)};
-  Tensor packed = packing.allocate(panels.floats() + panels.padded_columns());
+  Tensor packed = packing.allocate(DenseWeights::floats_for(panels));
   float* const target = packed.values<float>().data();
   panels.pack(weights.values<float>().data(), layer.is_transposed ? 1 : layer.columns,
               layer.is_transposed ? layer.depth : 1, layer.epilogue.affine.scale.data(), target);
   panels.pack_bias(layer.epilogue.affine.shift.data(), target + panels.floats());
-  return [=](Scheduler& scheduler) { schedule_packed(scheduler, layer.epilogue, panels, packed); };
+  return [epilogue = layer.epilogue, dense = DenseWeights(panels, packed)](Scheduler& scheduler) {
+    schedule_packed(scheduler, epilogue, dense);
+  };
 }
 
 std::optional<Match> match_matmul(const GraphView& view, OperationIndex head) {

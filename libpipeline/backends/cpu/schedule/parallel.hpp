@@ -9,6 +9,7 @@
 namespace stagewise::cpu {
 
 inline constexpr std::int64_t float_bytes = sizeof(float);
+inline constexpr std::int64_t cache_line = 64;
 
 /// Work is counted in floats that a simple loop passes over. Less than this, about 3 µs, is not
 /// worth handing to another thread.

@@ -1,5 +1,6 @@
 #include "libpipeline/backends/cpu/schedule/product.hpp"
 
+#include "libpipeline/backends/cpu/schedule/paired_product.hpp"
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
 #include "libpipeline/backends/cpu/schedule/scratch.hpp"
 
@@ -16,14 +17,11 @@ constexpr std::int64_t least_rows = 24;
 /// Sums that have no output gather here for `finish`, within the level 1 cache.
 constexpr std::int64_t room_floats = 3072;
 constexpr std::int64_t most_late_tiles = 24;
-constexpr std::int64_t cache_line = 64;
+/// Each strip of a product in pairs stages the rows again, which a narrower one would feel.
+constexpr std::int64_t least_paired_columns = 512;
 
 std::int64_t panel_count(const Panels& panels) {
   return ceil_divide(panels.columns, panels.routines.panel_width);
-}
-
-Range part_of(std::int64_t count, std::int64_t part, std::int64_t parts) {
-  return {count * part / parts, count * (part + 1) / parts};
 }
 
 /// Some rows on their way over one block of weights. The operands start at its corner.
@@ -128,6 +126,12 @@ void multiply_part(const Product& product, const Product::Operands& operands, Ra
                    Range panels) {
   const std::int64_t depth = product.panels.depth_words();
   const std::int64_t width = product.panels.routines.panel_width;
+  if (operands.pairing != nullptr) {
+    multiply_in_pairs(
+        product, operands, rows,
+        {panels.first * width, std::min(panels.last * width, product.panels.columns)});
+    return;
+  }
   const std::int64_t panel_bytes = std::max<std::int64_t>(depth, 1) * width * float_bytes;
   // Activations take vectors in fours.
   const std::int64_t blocks =
@@ -141,7 +145,8 @@ void multiply_part(const Product& product, const Product::Operands& operands, Ra
           ? 0
           : std::max(tile_rows * ceil_divide(panels.size(), blocks) * width, room_floats));
   for (std::int64_t block = 0; block < blocks && rows.size() > 0; ++block) {
-    const Range own = part_of(panels.size(), block, blocks);
+    const Range own =
+        part_of(panels.size(), operands.is_backward ? blocks - 1 - block : block, blocks);
     const std::int64_t column = (panels.first + own.first) * width;
     Sweep sweep{product,
                 {operands.left, operands.panels + column * depth, operands.bias + column,
@@ -204,7 +209,15 @@ void Product::run(const Operands& operands, const RunContext& context) const {
     bands =
         std::clamp(rows / least_rows, std::min(rows, ceil_divide(threads, all_panels)), threads);
   }
-  const std::int64_t strips = std::min(ceil_divide(wanted, bands), all_panels);
+  std::int64_t strips = std::min(ceil_divide(wanted, bands), all_panels);
+  const std::int64_t fewest = ceil_divide(threads, bands);
+  if (rows < least_rows) {
+    // Such a product waits for its weights, and each thread may have its own in its cache.
+    strips = std::min(strips, fewest);
+  } else if (operands.pairing != nullptr) {
+    strips = std::min(strips, fewest * std::max<std::int64_t>(
+                                           panels.columns / (fewest * least_paired_columns), 1));
+  }
   const auto multiply_parts = [&](std::int64_t first, std::int64_t last) {
     for (std::int64_t part = first; part < last; ++part) {
       const Range band = part_of(rows, part / strips, bands);

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "graph/backend/backend.hpp"
-#include "libpipeline/backends/cpu/schedule/panels.hpp"
+#include "libpipeline/backends/cpu/schedule/pairing.hpp"
 
 /// Matrix products over a packed right factor, which dense convolutions are too.
 namespace stagewise::cpu {
@@ -14,6 +14,11 @@ struct Range {
   std::int64_t first;
   std::int64_t last;
 };
+
+/// One of that many nearly equal parts of the range from 0 to `count`.
+inline Range part_of(std::int64_t count, std::int64_t part, std::int64_t parts) {
+  return {count * part / parts, count * (part + 1) / parts};
+}
 
 /// The shape of `activation(left x right + bias + residual)`.
 struct Product {
@@ -31,6 +36,11 @@ struct Product {
     /// If null, only `finish` ever sees the pieces.
     float* output;
     const Finish* finish = nullptr;
+    /// Needed if the panels have been balanced. There must then be an output, and no `finish`.
+    const Pairing* pairing = nullptr;
+    /// Goes through the columns from the last block to the first. Weights that are a little too
+    /// large for a cache are then partly still there, if the run before went the other way.
+    bool is_backward = false;
   };
 
   Panels panels;

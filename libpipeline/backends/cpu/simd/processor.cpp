@@ -34,6 +34,14 @@ bool has_avx_vnni() {
   return STAGEWISE_HAS_FEATURE("avxvnni") && !is_limited;
 }
 
+bool has_separate_adders() {
+#if HWY_ARCH_X86
+  return STAGEWISE_HAS_FEATURE("avx512f") && __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 std::string instruction_sets() {
   const std::int64_t best = hwy::SupportedAndGeneratedTargets().front();
   if (best > HWY_AVX3) {
