@@ -29,7 +29,11 @@ struct WindowAxis {
     const std::int64_t distance = std::max<std::int64_t>(end - source(position, 0), 0);
     return std::min(kernel, dilation == 1 ? distance : ceil_divide(distance, dilation));
   }
-  /// How many lie inside the input or its stated padding.
+  /// Likewise, for how many output positions `tap` lies before the input position `end`.
+  std::int64_t outputs_before(std::int64_t tap, std::int64_t end) const {
+    return std::min(output, ceil_divide(std::max<std::int64_t>(end - source(0, tap), 0), stride));
+  }
+  /// How many taps lie inside the input or its stated padding.
   std::int64_t padded_taps(std::int64_t position) const {
     return taps_before(position, input + pad_after);
   }

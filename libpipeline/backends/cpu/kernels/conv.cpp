@@ -5,53 +5,14 @@
 
 #include "graph/ops/conv.hpp"
 #include "graph/tensor/strided.hpp"
+#include "libpipeline/backends/cpu/kernels/conv_by_taps.hpp"
 #include "libpipeline/backends/cpu/kernels/pad.hpp"
 #include "libpipeline/backends/cpu/kernels/winograd.hpp"
+#include "libpipeline/backends/cpu/steps/conv_costs.hpp"
 #include "libpipeline/backends/cpu/steps/window_product.hpp"
 
 namespace stagewise::cpu {
 namespace {
-
-/// The filters of all groups, each group's as a matrix with rows in the order (tap, channel).
-struct Filters {
-  Filters(const Shape& weights, std::int64_t group_count, Precision precision = Precision::Float32)
-      : groups(group_count),
-        channels(weights[1]),
-        panels{element_count(Sizes(weights).subspan(1)), weights[0] / groups,
-               tile_routines_for(precision, channels)} {}
-
-  std::int64_t floats_per_group() const { return panels.floats() + panels.padded_columns(); }
-  std::int64_t floats() const { return groups * floats_per_group(); }
-
-  std::int64_t best_winograd_side(const Window& window, std::int64_t images) const {
-    return Winograd::best_side(window, images, channels, panels.columns,
-                               panels.routines.left_per_word);
-  }
-
-  /// Each group's panels are followed by its bias.
-  void pack(const float* weights, const ChannelAffine& affine, float* target) const {
-    const std::int64_t taps = panels.depth / channels;
-    const StridedCopy taps_first(Shape{panels.columns, taps, channels}, {panels.depth, channels, 1},
-                                 {panels.depth, 1, taps}, sizeof(float));
-    std::vector<float> reordered(taps > 1 ? panels.columns * panels.depth : 0);
-    for (std::int64_t group = 0; group < groups; ++group, target += floats_per_group()) {
-      const std::int64_t first = group * panels.columns;
-      const float* source = weights + first * panels.depth;
-      if (taps > 1) {
-        taps_first(reinterpret_cast<std::byte*>(reordered.data()),
-                   reinterpret_cast<const std::byte*>(source));
-        source = reordered.data();
-      }
-      panels.pack(source, 1, panels.depth, &affine.scale[first], target);
-      panels.pack_bias(&affine.shift[first], target + panels.floats());
-    }
-  }
-
-  std::int64_t groups;
-  /// Input channels in a group.
-  std::int64_t channels;
-  Panels panels;
-};
 
 /// The input in channels-last order, inside a border of zeros where the window needs one.
 View padded_input(Scheduler& scheduler, OperandIndex input, const Window& window) {
@@ -77,12 +38,11 @@ struct Direct {
   /// For output that starts `offset` floats into the image.
   Product::Operands operands(const Frame& frame, std::int64_t group, const float* left,
                              std::int64_t offset, float* output) const {
-    const float* const panels = frame.floats(packed) + group * filters.floats_per_group();
-    const std::int64_t column = group * filters.panels.columns;
-    return {left + group * filters.channels / filters.panels.routines.left_per_word, panels,
-            panels + filters.panels.floats(),
-            target.residual ? frame.floats(target.residual) + offset + column : nullptr,
-            output + column};
+    Product::Operands own = filters.operands(
+        frame.floats(packed), group, left,
+        target.residual ? frame.floats(target.residual) + offset : nullptr, output);
+    own.pairing = pairings[group];
+    return own;
   }
 
   void run(const Frame& frame) const {
@@ -96,6 +56,7 @@ struct Direct {
   Product product;
   Slot input;
   Slot packed;
+  Pairings pairings;
   EpilogueTarget target;
 };
 
@@ -127,7 +88,7 @@ RowStep rows_of(const std::shared_ptr<const Direct>& direct, std::int64_t images
 }
 
 void schedule_direct(Scheduler& scheduler, const Epilogue& epilogue, const Filters& filters,
-                     Slot packed) {
+                     Slot packed, const Pairings& pairings = {}) {
   const OperationIndex head = epilogue.operations.front();
   const OperandIndex image = scheduler.operation(head).inputs[0];
   const Window window = conv_window(scheduler.call(head));
@@ -144,8 +105,8 @@ void schedule_direct(Scheduler& scheduler, const Epilogue& epilogue, const Filte
     Product product =
         window_product(filters.panels, filters.groups, shape[0], window, input.strides);
     product.activation = target.activation;
-    const auto direct =
-        std::make_shared<const Direct>(Direct{filters, std::move(product), left, packed, target});
+    const auto direct = std::make_shared<const Direct>(
+        Direct{filters, std::move(product), left, packed, pairings, target});
     // A shorter row would not fill its tiles.
     if (window.size() == 2 && filters.groups == 1 && window[1].output >= 2 * tile_rows) {
       scheduler.add_rows(
@@ -158,58 +119,74 @@ void schedule_direct(Scheduler& scheduler, const Epilogue& epilogue, const Filte
 
 bool has_fixed_sides(const Call& conv) {
   const std::optional<Shape>& input = conv.fact(0).shape;
-  return input && (*input)[2] != free_size && (*input)[3] != free_size;
+  return input && std::count(input->begin() + 2, input->end(), free_size) == 0;
 }
 
-/// The side of Winograd's tiles for the declared input, or for a middling one; 0 if it is not used.
-std::int64_t likely_winograd_side(const Call& conv, const Tuning& tuning) {
-  if (tuning.low_memory || !Winograd::can_take(conv)) {
-    return 0;
+/// The algorithm that weights are prepared for. With neither of these, it is the direct one.
+struct Algorithm {
+  std::optional<WinogradPlan> winograd;
+  bool is_by_taps = false;
+};
+
+/// For the declared input, or for a middling one.
+Algorithm likely_algorithm(const Call& conv, const Tuning& tuning) {
+  const Shape& weights = conv.shape(1);
+  const std::int64_t groups = conv.attributes().integer("group", 1);
+  if (weights.size() < 3 || element_count(weights) == 0 || groups < 1 || weights[0] % groups != 0 ||
+      is_depthwise(weights, conv.attributes())) {
+    return {};
   }
-  const Shape input = has_fixed_sides(conv) ? conv.shape(0) : Shape{1, free_size, 64, 64};
-  return Filters(conv.shape(1), 1, tuning.precision)
-      .best_winograd_side(sliding_window(conv.attributes(), input, Shape{3, 3}),
-                          std::max<std::int64_t>(input[0], 1));
+  const Shape input = conv.fact(0).shape.value_or(Shape(weights.size(), free_size));
+  Window window = sliding_window(conv.attributes(), input, Sizes(weights).subspan(2));
+  for (WindowAxis& axis : window) {
+    if (axis.input == free_size) {
+      axis.input = axis.output = window.size() == 1 ? 256 : 64;
+    }
+  }
+  const std::int64_t images = std::max<std::int64_t>(input[0], 1);
+  const Filters filters(weights, groups, tuning.precision);
+  const auto plan = tuning.low_memory ? std::nullopt : best_winograd_plan(window, images, filters);
+  return is_faster_by_taps(window, images, filters, plan) ? Algorithm{.is_by_taps = true}
+                                                          : Algorithm{plan};
 }
 
 /// A convolution with constant weights, which takes the faster algorithm for each shape.
 class ConstantConv {
  public:
-  ConstantConv(const Call& call, Epilogue epilogue, Packing& packing)
+  ConstantConv(const Call& call, Epilogue epilogue, const std::optional<WinogradPlan>& plan,
+               Packing& packing)
       : epilogue_(std::move(epilogue)),
         filters_(call.shape(1), call.attributes().integer("group", 1), packing.tuning().precision),
         packed_(pack(filters_, call, packing.allocate(filters_.floats()))) {
-    const std::int64_t side = likely_winograd_side(call, packing.tuning());
-    if (side == 0) {
+    if (!plan) {
+      pairings_ = Pairings(filters_.panels, packed_.values<float>().data(), filters_.groups,
+                           filters_.floats_per_group());
       return;
     }
-    const Filters wide(call.shape(1), 1);
-    winograd_ = std::make_shared<Winograd>(
-        wide.panels,
-        wide.floats() == filters_.floats()
-            ? packed_
-            : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})),
-        filters_.panels.routines);
+    const Filters wide(call.shape(1), filters_.groups);
+    winograd_ = std::make_shared<WinogradWeights>(
+        wide, wide.floats() == filters_.floats()
+                  ? packed_
+                  : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})));
     // Otherwise the weights are transformed in the first request.
     if (has_fixed_sides(call)) {
-      winograd_->prepare(side);
+      winograd_->prepare(*plan);
     }
   }
 
   void operator()(Scheduler& scheduler) const {
     const Call call = scheduler.call(epilogue_.operations.front());
-    const Window window = conv_window(call);
-    const std::int64_t images = call.shape(0)[0];
-    const std::int64_t side = winograd_ ? filters_.best_winograd_side(window, images) : 0;
-    if (side == 0) {
-      schedule_direct(scheduler, epilogue_, filters_, scheduler.constant(packed_));
+    const std::optional<WinogradPlan> plan =
+        winograd_ ? best_winograd_plan(conv_window(call), call.shape(0)[0], filters_)
+                  : std::nullopt;
+    if (!plan) {
+      schedule_direct(scheduler, epilogue_, filters_, scheduler.constant(packed_), pairings_);
       return;
     }
-    scheduler.note(fmt::format("winograd_{0}x{0}{1}", side,
-                               winograd_->routines_for(side).left_per_word > 1 ? "_bf16" : ""));
+    scheduler.note(plan->name());
     const Slot input = scheduler.read(call.operation().inputs[0], Layout::ChannelsLast);
     schedule_with_epilogue(scheduler, epilogue_, Layout::ChannelsLast, [&](EpilogueTarget target) {
-      scheduler.add(winograd_->step(side, window, images, input, target));
+      scheduler.add(winograd_step(*plan, winograd_, input, target));
     });
   }
 
@@ -223,8 +200,9 @@ class ConstantConv {
   Epilogue epilogue_;
   Filters filters_;
   Tensor packed_;
+  Pairings pairings_;
   /// Null where the direct algorithm is the faster.
-  std::shared_ptr<const Winograd> winograd_;
+  std::shared_ptr<const WinogradWeights> winograd_;
 };
 
 /// Weights that arrive with each request are packed in each run.
@@ -254,8 +232,8 @@ void schedule_unpacked_conv(Scheduler& scheduler, OperationIndex head) {
 std::int64_t transformed_bytes(const Call& call, const Tuning& tuning) {
   const bool is_packed = call.operation().is("Conv") && call.type(1) == ElementType::Float32 &&
                          call.knows(1) && call.knows(2);
-  const std::int64_t side = is_packed ? likely_winograd_side(call, tuning) : 0;
-  return side == 0 ? 0 : std::ssize(call.value(1).bytes()) / 9 * (side + 2) * (side + 2);
+  const auto plan = is_packed ? likely_algorithm(call, tuning).winograd : std::nullopt;
+  return plan ? plan->floats() * std::int64_t{sizeof(float)} : 0;
 }
 
 std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
@@ -269,7 +247,9 @@ std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
   }
   const Epilogue epilogue = match_conv_epilogue(view, head, true);
   const auto build = [epilogue, call = view.call(head)](Packing& packing) -> Kernel {
-    return ConstantConv(call, epilogue, packing);
+    const Algorithm algorithm = likely_algorithm(call, packing.tuning());
+    return algorithm.is_by_taps ? conv_by_taps(call, epilogue, packing)
+                                : ConstantConv(call, epilogue, algorithm.winograd, packing);
   };
   return Match{epilogue.operations, build, conv.inputs[1]};
 }

@@ -15,9 +15,20 @@ namespace {
 template <std::size_t Count>
 using Line = std::array<Vector, Count>;
 
+/// For an axis that is left as it is.
+struct SideOfOne {
+  static constexpr std::int64_t side = 1;
+  static constexpr std::int64_t taps = 1;
+
+  static HWY_INLINE Line<1> weights(const Line<1>& g) { return g; }
+  static HWY_INLINE Line<1> input(const Line<1>& d) { return d; }
+  static HWY_INLINE Line<1> output(const Line<1>& m) { return m; }
+};
+
 /// Interpolates at 0, 1, -1 and infinity.
 struct SideOfTwo {
   static constexpr std::int64_t side = 2;
+  static constexpr std::int64_t taps = 3;
 
   static HWY_INLINE Line<4> weights(const Line<3>& g) {
     const Vector even = hn::Add(g[0], g[2]);
@@ -36,6 +47,7 @@ struct SideOfTwo {
 /// is a fraction of what 1 and 2 give, and their powers are still exact.
 struct SideOfFour {
   static constexpr std::int64_t side = 4;
+  static constexpr std::int64_t taps = 3;
   static constexpr float a = 0.625F;
   static constexpr float b = 1.5F;
   static constexpr float aa = a * a;
@@ -80,57 +92,61 @@ struct SideOfFour {
   }
 };
 
-/// Applies `transform` down the columns of a square and then along its rows. It gets the square
+template <typename Side>
+constexpr std::int64_t span_of = Side::side + Side::taps - 1;
+
+/// Applies `Down` to the columns of a rectangle and then `Along` to its rows. It gets the rectangle
 /// from `read(row, column)`, and gives the result to `write(row, column, value)`.
-template <std::size_t From, std::size_t To, Line<To> (*Transform)(const Line<From>&), typename Read,
+template <std::size_t Rows, std::size_t Columns, auto Down, auto Along, typename Read,
           typename Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  std::array<Line<From>, To> halfway;
+HWY_INLINE void transform(const Read& read, const Write& write) {
+  constexpr std::size_t new_rows = std::tuple_size_v<decltype(Down(Line<Rows>()))>;
+  std::array<Line<Columns>, new_rows> halfway;
   STAGEWISE_UNROLLED
-  for (std::size_t column = 0; column < From; ++column) {
-    Line<From> line;
+  for (std::size_t column = 0; column < Columns; ++column) {
+    Line<Rows> line;
     STAGEWISE_UNROLLED
-    for (std::size_t row = 0; row < From; ++row) {
+    for (std::size_t row = 0; row < Rows; ++row) {
       line[row] = read(row, column);
     }
-    const Line<To> result = Transform(line);
+    const Line<new_rows> result = Down(line);
     STAGEWISE_UNROLLED
-    for (std::size_t row = 0; row < To; ++row) {
+    for (std::size_t row = 0; row < new_rows; ++row) {
       halfway[row][column] = result[row];
     }
   }
   STAGEWISE_UNROLLED
-  for (std::size_t row = 0; row < To; ++row) {
-    const Line<To> result = Transform(halfway[row]);
+  for (std::size_t row = 0; row < new_rows; ++row) {
+    const auto result = Along(halfway[row]);
+    constexpr std::size_t new_columns = std::tuple_size_v<decltype(result)>;
     STAGEWISE_UNROLLED
-    for (std::size_t column = 0; column < To; ++column) {
+    for (std::size_t column = 0; column < new_columns; ++column) {
       write(row, column, result[column]);
     }
   }
 }
 
-template <typename Form>
-HWY_FLATTEN void transform_weights(const float* taps, std::int64_t count, float* points,
+template <typename Y, typename X>
+HWY_FLATTEN void transform_weights(const float* const* taps, std::int64_t count, float* points,
                                    std::int64_t point_stride) {
-  constexpr std::int64_t span = Form::side + 2;
   for (std::int64_t at = 0; at < count; at += lanes) {
-    transform_square<3, span, Form::weights>(
+    transform<Y::taps, X::taps, Y::weights, X::weights>(
         [=](std::int64_t row, std::int64_t column)
-            HWY_ATTR { return load(taps + (row * 3 + column) * count + at); },
+            HWY_ATTR { return load(taps[row * X::taps + column] + at); },
         [=](std::int64_t row, std::int64_t column, Vector value)
-            HWY_ATTR { store(value, points + (row * span + column) * point_stride + at); });
+            HWY_ATTR { store(value, points + (row * span_of<X> + column) * point_stride + at); });
   }
 }
 
-template <typename Form>
+template <typename Y, typename X>
 HWY_FLATTEN void transform_input(const WinogradPatch& patch) {
-  constexpr std::int64_t span = Form::side + 2;
+  constexpr std::int64_t span = span_of<X>;
   const std::int64_t stride = patch.point_stride;
   // The last vector overlaps the one before it, in place of a partial one.
   for (std::int64_t channel = 0; channel < patch.channels; channel += lanes) {
     const std::int64_t at = std::min(channel, patch.channels - lanes);
     float* next = patch.points + at;
-    transform_square<span, span, Form::input>(
+    transform<span_of<Y>, span, Y::input, X::input>(
         [&](std::int64_t row, std::int64_t column)
             HWY_ATTR { return load(patch.pixels[row * span + column] + at); },
         [&](std::int64_t /*row*/, std::int64_t /*column*/, Vector value) HWY_ATTR {
@@ -144,9 +160,9 @@ HWY_FLATTEN void transform_input(const WinogradPatch& patch) {
 /// is about 12 for independent results.
 constexpr float widest_spread = 400;
 
-template <typename Form, bool IsWhole>
+template <typename Y, typename X, bool IsWhole>
 HWY_NOINLINE HWY_FLATTEN bool finish_tile(const WinogradTile& shared) {
-  constexpr std::int64_t span = Form::side + 2;
+  constexpr std::int64_t span = span_of<X>;
   const WinogradTile tile = shared;  // A copy, which no store can be taken to change.
   Vector all = splat(0);
   Vector smallest = all;
@@ -155,7 +171,7 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const WinogradTile& shared) {
     const Vector bias = load(tile.bias + at);
     Vector least = splat(std::numeric_limits<float>::max());
     Vector sum = splat(0);
-    transform_square<span, Form::side, Form::output>(
+    transform<span_of<Y>, span, Y::output, X::output>(
         [&](std::int64_t row, std::int64_t column)
             HWY_ATTR { return load(tile.points + (row * span + column) * tile.point_stride + at); },
         [&](std::int64_t row, std::int64_t column, Vector value) HWY_ATTR {
@@ -164,7 +180,7 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const WinogradTile& shared) {
           }
           least = hn::Min(least, hn::Abs(value));
           sum = hn::Add(sum, hn::Abs(value));
-          const std::int64_t offset = row * tile.row_stride + column * tile.channels + at;
+          const std::int64_t offset = row * tile.row_stride + column * tile.column_stride + at;
           value = hn::Add(value, bias);
           value = tile.residual != nullptr ? hn::Add(value, load(tile.residual + offset)) : value;
           store(clamp(value, splat(tile.bounds.low), splat(tile.bounds.high)),
@@ -179,18 +195,18 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const WinogradTile& shared) {
          mean <= widest_spread * hn::GetLane(hn::SumOfLanes(floats, smallest));
 }
 
-template <typename Form>
+template <typename Y, typename X>
 bool transform_output(const WinogradTile& tile) {
-  return tile.rows == Form::side && tile.columns == Form::side ? finish_tile<Form, true>(tile)
-                                                               : finish_tile<Form, false>(tile);
+  return tile.rows == Y::side && tile.columns == X::side ? finish_tile<Y, X, true>(tile)
+                                                         : finish_tile<Y, X, false>(tile);
 }
 
-template <typename Form>
-constexpr WinogradForm form{Form::side, transform_weights<Form>, transform_input<Form>,
-                            transform_output<Form>};
+template <typename Y, typename X>
+constexpr WinogradForm form{Y::side, X::side, transform_weights<Y, X>, transform_input<Y, X>,
+                            transform_output<Y, X>};
 
 WinogradForms routines() {
-  return {form<SideOfTwo>, form<SideOfFour>};
+  return {form<SideOfTwo, SideOfTwo>, form<SideOfFour, SideOfFour>, form<SideOfOne, SideOfFour>};
 }
 
 }  // namespace

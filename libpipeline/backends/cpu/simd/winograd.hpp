@@ -4,8 +4,9 @@
 
 #include "libpipeline/backends/cpu/simd/pointwise.hpp"
 
-/// The transforms of Winograd's F(m x m, 3 x 3), on channels-last pixels. A patch of m + 2 pixels a
-/// side becomes as many points, each of which is multiplied on its own, and those give m a side.
+/// The transforms of Winograd's F(m, 3) along one axis or two, on channels-last pixels. A patch of
+/// m + 2 pixels a side becomes as many points, each of which is multiplied on its own, and those
+/// give a tile of m a side.
 namespace stagewise::cpu {
 
 inline constexpr std::int64_t most_winograd_points = 36;
@@ -30,19 +31,21 @@ struct WinogradTile {
   Bounds bounds;
   float* output;
   std::int64_t row_stride;
+  std::int64_t column_stride;
   /// How much of the tile lies inside the output.
   std::int64_t rows;
   std::int64_t columns;
 };
 
 struct WinogradForm {
-  std::int64_t points() const { return (side + 2) * (side + 2); }
+  std::int64_t points() const { return (rows > 1 ? rows + 2 : 1) * (columns + 2); }
 
-  /// The m above.
-  std::int64_t side;
-  /// From nine runs of `count` floats, one for each tap, to one for each point. `count` is a whole
-  /// number of vectors.
-  void (*transform_weights)(const float* taps, std::int64_t count, float* points,
+  /// Of a tile. With one row, the kernel has one too.
+  std::int64_t rows;
+  std::int64_t columns;
+  /// From a run of `count` floats for each tap, to one for each point. `count` is a whole number of
+  /// vectors.
+  void (*transform_weights)(const float* const* taps, std::int64_t count, float* points,
                             std::int64_t point_stride);
   void (*transform_input)(const WinogradPatch& patch);
   /// False if the result cannot be trusted. The pixels of a tile share their rounding errors, so
@@ -50,8 +53,8 @@ struct WinogradForm {
   bool (*transform_output)(const WinogradTile& tile);
 };
 
-/// For sides of 2 and of 4.
-using WinogradForms = std::array<WinogradForm, 2>;
+/// For tiles of 2 x 2, 4 x 4 and 1 x 4.
+using WinogradForms = std::array<WinogradForm, 3>;
 
 WinogradForms winograd_forms();
 
