@@ -14,6 +14,24 @@ namespace {
 /// they share are then still in the level 1 cache.
 constexpr std::int64_t stretch = 64;
 
+/// Under a dilation, the outputs that are so far apart share their inputs, like those of an
+/// undilated row. This is one such set of outputs.
+struct Comb {
+  Comb(const DepthwiseRow& row, std::int64_t first)
+      : first_output(first),
+        pad_before(
+            ceil_divide(std::max<std::int64_t>(row.x.pad_before - first, 0), row.x.dilation)),
+        first_input(first - row.x.pad_before + pad_before * row.x.dilation),
+        inputs(ceil_divide(std::max<std::int64_t>(row.x.input - first_input, 0), row.x.dilation)),
+        outputs(ceil_divide(row.x.output - first, row.x.dilation)) {}
+
+  std::int64_t first_output;
+  std::int64_t pad_before;
+  std::int64_t first_input;
+  std::int64_t inputs;
+  std::int64_t outputs;
+};
+
 /// How one vector of channels reads pixels and writes sums.
 struct FloatPixels {
   using Element = float;
@@ -72,10 +90,13 @@ class Slider {
     }
   }
 
-  HWY_INLINE void run(std::int64_t first, std::int64_t last) {
-    const std::int64_t channels = row_.channels;
+  HWY_INLINE void run(const Comb& comb, std::int64_t first, std::int64_t last) {
+    const std::int64_t step = row_.x.dilation * row_.channels;
+    const std::int64_t start = comb.first_input * row_.channels;
+    Element* const output =
+        static_cast<Element*>(row_.output) + comb.first_output * row_.channels + channel_;
     const Vector bias = load(row_.bias + channel_);
-    std::int64_t source = first * Stride - row_.x.pad_before;
+    std::int64_t source = first * Stride - comb.pad_before;
     Sums sums;
     const auto advance = [&]() HWY_ATTR {
       STAGEWISE_UNROLLED
@@ -85,8 +106,8 @@ class Slider {
       sums[0] = bias;
       STAGEWISE_UNROLLED
       for (std::int64_t phase = 0; phase < Stride; ++phase, ++source) {
-        if (static_cast<std::uint64_t>(source) < static_cast<std::uint64_t>(row_.x.input)) {
-          add_column(sums, source * channels, phase);
+        if (static_cast<std::uint64_t>(source) < static_cast<std::uint64_t>(comb.inputs)) {
+          add_column(sums, start + source * step, phase);
         }
       }
     };
@@ -95,13 +116,12 @@ class Slider {
       sums[age] = bias;
     }
     STAGEWISE_UNROLLED
-    for (std::int64_t step = 1; step < open; ++step) {
+    for (std::int64_t age = 1; age < open; ++age) {
       advance();
     }
     for (std::int64_t x = first; x < last; ++x) {
       advance();
-      form_.write(sums[open - 1], static_cast<Element*>(row_.output) + x * channels + channel_,
-                  lanes);
+      form_.write(sums[open - 1], output + x * step, lanes);
     }
   }
 
@@ -149,11 +169,14 @@ class Slider {
 template <typename Pixels, std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
 HWY_NOINLINE HWY_FLATTEN void slide(const DepthwiseRow& shared) {
   const DepthwiseRow row = shared;  // A copy, which no store can be taken to change.
-  for (std::int64_t first = 0; first < row.x.output; first += stretch) {
-    // The last vector overlaps the one before it, in place of a partial one.
-    for (std::int64_t channel = 0; channel < row.channels; channel += lanes) {
-      Slider<Pixels, Taps, Stride, Lines>(row, std::min(channel, row.channels - lanes))
-          .run(first, std::min(first + stretch, row.x.output));
+  for (std::int64_t tooth = 0; tooth < std::min(row.x.dilation, row.x.output); ++tooth) {
+    const Comb comb(row, tooth);
+    for (std::int64_t first = 0; first < comb.outputs; first += stretch) {
+      // The last vector overlaps the one before it, in place of a partial one.
+      for (std::int64_t channel = 0; channel < row.channels; channel += lanes) {
+        Slider<Pixels, Taps, Stride, Lines>(row, std::min(channel, row.channels - lanes))
+            .run(comb, first, std::min(first + stretch, comb.outputs));
+      }
     }
   }
 }
@@ -206,7 +229,7 @@ void convolve_as(const DepthwiseRow& row) {
                                                      {5, 2, slide_lines<Pixels, 5, 2>},
                                                      {7, 1, slide_lines<Pixels, 7, 1>}});
   for (const auto& [taps, stride, run] : forms) {
-    if (row.x.kernel == taps && row.x.stride == stride && row.x.dilation == 1 &&
+    if (row.x.kernel == taps && row.x.stride == stride && (stride == 1 || row.x.dilation == 1) &&
         row.channels >= lanes) {
       return run(row);
     }

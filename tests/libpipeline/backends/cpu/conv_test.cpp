@@ -60,6 +60,35 @@ TEST_CASE("convolution too deep for the cache, whose panels are sliced") {
   check_conv({1, 190, 10, 9}, {17, 190, 5, 5}, {{"dilations", Integers{2, 2}}});
 }
 
+TEST_CASE("a window that is mostly padding goes tap by tap") {
+  for (const std::int64_t dilation : {9, 14}) {
+    Sketch model;
+    const auto y = model.add(
+        "Conv", {model.input({2, 70, 12, 13}), model.weights({35, 70, 3, 3}), model.weights({35})},
+        {{"dilations", Integers(2, dilation)},
+         {"pads", Integers(4, dilation)},
+         {"strides", Integers{1, 2}}});
+    model.output(model.add("LeakyRelu", {model.add("Add", {y, model.input({2, 35, 12, 7})})}));
+    CHECK_EQ(implementations(model), "conv_by_taps");
+    check_tuned(model);
+    check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, {.precision = Precision::BFloat16});
+  }
+}
+
+TEST_CASE("dilated depthwise convolution") {
+  for (const std::int64_t kernel : {3, 5, 7}) {
+    for (const std::int64_t dilation : {2, 3, 11}) {
+      const std::int64_t reach = (kernel - 1) * dilation;
+      for (const std::int64_t before : {std::int64_t{0}, std::int64_t{1}, reach / 2, reach}) {
+        check_conv({1, 19, 4, 9}, {19, 1, kernel, kernel},
+                   {{"group", 19},
+                    {"dilations", Integers{1, dilation}},
+                    {"pads", Integers{3, before, 3, reach - before}}});
+      }
+    }
+  }
+}
+
 TEST_CASE("grouped convolution") {
   check_conv({2, 6, 9, 8}, {9, 2, 3, 2}, {{"group", 3}, {"pads", Integers{1, 0, 1, 2}}});
   check_conv({1, 9, 7, 7}, {18, 1, 3, 3}, {{"group", 9}});
