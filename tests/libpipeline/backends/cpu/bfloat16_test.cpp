@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "libpipeline/backends/cpu/simd/narrowing.hpp"
+#include "libpipeline/backends/cpu/simd/tile.hpp"
 #include "tests/libpipeline/backends/cpu/tuned.hpp"
 
 namespace stagewise::test {
@@ -32,9 +33,23 @@ TEST_CASE("products in bfloat16 lose nothing but their factors' last bits") {
                 {{"transA", std::int64_t{1}}, {"transB", std::int64_t{1}}}),
         product("Conv", {2, 6, 9, 14}, {21, 6, 3, 3}, padded),
         product("Conv", {1, 40, 40, 40}, {9, 40, 1, 1}),
+        product("ConvTranspose", {1, 12, 5, 6}, {12, 5, 3, 2}, {{"group", 2}}),
         product("Conv", {1, 12, 20}, {9, 4, 3}, {{"group", 3}, {"dilations", Integers{2}}})}) {
     CHECK_CONTAINS(implementations(model, in_bfloat16), "_bf16");
     check_tuned(model, {.relative = 1e-5, .scaled = 1e-5}, in_bfloat16);
+  }
+}
+
+TEST_CASE("attention rounds its factors and its weights, for any number of keys") {
+  for (const std::int64_t keys : {1, 37, 64}) {
+    const Sketch model =
+        single_operation("Attention",
+                         {random_floats({2, 3, 29, 18}, 1), random_floats({2, 3, keys, 18}, 2),
+                          random_floats({2, 3, keys, 7}, 3)},
+                         {{"is_causal", std::int64_t{1}}}, 23);
+    const bool has_dot_product = cpu::bfloat16_tile_routines().left_per_word > 1;
+    CHECK_EQ(implementations(model, in_bfloat16), has_dot_product ? "attention_bf16" : "attention");
+    check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
   }
 }
 
