@@ -8,42 +8,38 @@
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/kernels/quantise.hpp"
-#include "libpipeline/backends/cpu/schedule/product.hpp"
+#include "libpipeline/backends/cpu/schedule/dense_weights.hpp"
+#include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/schedule/scratch.hpp"
+#include "libpipeline/backends/cpu/steps/window_product.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
-/// The weights of one product, for each direction: panels, and then a bias.
-struct Packed {
-  /// `half` is which of each direction's two biases goes with `weights`.
-  Packed(const Tensor& weights, const Reals& biases, std::int64_t half)
-      : panels{weights.shape()[2], weights.shape()[1]},
-        floats(allocate_tensor(ElementType::Float32, {weights.shape()[0] * stride()})) {
-    for (std::int64_t direction = 0; direction < weights.shape()[0]; ++direction) {
-      float* const target = &floats.values<float>()[direction * stride()];
-      panels.pack(&weights.values<float>()[direction * panels.depth * panels.columns], 1,
-                  panels.depth, nullptr, target);
-      panels.pack_bias(&biases[(2 * direction + half) * panels.columns], target + panels.floats());
-    }
+/// A matrix for each direction. `half` is which of a direction's two biases goes with `weights`.
+DenseWeights pack_directions(const Tensor& weights, const Reals& biases, std::int64_t half,
+                             Precision precision) {
+  const Shape& shape = weights.shape();
+  const Panels panels{shape[2], shape[1], tile_routines_for(precision, shape[2])};
+  Tensor packed =
+      allocate_tensor(ElementType::Float32, {shape[0], DenseWeights::floats_for(panels)});
+  for (std::int64_t direction = 0; direction < shape[0]; ++direction) {
+    float* const target = &packed.values<float>()[direction * packed.shape()[1]];
+    panels.pack(&weights.values<float>()[direction * panels.depth * panels.columns], 1,
+                panels.depth, nullptr, target);
+    panels.pack_bias(&biases[(2 * direction + half) * panels.columns], target + panels.floats());
   }
+  return {panels, packed};
+}
 
-  std::int64_t stride() const { return panels.floats() + panels.padded_columns(); }
-
-  Product product(std::int64_t rows) const {
-    return {.panels = panels,
-            .row_starts = offsets_of(Shape{rows}, {panels.depth}),
-            .segments = {0},
-            .output_stride = panels.columns};
-  }
-
-  Product::Operands operands(std::int64_t direction, const float* left, float* output) const {
-    const float* const own = &floats.values<float>()[direction * stride()];
-    return {left, own, own + panels.floats(), nullptr, output};
-  }
-
-  Panels panels;
-  Tensor floats;
-};
+Product product_of_rows(const Panels& panels, std::int64_t rows) {
+  Product product{.panels = panels,
+                  .row_starts = offsets_of(Shape{rows}, {panels.depth}),
+                  .segments = {0},
+                  .output_stride = panels.columns};
+  product.count_in_words();
+  return product;
+}
 
 /// Arithmetic on one item's vectors of `size` floats.
 struct Gates {
@@ -86,35 +82,66 @@ struct Gates {
 };
 
 struct RecurrentStep {
+  /// Directions go side by side where there are threads for that. Each then keeps its weights in
+  /// its own core's cache, and none waits for another at every step.
   void operator()(const Frame& frame) const {
-    for (std::int64_t direction = 0; direction < sizes.directions; ++direction) {
-      if (sizes.steps > 0) {
-        all_steps.run(weights.operands(direction, frame.floats(input), frame.floats(own)),
-                      frame.context);
+    const std::int64_t work = sizes.steps * one_step.work(sizes.batch);
+    const bool is_shared =
+        sizes.directions == 1 || frame.context.parallelism() > 2 * sizes.directions;
+    parallel_for(frame.context, sizes.directions, is_shared ? 0 : work, [&](auto first, auto last) {
+      for (std::int64_t direction = first; direction < last; ++direction) {
+        run_direction(frame, direction, is_shared);
       }
-      for (std::int64_t turn = 0; turn < sizes.steps; ++turn) {
-        advance(frame, direction, sizes.is_backward(direction) ? sizes.steps - 1 - turn : turn);
-      }
+    });
+  }
+
+  void run_direction(const Frame& frame, std::int64_t direction, bool is_shared) const {
+    const std::int64_t width = sizes.gates * sizes.hidden;
+    const Scratch own(sizes.steps * sizes.batch * width);
+    const Scratch fed(sizes.batch * (width + sizes.hidden));
+    const auto multiply = [&](const Product& product, const Product::Operands& operands) {
+      is_shared ? product.run(operands, frame.context)
+                : product.run_rows(operands, {0, std::ssize(product.row_starts)});
+    };
+    if (sizes.steps > 0) {
+      multiply(all_steps, weights.operands(direction, frame.floats(input), nullptr, own.data()));
+    }
+    for (std::int64_t turn = 0; turn < sizes.steps; ++turn) {
+      const float* const state = left_factor(frame, direction, fed.data() + sizes.batch * width);
+      Product::Operands operands = feedback.operands(direction, state, nullptr, fed.data());
+      operands.is_backward = turn % 2 == 1;
+      multiply(one_step, operands);
+      advance(frame, direction, sizes.is_backward(direction) ? sizes.steps - 1 - turn : turn,
+              own.data(), fed.data());
     }
   }
 
-  void advance(const Frame& frame, std::int64_t direction, std::int64_t step) const {
+  /// The hidden state as its product takes it, in `room` if that is narrower.
+  const float* left_factor(const Frame& frame, std::int64_t direction, float* room) const {
+    float* const state = frame.floats(states[0]) + sizes.state_row(direction, 0) * sizes.hidden;
+    for (std::int64_t item = 0; sizes.rounds_state && item < sizes.batch; ++item) {
+      round_state(state + item * sizes.hidden, reinterpret_cast<std::uint8_t*>(room));
+    }
+    if (feedback.panels().routines.left_per_word == 1) {
+      return state;
+    }
+    narrowing.to_bfloat16(state, room, sizes.batch * sizes.hidden);
+    return room;
+  }
+
+  /// `own` has the products of all inputs, and `fed` those of the state.
+  void advance(const Frame& frame, std::int64_t direction, std::int64_t step, float* own,
+               float* fed) const {
     const std::int64_t width = sizes.gates * sizes.hidden;
     const std::int64_t first = sizes.state_row(direction, 0) * sizes.hidden;
-    for (std::int64_t item = 0; sizes.rounds_state && item < sizes.batch; ++item) {
-      round_state(frame.floats(states[0]) + first + item * sizes.hidden,
-                  frame.elements<std::uint8_t>(fed));
-    }
-    one_step.run(feedback.operands(direction, frame.floats(states[0]) + first, frame.floats(fed)),
-                 frame.context);
     for (std::int64_t item = 0; item < sizes.batch; ++item) {
-      float* const row = frame.floats(own) + sizes.input_row(step, item) * width;
+      float* const row = own + sizes.input_row(step, item) * width;
       const std::int64_t state = first + item * sizes.hidden;
       float* const hidden = frame.floats(states[0]) + state;
       if (sizes.gates == 4) {
-        gates.lstm(row, frame.floats(fed) + item * width, hidden, frame.floats(states[1]) + state);
+        gates.lstm(row, fed + item * width, hidden, frame.floats(states[1]) + state);
       } else {
-        gates.gru(row, frame.floats(fed) + item * width, hidden);
+        gates.gru(row, fed + item * width, hidden);
       }
       std::copy_n(hidden, sizes.hidden,
                   frame.floats(output) + sizes.output_row(step, direction, item) * sizes.hidden);
@@ -129,29 +156,31 @@ struct RecurrentStep {
   }
 
   Recurrence sizes;
-  Packed weights;
-  Packed feedback;
-  Product all_steps = weights.product(sizes.steps * sizes.batch);
-  Product one_step = feedback.product(sizes.batch);
+  DenseWeights weights;
+  DenseWeights feedback;
+  Product all_steps = product_of_rows(weights.panels(), sizes.steps* sizes.batch);
+  Product one_step = product_of_rows(feedback.panels(), sizes.batch);
   Gates gates{sizes.hidden};
   NarrowingRoutines narrowing = narrowing_routines();
   Slot input;
-  Slot own;
-  Slot fed;
   Slot output;
   /// Hidden and memory.
   std::array<Slot, 2> states;
 };
 
-void schedule_recurrent(Scheduler& scheduler, OperationIndex head, const Packed& weights,
-                        const Packed& feedback) {
+void schedule_recurrent(Scheduler& scheduler, OperationIndex head, const DenseWeights& weights,
+                        const DenseWeights& feedback) {
   constexpr std::size_t first_state = 5;
   const Operation& operation = scheduler.operation(head);
   RecurrentStep step{Recurrence(scheduler.call(head)), weights, feedback};
   const Recurrence& sizes = step.sizes;
-  step.input = scheduler.read(operation.inputs[0], Layout::RowMajor);
-  step.own = scheduler.scratch(sizes.steps * sizes.batch * weights.panels.columns);
-  step.fed = scheduler.scratch(sizes.batch * weights.panels.columns);
+  const Panels& panels = weights.panels();
+  step.input =
+      left_for(scheduler, panels.routines, scheduler.read(operation.inputs[0], Layout::RowMajor),
+               {1, sizes.steps * sizes.batch, panels.depth});
+  if (feedback.panels().routines.weights_per_word > 1) {
+    scheduler.note("recurrent_bf16");
+  }
   step.output = scheduler.write(operation.outputs[0], Layout::RowMajor);
   const Shape shape{sizes.directions * sizes.batch * sizes.hidden};
   for (std::size_t state = 0; state < step.states.size(); ++state) {
@@ -191,10 +220,11 @@ std::optional<Match> match_recurrent(const GraphView& view, OperationIndex head)
   find_operator(call.operation())
       ->shapes(Call(call.operation(), {&any_input, &call.fact(1), &call.fact(2),
                                        call.has(3) ? &call.fact(3) : nullptr}));
-  const auto build = [call, head](Packing&) -> Kernel {
+  const auto build = [call, head](Packing& packing) -> Kernel {
+    const Precision precision = packing.tuning().precision;
     const Reals biases = call.has(3) ? reals_of(call.value(3)) : Reals(4 * call.shape(1)[1]);
-    return [head, weights = Packed(call.value(1), biases, 0),
-            feedback = Packed(call.value(2), biases, 1)](Scheduler& scheduler) {
+    return [head, weights = pack_directions(call.value(1), biases, 0, precision),
+            feedback = pack_directions(call.value(2), biases, 1, precision)](Scheduler& scheduler) {
       schedule_recurrent(scheduler, head, weights, feedback);
     };
   };
