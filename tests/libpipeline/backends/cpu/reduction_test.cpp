@@ -38,6 +38,21 @@ TEST_CASE("pooling") {
   }
 }
 
+TEST_CASE("pooling of volumes") {
+  for (const char* const type : {"MaxPool", "AveragePool"}) {
+    Attributes attributes{{"kernel_shape", Integers{3, 2, 3}},
+                          {"strides", Integers{2, 1, 2}},
+                          {"pads", Integers{1, 0, 2, 2, 1, 0}},
+                          {"dilations", Integers{2, 1, 1}}};
+    for (const std::int64_t counts_padding : {0, 1}) {
+      attributes.set("count_include_pad", counts_padding);
+      const Sketch model = single_operation(type, {random_floats({2, 19, 7, 5, 6}, 1)}, attributes);
+      CHECK_EQ(implementations(model), "pool");
+      check_tuned(model);
+    }
+  }
+}
+
 TEST_CASE("reductions over every set of axes") {
   for (const char* const type : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"}) {
     for (unsigned chosen = 0; chosen < 16; ++chosen) {
