@@ -3,44 +3,74 @@
 #include "graph/ops/resampling.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
 #include "libpipeline/backends/cpu/schedule/parallel.hpp"
+#include "libpipeline/backends/cpu/simd/reduction.hpp"
 
 namespace stagewise::cpu {
 namespace {
 
-void blend_line(const Sample& sample, const float* block, std::int64_t inner,
-                float* __restrict line) {
-  for (std::size_t tap = 0; tap < sample.positions.size(); ++tap) {
-    const float* const source = block + sample.positions[tap] * inner;
-    const auto weight = static_cast<float>(sample.weights[tap]);
-    for (std::int64_t at = 0; at < inner; ++at) {
-      line[at] = tap == 0 ? weight * source[at] : line[at] + weight * source[at];
+/// Resamples the middle axis of `split`.
+class ResampleStep {
+ public:
+  ResampleStep(AxisSplit split, const std::vector<Sample>& samples, Slot input, Slot output)
+      : split_(split), input_(input), output_(output) {
+    for (const Sample& sample : samples) {
+      for (std::size_t tap = 0; tap < sample.positions.size(); ++tap) {
+        taps_.push_back(
+            {sample.positions[tap] * split.inner, static_cast<float>(sample.weights[tap])});
+      }
+      starts_.push_back(taps_.size());
     }
   }
-}
 
-/// Resamples the middle axis of `split`.
-Step resample_step(AxisSplit split, std::vector<Sample> samples, Slot input, Slot output) {
-  return [=, samples = std::move(samples)](const Frame& frame) {
-    const std::int64_t count = std::ssize(samples);
-    parallel_for(frame.context, split.outer * count, 2 * split.inner, [&](auto first, auto last) {
-      const float* block = frame.floats(input) + first / count * split.extent * split.inner;
+  void operator()(const Frame& frame) const {
+    const std::int64_t count = std::ssize(starts_) - 1;
+    const std::int64_t block_floats = split_.extent * split_.inner;
+    parallel_for(frame.context, split_.outer * count, split_.inner + 8, [&](auto first, auto last) {
+      const float* block = frame.floats(input_) + first / count * block_floats;
+      float* target = frame.floats(output_) + first * split_.inner;
       for (std::int64_t line = first, place = first % count; line < last; ++line) {
-        blend_line(samples[place], block, split.inner, frame.floats(output) + line * split.inner);
+        blend(block, {taps_.data() + starts_[place], taps_.data() + starts_[place + 1]}, target);
+        target += split_.inner;
         if (++place == count) {
           place = 0;
-          block += split.extent * split.inner;
+          block += block_floats;
         }
       }
     });
-  };
-}
+  }
 
-void schedule_resize(Scheduler& scheduler, OperationIndex head) {
+ private:
+  void blend(const float* block, std::span<const WeightedLine> taps, float* target) const {
+    if (split_.inner > 1) {
+      routines_.blend_lines(block, taps, split_.inner, target);
+      return;
+    }
+    float sum = -0.0F;
+    for (const auto [offset, weight] : taps) {
+      sum += weight * block[offset];
+    }
+    *target = sum;
+  }
+
+  AxisSplit split_;
+  std::vector<WeightedLine> taps_;
+  /// Where each output position's taps start, and the last one's end.
+  std::vector<std::size_t> starts_{0};
+  Slot input_;
+  Slot output_;
+  ReductionRoutines routines_ = reduction_routines();
+};
+
+void schedule_resize(Scheduler& scheduler, OperationIndex head, bool is_result) {
   const Call call = scheduler.call(head);
   const Operation& operation = call.operation();
   const Resampler resampler(operation);
   const std::vector<ResizeAxis> axes = resize_axes(call);
-  const Layout layout = scheduler.layout(operation.inputs[0]);
+  // A result is row-major, and the smaller side is the cheaper one to convert.
+  const bool grows =
+      element_count(scheduler.shape(operation.outputs[0])) > 4 * element_count(call.shape(0));
+  const Layout layout =
+      is_result && grows ? Layout::RowMajor : scheduler.layout(operation.inputs[0]);
   const Axes order = memory_order(layout, axes.size());
   Shape sizes = permute(call.shape(0), order);
   Slot slot = scheduler.read(operation.inputs[0], layout);
@@ -50,7 +80,7 @@ void schedule_resize(Scheduler& scheduler, OperationIndex head) {
       const AxisSplit split(sizes, place);
       sizes[place] = axis.output;
       const Slot result = scheduler.scratch(element_count(sizes));
-      scheduler.add(resample_step(split, resampler.samples(axis), slot, result));
+      scheduler.add(ResampleStep(split, resampler.samples(axis), slot, result));
       slot = result;
     }
   }
@@ -65,7 +95,9 @@ std::optional<Match> match_resize(const GraphView& view, OperationIndex head) {
       Resampler(operation).crops()) {
     return std::nullopt;
   }
-  return ready_match({head}, [head](Scheduler& scheduler) { schedule_resize(scheduler, head); });
+  const bool is_result = std::ranges::count(view.graph().outputs, operation.outputs[0]) > 0;
+  return ready_match({head},
+                     [=](Scheduler& scheduler) { schedule_resize(scheduler, head, is_result); });
 }
 
 }  // namespace stagewise::cpu

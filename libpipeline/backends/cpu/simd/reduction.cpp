@@ -243,8 +243,21 @@ HWY_FLATTEN void sum_deviations(const float* centres, const Lines& shared) {
   });
 }
 
+HWY_FLATTEN void blend_lines(const float* input, std::span<const WeightedLine> lines,
+                             std::int64_t count, float* output) {
+  // Adding to minus zero changes no number.
+  const Vector start = splat(lines.empty() ? 0 : -0.0F);
+  for_vectors(count, [=](std::int64_t at, std::int64_t rest) HWY_ATTR {
+    Vector sum = start;
+    for (const auto [offset, weight] : lines) {
+      sum = hn::MulAdd(load_some(input + offset + at, rest), splat(weight), sum);
+    }
+    store_some(sum, output + at, rest);
+  });
+}
+
 ReductionRoutines routines() {
-  return {fold_line,  fold_across, softmax,     powers,
+  return {fold_line,  fold_across, blend_lines, softmax,       powers,
           layer_norm, dot_lines,   weigh_lines, sum_deviations};
 }
 

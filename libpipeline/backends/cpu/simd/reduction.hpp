@@ -18,12 +18,21 @@ struct Lines {
   std::int64_t length;
 };
 
+/// A line that starts so many floats on, and how much it counts.
+struct WeightedLine {
+  std::int64_t offset;
+  float weight;
+};
+
 struct ReductionRoutines {
   /// All `count` floats as one.
   float (*fold_line)(Fold fold, const float* line, std::int64_t count);
   /// `output[i]` is `scale` times the fold of `line[i]` over `lines`.
   void (*fold_across)(Fold fold, std::span<const float* const> lines, std::int64_t count,
                       float scale, float* output);
+  /// The weighted sum of `count` floats of each line.
+  void (*blend_lines)(const float* input, std::span<const WeightedLine> lines, std::int64_t count,
+                      float* output);
   void (*softmax)(const Lines& lines, bool logarithm);
   /// A softmax but for its division: each line's sum goes to `sums` instead.
   void (*powers)(const Lines& lines, float* sums);
