@@ -8,6 +8,7 @@
   RULE(conv_transpose)        \
   RULE(recurrent)             \
   RULE(resize)                \
+  RULE(grid_sample)           \
   RULE(int8)                  \
   RULE(block_product)         \
   RULE(byte_pointwise)        \
@@ -15,6 +16,7 @@
   RULE(quantise)              \
   RULE(attention)             \
   RULE(matmul)                \
+  RULE(einsum)                \
   RULE(layer_norm)            \
   RULE(group_norm)            \
   RULE(softmax)               \

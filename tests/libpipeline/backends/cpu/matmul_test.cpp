@@ -45,6 +45,26 @@ TEST_CASE("batched, broadcast, vector and empty products") {
   check_product("MatMul", {0, 3}, {3, 5});
 }
 
+TEST_CASE("an Einsum is a product where it can be") {
+  for (const auto& [equation, left, right, kernel] :
+       std::vector<std::tuple<std::string, Shape, Shape, std::string>>{
+           {"bqhd,bkhd->bhqk", {2, 7, 3, 5}, {2, 9, 3, 5}, "einsum"},
+           {"bchw,bqc->bqwh", {2, 6, 4, 5}, {2, 3, 6}, "einsum"},
+           {"...ij,...jk", {2, 3, 4}, {2, 4, 5}, "einsum"},
+           {"ijk,kj->i", {3, 4, 5}, {5, 4}, "einsum"},
+           {"i,j->ji", {3}, {4}, "einsum"},
+           {"ii,ij->j", {3, 3}, {3, 4}, "plain"},
+           {"ij,jk->k", {2, 3}, {3, 4}, "plain"},
+           {"bij,bjk->bik", {1, 2, 3}, {2, 3, 4}, "plain"},
+           {"ij,jk", {2, 0}, {0, 3}, "plain"}}) {
+    INFO(equation);
+    const Sketch model = single_operation(
+        "Einsum", {random_floats(left, 1), random_floats(right, 2)}, {{"equation", equation}});
+    CHECK_EQ(implementations(model), kernel);
+    check_tuned(model);
+  }
+}
+
 TEST_CASE("Gemm") {
   for (const std::int64_t left : {0, 1}) {
     for (const std::int64_t right : {0, 1}) {

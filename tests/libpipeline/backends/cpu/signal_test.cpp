@@ -27,6 +27,36 @@ TEST_CASE("transposed convolutions, with strides, padding, dilations and groups"
   check_transposed({1, 2, 2, 3, 1}, {2, 1, 2, 2, 2},
                    {{"auto_pad", "SAME_UPPER"}, {"strides", Integers{2, 1, 3}}});
   check_transposed({1, 2, 0}, {2, 3, 4}, {});
+  check_transposed({2, 6, 4, 5, 7}, {6, 5, 2, 1, 3}, {{"strides", Integers{2, 1, 3}}});
+  check_transposed({1, 130, 260}, {130, 65, 2}, {{"strides", Integers{2}}});
+}
+
+TEST_CASE("an LSTM whose weights are several blocks") {
+  Sketch model;
+  const auto small = [&](const Shape& shape) {
+    return model.add("Mul", {model.weights(shape), model.scalar(0.1F)});
+  };
+  model.output(model.add("LSTM", {model.input({4, 2, 8}), small({2, 640, 8}), small({2, 640, 160})},
+                         {{"direction", "bidirectional"}}));
+  check_tuned(model);
+  CHECK_CONTAINS(implementations(model, {.precision = Precision::BFloat16}), "recurrent_bf16");
+  check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, {.precision = Precision::BFloat16});
+}
+
+TEST_CASE("sampling by a grid, in each mode and with each padding") {
+  for (const std::string mode : {"nearest", "linear", "cubic"}) {
+    for (const std::string padding : {"zeros", "border", "reflection"}) {
+      for (const auto& [input, grid] : {std::pair(Shape{2, 19, 5, 6}, Shape{2, 7, 3, 2}),
+                                        std::pair(Shape{1, 2, 3, 1, 4}, Shape{1, 2, 3, 4, 3})}) {
+        Sketch model;
+        const auto places = model.add("Mul", {model.input(grid), model.scalar(2)});
+        model.output(model.add("GridSample", {model.input(input), places},
+                               {{"mode", mode}, {"padding_mode", padding}}));
+        CHECK_CONTAINS(implementations(model), "grid_sample");
+        check_tuned(model);
+      }
+    }
+  }
 }
 
 TEST_CASE("LSTM and GRU, in each direction, with and without a first state") {
@@ -56,8 +86,8 @@ TEST_CASE("LSTM and GRU, in each direction, with and without a first state") {
 
 TEST_CASE("resizing in each mode, up and down") {
   for (const std::string mode : {"nearest", "linear", "cubic"}) {
-    for (const Integers& sizes :
-         {Integers{2, 5, 14, 13}, Integers{2, 3, 3, 6}, Integers{2, 5, 7, 6}}) {
+    for (const Integers& sizes : {Integers{2, 5, 14, 13}, Integers{2, 3, 3, 6},
+                                  Integers{2, 5, 7, 6}, Integers{2, 5, 21, 19}}) {
       Sketch model;
       model.output(model.add("Resize", {model.input({2, 5, 7, 6}), {}, {}, model.list(sizes)},
                              {{"mode", mode}}));
