@@ -136,9 +136,11 @@ void Entrance::require_taken(const Admission::Entry& entry) {
 }
 
 Executor& Entrance::executor_for(const Submission& submission) const {
+  const Clock::duration last = admission_.last_latency();
+  const bool may_be_short = last < longest_on_caller || last == Clock::duration::max();
   const bool is_short_and_alone =
       submission.is_blocking && submission.when_full == WhenFull::Wait && admission_.open() == 0 &&
-      admission_.last_latency() < longest_on_caller && submission.request->version;
+      may_be_short && submission.request->version;
   Executor* const shortcut =
       is_short_and_alone ? executor_->shortcut_for(*submission.request) : nullptr;
   return shortcut != nullptr ? *shortcut : *executor_;

@@ -50,7 +50,7 @@ class Entrance : NonCopyable {
   struct Remnant;
 
   void require_taken(const Admission::Entry& entry);
-  /// The executor's shortcut for a request that is alone and likely short, or the executor itself.
+  /// The executor's shortcut for a request that is alone and may be short, or the executor itself.
   Executor& executor_for(const Submission& submission) const;
   /// Runs `change` under the lock, and then admits whatever fits.
   template <typename Change>

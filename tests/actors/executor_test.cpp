@@ -20,7 +20,8 @@ using Hook = std::function<void(const std::string& node, std::int64_t request)>;
 /// Each operation is a stage that calls the hook, and passes on its inputs if they are all equal.
 class HookedBackend : public Backend {
  public:
-  explicit HookedBackend(Hook hook) : hook_(std::move(hook)) {}
+  HookedBackend(Hook hook, bool is_predictable)
+      : hook_(std::move(hook)), is_predictable_(is_predictable) {}
 
   std::string name() const override { return "hooked"; }
 
@@ -40,12 +41,16 @@ class HookedBackend : public Backend {
 
   std::shared_ptr<const Program> compile(Graph graph, const std::vector<PortUse>& /*outputs*/,
                                          const Tuning& /*tuning*/) const override {
-    return std::make_shared<Hooked>(graph.operations[OperationIndex(0)].name, hook_);
+    return std::make_shared<Hooked>(graph.operations[OperationIndex(0)].name, hook_,
+                                    is_predictable_);
   }
 
  private:
   struct Hooked : Program {
-    Hooked(std::string name, Hook callback) : node(std::move(name)), hook(std::move(callback)) {}
+    Hooked(std::string name, Hook callback, bool claims)
+        : node(std::move(name)), hook(std::move(callback)), predictable(claims) {}
+
+    bool is_predictable() const override { return predictable; }
 
     std::vector<Value> run(const std::vector<Value>& inputs,
                            const RunContext& /*context*/) const override {
@@ -61,9 +66,11 @@ class HookedBackend : public Backend {
 
     std::string node;
     Hook hook;
+    bool predictable;
   };
 
   Hook hook_;
+  bool is_predictable_;
 };
 
 /// x -> first -> last
@@ -84,10 +91,11 @@ Sketch diamond() {
 }
 
 struct Rig {
-  Rig(const Sketch& model, Hook hook, std::unique_ptr<Entrance> chosen)
+  Rig(const Sketch& model, Hook hook, std::unique_ptr<Entrance> chosen, bool is_predictable = false)
       : entrance(std::move(chosen)) {
     const CompiledPlan compiled = compile_graph(
-        model.simplified(), {std::make_shared<HookedBackend>(std::move(hook))}, {.stages = 10});
+        model.simplified(), {std::make_shared<HookedBackend>(std::move(hook), is_predictable)},
+        {.stages = 10});
     version = entrance->executor().install(std::make_shared<Topology>(compiled.plan, 1),
                                            compiled.programs);
   }
@@ -96,7 +104,8 @@ struct Rig {
     return submit(Tensors{{"x", integers({request})}});
   }
 
-  std::future<Tensors> submit(std::variant<Tensors, Failure> inputs) const {
+  std::future<Tensors> submit(std::variant<Tensors, Failure> inputs,
+                              bool is_blocking = false) const {
     const auto promise = std::make_shared<std::promise<Tensors>>();
     const auto fulfil = [promise](Outcome outcome) {
       if (const auto* const failure = std::get_if<Failure>(&outcome)) {
@@ -108,7 +117,10 @@ struct Rig {
     const auto request = std::make_shared<Request>();
     request->version = version;
     std::future<Tensors> result = promise->get_future();
-    entrance->submit({.request = request, .inputs = std::move(inputs), .receiver = fulfil});
+    entrance->submit({.request = request,
+                      .inputs = std::move(inputs),
+                      .is_blocking = is_blocking,
+                      .receiver = fulfil});
     return result;
   }
 
@@ -130,6 +142,25 @@ std::unique_ptr<Entrance> actors(int threads, std::size_t in_flight,
 
 std::int64_t answer(std::future<Tensors> result) {
   return result.get().at("last").values<std::int64_t>()[0];
+}
+
+TEST_CASE("a lone blocking request for one predictable stage runs on its caller's thread") {
+  Sketch single;
+  single.output(single.named("last", "Step", {single.input("x", integers({0}))}));
+  const auto runs_here = [](const Sketch& model, bool is_predictable, bool is_blocking) {
+    std::atomic<std::thread::id> runner;
+    const auto hook = [&](const std::string&, std::int64_t) {
+      runner = std::this_thread::get_id();
+    };
+    const Rig rig(model, hook, actors(2, 4), is_predictable);
+    CHECK_EQ(answer(rig.submit(Tensors{{"x", integers({7})}}, is_blocking)), 7);
+    CHECK_EQ(rig.entrance->metrics().succeeded, 1);
+    return runner == std::this_thread::get_id();
+  };
+  CHECK(runs_here(single, true, true));
+  CHECK_FALSE(runs_here(single, true, false));
+  CHECK_FALSE(runs_here(single, false, true));
+  CHECK_FALSE(runs_here(chain(), true, true));
 }
 
 TEST_CASE("the first stage works on request 2 while the second holds request 1") {
