@@ -71,6 +71,14 @@ void read_metrics() {
   expect(stage.batch_fill == 1 && stage.waiting.count() == stage.busy.count(), "a stage's runs");
 }
 
+void report_batches() {
+  Pipeline pipeline = relay();
+  pipeline.start_profiling();
+  pipeline.run(request(1));
+  const Report::Stage stage = pipeline.report().stages.at(0);
+  expect(stage.batch_fill == 0 && stage.padding == 0, "a stage without batches");
+}
+
 void pass_strings() {
   const TensorInfo port{"x", ElementType::String};
   Pipeline pipeline =
@@ -85,6 +93,7 @@ void pass_strings() {
 int main() try {
   pass_strings();
   read_metrics();
+  report_batches();
   tell_faults_apart();
   enqueue();
 } catch (const std::exception& error) {

@@ -1,4 +1,4 @@
-// Batched models that are cut into stages.
+// Batched models: cut into stages, and with requests of unequal lengths.
 
 #include "graph/partition/batch_axes.hpp"
 #include "tests/libpipeline/compose/modules.hpp"
@@ -63,6 +63,33 @@ TEST_CASE("a batched model gives each request its own result, wherever it is cut
     CHECK_EQ(stages[0].busy.count(), cut == "flat" || cut == "rows" ? 8 : 2);
     CHECK_EQ(stages[0].batch_fill, 1);
   }
+}
+
+TEST_CASE("a model's batches are of like lengths, and the report shows their fill and padding") {
+  Sketch model;
+  model.output(
+      model.named("y", "Relu", {model.input("x", random_floats({1, 4}, 1), Shape(2, free_size))}));
+  const Folder folder;
+  Pipeline pipeline = load(Module::model(model.save(folder / "model.onnx"),
+                                         {.batching = {.size = 4,
+                                                       .delay = std::chrono::hours(1),
+                                                       .inputs = {{"x", {.padding = 0}}},
+                                                       .outputs = {{"y", {.padded_like = "x"}}}}}),
+                           {.in_flight = 4});
+  pipeline.start_profiling();
+  const auto request = [](std::int64_t length) {
+    return Tensors{{"x", random_floats({1, length}, length)}};
+  };
+  const Integers lengths{4, 200, 8, 200};
+  auto results =
+      mapped(lengths, [&](std::int64_t length) { return pipeline.submit(request(length)); });
+  for (std::size_t place = 0; place < lengths.size(); ++place) {
+    CHECK_RIGHT(results[place].get().at("y"), model.evaluate(request(lengths[place])).at("y"));
+  }
+  const Report report = pipeline.report();
+  CHECK_EQ(report.stages.at(0).batch_fill, 0.5);
+  CHECK_EQ(report.stages.at(0).padding, 0.125);
+  CHECK_CONTAINS(report.summary(), "are 50% full");
 }
 
 }  // namespace
