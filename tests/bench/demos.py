@@ -1,4 +1,4 @@
-"""Times `map` beside the C++ program, and each demo beside a plain loop over ONNX Runtime."""
+"""Times `map` beside the C++ program, and each demo beside the best loop over ONNX Runtime."""
 
 import argparse
 import io
@@ -7,38 +7,26 @@ import json
 import re
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import detect
 import numpy as np
-import onnxruntime
 import search
 import skimage.data
 import speak
 import stagewise
 from agreement import share_of_tolerance
+from race import loops, race
 from rounds import Command, output_of, print_table
 from models import folder_of
 from PIL import Image
 
-ROUNDS = 5
 # For a difference smaller than the drift between rounds.
 PAIRED_ROUNDS = 41
-Side = Callable[[], Any]
-
-
-def race(*sides: Side) -> tuple[list[float], list[Any]]:
-    """Each side's best seconds over alternating rounds, and its result."""
-    best, results = [np.inf] * len(sides), [None] * len(sides)
-    for _, (place, side) in itertools.product(range(ROUNDS), enumerate(sides)):
-        start = time.perf_counter()
-        results[place] = side()
-        best[place] = min(best[place], time.perf_counter() - start)
-    return best, results
 
 
 def row(name: str, count: int, ours: float, theirs: float, are_equal: bool) -> list[str]:
@@ -47,8 +35,8 @@ def row(name: str, count: int, ours: float, theirs: float, are_equal: bool) -> l
     return [name, f"{count / ours:.1f}", f"{count / theirs:.1f}", f"{theirs / ours:.2f}"]
 
 
-def session_of(name: str) -> Any:
-    return onnxruntime.InferenceSession(folder_of(name) / "model.onnx")
+def file_of(name: str) -> Path:
+    return Path(folder_of(name), "model.onnx")
 
 
 def photos() -> list[bytes]:
@@ -80,10 +68,9 @@ def map_share(programs: Path, folder: Path) -> str:
 
 
 def classifying(programs: Path) -> list[list[str]]:
-    session = session_of("resnet")
     labels = (folder_of("resnet") / "labels.txt").read_text().splitlines()
 
-    def classify(file: Path) -> str:
+    def classify(session: Any, file: Path) -> str:
         photo = Image.open(file).convert("RGB")
         side = min(photo.size) * 0.875
         left, top = (photo.width - side) / 2, (photo.height - side) / 2
@@ -104,19 +91,18 @@ def classifying(programs: Path) -> list[list[str]]:
             Path(name, "page.html"),
         ]
         printed: list[str] = []
-        (_, theirs), (_, expected) = race(
-            lambda: printed.append(output_of(command)), lambda: list(map(classify, files))
-        )
+        (_, *theirs), (_, expected, _) = race(
+            lambda: printed.append(output_of(command)), *loops(classify, files, file_of("resnet")))
     # The program's own time leaves out its loading, as the loop's does.
     ours = min(float(re.findall(r"photos in (\S+) s", text)[0]) for text in printed)
     found = re.findall(r"\t([^\t]*) \(\d+%\)", printed[0])
-    return [row("Classify, photos", len(files), ours, theirs, found == expected)]
+    return [row("Classify, photos", len(files), ours, min(theirs), found == expected)]
 
 
 def detecting() -> list[list[str]]:
-    detector, classifier, paint = session_of("detr"), session_of("resnet"), detect.Painter()
+    paint = detect.Painter()
 
-    def plain(file: bytes) -> dict[str, Any]:
+    def plain(detector: Any, classifier: Any, file: bytes) -> dict[str, Any]:
         photo, image = detect.decode(file)
         boxes, classes = detect.select(photo, *detector.run(None, {"image": image}))
         logits = [classifier.run(None, {"image": crop})[0] for crop in detect.crops(photo, boxes)]
@@ -125,52 +111,52 @@ def detecting() -> list[list[str]]:
 
     files = 2 * photos()
     with detect.make_pipeline() as pipeline:
-        (ours, theirs), results = race(
+        (ours, *theirs), results = race(
             lambda: list(pipeline.map({"file": file} for file in files)),
-            lambda: list(map(plain, files)),
+            *loops(plain, files, file_of("detr"), file_of("resnet")),
         )
-    pairs = itertools.product(zip(*results, strict=True), ("boxes", "kinds"))
+    pairs = itertools.product(zip(*results[:2], strict=True), ("boxes", "kinds"))
     are_equal = all(share_of_tolerance(one[key], other[key]) <= 1 for (one, other), key in pairs)
-    return [row("Detect, crop and classify, photos", len(files), ours, theirs, are_equal)]
+    return [row("Detect, crop and classify, photos", len(files), ours, min(theirs), are_equal)]
 
 
 def searching() -> list[list[str]]:
-    session, tokenizer = session_of("minilm"), search.load_tokenizer()
+    tokenizer = search.load_tokenizer()
     tokenizer.enable_padding()
     texts = [passage.text for passage in search.passages_in(Path(__file__).parents[2] / "docs")]
 
-    def plain(batch: int) -> list[Any]:
-        meanings = []
-        for start in range(0, len(texts), batch):
-            encodings = tokenizer.encode_batch(texts[start : start + batch])
-            fields = [[one.ids, one.attention_mask, one.type_ids] for one in encodings]
-            inputs = dict(zip(search.PORTS, np.array(fields).swapaxes(0, 1), strict=True))
-            for states, mask in zip(
-                session.run(None, inputs)[0], inputs["attention_mask"], strict=True
-            ):
-                meanings.append(search.pool(states[None, : mask.sum()]))
-        return meanings
+    def plain(session: Any, batch: list[str]) -> list[Any]:
+        fields = [[one.ids, one.attention_mask, one.type_ids] for one in tokenizer.encode_batch(batch)]
+        inputs = dict(zip(search.PORTS, np.array(fields).swapaxes(0, 1), strict=True))
+        rows = zip(session.run(None, inputs)[0], inputs["attention_mask"], strict=True)
+        return [search.pool(states[None, : mask.sum()]) for states, mask in rows]
 
+    peers = []
+    for size in (1, 8, 32):
+        batches = [texts[start : start + size] for start in range(0, len(texts), size)]
+        peers += loops(plain, batches, file_of("minilm"))
     with search.make_pipeline() as pipeline:
         (ours, *theirs), (found, expected, *_) = race(
             lambda: [
                 result["meaning"] for result in pipeline.map({"text": text} for text in texts)
             ],
-            *[partial(plain, batch) for batch in (1, 8, 32)],
+            *peers,
         )
-    are_equal = max(map(share_of_tolerance, found, expected)) <= 1
+    are_equal = max(map(share_of_tolerance, found, itertools.chain(*expected))) <= 1
     return [row("Search, passages", len(texts), ours, min(theirs), are_equal)]
 
 
 def speaking() -> list[list[str]]:
-    session, voice = session_of("piper"), speak.Voice(noise=0)
+    voice = speak.Voice(noise=0)
     sentences = 2 * speak.sentences_of(speak.SAMPLE)
 
-    def plain(count: int) -> list[Any]:
-        requests = (
-            dict(zip(speak.PORTS, voice.spell(text), strict=True)) for text in sentences[:count]
-        )
-        return [voice.sample(session.run(None, request)[0]) for request in requests]
+    # The speller is not safe for threads.
+    lock = threading.Lock()
+
+    def plain(session: Any, text: str) -> Any:
+        with lock:
+            request = dict(zip(speak.PORTS, voice.spell(text), strict=True))
+        return voice.sample(session.run(None, request)[0])
 
     def are_alike(ours: Any, theirs: Any) -> bool:
         """The tolerance of the floats, and one step for their rounding."""
@@ -186,8 +172,10 @@ def speaking() -> list[list[str]]:
             return list(itertools.islice(speak.speech(pipeline, sentences), count))
 
         for name, count in (("sentences", len(sentences)), ("first sentences", 1)):
-            (ours, theirs), results = race(partial(piped, count), partial(plain, count))
-            rows.append(row(f"Speak, {name}", count, ours, theirs, all(map(are_alike, *results))))
+            peers = loops(plain, sentences[:count], file_of("piper"))
+            (ours, *theirs), results = race(partial(piped, count), *peers)
+            are_equal = all(map(are_alike, *results[:2]))
+            rows.append(row(f"Speak, {name}", count, ours, min(theirs), are_equal))
     return rows
 
 
@@ -196,10 +184,9 @@ def main() -> None:
     parser.add_argument("programs", type=Path, help="the build's bin folder")
     parser.add_argument("model", type=Path, help="a folder with model.onnx and requests/")
     given = parser.parse_args()
-    onnxruntime.disable_telemetry_events()
     print(map_share(given.programs, given.model))
     rows = [*classifying(given.programs), *detecting(), *searching(), *speaking()]
-    print_table(["A second", "Stagewise", "ONNX Runtime in a loop", "Ratio"], rows)
+    print_table(["A second", "Stagewise", "ONNX Runtime", "Ratio"], rows)
 
 
 if __name__ == "__main__":
