@@ -126,7 +126,16 @@ bool has_fixed_sides(const Call& conv) {
 struct Algorithm {
   std::optional<WinogradPlan> winograd;
   bool is_by_taps = false;
+  bool may_pair = true;
 };
+
+/// Whether it is like the early layers of a speech synthesiser: wide, and along time at a stride of
+/// 1. The layers after those magnify their rounding a hundredfold, so they take the algorithm that
+/// rounds the least.
+bool is_sensitive(const Window& window, const Shape& weights) {
+  return window.size() == 1 && window[0].stride == 1 && std::max(weights[0], weights[1]) > 128 &&
+         weights[1] > 64;
+}
 
 /// For the declared input, or for a middling one.
 Algorithm likely_algorithm(const Call& conv, const Tuning& tuning) {
@@ -138,6 +147,9 @@ Algorithm likely_algorithm(const Call& conv, const Tuning& tuning) {
   }
   const Shape input = conv.fact(0).shape.value_or(Shape(weights.size(), free_size));
   Window window = sliding_window(conv.attributes(), input, Sizes(weights).subspan(2));
+  if (is_sensitive(window, weights)) {
+    return {.may_pair = false};
+  }
   for (WindowAxis& axis : window) {
     if (axis.input == free_size) {
       axis.input = axis.output = window.size() == 1 ? 256 : 64;
@@ -153,14 +165,14 @@ Algorithm likely_algorithm(const Call& conv, const Tuning& tuning) {
 /// A convolution with constant weights, which takes the faster algorithm for each shape.
 class ConstantConv {
  public:
-  ConstantConv(const Call& call, Epilogue epilogue, const std::optional<WinogradPlan>& plan,
-               Packing& packing)
+  ConstantConv(const Call& call, Epilogue epilogue, const Algorithm& algorithm, Packing& packing)
       : epilogue_(std::move(epilogue)),
         filters_(call.shape(1), call.attributes().integer("group", 1), packing.tuning().precision),
         packed_(pack(filters_, call, packing.allocate(filters_.floats()))) {
-    if (!plan) {
-      pairings_ = Pairings(filters_.panels, packed_.values<float>().data(), filters_.groups,
-                           filters_.floats_per_group());
+    if (!algorithm.winograd) {
+      pairings_ = algorithm.may_pair ? Pairings(filters_.panels, packed_.values<float>().data(),
+                                                filters_.groups, filters_.floats_per_group())
+                                     : Pairings();
       return;
     }
     const Filters wide(call.shape(1), filters_.groups);
@@ -170,7 +182,7 @@ class ConstantConv {
                   : pack(wide, call, allocate_tensor(ElementType::Float32, {wide.floats()})));
     // Otherwise the weights are transformed in the first request.
     if (has_fixed_sides(call)) {
-      winograd_->prepare(*plan);
+      winograd_->prepare(*algorithm.winograd);
     }
   }
 
@@ -249,7 +261,7 @@ std::optional<Match> match_conv(const GraphView& view, OperationIndex head) {
   const auto build = [epilogue, call = view.call(head)](Packing& packing) -> Kernel {
     const Algorithm algorithm = likely_algorithm(call, packing.tuning());
     return algorithm.is_by_taps ? conv_by_taps(call, epilogue, packing)
-                                : ConstantConv(call, epilogue, algorithm.winograd, packing);
+                                : ConstantConv(call, epilogue, algorithm, packing);
   };
   return Match{epilogue.operations, build, conv.inputs[1]};
 }

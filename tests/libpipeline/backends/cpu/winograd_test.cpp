@@ -87,6 +87,12 @@ TEST_CASE("Winograd takes any rank, kernel, dilation and groups, with outliers k
   }
 }
 
+TEST_CASE("a wide convolution along time is direct, since speech models magnify its rounding") {
+  Sketch model;
+  model.output(model.add("Conv", {model.input({1, 192, 100}), model.weights({192, 192, 3})}));
+  CHECK_EQ(implementations(model), "conv");
+}
+
 TEST_CASE("Winograd's products go in pairs where they are large") {
   check_tuned(convolution({1, 130, 8, 12}, 127), winograd_tolerance);
 }
