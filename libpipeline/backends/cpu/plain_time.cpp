@@ -59,11 +59,12 @@ void PlainTime::add(const Graph& subgraph) {
     const std::string name = type == ElementType::Float32
                                  ? head.type
                                  : fmt::format("{} on {}", head.type, name_of(type));
+    // A gather reads only as much as it gives.
+    const double read =
+        head.type.starts_with("Gather") ? 0 : elements_in(head.reads(), subgraph, typical);
     plain_seconds_[name] +=
         flops_of(subgraph, match.operations, typical) / 2 * plain_seconds_per_multiply +
-        std::max(elements_in(head.reads(), subgraph, typical),
-                 elements_in(head.outputs, subgraph, typical)) *
-            plain_seconds_per_element;
+        std::max(read, elements_in(head.outputs, subgraph, typical)) * plain_seconds_per_element;
   }
   for (const Operation& operation : subgraph.operations) {
     std::ranges::for_each(operation.bodies(), [&](const auto& body) { add(*body.second); });

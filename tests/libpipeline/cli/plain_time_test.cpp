@@ -1,3 +1,4 @@
+#include "libpipeline/backends/cpu/plain_time.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 
 namespace stagewise::test {
@@ -20,6 +21,14 @@ TEST_CASE_FIXTURE(Workplace, "loading says once when much of the time will be pl
   CHECK_EQ(slow.find("no tuned kernel"), slow.rfind("no tuned kernel"));
   CHECK_EQ(errors_for(ElementType::Float32, 200).find("no tuned kernel"), std::string::npos);
   CHECK_EQ(errors_for(ElementType::Float64, 4).find("no tuned kernel"), std::string::npos);
+}
+
+TEST_CASE("picking a few elements of a large tensor counts as little plain time") {
+  const Sketch model =
+      single_operation("GatherND", {random_floats({1000, 1000}, 1), integers({3, 4})});
+  PlainTime time;
+  time.add(model.simplified());
+  CHECK_FALSE(time.warning().has_value());
 }
 
 }  // namespace
