@@ -25,13 +25,18 @@ std::optional<Activation> clip_activation(const Call& call) {
 std::optional<Activation> single_activation(const GraphView& view, OperationIndex index) {
   static const auto* const without_attributes = new std::map<std::string_view, Activation>{
       {"Abs", {Kind::Abs}},
+      {"Cos", {Kind::Cos}},
       {"Erf", {Kind::Erf}},
       {"Exp", {Kind::Exp}},
       {"HardSwish", {.kind = Kind::HardSwish, .alpha = 1.0F / 6, .beta = 0.5F}},
+      {"Log", {Kind::Log}},
+      {"Mish", {Kind::Mish}},
       {"Neg", {Kind::Neg}},
       {"Reciprocal", {Kind::Reciprocal}},
       {"Relu", {.bounds = {.low = 0}}},
       {"Sigmoid", {Kind::Sigmoid}},
+      {"Sin", {Kind::Sin}},
+      {"Softplus", {Kind::Softplus}},
       {"Sqrt", {Kind::Sqrt}},
       {"Tanh", {Kind::Tanh}},
   };
@@ -43,6 +48,9 @@ std::optional<Activation> single_activation(const GraphView& view, OperationInde
   }
   if (operation.is("Clip")) {
     return clip_activation(view.call(index));
+  }
+  if (operation.is("Elu")) {
+    return Activation{.kind = Kind::Elu, .alpha = attributes.number("alpha", 1)};
   }
   if (operation.is("Gelu")) {
     const bool is_exact = attributes.choice("approximate", {"none", "tanh"}) == "none";

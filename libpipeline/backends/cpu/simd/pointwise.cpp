@@ -6,6 +6,7 @@
 
 #include "libpipeline/backends/cpu/simd/pointwise.hpp"
 
+#include <cmath>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -70,6 +71,52 @@ HWY_INLINE Vector leak(Vector x, Vector slope) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
 }
 
+/// Highway's `result` for the lanes from `low` to `high`, where it is right, and the C library's
+/// `exact(x)` for any others.
+HWY_INLINE Vector within_range(Vector x, float low, float high, Vector result,
+                               float (*exact)(float)) {
+  if (HWY_LIKELY(hn::AllTrue(floats, hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high)))))) {
+    return result;
+  }
+  std::array<float, lanes> given;
+  std::array<float, lanes> results;
+  store(x, given.data());
+  store(result, results.data());
+  for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    results[lane] = given[lane] >= low && given[lane] <= high ? results[lane] : exact(given[lane]);
+  }
+  return load(results.data());
+}
+
+constexpr float widest_angle = 30'000;
+
+HWY_INLINE Vector held_angle(Vector x) {
+  return hn::IfThenElseZero(hn::Le(hn::Abs(x), splat(widest_angle)), x);
+}
+
+HWY_INLINE Vector logarithm(Vector x) {
+  using Limits = std::numeric_limits<float>;
+  return within_range(x, Limits::min(), Limits::max(), hn::Log(floats, x), logf);
+}
+
+HWY_INLINE Vector exponential_unit(Vector x, float alpha) {
+  const auto is_negative = hn::Lt(x, splat(0));
+  const Vector held = hn::IfThenElseZero(is_negative, hn::Max(x, splat(-80)));
+  return hn::IfThenElse(is_negative, hn::Mul(splat(alpha), hn::Expm1(floats, held)), x);
+}
+
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector rest = hn::Log1p(floats, exponential(hn::Neg(hn::Abs(x))));
+  return hn::Add(larger(x, splat(0)), rest);
+}
+
+/// With e = exp(x), tanh(softplus(x)) is n / (n + 2) for n = e (e + 2). From 20 on it rounds to 1.
+HWY_INLINE Vector mish(Vector x) {
+  const Vector e = exponential(smaller(x, splat(20)));
+  const Vector n = hn::Mul(e, hn::Add(e, splat(2)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
+}
+
 template <typename Function>
 HWY_NOINLINE HWY_FLATTEN void map(const float* input, float* output, std::int64_t count,
                                   Function function) {
@@ -101,6 +148,12 @@ void activate(const Activation& activation, const float* input, float* output, s
                        HWY_ATTR { return clamp(x, splat(bounds.low), splat(bounds.high)); });
     case Kind::Abs:
       return apply([](Vector x) HWY_ATTR { return hn::Abs(x); });
+    case Kind::Cos:
+      return apply([](Vector x) HWY_ATTR {
+        return within_range(x, -widest_angle, widest_angle, hn::Cos(floats, held_angle(x)), cosf);
+      });
+    case Kind::Elu:
+      return apply([=](Vector x) HWY_ATTR { return exponential_unit(x, alpha); });
     case Kind::Erf:
       return apply([](Vector x) HWY_ATTR { return error_function(x); });
     case Kind::Exp:
@@ -115,12 +168,22 @@ void activate(const Activation& activation, const float* input, float* output, s
       return apply([=](Vector x) HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, alpha, beta)); });
     case Kind::LeakyRelu:
       return apply([=](Vector x) HWY_ATTR { return leak(x, splat(alpha)); });
+    case Kind::Log:
+      return apply([](Vector x) HWY_ATTR { return logarithm(x); });
+    case Kind::Mish:
+      return apply([](Vector x) HWY_ATTR { return mish(x); });
     case Kind::Neg:
       return apply([](Vector x) HWY_ATTR { return hn::Neg(x); });
     case Kind::Reciprocal:
       return apply([](Vector x) HWY_ATTR { return hn::Div(splat(1), x); });
     case Kind::Sigmoid:
       return apply([](Vector x) HWY_ATTR { return gated(splat(1), x, 1); });
+    case Kind::Sin:
+      return apply([](Vector x) HWY_ATTR {
+        return within_range(x, -widest_angle, widest_angle, hn::Sin(floats, held_angle(x)), sinf);
+      });
+    case Kind::Softplus:
+      return apply([](Vector x) HWY_ATTR { return softplus(x); });
     case Kind::Sqrt:
       return apply([](Vector x) HWY_ATTR { return hn::Sqrt(x); });
     case Kind::Square:

@@ -117,6 +117,10 @@ inline STAGEWISE_DEVICE float held_to(float value, float low, float high) {
   return raised > high ? high : raised;
 }
 
+inline STAGEWISE_DEVICE float softplus(float x) {
+  return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
+}
+
 inline STAGEWISE_DEVICE float activate(const Activation& activation, float x) {
   using Kind = Activation::Kind;
   const float alpha = activation.alpha;
@@ -125,6 +129,10 @@ inline STAGEWISE_DEVICE float activate(const Activation& activation, float x) {
       return held_to(x, activation.bounds.low, activation.bounds.high);
     case Kind::Abs:
       return fabsf(x);
+    case Kind::Cos:
+      return cosf(x);
+    case Kind::Elu:
+      return x < 0 ? alpha * expm1f(x) : x;
     case Kind::Erf:
       return erff(x);
     case Kind::Exp:
@@ -139,12 +147,20 @@ inline STAGEWISE_DEVICE float activate(const Activation& activation, float x) {
       return x * held_to(alpha * x + activation.beta, 0, 1);
     case Kind::LeakyRelu:
       return x < 0 ? alpha * x : x;
+    case Kind::Log:
+      return logf(x);
+    case Kind::Mish:
+      return x * tanhf(softplus(x));
     case Kind::Neg:
       return -x;
     case Kind::Reciprocal:
       return 1 / x;
     case Kind::Sigmoid:
       return 1 / (1 + expf(-x));
+    case Kind::Sin:
+      return sinf(x);
+    case Kind::Softplus:
+      return softplus(x);
     case Kind::Sqrt:
       return sqrtf(x);
     case Kind::Square:

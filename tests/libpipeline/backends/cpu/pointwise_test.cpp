@@ -20,8 +20,9 @@ Tensor all_magnitudes() {
 TEST_CASE("activations, at all magnitudes, infinities and NaN") {
   const Tensor x = all_magnitudes();
   for (const char* const type :
-       {"Abs", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Neg", "Reciprocal",
-        "Relu", "Sigmoid", "Sqrt", "Swish", "Tanh"}) {
+       {"Abs", "Erf",        "Exp",  "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
+        "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",        "Swish",     "Tanh",
+        "Cos", "Elu",        "Log",  "Mish",    "Sin",         "Softplus"}) {
     check_tuned(type, {x}, {}, each_element);
     check_tuned(type, {random_floats({2, 3, 71, 53}, 1)}, {}, each_element);
   }
@@ -31,9 +32,18 @@ TEST_CASE("activations, at all magnitudes, infinities and NaN") {
 
 TEST_CASE("small results keep their relative precision") {
   const Tensor x = floats({1e-20F, -1e-8F, 1e-4F, 0.2F, -0.3F, -20, -80});
-  for (const char* const type : {"Erf", "Exp", "Sigmoid", "Tanh"}) {
+  for (const char* const type :
+       {"Elu", "Erf", "Exp", "Mish", "Sigmoid", "Sin", "Softplus", "Tanh"}) {
     check_tuned(type, {x}, {}, {.relative = 1e-5, .scaled = 0, .absolute = 0});
   }
+}
+
+TEST_CASE("sines and cosines of large angles") {
+  Sketch model;
+  const auto angles = model.add("Mul", {model.input({5000}), model.scalar(65'536)});
+  model.output(model.add("Sin", {angles}));
+  model.output(model.add("Cos", {angles}));
+  check_tuned(model, {.relative = 0, .scaled = 0, .absolute = 1e-6});
 }
 
 TEST_CASE("clips and squares") {
