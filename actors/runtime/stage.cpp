@@ -102,11 +102,17 @@ void Stage::settle() {
 }
 
 void Stage::start_ready() {
-  const auto is_short = [this](const Run& run) {
-    return run.input_bytes <= in_handler_.bytes_up_to;
+  // Several short runs may together be worth a trip, which lets other cores take some of them.
+  const auto are_short = [this](const Runs& runs) {
+    const auto is_short = [this](const Run& run) {
+      return run.input_bytes <= in_handler_.bytes_up_to;
+    };
+    return std::ranges::all_of(runs, is_short) &&
+           (pool_->threads() == 1 || run_time_ < in_handler_.limit / 4 ||
+            (runs.size() == 1 && tasks_.empty()));
   };
   for (Runs runs; !(runs = flow_->next_runs(bundled_.bytes_up_to)).empty();) {
-    if (scheduling_.execution == Execution::Handler || std::ranges::all_of(runs, is_short)) {
+    if (scheduling_.execution == Execution::Handler || are_short(runs)) {
       const Clock::duration time = perform(index_, runs, *pool_);
       finish(std::move(runs), time);
       expect_answer();
@@ -141,8 +147,9 @@ void Stage::finish(Runs runs, Clock::duration time) {
   if (scheduling_.cores.empty() && scheduling_.batch.size == 1 &&
       runs[0].program->is_predictable() && std::ranges::all_of(runs, has_run)) {
     const std::int64_t bytes = std::ranges::min_element(runs, {}, &Run::input_bytes)->input_bytes;
-    in_handler_.note(bytes, time / runs.size());
-    bundled_.note(bytes, time / runs.size());
+    run_time_ = time / runs.size();
+    in_handler_.note(bytes, run_time_);
+    bundled_.note(bytes, run_time_);
   }
   flow_->finish(std::move(runs));
 }

@@ -74,6 +74,8 @@ class Stage : public Actor {
   /// take a few times as long share a trip.
   ShortRuns in_handler_{std::chrono::microseconds(15)};
   ShortRuns bundled_{std::chrono::microseconds(100)};
+  /// What each of the latest such runs took.
+  Clock::duration run_time_{};
   /// Wakes the stage when a batch has waited enough.
   Timer timer_;
   std::optional<Clock::time_point> timer_due_;
