@@ -92,10 +92,14 @@ class FlatForest {
     }
   }
 
-  void add_leaf(std::uint32_t leaf, double* scores) const {
+  std::span<const Forest::Weight> weights_of(std::uint32_t leaf) const {
     const auto first = std::bit_cast<std::uint32_t>(nodes_[leaf - leaf_mark].low);
     const auto weights = std::bit_cast<std::uint32_t>(nodes_[leaf - leaf_mark].high);
-    for (const auto& [target, value] : std::span(forest_->weights).subspan(first, weights)) {
+    return std::span(forest_->weights).subspan(first, weights);
+  }
+
+  void add_leaf(std::uint32_t leaf, double* scores) const {
+    for (const auto& [target, value] : weights_of(leaf)) {
       scores[target] += value;
     }
   }
@@ -128,6 +132,16 @@ class FlatForest {
     const auto finish_walks = [&] {
       const std::span<Walk> begun(walks.data(), std::exchange(used, 0));
       has_missing ? descend<true>(begun) : descend<false>(begun);
+      if (scores.size() == 1) {
+        // In a register, so that no leaf waits for the last one's store.
+        double score = scores[0];
+        for (const Walk& walk : begun) {
+          std::ranges::for_each(weights_of(walk.node),
+                                [&](const auto& weight) { score += weight.value; });
+        }
+        scores[0] = score;
+        return;
+      }
       for (const Walk& walk : begun) {
         add_leaf(walk.node, &scores[walk.row * forest_->targets]);
       }
