@@ -9,6 +9,7 @@ from pathlib import Path
 import export_forms
 from agreement import our_results, plain_results, relative_error, worst_error
 from rounds import (
+    CORES,
     PEERS,
     Case,
     Figures,
@@ -21,7 +22,8 @@ from rounds import (
     side_names,
 )
 
-MODELS = ["resnet50", "resnet18", "mobilenet_v2", "minilm"]
+# With their GFLOP: two operations for each multiply-add of the direct algorithm.
+MODELS = {"resnet50": 8.17, "resnet18": 3.63, "mobilenet_v2": 0.60, "minilm": 2.87}
 FORMS = ["minilm_int8", *(f"{name}_{form}" for name, form in export_forms.FORMS)]
 FORESTS = [f"{name}_{batch}" for name in ("random_forest", "lightgbm") for batch in (1, 1000)]
 HELD_TO_AVX2 = ["env", "STAGEWISE_MAX_ISA=avx2", "ONEDNN_MAX_CPU_ISA=AVX2"]
@@ -58,6 +60,15 @@ def rate_cells(rates: Figures, peers: Iterable[str] = PEERS) -> list[str]:
     return [*cells, f"{rates['stagewise'] / max(theirs):.2f}"]
 
 
+def limit(bench: Bench) -> None:
+    rates, limits = {}, []
+    for name, case in bench.cases(MODELS):
+        limits.append(float(output_of([bench.program.with_name("fma_limit"), CORES])))
+        rates[name] = bench.best_rates({"stagewise": case.ours(bench.program)})["stagewise"]
+    rows = [[name, f"{rate * MODELS[name] / max(limits):.0%}"] for name, rate in rates.items()]
+    print_table(["", f"Of the FMA limit, {max(limits, default=0):.0f} GFLOP/s"], rows)
+
+
 def cuts(bench: Bench) -> None:
     for name, case in bench.cases(["resnet50"]):
         sides = {"whole": case.ours(bench.program), "cut": case.ours(bench.program, "--stages", 6)}
@@ -79,7 +90,9 @@ def forests(bench: Bench) -> None:
     rows = []
     for name, case in bench.cases(FORESTS):
         rates = bench.best_rates({"stagewise": case.ours(bench.program)} | case.peer(PEERS[0]))
-        rows.append([name, *rate_cells(rates, PEERS[:1]), f"{worst_error(bench.program, case):.1%}"])
+        rows.append(
+            [name, *rate_cells(rates, PEERS[:1]), f"{worst_error(bench.program, case):.1%}"]
+        )
     print_table(["Requests a second", *side_names()[:2], "Ratio", "Of the tolerance"], rows)
 
 
@@ -123,7 +136,7 @@ def start_up(bench: Bench) -> None:
 
 
 TABLES: dict[str, Callable[[Bench], None]] = {
-    table.__name__: table for table in (forms, forests, packed_memory, avx2, start_up, cuts)
+    table.__name__: table for table in (limit, forms, forests, packed_memory, avx2, start_up, cuts)
 }
 
 

@@ -1,4 +1,4 @@
-"""Counts the conformance cases with plain numeric ports that ONNX Runtime passes."""
+"""Counts the conformance cases with plain ports that ONNX Runtime passes."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 from agreement import share_of_tolerance
 
-PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
+PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16}
 SETS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 
 
