@@ -20,10 +20,10 @@ import skimage.data
 import speak
 import stagewise
 from agreement import share_of_tolerance
-from race import loops, race
-from rounds import Command, output_of, print_table
 from models import folder_of
 from PIL import Image
+from race import loops, race
+from rounds import Command, output_of, print_table
 
 # For a difference smaller than the drift between rounds.
 PAIRED_ROUNDS = 41
@@ -92,7 +92,8 @@ def classifying(programs: Path) -> list[list[str]]:
         ]
         printed: list[str] = []
         (_, *theirs), (_, expected, _) = race(
-            lambda: printed.append(output_of(command)), *loops(classify, files, file_of("resnet")))
+            lambda: printed.append(output_of(command)), *loops(classify, files, file_of("resnet"))
+        )
     # The program's own time leaves out its loading, as the loop's does.
     ours = min(float(re.findall(r"photos in (\S+) s", text)[0]) for text in printed)
     found = re.findall(r"\t([^\t]*) \(\d+%\)", printed[0])
@@ -126,7 +127,9 @@ def searching() -> list[list[str]]:
     texts = [passage.text for passage in search.passages_in(Path(__file__).parents[2] / "docs")]
 
     def plain(session: Any, batch: list[str]) -> list[Any]:
-        fields = [[one.ids, one.attention_mask, one.type_ids] for one in tokenizer.encode_batch(batch)]
+        fields = [
+            [one.ids, one.attention_mask, one.type_ids] for one in tokenizer.encode_batch(batch)
+        ]
         inputs = dict(zip(search.PORTS, np.array(fields).swapaxes(0, 1), strict=True))
         rows = zip(session.run(None, inputs)[0], inputs["attention_mask"], strict=True)
         return [search.pool(states[None, : mask.sum()]) for states, mask in rows]

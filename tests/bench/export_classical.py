@@ -37,7 +37,9 @@ WORDS = ["stage", "actor", "Straße", "kernel", "queue", "naïve", "token", "the
 
 def classifiers() -> dict[str, Any]:
     return {
-        "logistic": make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression()),
+        "logistic": make_pipeline(
+            preprocessing.StandardScaler(), linear_model.LogisticRegression()
+        ),
         "ridge": linear_model.RidgeClassifier(),
         "linear_svc": svm.LinearSVC(),
         "svc": svm.SVC(),
@@ -63,7 +65,9 @@ def others() -> dict[str, Any]:
         "lightgbm": lightgbm.LGBMRegressor(n_estimators=20, verbose=-1),
         "means": make_pipeline(decomposition.PCA(4), cluster.KMeans(3)),
         "prepared": make_pipeline(
-            impute.SimpleImputer(), preprocessing.Normalizer(), preprocessing.Binarizer(threshold=0.1)
+            impute.SimpleImputer(),
+            preprocessing.Normalizer(),
+            preprocessing.Binarizer(threshold=0.1),
         ),
         "binned": preprocessing.KBinsDiscretizer(4, encode="onehot-dense"),
     }
@@ -103,7 +107,7 @@ def main() -> None:
     folder: Path = parser.parse_args().models / "classical"
     folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     rows, classes = make_classification(6000, 30, n_informative=12, n_redundant=0, n_classes=3)
     rows = rows.astype(np.float32)
     labels = {"two": classes % 2, "three": classes * 5, "named": np.array(WORDS)[classes]}
@@ -114,7 +118,10 @@ def main() -> None:
         export(model.fit(rows[:300], rows[:300, 0] ** 2), rows[-100:], folder / f"{name}.onnx")
 
     words = np.random.default_rng(0).choice(WORDS, (300, 6))
-    encoders = [preprocessing.OneHotEncoder(handle_unknown="ignore"), preprocessing.OrdinalEncoder()]
+    encoders = [
+        preprocessing.OneHotEncoder(handle_unknown="ignore"),
+        preprocessing.OrdinalEncoder(),
+    ]
     for encoder in encoders:
         model = make_pipeline(encoder, linear_model.LogisticRegression()).fit(words, classes[:300])
         export(model, words, folder / f"{type(encoder).__name__}.onnx")

@@ -76,9 +76,13 @@ def export_large_q4(folder: Path, layers: int = 32, width: int = 4096) -> None:
         scales = generator.random((width, width // 32), np.float32) / 200
         weights += [from_array(levels, f"levels{layer}"), from_array(scales, f"scales{layer}")]
         reads = [f"x{layer}", f"levels{layer}", f"scales{layer}"]
-        product = make_node("MatMulNBits", reads, [f"x{layer + 1}"], domain="com.microsoft", **sizes)
+        product = make_node(
+            "MatMulNBits", reads, [f"x{layer + 1}"], domain="com.microsoft", **sizes
+        )
         nodes.append(product)
-    ends = [make_tensor_value_info(f"x{at}", onnx.TensorProto.FLOAT, [1, width]) for at in (0, layers)]
+    ends = [
+        make_tensor_value_info(f"x{at}", onnx.TensorProto.FLOAT, [1, width]) for at in (0, layers)
+    ]
     graph = make_graph(nodes, "chain", ends[:1], ends[1:], weights)
     opsets = [make_opsetid("", 21), make_opsetid("com.microsoft", 1)]
     (folder / "requests").mkdir(parents=True)

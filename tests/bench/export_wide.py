@@ -68,7 +68,7 @@ def first_tensor(result: Any) -> Tensor:
 
 
 def ssdlite() -> nn.Module:
-    """Up to its scores, since boxes from seeded weights would make suppression take all the time."""
+    """Up to its scores, since with seeded weights suppression would take all the time."""
     network = from_torchvision("ssdlite320_mobilenet_v3_large", weights_backbone=None)()
     return Picked(
         network, lambda ssd, image: ssd.head(list(ssd.backbone(image).values()))["cls_logits"]
@@ -133,7 +133,9 @@ def seeded(entry: Entry) -> nn.Module:
     """Without real batch statistics the signal dies out, and any output would look right."""
     torch.manual_seed(0)
     network = entry.make().eval()
-    norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm2d | nn.BatchNorm3d)]
+    norms = [
+        part for part in network.modules() if isinstance(part, nn.BatchNorm2d | nn.BatchNorm3d)
+    ]
     with torch.no_grad():
         for norm in norms:
             norm.train().momentum = 1.0

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from agreement import our_results, relative_error, share_of_tolerance
-from rounds import Case, output_of, print_table
 from gpu_peer import NETWORKS, lanes_for, rate_of
 from PIL import Image
+from rounds import Case, output_of, print_table
 
 BATCHES = (1, 32)
 PRECISIONS = ("f32", "tf32", "f16")
@@ -69,7 +69,9 @@ class Bench:
     def check(self, name: str) -> list[str]:
         folder = self.models / name
         expected = our_results([self.program], Case.of(folder))
-        exact, *rounded = (our_results([self.program], Case.of(folder), self.flags(p)) for p in PRECISIONS)
+        exact, *rounded = (
+            our_results([self.program], Case.of(folder), self.flags(p)) for p in PRECISIONS
+        )
         share = max(share_of_tolerance(exact[key], array) for key, array in expected.items())
         errors = [relative_error(results, expected) for results in rounded]
         if not (share <= 1 and all(error <= MOST_ROUNDING for error in errors)):

@@ -28,7 +28,9 @@ def random_request(session: Any) -> Arrays:
         shape = [size if isinstance(size, int) else 2 for size in port.shape]
         if np.prod(shape, dtype=float) > 1e7:
             raise MemoryError
-        values = generator.random(shape) + 0.1 if dtype.kind == "f" else generator.integers(0, 2, shape)
+        values = (
+            generator.random(shape) + 0.1 if dtype.kind == "f" else generator.integers(0, 2, shape)
+        )
         request[port.name] = np.asarray(values).astype(dtype)
     return request
 
@@ -65,7 +67,7 @@ def verdict_on(program: Path, file: Path, request: Arrays, expected: Arrays) -> 
         np.savez(folder / "request.npz", **request)
         inputs = [folder / "request.npz"] if request else []
         command = [program, "run", file, *inputs, "-o", folder / "out"]
-        ended = subprocess.run(command, capture_output=True, text=True, check=False)
+        ended = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False)
         if ended.returncode != 0:
             return "refused" if ended.returncode > 0 else "crashed", " ".join(ended.stderr.split())
         actual = np.load(next((folder / "out").iterdir()))
@@ -89,7 +91,7 @@ def main() -> None:
             peer.terminate()
             peer = multiprocessing.Pool(1)
             continue
-        except Exception:  # noqa: S112
+        except Exception:
             continue
         verdict, detail = verdict_on(given.program, file, request, expected)
         counts[verdict] += 1

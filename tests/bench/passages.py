@@ -24,7 +24,7 @@ MODEL = folder_of("minilm") / "model.onnx"
 def token_lists() -> list[list[int]]:
     """Paragraphs of Python's language reference, in their order there."""
     paragraphs = dict.fromkeys(re.split(r"\n\s*\n", "\n\n".join(topics.values())))
-    texts = [text for text in paragraphs if len(text.split()) > 2][:COUNT]
+    texts = [text for text in paragraphs if text.strip()][:COUNT]
     return [encoding.ids for encoding in search.load_tokenizer().encode_batch(texts)]
 
 
@@ -37,7 +37,7 @@ def request_of(passages: list[list[int]]) -> dict[str, Any]:
 
 
 def pipeline_of(size: int) -> stagewise.Pipeline:
-    batch = {
+    batch: Any = {
         "size": size,
         "inputs": {port: {"padding": 0} for port in search.PORTS},
         "outputs": {"last_hidden_state": {"padded_like": "input_ids"}},
@@ -64,7 +64,9 @@ def main() -> None:
         peers = []
         for size in THEIR_BATCHES:
             parts = np.split(order, range(size, len(order), size))
-            peers += loops(theirs, [request_of([passages[at] for at in part]) for part in parts], MODEL)
+            peers += loops(
+                theirs, [request_of([passages[at] for at in part]) for part in parts], MODEL
+            )
         seconds, results = race(*sides, *peers)
     expected = np.concatenate(results[-1])
     if max(share_of_tolerance(np.array(own)[order], expected) for own in results[: len(sides)]) > 1:

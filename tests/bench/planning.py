@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 from compare import MODELS
-from rounds import output_of, print_table
 from onnx import numpy_helper
+from rounds import output_of, print_table
 from scale import chain, save
 
 EQUAL_HOSTS = "{box: {count: 64, memory: 8 MiB}}"

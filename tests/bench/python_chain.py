@@ -55,7 +55,9 @@ def main() -> None:
     rows = []
     for in_flight in (1, 32):
         with our_chain(in_flight) as pipeline:
-            (ours, theirs), results = race(partial(run_ours, pipeline), partial(run_threads, in_flight))
+            (ours, theirs), results = race(
+                partial(run_ours, pipeline), partial(run_threads, in_flight)
+            )
         if not all(np.array_equal(result, GIVEN + STAGES) for result in results):
             sys.exit("a result is wrong")
         rates = [f"{COUNT / seconds:.0f}" for seconds in (ours, theirs)]

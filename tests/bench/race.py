@@ -25,7 +25,7 @@ def race(*sides: Side, rounds: int = 3) -> tuple[list[float], list[Any]]:
 
 
 def loops(work: Callable[..., Any], items: Iterable[Any], *models: Path) -> list[Side]:
-    """`work(*sessions, item)` for each item: in turn on all cores, and in a thread for each core."""
+    """`work(*sessions, item)` for each item: in turn on all cores, and in a thread a core."""
     onnxruntime.disable_telemetry_events()
 
     def loop(threads: int) -> Side:

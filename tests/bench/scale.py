@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from rounds import output_of, print_table
 from onnx import helper, numpy_helper
+from rounds import output_of, print_table
 
 FLOAT = onnx.TensorProto.FLOAT
 

@@ -24,7 +24,9 @@ LEADS = ("Throughput", "Latency", "bf16 throughput")
 
 def sample_of(port: onnx.ValueInfoProto, free_size: int) -> Any:
     tensor = port.type.tensor_type
-    shape = [size.dim_value or (free_size if axis else 1) for axis, size in enumerate(tensor.shape.dim)]
+    shape = [
+        size.dim_value or (free_size if axis else 1) for axis, size in enumerate(tensor.shape.dim)
+    ]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     values = np.random.default_rng(0).normal(size=shape) if dtype.kind == "f" else np.ones(shape)
     return np.asarray(values, dtype)
@@ -47,7 +49,9 @@ def leads_of(rates: Figures) -> Figures:
         (rates["stagewise lone"], max(rates.get(f"{peer} lone", 0) for peer in PEERS)),
         (rates.get("bf16 stagewise", 0), best_of(rates, "bf16 openvino")),
     ]
-    return {name: ours / theirs for name, (ours, theirs) in zip(LEADS, pairs, strict=True) if theirs}
+    return {
+        name: ours / theirs for name, (ours, theirs) in zip(LEADS, pairs, strict=True) if theirs
+    }
 
 
 def measure(case: Case, given: argparse.Namespace) -> tuple[list[str], Figures]:
@@ -57,13 +61,17 @@ def measure(case: Case, given: argparse.Namespace) -> tuple[list[str], Figures]:
     sides["stagewise lone"] = case.ours(given.program, "--in-flight", 1)
     narrow_error = "-"
     if given.bf16:
-        narrow = {"stagewise": case.ours(given.program, *BFLOAT16)} | case.peer("openvino", *BFLOAT16)
+        narrow = {"stagewise": case.ours(given.program, *BFLOAT16)} | case.peer(
+            "openvino", *BFLOAT16
+        )
         sides |= {f"bf16 {side}": command for side, command in narrow.items()}
         results = our_results([given.program], case, BFLOAT16)
         narrow_error = f"{relative_error(results, plain_results(case)):.1%}"
     rates = best_rates(sides, given.seconds, given.rounds)
     leads = leads_of(rates) if rates else {}
-    cells = [f"{rate:.1f}" if (rate := best_of(rates, side)) else "-" for side in ("stagewise", *PEERS)]
+    cells = [
+        f"{rate:.1f}" if (rate := best_of(rates, side)) else "-" for side in ("stagewise", *PEERS)
+    ]
     cells += [f"{leads[name]:.2f}" if name in leads else "-" for name in LEADS]
     return [*cells, f"{error:.1%}" if error <= 1 else "wrong", narrow_error], leads
 
@@ -100,7 +108,9 @@ def main() -> None:
             rows.append([name, *cells])
             leads.setdefault(folder, []).append(own)
             print(*rows[-1], file=sys.stderr)
-    print_table(["Requests a second", *side_names(), *LEADS, "Of the tolerance", "bf16 error"], rows)
+    print_table(
+        ["Requests a second", *side_names(), *LEADS, "Of the tolerance", "bf16 error"], rows
+    )
     parts = [summary(folder.name, own) for folder, own in leads.items()]
     whole = summary("All", [one for own in leads.values() for one in own])
     print_table(["Geometric mean, and worst", "Models", *LEADS], [*parts, whole])

@@ -95,7 +95,11 @@ def stumps(prefix, targets, weights):
 def test_trees_that_regress(aggregate):
     trees = stumps("target", [0, 0, 1, 1, 0, 0], numbers(6))
     regressor = ml(
-        "TreeEnsembleRegressor", n_targets=2, aggregate_function=aggregate, base_values=[1.0, 2.0], **trees
+        "TreeEnsembleRegressor",
+        n_targets=2,
+        aggregate_function=aggregate,
+        base_values=[1.0, 2.0],
+        **trees,
     )
     check([regressor], {"x": real(20, 4)})
 
@@ -111,12 +115,18 @@ def test_trees_that_regress(aggregate):
 def test_trees_that_classify(labels, targets, weights, transform):
     trees = stumps("class", targets, weights)
     classifier = ml(
-        "TreeEnsembleClassifier", "label scores", classlabels_strings=labels, post_transform=transform, **trees
+        "TreeEnsembleClassifier",
+        "label scores",
+        classlabels_strings=labels,
+        post_transform=transform,
+        **trees,
     )
     check([classifier], {"x": real(20, 4)})
 
 
-@pytest.mark.parametrize("labels", [{"classlabels_strings": NAMES}, {"classlabels_int64s": [4, 9, 2]}])
+@pytest.mark.parametrize(
+    "labels", [{"classlabels_strings": NAMES}, {"classlabels_int64s": [4, 9, 2]}]
+)
 def test_zip_map_gives_scores_with_labels_and_a_session_gives_dicts(labels):
     inputs = {"x": real(2, 3)}
     model = model_of([ml("ZipMap", **labels)], inputs)

@@ -61,7 +61,10 @@ def test_grouped_attention_on_rows_of_unequal_length_in_a_longer_cache():
     model = model_of([attention], inputs)
 
     def in_use(results):
-        return [results[0], *(part for one in results[1:] for part in (one[0, :, :7], one[1, :, :3]))]
+        return [
+            results[0],
+            *(part for one in results[1:] for part in (one[0, :, :7], one[1, :, :3])),
+        ]
 
     ours = stagewise.InferenceSession(model).run(None, inputs)
     assert_same(in_use(ours), in_use(peer_results(model, inputs)))
@@ -148,7 +151,9 @@ def test_the_operators_of_diffusion_models_equal_their_definitions():
 
 def nibbles(name, shape, is_signed):
     levels = RANDOM.integers(0, 16, shape) - (8 if is_signed else 0)
-    return helper.make_tensor(name, TensorProto.INT4 if is_signed else TensorProto.UINT4, shape, levels)
+    return helper.make_tensor(
+        name, TensorProto.INT4 if is_signed else TensorProto.UINT4, shape, levels
+    )
 
 
 @pytest.mark.parametrize("is_signed", [False, True])
@@ -180,7 +185,10 @@ def test_four_bit_integers_dequantised_in_blocks(is_signed, reader, axis, kernel
 @pytest.mark.parametrize("bits", [4, 8, None])
 def test_gathering_from_a_table_in_blocks(bits):
     if bits is None:
-        weights = {"table": nibbles("table", (9, 64), True), "zeros": nibbles("zeros", (9, 2), True)}
+        weights = {
+            "table": nibbles("table", (9, 64), True),
+            "zeros": nibbles("zeros", (9, 2), True),
+        }
     else:
         weights = {
             "table": RANDOM.integers(0, 256, (9, 8 * bits), np.uint8),
