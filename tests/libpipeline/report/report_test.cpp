@@ -52,7 +52,7 @@ Sketch small_network() {
   const auto relu = model.named("relu", "Relu", {model.named("conv", "Conv", {x, weights})});
   model.named("dead", "Exp", {relu});
   const auto same = model.named("view", "Reshape", {relu, model.named("sizes", "Shape", {relu})});
-  model.output(model.named("y", "Cos", {same}));
+  model.output(model.named("y", "Atan", {same}));
   return model;
 }
 
