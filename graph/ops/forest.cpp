@@ -62,9 +62,9 @@ void read_numbered(Forest& forest, const Attributes& attributes) {
   const std::size_t count = forest.nodes.size();
   const Integers trees = list("nodes_treeids", count);
   const Integers numbers = list("nodes_nodeids", count);
-  std::vector<std::array<std::int64_t, 3>> places;
+  std::vector<std::array<std::int64_t, 3>> places(count);
   for (std::size_t at = 0; at < count; ++at) {
-    places.push_back({trees[at], numbers[at], static_cast<std::int64_t>(at)});
+    places[at] = {trees[at], numbers[at], static_cast<std::int64_t>(at)};
   }
   std::ranges::sort(places);
   const auto place_of = [&](std::int64_t tree, std::int64_t number) {
@@ -99,9 +99,9 @@ void read_numbered(Forest& forest, const Attributes& attributes) {
   const Integers owners = list("target_treeids", values.size());
   const Integers leaves = list("target_nodeids", values.size());
   const Integers targets = list("target_ids", values.size());
-  std::vector<std::pair<std::uint32_t, std::size_t>> by_leaf;
+  std::vector<std::pair<std::uint32_t, std::size_t>> by_leaf(values.size());
   for (std::size_t at = 0; at < values.size(); ++at) {
-    by_leaf.emplace_back(place_of(owners[at], leaves[at]), at);
+    by_leaf[at] = {place_of(owners[at], leaves[at]), at};
   }
   std::ranges::sort(by_leaf);
   for (const auto& [place, at] : by_leaf) {

@@ -19,7 +19,7 @@ class GridAxis {
     const double position =
         aligns_corners_ ? (coordinate + 1) / 2 * (size_ - 1) : ((coordinate + 1) * size_ - 1) / 2;
     const auto add = [&](double pixel, double weight) {
-      if (!(pixel >= 0 && pixel < size_)) {
+      if (const bool is_inside = pixel >= 0 && pixel < size_; !is_inside) {
         pixel = brought_inside(pixel);
       }
       if (pixel >= 0) {

@@ -66,6 +66,22 @@ Tensor packed_rows(std::int64_t rows, std::int64_t count, std::int64_t known, st
 
 /// The inputs and the attributes of a `DequantizeLinear`, or their like.
 struct Dequantised {
+  /// Whether a matrix has one scale and zero point for each of so many blocks along `depth_axis`,
+  /// for each line along it, or for all.
+  bool fits_blocks(std::int64_t depth_axis, std::int64_t blocks) const {
+    if (zeros && (element_count(zeros->shape) != scales.size() || zeros->bits != levels.bits ||
+                  zeros->is_signed != levels.is_signed)) {
+      return false;
+    }
+    const std::int64_t rows = levels.shape[1 - depth_axis];
+    const bool is_along_depth = normalise_axis(axis, 2) == depth_axis;
+    if (block <= 0) {
+      return scales.size() == 1 || (!is_along_depth && scales.shape() == Shape{rows});
+    }
+    return is_along_depth &&
+           scales.shape() == (depth_axis == 0 ? Shape{blocks, rows} : Shape{rows, blocks});
+  }
+
   PackedIntegers levels;
   Tensor scales;
   std::optional<PackedIntegers> zeros;
@@ -87,18 +103,9 @@ struct BlockRows {
     const std::int64_t block =
         given.block > 0 ? given.block : std::max<std::int64_t>(std::gcd(depth, 128), 16);
     const std::int64_t blocks = ceil_divide(depth, block);
-    const bool is_along_depth = normalise_axis(given.axis, 2) == depth_axis;
-    const bool fits =
-        given.block > 0
-            ? is_along_depth && given.scales.shape() ==
-                                    (depth_axis == 0 ? Shape{blocks, rows} : Shape{rows, blocks})
-            : given.scales.size() == 1 || (!is_along_depth && given.scales.shape() == Shape{rows});
-    if (!fits || block < 16 || block > 1 << 20 ||
+    if (!given.fits_blocks(depth_axis, blocks) || block < 16 || block > 1 << 20 ||
         !std::has_single_bit(static_cast<std::uint64_t>(block)) ||
-        (!pads_rows && depth * all.bits % 8 != 0) ||
-        (given.zeros &&
-         (element_count(given.zeros->shape) != given.scales.size() ||
-          given.zeros->bits != all.bits || given.zeros->is_signed != all.is_signed))) {
+        (!pads_rows && depth * all.bits % 8 != 0)) {
       return std::nullopt;
     }
     const auto parameter = [&](std::int64_t row, std::int64_t at) {

@@ -82,12 +82,13 @@ class FlatForest {
         tests.insert(tests.end(), node < leaf_mark ? 1 : 0, node);
       };
       add(root);
-      for (std::size_t next = 0; next < tests.size(); ++next) {
+      // The list grows while it is read.
+      for (std::size_t next = 0; next < tests.size();) {
         if (--room < 0) {
           tests_.clear();
           return;
         }
-        std::ranges::for_each(nodes_[tests[next]].next, add);
+        std::ranges::for_each(nodes_[tests[next++]].next, add);
       }
     }
   }

@@ -75,7 +75,7 @@ struct BytePixels {
 /// 0 they are loaded as they are needed, for any number of lines.
 template <typename Pixels, std::int64_t Taps, std::int64_t Stride, std::int64_t Lines>
 class Slider {
-  using Element = typename Pixels::Element;
+  using Element = Pixels::Element;
 
  public:
   HWY_INLINE Slider(const DepthwiseRow& row, std::int64_t channel)
@@ -196,7 +196,7 @@ void slide_lines(const DepthwiseRow& row) {
 /// Any window, and any number of channels.
 template <typename Pixels>
 HWY_FLATTEN void gather(const DepthwiseRow& row) {
-  using Element = typename Pixels::Element;
+  using Element = Pixels::Element;
   for (std::int64_t x = 0; x < row.x.output; ++x) {
     for_vectors(row.channels, [&](std::int64_t at, std::int64_t rest) HWY_ATTR {
       const Pixels form(row, at, rest);

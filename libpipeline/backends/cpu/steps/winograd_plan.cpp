@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 namespace stagewise::cpu {
 namespace {
 
@@ -15,18 +17,18 @@ std::optional<std::array<TiledAxis, 3>> tiled_axes(const Window& window, const W
   Shape sides = form.rows > 1 ? Shape{form.rows, form.columns} : Shape{form.columns};
   auto tiled = axes.rbegin();
   auto other = tiled + std::ssize(sides);
-  for (auto along = window.rbegin(); along != window.rend(); ++along) {
-    next.window = *along;
-    if (!sides.empty() && along->stride == 1 && along->kernel >= 3) {
+  for (const auto& along : window | std::views::reverse) {
+    next.window = along;
+    if (!sides.empty() && along.stride == 1 && along.kernel >= 3) {
       *tiled = next;
       (tiled++)->side = sides.back();
       sides.pop_back();
     } else if (other != axes.rend()) {
       *other++ = next;
     }
-    next.input_stride *= along->input;
-    next.output_stride *= along->output;
-    next.tap_stride *= along->kernel;
+    next.input_stride *= along.input;
+    next.output_stride *= along.output;
+    next.tap_stride *= along.kernel;
   }
   return sides.empty() ? std::optional(axes) : std::nullopt;
 }
