@@ -26,16 +26,20 @@ std::uint32_t marked(const Forest& forest, std::uint32_t node) {
   return forest.nodes[node].test == Forest::Test::Leaf ? node + leaf_mark : node;
 }
 
-FlatNode flattened(const Forest& forest, const Forest::Node& node) {
+FlatNode flattened(const Forest& forest, std::uint32_t place) {
   using enum Forest::Test;
+  const Forest::Node& node = forest.nodes[place];
+  if (node.test == Leaf) {
+    // A leaf leads to itself, so a walk may take more steps than it needs.
+    return {.low = std::bit_cast<float>(node.first),
+            .high = std::bit_cast<float>(node.count),
+            .next = {place + leaf_mark, place + leaf_mark}};
+  }
   FlatNode flat{.feature = node.feature,
                 .holds_missing = node.passes_missing,
                 .next = {marked(forest, node.if_false), marked(forest, node.if_true)}};
   const double bound = node.threshold;
-  if (node.test == Leaf) {
-    flat.low = std::bit_cast<float>(node.first);
-    flat.high = std::bit_cast<float>(node.count);
-  } else if (node.test == AtMost || node.test == Less) {
+  if (node.test == AtMost || node.test == Less) {
     flat.low = -HUGE_VALF;
     flat.high = float_below(bound, node.test == AtMost);
   } else {
@@ -53,8 +57,12 @@ class FlatForest {
  public:
   explicit FlatForest(std::shared_ptr<const Forest> forest)
       : forest_(std::move(forest)),
-        nodes_(mapped(forest_->nodes, [&](const auto& node) { return flattened(*forest_, node); })),
+        nodes_(forest_->nodes.size()),
         roots_(mapped(forest_->roots, [&](auto root) { return marked(*forest_, root); })) {
+    for (std::uint32_t place = 0; place < nodes_.size(); ++place) {
+      nodes_[place] = flattened(*forest_, place);
+      has_low_bounds_ |= marked(*forest_, place) < leaf_mark && nodes_[place].low != -HUGE_VALF;
+    }
     list_tests();
   }
 
@@ -126,13 +134,13 @@ class FlatForest {
   /// All rows go down one tree, while that is in the cache, before any goes down the next.
   void add_by_walks(const float* rows, std::int64_t count, std::int64_t stride,
                     Reals& scores) const {
-    const bool has_missing =
-        std::any_of(rows, rows + count * stride, [](float x) { return std::isnan(x); });
+    const bool is_general = has_low_bounds_ || std::any_of(rows, rows + count * stride,
+                                                           [](float x) { return std::isnan(x); });
     std::array<Walk, most_walks> walks;
     std::size_t used = 0;
     const auto finish_walks = [&] {
       const std::span<Walk> begun(walks.data(), std::exchange(used, 0));
-      has_missing ? descend<true>(begun) : descend<false>(begun);
+      is_general ? descend<true>(begun) : descend<false>(begun);
       if (scores.size() == 1) {
         // In a register, so that no leaf waits for the last one's store.
         double score = scores[0];
@@ -166,10 +174,12 @@ class FlatForest {
     const float* features;
   };
 
-  /// Each round takes one step of every walk that has not reached its leaf. Those that have are
+  /// Each round takes a few steps of every walk that has not reached its leaf. Those that have are
   /// dropped in a loop of its own, so that no step waits for the outcome of another walk's.
-  template <bool HasMissing>
+  /// Only the general form looks at low bounds and at missing features.
+  template <bool IsGeneral>
   void descend(std::span<Walk> walks) const {
+    constexpr int steps = 2;
     const FlatNode* const nodes = nodes_.data();
     std::array<std::array<Walk*, most_walks>, 2> lists;
     std::span<Walk*> going = std::span(lists[0]).first(walks.size());
@@ -181,13 +191,17 @@ class FlatForest {
         kept += 1 - walk->node / leaf_mark;
       }
       going = {lists[round % 2].data(), kept};
-      for (Walk* const walk : going) {
-        const FlatNode& node = nodes[walk->node];
-        const float x = walk->features[node.feature];
-        unsigned side =
-            static_cast<unsigned>(x >= node.low) & static_cast<unsigned>(x <= node.high);
-        side |= HasMissing ? static_cast<unsigned>(std::isnan(x)) & node.holds_missing : 0;
-        walk->node = node.next[side];
+      for (int step = 0; step < steps; ++step) {
+        for (Walk* const walk : going) {
+          const FlatNode& node = nodes[walk->node % leaf_mark];
+          const float x = walk->features[node.feature];
+          auto side = static_cast<unsigned>(x <= node.high);
+          if constexpr (IsGeneral) {
+            side &= static_cast<unsigned>(x >= node.low);
+            side |= static_cast<unsigned>(std::isnan(x)) & node.holds_missing;
+          }
+          walk->node = node.next[side];
+        }
       }
     }
   }
@@ -195,6 +209,8 @@ class FlatForest {
   std::shared_ptr<const Forest> forest_;
   std::vector<FlatNode> nodes_;
   std::vector<std::uint32_t> roots_;
+  /// Most exporters write only upper bounds.
+  bool has_low_bounds_ = false;
   TreeRoutines routines_ = tree_routines();
   /// For each tree, as `find_leaves` takes them.
   std::vector<std::vector<std::uint32_t>> tests_;

@@ -8,8 +8,8 @@
 namespace stagewise::test {
 namespace {
 
-/// Full trees of 15 nodes, with every kind of test. Thresholds are quarters from -1 to 1.
-Attributes random_trees(std::int64_t trees) {
+/// Full trees of 15 nodes, with the first `kinds` of test. Thresholds are quarters from -1 to 1.
+Attributes random_trees(std::int64_t trees, int kinds = 6) {
   constexpr std::array tests{"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                              "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
   std::mt19937 engine(1);
@@ -20,7 +20,7 @@ Attributes random_trees(std::int64_t trees) {
   std::vector<float> weights;
   for (std::int64_t at = 0; at < trees * 15; ++at) {
     const std::int64_t node = at % 15;
-    modes.emplace_back(node < 7 ? tests[below(6)] : "LEAF");
+    modes.emplace_back(node < 7 ? tests[below(kinds)] : "LEAF");
     thresholds.push_back(static_cast<float>(below(9) - 4) / 4);
     lists["nodes_treeids"].push_back(at / 15);
     lists["nodes_nodeids"].push_back(node);
@@ -60,6 +60,8 @@ TEST_CASE("trees with every kind of test, on ties and on what is not finite") {
       const Sketch model = forest_on(rows, random_trees(21), odd);
       CHECK_EQ(implementations(model), "forest");
       check_tuned(model, {0, 0, 0});
+      // Trees with only upper bounds have a walk of their own.
+      check_tuned(forest_on(rows, random_trees(21, 2), odd), {0, 0, 0});
     }
   }
   check_all_ways(forest_on(7, random_trees(3)));
