@@ -109,7 +109,8 @@ TEST_CASE("a result that only waits for earlier ones is given at its deadline") 
   const std::stop_source source;
   auto done = pipeline.submit(request_of(1), {.stop = source.get_token()});
   hold.wait_until_held();
-  pipeline.run(request_of(2));  // On the one free thread, after the second.
+  hold.wait_until_seen(1);      // TBB may start the runs that wait for a thread in any order.
+  pipeline.run(request_of(2));  // On the one free thread, so after the second has ended.
   source.request_stop();
   CHECK_EQ(answer_of(std::move(done)), 1);
   hold.release();

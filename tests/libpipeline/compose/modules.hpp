@@ -74,13 +74,19 @@ class Hold {
     std::unique_lock lock(mutex_);
     seen_.push_back(value);
     changed_.notify_all();
-    changed_.wait(lock, [&] { return value != held_ || is_released_; });
+    // A test that throws never releases, and its pipeline's destructor would wait for good.
+    if (!changed_.wait_for(lock, std::chrono::minutes(1),
+                           [&] { return value != held_ || is_released_; })) {
+      throw Error("the test did not release its held request");
+    }
   }
 
-  void wait_until_held() {
+  void wait_until_seen(float value) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return std::ranges::count(seen_, held_) > 0; });
+    changed_.wait(lock, [&] { return std::ranges::count(seen_, value) > 0; });
   }
+
+  void wait_until_held() { wait_until_seen(held_); }
 
   void release() {
     const std::lock_guard lock(mutex_);
