@@ -42,6 +42,7 @@ endif()
 # libzip's own CMake package also demands its command-line tools.
 stagewise_find(pkg-config PkgConfig)
 stagewise_find_module(libexif-dev exif)
+stagewise_find_module(libpcre2-dev pcre2-8)
 stagewise_find_module(libre2-dev re2)
 stagewise_find_module(libutf8proc-dev utf8proc)
 stagewise_find_module(libxxhash-dev xxhash)

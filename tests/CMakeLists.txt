@@ -11,7 +11,7 @@ stagewise_keep_apart(support/doctest.cpp support/main.cpp)
 add_library(stagewise_test_support STATIC)
 stagewise_sources(stagewise_test_support support)
 target_link_libraries(stagewise_test_support
-  PUBLIC stagewise doctest::doctest fmt::fmt rapidcheck
+  PUBLIC stagewise doctest::doctest fmt::fmt nlohmann_json::nlohmann_json rapidcheck
   PRIVATE JPEG::JPEG PNG::PNG)
 target_compile_definitions(stagewise_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
@@ -49,7 +49,8 @@ add_test(NAME partitions
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:remote_tests> --test-suite=partitions)
 set_tests_properties(remote partitions PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
-stagewise_suite(io libpipeline/io)
+stagewise_suite(io libpipeline/io libpipeline/text libpipeline/text/jinja libpipeline/text/tokenizer
+  libpipeline/checkpoint)
 target_link_libraries(io_tests PRIVATE PkgConfig::zip)
 
 stagewise_suite(cli libpipeline/cli)

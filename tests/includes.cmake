@@ -5,10 +5,10 @@
 set(graph base tensor ir ops contrib backend plan passes onnx partition hosts)
 set(actors threads request protocol admission runtime wire net cluster worker)
 set(libpipeline
-  core io builtin backends backends/fusion backends/function backends/plain
+  core io text/tokenizer text/jinja text checkpoint builtin backends backends/fusion backends/function backends/plain
   backends/cpu/simd backends/cpu/schedule backends/cpu/steps backends/cpu/kernels backends/cpu
   backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
-  backends/ort backends/custom compile compose pipeline_file report remote api planning
+  backends/ort backends/custom compile compose pipeline_file report remote generate api planning
   cli/flags cli/terminal cli/inputs cli/results cli python/native)
 foreach(top graph actors libpipeline)
   list(TRANSFORM ${top} PREPEND ${top}/)
@@ -68,6 +68,7 @@ forbid("." "boost/" "^(graph/(base|plan|partition)/.*|actors/threads/timer)[.]cp
 forbid("." "onnx/|google/" "^graph/onnx/(.*[.]cpp|functions[.]hpp)$")
 forbid("." "tbb/" "^(actors|libpipeline/backends/cpu)/.*[.]cpp$")
 forbid("." "re2/" "^graph/ops/tokenizer[.]cpp$")
+forbid("." "pcre2" "^libpipeline/text/tokenizer/.*[.]cpp$")
 forbid("." "openssl/" "^actors/net/keys[.]cpp$")
 forbid("." "yaml-cpp/" "^libpipeline/pipeline_file/yaml[.]cpp$")
 forbid("." "hwy/" "^libpipeline/backends/cpu/simd/(.*[.]cpp|.*-inl[.]hpp)$")

@@ -1,5 +1,8 @@
 # scripts/fuzz runs these. Without libFuzzer they are only compiled, so that the linter sees them.
-foreach(name arrays model pipeline plan wire)
+file(GLOB names RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM names proto_mutator.cpp)
+list(TRANSFORM names REPLACE "[.]cpp$" "")
+foreach(name IN LISTS names)
   if(STAGEWISE_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
