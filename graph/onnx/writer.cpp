@@ -8,6 +8,7 @@
 #include "graph/backend/profile.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/text.hpp"
+#include "graph/tensor/shape.hpp"
 
 namespace stagewise {
 namespace {
@@ -28,19 +29,24 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file);
 
 void write_node(const Graph& graph, const Operation& operation, onnx::NodeProto& node, File& file);
 
+void write_location(std::size_t offset, std::size_t length, onnx::TensorProto& proto,
+                    const File& file) {
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  for (const auto& [key, value] :
+       {std::pair("location", file.options.weights_file),
+        std::pair("offset", std::to_string(offset)), std::pair("length", std::to_string(length))}) {
+    onnx::StringStringEntryProto& entry = *proto.add_external_data();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 void write_raw_data(std::span<const std::byte> bytes, onnx::TensorProto& proto, File& file) {
   if (!file.options.append_weights || bytes.size() < 1024) {
     proto.set_raw_data(bytes.data(), bytes.size());
     return;
   }
-  proto.set_data_location(onnx::TensorProto::EXTERNAL);
-  for (const auto& [key, value] : {std::pair("location", file.options.weights_file),
-                                   std::pair("offset", std::to_string(file.external_bytes)),
-                                   std::pair("length", std::to_string(bytes.size()))}) {
-    onnx::StringStringEntryProto& entry = *proto.add_external_data();
-    entry.set_key(key);
-    entry.set_value(value);
-  }
+  write_location(file.external_bytes, bytes.size(), proto, file);
   // Each starts on a page, so that it can be mapped.
   const std::vector<std::byte> padding(-bytes.size() % 4096);
   file.options.append_weights(bytes);
@@ -247,6 +253,17 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, File& file) {
   }
 }
 
+void write_stored_weights(const Graph& graph, onnx::GraphProto& proto, const File& file) {
+  for (const auto& [operand, offset] : file.options.stored_weights) {
+    const Fact& fact = graph.facts[operand];
+    onnx::TensorProto& initializer = *proto.add_initializer();
+    initializer.set_name(graph.names[operand]);
+    initializer.set_data_type(static_cast<int>(fact.type));
+    initializer.mutable_dims()->Add(fact.shape->begin(), fact.shape->end());
+    write_location(offset, checked_byte_count(fact.type, *fact.shape), initializer, file);
+  }
+}
+
 std::int64_t stored_bytes(const Graph& graph) {
   std::int64_t bytes = weight_bytes_of(graph);
   for (const Operation& operation : graph.operations) {
@@ -274,6 +291,7 @@ std::string encode_model(const Graph& graph, const WriteOptions& options) {
   model.set_producer_name("stagewise");
   File file{options, model, options.opsets};
   write_graph(graph, *model.mutable_graph(), file);
+  write_stored_weights(graph, *model.mutable_graph(), file);
   write_imports(file.opsets, model);
   if (model.ByteSizeLong() > std::numeric_limits<int>::max()) {
     fail("the graph needs more than the 2 GiB that an ONNX file can hold");

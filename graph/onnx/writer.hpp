@@ -19,6 +19,10 @@ struct WriteOptions {
   std::string weights_file;
   /// Those to import. Any other domain has that of its first operation.
   Opsets opsets;
+  /// Weights that the caller has put into `weights_file` itself, and where each starts there. The
+  /// graph has only their types and shapes, so they need never be in memory together. It cannot be
+  /// used with `append_weights`.
+  std::map<OperandIndex, std::int64_t> stored_weights;
 };
 
 /// Whether the graph's weights, with those of its bodies, should go to a file of their own.
