@@ -34,12 +34,17 @@ std::vector<TracedCode> decomposed(const TracedText& text, bool is_compatible) {
     }
     place += size;
   }
+  const auto head = std::ranges::count_if(codes, [](auto& part) { return part.origin.is_first; });
   for (auto run = codes.begin(); run != codes.end();) {
     const auto end = std::ranges::find(run, codes.end(), 0, &TracedCode::combining_class);
     if (end - run > 1) {
       std::ranges::stable_sort(run, end, {}, &TracedCode::combining_class);
     }
     run = end == codes.end() ? end : end + 1;
+  }
+  // The start of the input stays the start, even if its accents have changed places.
+  for (std::ptrdiff_t index = 0; head > 0 && index < std::ssize(codes); ++index) {
+    codes[index].origin.is_first = index < head;
   }
   return codes;
 }
