@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "libpipeline/text/tokenizer/limits.hpp"
 #include "libpipeline/text/tokenizer/pattern.hpp"
 #include "libpipeline/text/tokenizer/unicode.hpp"
 
@@ -168,6 +169,12 @@ Normalizer read_normalizer_step(const Field& field) {
 }
 
 }  // namespace
+
+void TracedText::append(std::string_view more, Origin origin) {
+  limits::require_text_fits(bytes.size() + more.size());
+  bytes += more;
+  origins.resize(bytes.size(), origin);
+}
 
 void TracedText::append(const TracedText& other, Range range) {
   bytes.append(other.bytes, range.begin, range.end - range.begin);

@@ -20,10 +20,7 @@ struct Origin {
 
 /// Valid UTF-8, with the origin of each byte.
 struct TracedText {
-  void append(std::string_view more, Origin origin) {
-    bytes += more;
-    origins.resize(bytes.size(), origin);
-  }
+  void append(std::string_view more, Origin origin);
   void append(const TracedText& other, Range range);
   bool has_literal(Range range) const;
   /// For what replaces a range that is not empty.

@@ -8,6 +8,7 @@
 
 #include "graph/base/error.hpp"
 #include "libpipeline/text/tokenizer/dialect.hpp"
+#include "libpipeline/text/tokenizer/limits.hpp"
 #include "libpipeline/text/tokenizer/unicode.hpp"
 
 namespace stagewise::text {
@@ -126,6 +127,7 @@ std::string Pattern::replace(std::string_view text, std::string_view content) co
   std::string result;
   scan(text, [&](Range range, bool is_match) {
     result += is_match ? content : text.substr(range.begin, range.end - range.begin);
+    limits::require_text_fits(result.size());
   });
   return result;
 }

@@ -1,5 +1,6 @@
 #include "libpipeline/text/tokenizer/pre_tokenizer.hpp"
 
+#include "libpipeline/text/tokenizer/limits.hpp"
 #include "libpipeline/text/tokenizer/pattern.hpp"
 #include "libpipeline/text/tokenizer/unicode.hpp"
 
@@ -70,6 +71,7 @@ PreTokenizer at_punctuation(Behavior behavior) {
 /// Passes on what `rewrite` makes of a word's text. It must treat each start of a text alike.
 void pass_rewritten(Word word, const WordSink& sink, const auto& rewrite) {
   const std::string text = rewrite(word.text);
+  limits::require_text_fits(text.size());
   sink({text, word.head > 0 ? rewrite(word.text.substr(0, word.head)).size() : 0});
 }
 

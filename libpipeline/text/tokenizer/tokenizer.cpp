@@ -8,7 +8,6 @@
 #include "libpipeline/io/bytes.hpp"
 #include "libpipeline/text/tokenizer/added_tokens.hpp"
 #include "libpipeline/text/tokenizer/decoder.hpp"
-#include "libpipeline/text/tokenizer/limits.hpp"
 #include "libpipeline/text/tokenizer/post_processor.hpp"
 #include "libpipeline/text/tokenizer/pre_tokenizer.hpp"
 #include "libpipeline/text/tokenizer/stream_decoder.hpp"
@@ -28,9 +27,6 @@ nlohmann::json parse_document(std::string_view json) {
 }
 
 TracedText traced(std::string_view text, std::span<const Range> literal) {
-  if (std::ssize(text) > limits::text_bytes) {
-    fail("the text has {} bytes, and at most {} can be tokenized", text.size(), limits::text_bytes);
-  }
   if (const std::size_t place = valid_size(text); place < text.size()) {
     fail("the text is not UTF-8: it has the byte {:#04x} at offset {}",
          static_cast<unsigned char>(text[place]), place);
