@@ -58,6 +58,9 @@ class DialectTranslator {
     if (letter == 'u') {
       return "\\x{" + take(4) + "}";
     }
+    if (letter == 'x' && rest_.starts_with('{')) {
+      return taken + take(rest_.find('}') + 1);
+    }
     if ((letter == 'p' || letter == 'P') && rest_.starts_with('{')) {
       return taken + property();
     }
