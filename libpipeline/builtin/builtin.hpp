@@ -14,6 +14,8 @@ Module decode_boxes(SettingsReader& settings);
 Module nms(SettingsReader& settings);
 Module restore_boxes(SettingsReader& settings);
 Module top_k(SettingsReader& settings);
+Module tokenize(SettingsReader& settings);
+Module pool(SettingsReader& settings);
 
 /// They keep nothing between calls.
 inline FunctionOptions any_concurrency() {
@@ -33,6 +35,11 @@ inline TensorInfo boxes_port() {
 /// them, and the picture's own width and height.
 inline TensorInfo mapping_port() {
   return {"mapping", ElementType::Float32, Shape{6}};
+}
+
+/// A number for each token of each text in a batch.
+inline TensorInfo tokens_port(std::string name) {
+  return {std::move(name), ElementType::Int64, Shape{free_size, free_size}};
 }
 
 /// The "size" setting: a height and a width, or one number for both. Empty if it is missing.
