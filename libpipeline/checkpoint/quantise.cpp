@@ -15,14 +15,15 @@ using WeightBlock = std::span<const float, block_size>;
 /// The scales that are tried for a block. They are tried side by side, in the lanes of vectors.
 constexpr int candidates = 16;
 
-/// The nearest whole number from `-Half` to `Half - 1`. Unlike `std::nearbyint`, this is
-/// vectorised on every processor: floats around the shift have no fraction.
+/// The nearest whole number from `-Half` to `Half - 1`. Compilers vectorise this for any processor,
+/// which they do not with `std::nearbyint` and `std::clamp`.
 template <int Half>
 float nearest_level(float value) {
+  // Floats near this have no fraction.
   constexpr float shift = 0x1.8p23F;
   const float rounded = (value + shift) - shift;
-  const float raised = rounded > -Half ? rounded : -Half;
-  return raised < Half - 1 ? raised : Half - 1;
+  // The distances to the two ends differ by the same amount for all that lies beyond one.
+  return (std::abs(rounded + Half) - std::abs(rounded - (Half - 1)) - 1) / 2;
 }
 
 /// The weight of the largest magnitude, with its sign.
