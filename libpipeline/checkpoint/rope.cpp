@@ -131,6 +131,9 @@ void scale_as_yarn(const RopeSettings& settings, Rope& rope) {
           ? gain(scaling.positive("mscale")) / gain(scaling.positive("mscale_all_dim"))
           : gain(1);
   rope.amplitude = scaling.positive("attention_factor", usual);
+  if (rope.amplitude > std::numeric_limits<float>::max()) {
+    fail("\"mscale\" is too large");
+  }
 }
 
 /// Each pair has two factors of its own: for the trained context, and for longer ones.
