@@ -18,12 +18,18 @@ namespace {
 
 /// Copies the small files that a fuzzer can start from, each into that one's folder.
 void keep_seeds(const fs::path& folder, const fs::path& seeds) {
-  const std::map<fs::path, std::string> targets{{".npy", "arrays"}, {".npz", "arrays"},
-                                                {".onnx", "model"}, {".yaml", "pipeline"},
-                                                {".json", "plan"},  {".wire", "wire"}};
+  const std::map<fs::path, std::string> targets{{".npy", "arrays"},
+                                                {".npz", "arrays"},
+                                                {".onnx", "model"},
+                                                {".yaml", "pipeline"},
+                                                {".json", "plan"},
+                                                {".wire", "wire"},
+                                                {".safetensors", "checkpoint"},
+                                                {"config.json", "checkpoint"}};
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
-    const auto target = targets.find(entry.path().extension());
+    const fs::path name = entry.path().filename();
+    const auto target = targets.find(targets.contains(name) ? name : name.extension());
     if (target != targets.end() && entry.file_size(ignored) <= 8192) {
       const std::string contents = read_file(entry);
       write_file(seeds / target->second / std::to_string(std::hash<std::string>()(contents)),
