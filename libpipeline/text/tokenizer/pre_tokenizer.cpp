@@ -33,7 +33,7 @@ PreTokenizer splitting(Pattern pattern, Behavior behavior, bool inverts = false)
     Range open;
     bool last_matched = false;
     const auto close = [&] {
-      if (open.begin < open.end && !(behavior == Behavior::Removed && last_matched)) {
+      if (open.begin < open.end && (behavior != Behavior::Removed || !last_matched)) {
         sink(word.part(open));
       }
     };

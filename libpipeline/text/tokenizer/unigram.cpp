@@ -43,18 +43,23 @@ class Unigram {
     }
     std::ranges::reverse(pieces);
     for (const auto [begin, end] : pieces) {
-      const std::string_view piece = word.substr(begin, end - begin);
-      if (best[end].token != unknown_) {
-        tokens.push_back(best[end].token);
-      } else if (const std::optional<Token> token = vocabulary_.find(piece, barred)) {
-        tokens.push_back(*token);
-      } else if (!falls_back_to_bytes_ || !vocabulary_.append_bytes(piece, barred, tokens)) {
+      if (best[end].token == unknown_) {
+        append_unknown(word.substr(begin, end - begin), barred, tokens);
+      } else {
         tokens.push_back(best[end].token);
       }
     }
   }
 
  private:
+  void append_unknown(std::string_view piece, Barred barred, std::vector<Token>& tokens) const {
+    // The piece may be the unknown token's own spelling.
+    const std::optional<Token> token = vocabulary_.find(piece, barred);
+    if (token || !falls_back_to_bytes_ || !vocabulary_.append_bytes(piece, barred, tokens)) {
+      tokens.push_back(token.value_or(*unknown_));
+    }
+  }
+
   /// The best way to reach a place in the word, with the last token on it and where that starts.
   struct Path {
     double score = 0;
