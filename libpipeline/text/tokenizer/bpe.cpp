@@ -3,6 +3,7 @@
 
 #include <queue>
 #include <unordered_map>
+#include <utility>
 
 #include "graph/base/error.hpp"
 #include "libpipeline/text/tokenizer/model.hpp"
@@ -52,12 +53,12 @@ class Bpe {
     }
     std::vector<Token> symbols = characters_of(word, barred);
     merge_all(symbols, barred);
-    std::erase(symbols, merged_away);
+    std::erase(symbols, no_token);
     tokens.insert(tokens.end(), symbols.begin(), symbols.end());
   }
 
  private:
-  static constexpr Token merged_away = -1;
+  static constexpr Token no_token = -1;
 
   struct Merge {
     std::uint32_t rank;
@@ -87,11 +88,10 @@ class Bpe {
     std::vector<Token> symbols;
     symbols.reserve(word.size());
     // An unknown token waits for the next known character, so that others can fuse with it.
-    std::optional<Token> waiting;
+    Token waiting = no_token;
     const auto flush = [&] {
-      if (waiting) {
-        symbols.push_back(*waiting);
-        waiting.reset();
+      if (waiting != no_token) {
+        symbols.push_back(std::exchange(waiting, no_token));
       }
     };
     for (std::size_t place = 0; place < word.size();) {
@@ -126,7 +126,7 @@ class Bpe {
     const auto count = static_cast<std::int32_t>(symbols.size());
     std::vector<Links> links(count);
     const auto merge_at = [&](std::int32_t place) -> const Merge* {
-      if (place < 0 || links[place].next == count || symbols[place] == merged_away) {
+      if (place < 0 || links[place].next == count || symbols[place] == no_token) {
         return nullptr;
       }
       const auto found = merges_.find(key_of(symbols[place], symbols[links[place].next]));
@@ -154,7 +154,7 @@ class Bpe {
       }
       const std::int32_t right = links[place].next;
       symbols[place] = merge->result;
-      symbols[right] = merged_away;
+      symbols[right] = no_token;
       links[place].next = links[right].next;
       if (links[place].next < count) {
         links[links[place].next].previous = place;
