@@ -1,7 +1,10 @@
 // The Unigram model. Of all ways to cut a word into tokens, Viterbi's algorithm finds the one whose
 // scores have the highest sum.
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cmath>
 
 #include "libpipeline/text/tokenizer/model.hpp"
 #include "libpipeline/text/tokenizer/unicode.hpp"
@@ -9,13 +12,25 @@
 namespace stagewise::text {
 namespace {
 
+/// The score as `tokenizers` reads it: all its digits as a whole number, over a power of ten. That
+/// may be off in the last bit, which decides ties such as "---" "-" against "-" "---" in T5.
+double as_tokenizers_reads(double score) {
+  std::string digits = fmt::format("{}", score);
+  const std::size_t point = digits.find('.');
+  if (point == std::string::npos || digits.find('e') != std::string::npos) {
+    return score;
+  }
+  digits.erase(point, 1);
+  return static_cast<double>(std::stoll(digits)) / std::pow(10.0, digits.size() - point);
+}
+
 class Unigram {
  public:
   Unigram(const Field& field, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary), falls_back_to_bytes_(field["byte_fallback"].flag(false)) {
     const Field entries = field["vocab"];
     for (std::size_t index = 0; index < entries.size(); ++index) {
-      scores_.push_back(entries.item(index).item(1).number());
+      scores_.push_back(as_tokenizers_reads(entries.item(index).item(1).number()));
     }
     if (scores_.empty()) {
       entries.refuse("it is empty");
