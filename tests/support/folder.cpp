@@ -32,7 +32,9 @@ void keep_seeds(const fs::path& folder, const fs::path& seeds) {
     const auto target = targets.find(targets.contains(name) ? name : name.extension());
     if (target != targets.end() && entry.file_size(ignored) <= 8192) {
       const std::string contents = read_file(entry);
-      write_file(seeds / target->second / std::to_string(std::hash<std::string>()(contents)),
+      const bool is_tokenizer = entry.path().filename() == "tokenizer.json";
+      write_file(seeds / (is_tokenizer ? "tokenizer" : target->second) /
+                     std::to_string(std::hash<std::string>()(contents)),
                  contents);
     }
   }
