@@ -59,9 +59,12 @@ std::vector<bool> special_flags(const Vocabulary& vocabulary, const AddedTokens&
   return flags;
 }
 
-Padding read_padding(const Field& field, const AddedTokens& added) {
+Padding read_padding(const Field& field, const Vocabulary& vocabulary, const AddedTokens& added) {
   if (!field) {
-    return {added.find("[PAD]").value_or(added.find("<pad>").value_or(0))};
+    const auto id_or = [&](std::string_view token, Token fallback) {
+      return added.find(token).value_or(vocabulary.find(token).value_or(fallback));
+    };
+    return {id_or("[PAD]", id_or("<pad>", 0))};
   }
   return {field["pad_id"].id(), field["pad_type_id"].id(),
           field["direction"].choice({"Left", "Right"}) == 0};
@@ -79,7 +82,7 @@ struct Tokenizer::Parts : NonCopyable {
         is_special(special_flags(vocabulary, added)),
         post_processor(file, is_special.size()),
         decoder(read_decoder(file["decoder"])),
-        padding(read_padding(file["padding"], added)) {
+        padding(read_padding(file["padding"], vocabulary, added)) {
     if (file["truncation"]) {
       max_length = file["truncation"]["max_length"].count();
     }
