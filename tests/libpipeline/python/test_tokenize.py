@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -157,10 +158,10 @@ def test_each_family(family, tmp_path):
 def test_unigram_breaks_ties_as_the_package_does(tmp_path):
     """After a first token, "x" "xxx" and "xxx" "x" have the same sum, but for rounding."""
     letters = [chr(0x4E00 + index) for index in range(500)]
-    tokens = [*SPECIAL, "a", *letters, *[3 * letter for letter in letters]]
-    scores = np.random.default_rng(0).uniform(-14, -9, len(tokens)).astype(np.float32).tolist()
+    tokens = [*SPECIAL, *letters, *[3 * letter for letter in letters]]
+    scores = np.random.default_rng(0).uniform(-14, -1, len(tokens)).astype(np.float32).tolist()
     tokenizer = Tokenizer(models.Unigram([*zip(tokens, scores, strict=True)], 0))
-    compare(tokenizer, tmp_path, ["a" + 4 * letter for letter in letters])
+    compare(tokenizer, tmp_path, [one + 4 * other for one, other in pairwise(letters)])
 
 
 def random_normalizer(chance):
