@@ -24,17 +24,17 @@ void keep_seeds(const fs::path& folder, const fs::path& seeds) {
                                                 {".yaml", "pipeline"},
                                                 {".json", "plan"},
                                                 {".wire", "wire"},
+                                                {".jinja", "template"},
                                                 {".safetensors", "checkpoint"},
-                                                {"config.json", "checkpoint"}};
+                                                {"config.json", "checkpoint"},
+                                                {"tokenizer.json", "tokenizer"}};
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
     const fs::path name = entry.path().filename();
     const auto target = targets.find(targets.contains(name) ? name : name.extension());
     if (target != targets.end() && entry.file_size(ignored) <= 8192) {
       const std::string contents = read_file(entry);
-      const bool is_tokenizer = entry.path().filename() == "tokenizer.json";
-      write_file(seeds / (is_tokenizer ? "tokenizer" : target->second) /
-                     std::to_string(std::hash<std::string>()(contents)),
+      write_file(seeds / target->second / std::to_string(std::hash<std::string>()(contents)),
                  contents);
     }
   }
