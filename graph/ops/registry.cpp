@@ -27,11 +27,13 @@
   FAMILY(logic)                    \
   FAMILY(loss)                     \
   FAMILY(matmul)                   \
+  FAMILY(next_token)               \
   FAMILY(ngrams)                   \
   FAMILY(nms)                      \
   FAMILY(normalisation)            \
   FAMILY(packing)                  \
   FAMILY(pad)                      \
+  FAMILY(paged_attention)          \
   FAMILY(pattern)                  \
   FAMILY(pool)                     \
   FAMILY(quantisation)             \
