@@ -39,7 +39,8 @@ class RunContext {
 /// An output owns its memory or shares an input's, and stays valid after the program is gone.
 ///
 /// Threads: any number of threads may run it at once, and any thread may destroy it. Whatever it
-/// caches must never change a result, since a request may run again on another copy.
+/// caches must never change a result, since a request may run again on another copy. A run that
+/// counts on something cached which is not there gives `Skipped` for all its outputs.
 ///
 /// Failure: a run throws to fail its request alone, and leaves the program usable. `std::bad_alloc`
 /// and an `Error` with `Fault::Runtime` say that another machine may succeed.

@@ -4,6 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/onnx/reader.hpp"
+#include "graph/ops/paged_attention.hpp"
 #include "graph/partition/placement.hpp"
 #include "libpipeline/backends/cpu/plain_time.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
@@ -151,6 +152,9 @@ class ModelDefinition : public Definition {
       return scheduling_of(*function->function_options(), function->signature());
     }
     Scheduling scheduling = scheduling_;
+    // A step reads what the steps before it have cached, so they must come in turn and to one host.
+    scheduling.in_order = std::ranges::any_of(
+        subgraph.operations, [](const Operation& one) { return one.is(paged_attention_type); });
     BatchRule& rule = scheduling.batch;
     if (graphs.size() == 1) {
       set_batch_ports(rule, batching_, subgraph.names_of(subgraph.inputs),

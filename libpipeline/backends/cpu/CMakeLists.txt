@@ -8,8 +8,8 @@ target_compile_definitions(stagewise_highway INTERFACE HWY_BROKEN_EMU128=1
 # Each of these includes itself, once for each instruction set.
 stagewise_keep_apart(simd/*.cpp)
 stagewise_vectorise(
-  kernels/group_norm.cpp kernels/int8.cpp kernels/resize.cpp kernels/rotary.cpp schedule/panels.cpp
-  steps/attention_step.cpp steps/block_panels.cpp steps/int8_weights.cpp)
+  kernels/group_norm.cpp kernels/int8.cpp kernels/paged_attention.cpp kernels/resize.cpp
+  kernels/rotary.cpp schedule/panels.cpp steps/attention_step.cpp steps/block_panels.cpp steps/int8_weights.cpp)
 stagewise_part(stagewise_cpu . kernels schedule simd steps USES stagewise_highway TBB::tbb)
 stagewise_computes(stagewise_cpu)
 

@@ -1,5 +1,6 @@
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 
+#include "graph/ops/paged_attention.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/partition/typical_shapes.hpp"
 #include "graph/passes/passes.hpp"
@@ -93,6 +94,9 @@ class CpuBackend : public Backend {
   std::int64_t derived_bytes(const Graph& graph, const Operation& operation,
                              const Tuning& tuning) const override {
     std::int64_t bytes = transformed_bytes(Call(operation, graph.facts), tuning);
+    if (operation.is(paged_attention_type) && graph.facts[operation.outputs[0]].shape) {
+      bytes += PagedAttention(Call(operation, graph.facts)).cache_bytes();
+    }
     for (const auto& [attribute, body] : operation.bodies()) {
       for (const Operation& inner : body->operations) {
         bytes += derived_bytes(*body, inner, tuning);

@@ -4,6 +4,7 @@
 
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/kernels/kernels.hpp"
+#include "libpipeline/backends/cpu/steps/page_cache.hpp"
 #include "libpipeline/backends/kernel_program.hpp"
 
 namespace stagewise::cpu {
@@ -49,7 +50,7 @@ class CpuProgram : public KernelProgram<Scheduler, Schedule> {
 
   std::vector<Value> run_into(const std::vector<Value>& values,
                               std::span<const Tensor> destinations,
-                              const RunContext& context) const override {
+                              const RunContext& context) const override try {
     const auto inputs =
         mapped(values, [&](const Value& value) { return to_host(std::get<Tensor>(value)); });
     NodeLog* const log = context.log();
@@ -59,6 +60,8 @@ class CpuProgram : public KernelProgram<Scheduler, Schedule> {
     return run_logged(*schedule, log, first_node_, [&](auto times) {
       return schedule->run(inputs, destinations, *workspaces_, context, times);
     });
+  } catch (const CacheMiss&) {
+    return {graph_.outputs.size(), Skipped()};
   }
 
   bool is_predictable() const override { return true; }

@@ -14,6 +14,7 @@
   RULE(byte_pointwise)        \
   RULE(byte_pool)             \
   RULE(quantise)              \
+  RULE(paged_attention)       \
   RULE(attention)             \
   RULE(matmul)                \
   RULE(einsum)                \
