@@ -22,6 +22,7 @@
 #include "libpipeline/cli/terminal/interruption.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/core/options.hpp"
+#include "libpipeline/io/cache_folder.hpp"
 #include "libpipeline/io/text_file.hpp"
 #include "libpipeline/remote/machine.hpp"
 #include "libpipeline/remote/shipping.hpp"
@@ -49,15 +50,9 @@ void log(const std::string& line) {
 
 /// Empty, with a notice, where there is none to write to, as in many containers.
 std::filesystem::path default_cache(std::int64_t bytes) try {
-  for (const auto& [variable, within] :
-       {std::pair("XDG_CACHE_HOME", "stagewise/weights"), {"HOME", ".cache/stagewise/weights"}}) {
-    if (const char* const root = std::getenv(variable); root != nullptr && root[0] == '/') {
-      std::filesystem::path folder = std::filesystem::path(root) / within;
-      const cluster::WeightCache trial(folder, bytes);
-      return folder;
-    }
-  }
-  fail("there is no home folder");
+  std::filesystem::path folder = io::cache_folder("weights");
+  const cluster::WeightCache trial(folder, bytes);
+  return folder;
 } catch (const Error& error) {
   log(fmt::format("going on without a cache, unless one is given with --cache: {}", error.what()));
   return {};
