@@ -8,7 +8,7 @@ set(libpipeline
   core io text/tokenizer text/jinja text checkpoint builtin backends backends/fusion backends/function backends/plain
   backends/cpu/simd backends/cpu/schedule backends/cpu/steps backends/cpu/kernels backends/cpu
   backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
-  backends/ort backends/custom compile compose pipeline_file report remote generate api planning
+  backends/ort backends/custom compile compose pipeline_file report remote api generate planning
   cli/flags cli/terminal cli/inputs cli/results cli python/native)
 foreach(top graph actors libpipeline)
   list(TRANSFORM ${top} PREPEND ${top}/)
@@ -53,7 +53,7 @@ foreach(source IN LISTS layered)
   endforeach()
 endforeach()
 
-set(top_headers "backend|builder|library|module|pipeline|plan_info|report|stagewise|streams")
+set(top_headers "backend|builder|generation|library|module|pipeline|plan_info|report|stagewise|streams")
 
 forbid("^graph/" "stagewise/(request|${top_headers})" ${none})
 forbid("^actors/" "stagewise/(${top_headers})" ${none})

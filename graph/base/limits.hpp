@@ -35,5 +35,9 @@ inline constexpr std::int64_t pipeline_file_bytes = std::int64_t{4} << 20;
 inline constexpr int pipeline_file_entries = 100'000;
 /// Pipelines within pipelines, in files.
 inline constexpr int pipeline_depth = 32;
+inline constexpr int stop_strings = 64;
+inline constexpr std::int64_t stop_string_bytes = 1024;
+/// A prompt with more bytes than this for each token of the context is refused unread.
+inline constexpr std::int64_t prompt_bytes_a_token = 256;
 
 }  // namespace stagewise::limits

@@ -17,7 +17,7 @@ namespace {
 CompileOptions compile_options_of(const Options& options, Preferences preferences) {
   const bool is_here = options.workers.empty();
   return {is_here ? Purpose::Here : Purpose::Workers, tuning_of(options), std::move(preferences),
-          is_here ? build_here : build_for_workers};
+          is_here ? build_here : build_for_workers, std::make_shared<Options>(options)};
 }
 
 Pipeline compose(const Blueprint& blueprint, const Options& options, std::string title = "") {
@@ -51,25 +51,29 @@ Options merged(Options options, const Options& written) {
 
 }  // namespace
 
+Pipeline open_model(const std::shared_ptr<PipelineState>& state, const std::filesystem::path& file,
+                    Model model, const Backends& backends, const CutOptions& cuts) {
+  const Options& options = state->given;
+  const auto choose_cuts = [&](const Graph& graph) {
+    return state->workers ? cut_for(*state->workers, graph, backends, tuning_of(options), cuts)
+                          : cuts;
+  };
+  Tensors defaults;
+  for (const OptionalInput& input : model.optional_inputs) {
+    defaults[model.graph.names[input.operand]] = model.graph.facts[input.operand].value;
+  }
+  const Recipe recipe{Recipe::Model{absolute(file), {}, model_options_of(options)}};
+  const Blueprint::Part part{"model", define_lone_model(std::move(model), backends, choose_cuts),
+                             std::make_shared<Recipe>(recipe)};
+  return PipelineState::open(state, {part, std::move(defaults), compile_options_of(options, {})});
+}
+
 Pipeline load_model(const std::filesystem::path& file, const Backends& backends,
                     const Options& options, const Cutting& cutting) {
   check_executor_options(options);
   const auto state = std::make_shared<PipelineState>(options, file.filename());
-  const auto choose_cuts = [&](const Graph& graph) {
-    return state->workers
-               ? cut_for(*state->workers, graph, backends, tuning_of(options), cutting.cuts)
-               : cutting.cuts;
-  };
   return with_context(naming(file), [&] {
-    Model model = read_part(file, cutting);
-    Tensors defaults;
-    for (const OptionalInput& input : model.optional_inputs) {
-      defaults[model.graph.names[input.operand]] = model.graph.facts[input.operand].value;
-    }
-    const Recipe recipe{Recipe::Model{absolute(file), {}, model_options_of(options)}};
-    const Blueprint::Part part{"model", define_lone_model(std::move(model), backends, choose_cuts),
-                               std::make_shared<Recipe>(recipe)};
-    return PipelineState::open(state, {part, std::move(defaults), compile_options_of(options, {})});
+    return open_model(state, file, read_part(file, cutting), backends, cutting.cuts);
   });
 }
 

@@ -11,7 +11,8 @@ ModuleFactories all_factories() {
   return {
       {"crop", crop},   {"decode_boxes", decode_boxes},   {"decode_image", decode_image},
       {"nms", nms},     {"prepare_image", prepare_image}, {"restore_boxes", restore_boxes},
-      {"top_k", top_k}, {"tokenize", tokenize},           {"pool", pool},
+      {"top_k", top_k}, {"generate", generate},           {"tokenize", tokenize},
+      {"pool", pool},
   };
 }
 

@@ -13,6 +13,8 @@ Module crop(SettingsReader& settings);
 Module decode_boxes(SettingsReader& settings);
 Module nms(SettingsReader& settings);
 Module restore_boxes(SettingsReader& settings);
+/// Defined in libpipeline/generate/, since it runs a pipeline of its own.
+Module generate(SettingsReader& settings);
 Module top_k(SettingsReader& settings);
 Module tokenize(SettingsReader& settings);
 Module pool(SettingsReader& settings);

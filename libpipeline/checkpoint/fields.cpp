@@ -71,6 +71,14 @@ bool Fields::has(const std::string& key) const {
   return object_->contains(key) && !is_null(key);
 }
 
+bool Fields::is_list(const std::string& key) const {
+  return has(key) && object_->at(key).is_array();
+}
+
+bool Fields::is_object(const std::string& key) const {
+  return has(key) && object_->at(key).is_object();
+}
+
 bool Fields::is_null(const std::string& key) const {
   return object_->contains(key) && object_->at(key).is_null();
 }

@@ -20,6 +20,8 @@ class Fields {
   bool has(const std::string& key) const;
   /// Whether the key is there with the value null.
   bool is_null(const std::string& key) const;
+  bool is_list(const std::string& key) const;
+  bool is_object(const std::string& key) const;
 
   /// One without fields, if it is missing.
   Fields object(const std::string& key) const;

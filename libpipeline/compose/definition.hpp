@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stagewise/module.hpp>
+#include <stagewise/pipeline.hpp>
 
 #include "libpipeline/compose/stage_source.hpp"
 
@@ -32,6 +33,8 @@ struct Demand {
   /// The pipeline's, as far as they concern it.
   Preferences preferences;
   ResultReaders readers;
+  /// The pipeline's, for a module that runs a pipeline of its own; or null.
+  std::shared_ptr<const Options> options;
 };
 
 /// What is behind a `Module`. It is immutable.

@@ -211,7 +211,8 @@ Lowered lower(Netlist netlist, const CompileOptions& options) {
     Member member{instance,
                   {.purpose = options.purpose,
                    .tuning = options.tuning,
-                   .preferences = {options.preferences.order}}};
+                   .preferences = {options.preferences.order},
+                   .options = options.options}};
     for (const auto& [port, source] : instance.sources) {
       member.demand.inputs.push_back(port);
     }

@@ -25,6 +25,8 @@ struct CompileOptions {
   Tuning tuning;
   Preferences preferences;
   Build build = build_here;
+  /// As in `Demand`.
+  std::shared_ptr<const Options> options;
 };
 
 struct Lowered {

@@ -34,6 +34,11 @@ inline std::vector<std::string> precision_names() {
   return {"f32", "bf16", "tf32", "f16"};
 }
 
+/// In the order of `Weights`.
+inline std::vector<std::string> weights_names() {
+  return {"stored", "f32", "bf16", "q8", "q4"};
+}
+
 inline Tuning tuning_of(const Options& options) {
   return {options.precision.value_or(Precision::Float32), options.low_memory};
 }

@@ -30,6 +30,26 @@ Json to_json(const Report::Verdict& verdict) {
           {"advice", verdict.advice}};
 }
 
+Json to_json(const Histogram& times) {
+  const auto count = static_cast<double>(std::max<std::uint64_t>(times.count(), 1));
+  return {{"mean", 1e3 * times.sum_seconds / count},
+          {"p50", 1e3 * times.quantile(0.5)},
+          {"p99", 1e3 * times.quantile(0.99)}};
+}
+
+Json to_json(const GenerationMetrics& counts) {
+  return {{"prompt_tokens", counts.prompt_tokens},
+          {"cached_tokens", counts.cached_tokens},
+          {"generated_tokens", counts.generated_tokens},
+          {"computed_tokens", counts.computed_tokens},
+          {"preemptions", counts.preemptions},
+          {"rebuilds", counts.rebuilds},
+          {"cache_bytes", counts.cache_bytes},
+          {"cache_peak_bytes", counts.cache_peak_bytes},
+          {"time_to_first_token_ms", to_json(counts.time_to_first_token)},
+          {"time_between_tokens_ms", to_json(counts.time_between_tokens)}};
+}
+
 Json to_json(const Report::Host& host) {
   return {{"name", host.name}, {"threads", host.threads}, {"busy_share", host.busy_share}};
 }
@@ -190,6 +210,9 @@ std::string report_as_json(const Report& report) {
   };
   add("title", io::to_text(report.title));
   add("verdict", io::to_text(to_json(report.verdict)));
+  if (report.generation) {
+    add("generation", io::to_text(to_json(*report.generation)));
+  }
   add("hosts", list_of(report.hosts));
   add("stages", list_of(report.stages));
   add("nodes", list_of(report.nodes));

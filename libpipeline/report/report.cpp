@@ -46,6 +46,21 @@ bool is_model(const std::filesystem::path& file) {
   return !end.empty() && end.find(runtime_domain) == std::string_view::npos;
 }
 
+std::string say_times(const Histogram& times) {
+  const auto count = static_cast<double>(std::max<std::uint64_t>(times.count(), 1));
+  return fmt::format("{} on average, and 99% within {}", say_seconds(times.sum_seconds / count),
+                     say_seconds(times.quantile(0.99)));
+}
+
+std::string summary_of(const GenerationMetrics& counts) {
+  return fmt::format(
+      "first token  {}\nnext tokens  {}\ncache        up to {} of {} in use, and {} of {} prompt "
+      "tokens found there\n",
+      say_times(counts.time_to_first_token), say_times(counts.time_between_tokens),
+      say_bytes(counts.cache_peak_bytes), say_bytes(counts.cache_bytes), counts.cached_tokens,
+      counts.prompt_tokens);
+}
+
 }  // namespace
 
 void check_report_name(const std::filesystem::path& file) {
@@ -93,6 +108,7 @@ std::string Report::summary() const {
                           hosts[host].name, abridged(own, 40), 100 * hosts[host].busy_share);
     }
   }
+  text += generation ? summary_of(*generation) : "";
   text += fmt::format("bottleneck   {}\n", verdict.finding);
   for (const std::string& advice : verdict.advice) {
     text += fmt::format("to try       {}\n", advice);

@@ -54,4 +54,30 @@ struct Metrics {
   std::vector<StageMetrics> stages;
 };
 
+/// What a language model counts.
+struct GenerationMetrics {
+  /// The sequences that hold a share of the cache now, and those that wait for one.
+  std::uint64_t running = 0;
+  std::uint64_t waiting = 0;
+  std::uint64_t prompt_tokens = 0;
+  /// Those of the prompts' tokens that were found in the cache.
+  std::uint64_t cached_tokens = 0;
+  std::uint64_t generated_tokens = 0;
+  /// The runs of the model, and their rows. A token that is computed again counts again.
+  std::uint64_t steps = 0;
+  std::uint64_t computed_tokens = 0;
+  /// How often a sequence has given up its share for an earlier one.
+  std::uint64_t preemptions = 0;
+  /// How often the cache has been computed again from the tokens, as after a worker's loss.
+  std::uint64_t rebuilds = 0;
+  /// The bound on the cache, what sequences hold now and have held at most, and what is kept of
+  /// those that have ended.
+  std::int64_t cache_bytes = 0;
+  std::int64_t cache_used_bytes = 0;
+  std::int64_t cache_peak_bytes = 0;
+  std::int64_t cache_kept_bytes = 0;
+  Histogram time_to_first_token;
+  Histogram time_between_tokens;
+};
+
 }  // namespace stagewise

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <stagewise/metrics.hpp>
 #include <stagewise/tensor.hpp>
 
 /// What profiling has found, and its forms as files.
@@ -161,6 +162,8 @@ struct Report {
   /// The latest 10,000 runs by their start, and their requests.
   std::vector<Run> runs;
   std::vector<Request> requests;
+  /// For a language model, since it was loaded. Its requests are the steps.
+  std::optional<GenerationMetrics> generation = {};
 };
 
 }  // namespace stagewise

@@ -5,6 +5,7 @@
 #include <stagewise/backend.hpp>
 #include <stagewise/builder.hpp>
 #include <stagewise/error.hpp>
+#include <stagewise/generation.hpp>
 #include <stagewise/library.hpp>
 #include <stagewise/pipeline.hpp>
 #include <stagewise/plan_info.hpp>

@@ -1,9 +1,19 @@
 // The verdict, the stages and the two lists at the end; and the start of everything.
 
-function showVerdict({ verdict, title }) {
+function generationFigures(counts) {
+  return [
+    ["Time to first token", sayTime(counts.time_to_first_token_ms.mean * 1000)],
+    ["Time between tokens", sayTime(counts.time_between_tokens_ms.mean * 1000)],
+    ["Cache, at most", `${sayBytes(counts.cache_peak_bytes)} of ${sayBytes(counts.cache_bytes)}`],
+    ["Prompt tokens cached", `${sayNumber(counts.cached_tokens)} of ${sayNumber(counts.prompt_tokens)}`],
+  ];
+}
+
+function showVerdict({ verdict, title, generation }) {
   byId("title").textContent = title || "Pipeline";
   document.title = `${title || "Pipeline"}: Stagewise report`;
   setChildren(byId("figures"), definitions([
+    ...(generation ? generationFigures(generation) : []),
     ["Requests a second", sayNumber(verdict.throughput)],
     ["Latency, median", sayTime(verdict.latency_ms.p50 * 1000)],
     ["Latency, 99th percentile", sayTime(verdict.latency_ms.p99 * 1000)],

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "libpipeline/generate/engine.hpp"
+#include "libpipeline/generate/model_folder.hpp"
+
+namespace stagewise {
+
+/// What is behind a `LanguageModel` and its streams. Any thread may use it.
+class detail::Generator {
+ public:
+  Generator(const std::filesystem::path& folder, const LanguageOptions& language,
+            const Options& options);
+
+  std::vector<text::Token> encode(const Prompt& prompt) const;
+  /// Checks the request on the caller's thread, and hands it to the engine.
+  std::shared_ptr<Outbox> start(const Prompt& prompt, const GenerateOptions& options);
+
+  const generate::ModelFolder files;
+  generate::StepPipeline steps;
+  ActorOwner<generate::Engine> engine;
+
+ private:
+  /// The most tokens that the sequence may reach. Throws if its prompt or `max_tokens` cannot fit.
+  std::int64_t longest_for(std::int64_t prompt, std::int64_t max_tokens) const;
+
+  std::atomic<generate::SequenceNumber> next_number_ = 0;
+};
+using detail::Generator;
+
+/// Throws for options that are out of range.
+void check(const GenerateOptions& options);
+
+}  // namespace stagewise

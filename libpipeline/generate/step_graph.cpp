@@ -1,0 +1,205 @@
+#include "libpipeline/generate/step_graph.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "graph/ir/editor.hpp"
+#include "graph/ops/next_token.hpp"
+#include "graph/ops/paged_attention.hpp"
+#include "graph/passes/passes.hpp"
+#include "libpipeline/generate/row_wise.hpp"
+
+namespace stagewise::generate {
+namespace {
+
+/// What the standard operations that are added here go by.
+const Operation& step_origin() {
+  static const Operation origin{.name = step_origin_name, .opset = 21};
+  return origin;
+}
+
+bool has_narrow_weights(const Graph& graph) {
+  return std::ranges::any_of(graph.facts, [](const Fact& fact) {
+    return fact.value && fact.value.shape().size() > 1 && size_of(fact.type) < 4;
+  });
+}
+
+Operation paged(const Operation& attention, OperandIndex places, ElementType cache_type) {
+  const Attributes& given = attention.attributes;
+  if (std::ranges::any_of(attention.inputs | std::views::drop(10),
+                          [](OperandIndex input) { return static_cast<bool>(input); }) ||
+      given.integer("smooth_softmax", -1) == 1 || !given.flag("causal", true)) {
+    fail("only plain causal attention can generate, without a bias, sinks or norms of its own");
+  }
+  Operation own{attention.name, std::string(own_domain), "PagedAttention", 1, given};
+  own.inputs = {attention.input(0), attention.input(1), attention.input(2), places};
+  if (given.flag("do_rotary")) {
+    own.inputs.insert(own.inputs.end(), {attention.input(7), attention.input(8)});
+  }
+  own.outputs = {attention.outputs.at(0)};
+  own.attributes.set("pages", std::int64_t{1});
+  own.attributes.set("cache_type", std::string(name_of(cache_type)));
+  return own;
+}
+
+/// Tied embeddings may be stored as the head's matrix. Taking its columns spares a transposed copy.
+bool gather_columns(Editor& editor, const Operation& gather) {
+  const Operation* const transpose =
+      gather.is("Gather") ? editor.maker(gather.input(0), "Transpose") : nullptr;
+  if (transpose == nullptr || gather.attributes.integer("axis", 0) != 0 ||
+      transpose->attributes.integers("perm") != Integers{1, 0} ||
+      editor.graph().names[gather.input(1)] != port::tokens) {
+    return false;
+  }
+  const OperandIndex columns =
+      editor.add(gather, "Gather", {transpose->input(0), gather.input(1)}, {{"axis", 1}});
+  editor.add(gather, "Transpose", {columns}, {{"perm", Integers{1, 2, 0}}});
+  editor.stand_in_for(gather);
+  return true;
+}
+
+/// A model may compute only the last token's logits: it gathers that row, and restores the axis.
+/// Gives what it takes the row from, if `unsqueeze` is the second of those.
+OperandIndex before_last_row(const Editor& editor, const Operation& unsqueeze) {
+  const Operation* const gather =
+      unsqueeze.is("Unsqueeze") ? editor.maker(unsqueeze.input(0), "Gather") : nullptr;
+  const Tensor* const index =
+      gather != nullptr ? editor.graph().constant(gather->input(1)) : nullptr;
+  return index != nullptr && gather->attributes.integer("axis", 0) == 1 &&
+                 to_vector<std::int64_t>(*index) == Integers{-1}
+             ? gather->input(0)
+             : OperandIndex();
+}
+
+}  // namespace
+
+StepGraph::StepGraph(Graph decoder, std::int64_t context, ElementType cache_type)
+    : graph_(std::move(decoder)) {
+  if (cache_type == ElementType::Undefined) {
+    cache_type = has_narrow_weights(graph_) ? ElementType::Float16 : ElementType::Float32;
+  }
+  std::erase_if(graph_.outputs, [&](OperandIndex one) { return graph_.names[one] != "logits"; });
+  if (graph_.outputs.empty()) {
+    fail("it has no output \"logits\", so it is no decoder");
+  }
+  page_attention(context, cache_type);
+  simplify(graph_);
+  for (const Operation& operation : graph_.operations) {
+    if (operation.is(paged_attention_type) && graph_.facts[operation.outputs[0]].shape) {
+      page_bytes_ += PagedAttention(Call(operation, graph_.facts)).cache_bytes();
+      ++layers_;
+    }
+  }
+  const Shape logits = graph_.facts[graph_.outputs[0]].shape.value_or(Shape());
+  if (layers_ == 0 || logits.size() != 3 || logits[2] == free_size) {
+    fail("the sizes of its attention and of its logits cannot be told");
+  }
+  vocabulary_ = logits[2];
+  pick_rows();
+  require_row_wise(graph_);
+}
+
+OperandIndex StepGraph::add_input(const std::string& name, Shape shape) {
+  return graph_.inputs.emplace_back(
+      graph_.add_operand(name, {ElementType::Int64, std::move(shape)}));
+}
+
+void StepGraph::page_attention(std::int64_t context, ElementType cache_type) {
+  const auto is_known = [this](OperandIndex input) {
+    const std::string& name = graph_.names[input];
+    return name == port::tokens || name == port::positions || name == port::places;
+  };
+  for (const OperandIndex input : std::exchange(graph_.inputs, {})) {
+    Fact& fact = graph_.facts[input];
+    if (graph_.names[input] == "attention_mask") {
+      fact = Fact::of(converted(Tensor::of({1, context}, Integers(context, 1)), fact.type));
+    } else {
+      fact.shape = is_known(input) ? Shape{1, free_size} : fact.shape;
+      graph_.inputs.push_back(input);
+    }
+  }
+  const OperandIndex places = add_input(port::places, {1, free_size, place_words});
+  Editor editor(graph_);
+  for (const Operation& operation : editor.old()) {
+    if (operation.is("com.microsoft.GroupQueryAttention")) {
+      graph_.operations.add(
+          within(operation, [&] { return paged(operation, places, cache_type); }));
+    } else if (!gather_columns(editor, operation)) {
+      graph_.operations.add(operation);
+    }
+  }
+  prune(graph_);
+  const Links links(graph_);
+  for (const OperandIndex input : std::exchange(graph_.inputs, {})) {
+    if (is_known(input)) {
+      graph_.inputs.push_back(input);
+    } else if (!links.consumers[input].empty()) {
+      fail(
+          "input {} goes to {}, but a model can generate only if all its state is that of "
+          "GroupQueryAttention, as ONNX Runtime GenAI's builder exports it",
+          quote(graph_.names[input]), graph_.operations[links.consumers[input][0]].label());
+    }
+  }
+}
+
+// No later token needs what follows the last attention, so that runs on the picked rows alone.
+void StepGraph::pick_rows() {
+  const OperandIndex picks = add_input(port::picks, {1, free_size});
+  const OperandIndex draws = add_input(port::draws, {1, free_size, draw_words});
+  const OperandIndex history = add_input(port::history, {free_size});
+  Editor editor(graph_);
+  const Operation& origin = step_origin();
+  const OperandIndex rows = editor.add(
+      origin, "Squeeze", {picks, editor.constant(origin, "axes", Tensor::of({1}, Integers{0}))});
+  // For each operand that the tail reads or makes, what holds its picked rows.
+  std::map<OperandIndex, OperandIndex> picked;
+  const auto pick = [&](OperandIndex all) {
+    if (!picked.contains(all)) {
+      picked[all] = editor.add(origin, "Gather", {all, rows}, {{"axis", 1}});
+    }
+    return picked[all];
+  };
+  std::set<OperandIndex> tail;
+  std::int64_t layer = 0;
+  for (Operation operation : editor.old()) {
+    const bool is_in_tail =
+        std::ranges::any_of(operation.inputs, [&](OperandIndex one) { return tail.contains(one); });
+    if (const OperandIndex all = is_in_tail ? before_last_row(editor, operation) : OperandIndex()) {
+      operation = {operation.name, "", "Identity", origin.opset, {}, {all}, operation.outputs};
+    }
+    for (OperandIndex& input : operation.inputs) {
+      input = is_in_tail && input && graph_.constant(input) == nullptr ? pick(input) : input;
+    }
+    if (is_in_tail || (operation.is(paged_attention_type) && ++layer == layers_)) {
+      tail.insert(operation.outputs.begin(), operation.outputs.end());
+    }
+    for (const OperandIndex output : is_in_tail ? operation.outputs : std::vector<OperandIndex>()) {
+      picked[output] = output;
+      graph_.facts[output] = {};
+    }
+    graph_.operations.add(std::move(operation));
+  }
+  const OperandIndex logits = editor.add(origin, "Cast", {pick(graph_.outputs[0])},
+                                         {{"to", static_cast<std::int64_t>(ElementType::Float32)}});
+  graph_.outputs = {graph_.add_operand(port::next_tokens), graph_.add_operand(port::logprobs)};
+  graph_.operations.add({"next_token",
+                         std::string(own_domain),
+                         "NextToken",
+                         1,
+                         {},
+                         {logits, draws, history},
+                         graph_.outputs});
+  simplify(graph_);
+}
+
+Graph StepGraph::with_pages(std::int64_t pages) && {
+  for (Operation& operation : graph_.operations) {
+    if (operation.is(paged_attention_type)) {
+      operation.attributes.set("pages", pages);
+    }
+  }
+  return std::move(graph_);
+}
+
+}  // namespace stagewise::generate
