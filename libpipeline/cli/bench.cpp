@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <fstream>
 
 #include "libpipeline/cli/results/places.hpp"
+#include "libpipeline/cli/terminal/peak_memory.hpp"
 #include "libpipeline/cli/terminal/progress.hpp"
 #include "libpipeline/io/json.hpp"
 
@@ -58,18 +58,6 @@ Measurement stream(Pipeline& pipeline, const std::vector<Tensors>& requests,
   return measured;
 }
 
-/// Not from getrusage, whose figure starts at that of the parent process.
-double peak_rss_mb() {
-  std::ifstream status("/proc/self/status");
-  double kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") {
-      status >> kibibytes;
-    }
-  }
-  return kibibytes / 1024;
-}
-
 struct StartUp {
   double load_ms;
   /// Loading and the first request, without reading that.
@@ -106,6 +94,9 @@ void print_text(const Measurement& measured, const Pipeline& pipeline, StartUp s
 }  // namespace
 
 int bench(const Command& command) {
+  if (std::error_code missing; std::filesystem::is_directory(command.model, missing)) {
+    return bench_text(command);
+  }
   const Clock::time_point start = Clock::now();
   Pipeline pipeline = load(command.model, command.options);
   const double load_ms = 1000 * seconds_since(start);

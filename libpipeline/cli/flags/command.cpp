@@ -91,6 +91,47 @@ void add_plan_options(CLI::App& app, Command& command) {
   }
 }
 
+/// After "--", a prompt may look like a flag.
+std::vector<std::string> prompts_among(std::vector<std::string> words) {
+  const auto dashes = std::ranges::find(words, "--");
+  const auto flag = std::find_if(words.begin(), dashes, [](const std::string& word) {
+    return word.starts_with('-') && word.find_first_of(" \n") == std::string::npos;
+  });
+  if (flag != dashes) {
+    throw CLI::ExtrasError({*flag});
+  }
+  if (dashes != words.end()) {
+    words.erase(dashes);
+  }
+  return words;
+}
+
+void add_generate_command(CLI::App& app, Command& command) {
+  CLI::App& sub = add_command(app, "generate", "Generate text with a language model",
+                              generate_examples, command, generate_text);
+  sub.get_option("MODEL")->description("A folder of safetensors, or from ONNX Runtime GenAI");
+  for (const char* const name : {"--plan", "--inputs", "--outputs"}) {
+    sub.remove_option(sub.get_option(name));
+  }
+  TextFlags& flags = command.text;
+  // CLI11 would take a prompt in square brackets for a list, so this option only gives the help,
+  // and the prompts are the arguments that are left over.
+  sub.allow_extras()
+      ->add_option("PROMPT", "One sequence each (a conversation, or standard input)")
+      ->expected(0)
+      ->type_name("");
+  sub.callback([&command, &sub] {
+    command.action = generate_text;
+    command.text.prompts = prompts_among(sub.remaining());
+  });
+  sub.add_flag("--chat", flags.is_chat, "Take each prompt as a user's message");
+  sub.add_option("--system", flags.system, "A system message; implies --chat")->type_name("TEXT");
+  sub.add_flag("--json", command.json, "Print a line of JSON for each prompt");
+  add_report_option(sub, command);
+  add_language_options(sub, flags.language);
+  add_sampling_options(sub, flags.sampling);
+}
+
 VideoOptions parse_frame_size(const std::string& text) {
   const Shape sides = parse_shape(text);
   if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) {
@@ -166,6 +207,10 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
       ->check(positive())
       ->type_name("S");
   timing.add_flag("--json", command.json, "Print JSON");
+  timing.get_option("MODEL")->description("An .onnx file, a .yaml, or a language model's folder");
+  add_token_counts(timing, command.text);
+  add_language_options(timing, command.text.language);
+  add_generate_command(app, command);
 
   add_plan_options(add_command(app, "plan", "Show, measure, save or export the cuts", plan_examples,
                                command, plan),

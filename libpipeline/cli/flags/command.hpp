@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include <stagewise/pipeline.hpp>
+#include <stagewise/generation.hpp>
 
 #include "libpipeline/io/preprocess.hpp"
 
@@ -25,6 +25,18 @@ struct WorkerFlags {
   double drain_seconds = 60;
   /// It is a coordinator's `ChildWorker`.
   bool is_child = false;
+};
+
+struct TextFlags {
+  LanguageOptions language;
+  GenerateOptions sampling;
+  std::vector<std::string> prompts;
+  bool is_chat = false;
+  std::optional<std::string> system;
+  /// For `bench`.
+  std::int64_t prompt_tokens = 128;
+  std::int64_t new_tokens = 128;
+  std::int64_t streams = 1;
 };
 
 /// All that a command line says. Each command reads the parts that it has flags for.
@@ -67,6 +79,7 @@ struct Command {
   std::string export_folder;
 
   WorkerFlags worker;
+  TextFlags text;
 };
 
 /// The command, or the exit status where the line was wrong or only asked for help.
@@ -77,6 +90,8 @@ Shape parse_shape(std::string_view text);
 
 int run(const Command& command);
 int bench(const Command& command);
+int bench_text(const Command& command);
+int generate_text(const Command& command);
 int plan(const Command& command);
 int verify(const Command& command);
 int worker(const Command& command);

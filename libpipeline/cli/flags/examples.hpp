@@ -7,6 +7,7 @@ inline constexpr const char* overview = R"(Examples:
   stagewise run resnet50.onnx photos/ -o out/ --stages 4
   stagewise bench resnet50.onnx --stages 4
   stagewise plan resnet50.onnx --stages 4
+  stagewise generate SmolLM2-360M-Instruct/ --chat "Why is the sky blue?"
   stagewise run resnet50.onnx photos/ -o out/ --backend cuda,cpu --precision f16
   stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
 
@@ -25,7 +26,14 @@ inline constexpr const char* bench_examples = R"(Examples:
   stagewise bench resnet50.onnx --stages 4 --seconds 10
   stagewise bench resnet50.onnx --in-flight 1
   stagewise bench resnet50.onnx --stages 4 --report report.html
-  stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json)";
+  stagewise bench encoder.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --json
+  stagewise bench SmolLM2-360M-Instruct/ --weights q4 --prompt-tokens 16 --streams 8)";
+
+inline constexpr const char* generate_examples = R"(Examples:
+  stagewise generate SmolLM2-360M-Instruct/ --chat "Why is the sky blue?" --weights q4
+  stagewise generate SmolLM2-360M-Instruct/
+  stagewise generate model/ "Once upon a time" "It was night" --temperature 0.8 --seed 1 --json
+  stagewise generate model/ --chat "Tell a story" --workers a:7000,b:7000 --keys keys/)";
 
 inline constexpr const char* plan_examples = R"(Examples:
   stagewise plan resnet50.onnx --stages 4

@@ -20,4 +20,9 @@ void add_input_options(CLI::App& app, Command& command);
 void add_shape_option(CLI::App& app, Command& command);
 void add_report_option(CLI::App& app, Command& command);
 
+void add_language_options(CLI::App& app, LanguageOptions& language);
+/// It needs `--json` to be there.
+void add_sampling_options(CLI::App& app, GenerateOptions& sampling);
+void add_token_counts(CLI::App& app, TextFlags& flags);
+
 }  // namespace stagewise::cli
