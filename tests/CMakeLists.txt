@@ -47,7 +47,11 @@ target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FI
 stagewise_suite(remote libpipeline/remote)
 add_test(NAME partitions
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:remote_tests> --test-suite=partitions)
-set_tests_properties(remote partitions PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+stagewise_suite(generate libpipeline/generate)
+add_test(NAME generate_partitions
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:generate_tests> --test-suite=partitions)
+set_tests_properties(remote partitions generate generate_partitions
+  PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 stagewise_suite(io libpipeline/io libpipeline/text libpipeline/text/jinja libpipeline/text/tokenizer
   libpipeline/checkpoint)

@@ -116,21 +116,17 @@ class Traffic {
   std::jthread feeder_;
 };
 
-struct Fault {
-  std::string name;
-  std::function<void(std::size_t)> strike;
-  std::function<void(std::size_t)> heal;
-};
+}  // namespace
 
-std::vector<Fault> faults_of(Farm& farm) {
+std::vector<WorkerFault> faults_of(Farm& farm) {
   const auto start = [&farm](std::size_t worker) { farm.start(worker); };
   const auto signal = [&farm](int number) {
     return [&farm, number](std::size_t worker) { farm.process(worker).signal(number); };
   };
-  std::vector<Fault> faults{{"kill", signal(SIGKILL), start},
-                            {"freeze", signal(SIGSTOP), signal(SIGCONT)},
-                            {"restart", start, [](std::size_t) {}},
-                            {"SIGTERM", signal(SIGTERM), start}};
+  std::vector<WorkerFault> faults{{"kill", signal(SIGKILL), start},
+                                  {"freeze", signal(SIGSTOP), signal(SIGCONT)},
+                                  {"restart", start, [](std::size_t) {}},
+                                  {"SIGTERM", signal(SIGTERM), start}};
   if (farm.can_partition()) {
     faults.push_back({"partition", [&farm](std::size_t worker) { farm.set_cut_off(worker, true); },
                       [&farm](std::size_t worker) { farm.set_cut_off(worker, false); }});
@@ -138,12 +134,10 @@ std::vector<Fault> faults_of(Farm& farm) {
   return faults;
 }
 
-}  // namespace
-
 FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Failover& failover) {
   FaultTrial trial;
   std::mt19937 random(seed);
-  const std::vector<Fault> kinds = faults_of(farm);
+  const std::vector<WorkerFault> kinds = faults_of(farm);
   std::unique_ptr<Traffic> traffic;
   for (int number = 0; number < faults; ++number) {
     const bool is_in_setup = number % 4 == 0;
@@ -154,7 +148,7 @@ FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Fa
                                           farm.options({.failover = failover}), trial);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(random() % (is_in_setup ? 40 : 600)));
-    const Fault& fault =
+    const WorkerFault& fault =
         kinds[faults <= std::ssize(kinds) * 2 ? number % kinds.size() : random() % kinds.size()];
     const std::size_t worker = random() % farm.size();
     const Clock::time_point struck = Clock::now();

@@ -1,0 +1,85 @@
+// Generating on workers that die, freeze and are cut off.
+
+#include "tests/libpipeline/generate/tiny.hpp"
+#include "tests/support/faults.hpp"
+
+namespace stagewise::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+void check_faults(Farm::Wiring wiring, int faults) {
+  const TinyFolder tiny;
+  Farm farm(3, wiring);
+  const GenerationTrial trial =
+      generate_through_faults(farm, tiny.path(), {Weights::Q4}, faults, 1, {.silence = 1s});
+  CHECK_EQ(trial.first_flaw, "");
+  CHECK_EQ(trial.right, trial.tokens);
+  CHECK_GT(trial.rebuilds, 0);
+  CHECK_EQ(trial.pauses.size(), faults_of(farm).size());
+}
+
+TEST_CASE("no token is lost, repeated or changed through seeded faults") {
+  check_faults(Farm::Wiring::Loopback, 6);
+}
+
+TEST_SUITE("partitions") {
+  TEST_CASE("no token is lost, repeated or changed through partitions") {
+    REQUIRE(Farm::has_own_network());
+    check_faults(Farm::Wiring::Namespaces, 5);
+  }
+}
+
+TEST_CASE("a model is cut over all workers, and each is sent only its layers") {
+  const TinyFolder tiny({.layers = 6, .hidden = 128, .intermediate = 512});
+  const Farm farm(3);
+  const std::vector<HostInfo> hosts = tiny.load({}, farm.options()).hosts();
+  const auto weight_bytes = static_cast<std::int64_t>(file_size(tiny / "model.safetensors"));
+  CHECK(hosts[0].stages.empty());
+  for (const HostInfo& worker : std::span(hosts).subspan(1)) {
+    CHECK_EQ(worker.stages.size(), 1);
+    CHECK_LT(worker.weight_bytes_sent, 0.8 * static_cast<double>(weight_bytes));
+  }
+}
+
+TEST_CASE("the cache counts against a worker's memory") {
+  const TinyFolder tiny;
+  const Farm farm(2, Farm::Wiring::Loopback, {"--memory", "256MiB"});
+  CHECK_EQ(
+      tiny.load({.cache_bytes = 200 << 20}, farm.options()).generate("a", sampled(3)).tokens.size(),
+      3);
+  CHECK_REFUSED(tiny.load({.cache_bytes = 600 << 20}, farm.options()), "no worker can run stage");
+}
+
+TEST_CASE("a stream that has no worker left fails after its tokens, and says why") {
+  const TinyFolder tiny({.context = 100'000});
+  Farm farm(2);
+  const LanguageModel model = tiny.load({}, farm.options({.failover = {.patience = 100ms}}));
+  TokenStream stream = model.stream("Once", sampled(0));
+  REQUIRE(stream.next().has_value());
+  farm.kill(0);
+  farm.kill(1);
+  CHECK_REFUSED(stream.result(), "no worker is left");
+  CHECK_EQ(model.metrics().cache_used_bytes, 0);
+
+  farm.start(1);
+  wait_until("it is back", [&] { return model.hosts()[2].is_up; });
+  CHECK(trace_of(model.generate("Once", sampled(40))) ==
+        trace_of(tiny.load().generate("Once", sampled(40))));
+}
+
+TEST_CASE("pages that were lost while nothing ran are not taken for cached") {
+  const TinyFolder tiny;
+  Farm farm(2);
+  const LanguageModel model = tiny.load({}, farm.options({.failover = {.tries = 1}}));
+  const Generation before = model.generate(some_tokens(100, 1), sampled(9));
+  farm.kill(1);
+  wait_until("its stage has moved", [&] { return model.hosts()[1].stages.size() == 2; });
+  const Generation after = model.generate(some_tokens(100, 1), sampled(9));
+  CHECK(trace_of(after) == trace_of(before));
+  CHECK_EQ(after.cached_tokens, 0);
+  CHECK_EQ(model.metrics().rebuilds, 1);
+}
+
+}  // namespace
+}  // namespace stagewise::test

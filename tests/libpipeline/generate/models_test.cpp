@@ -1,0 +1,149 @@
+// That the steps compute what the model does, and the same bits in any company.
+
+#include <cmath>
+
+#include "graph/onnx/reader.hpp"
+#include "libpipeline/checkpoint/conversion.hpp"
+#include "libpipeline/generate/step_graph.hpp"
+#include "tests/libpipeline/generate/tiny.hpp"
+#include "tests/support/farm.hpp"
+#include "tests/support/sketch.hpp"
+
+namespace stagewise::test {
+namespace {
+
+/// The largest error among the log-probabilities of a prompt and of the tokens sampled after it.
+double largest_error(const TinyModel& tiny, const LanguageOptions& language = {}) {
+  GenerateOptions options = sampled(30);
+  options.prompt_logprobs = true;
+  const Generation made = TinyFolder(tiny).load(language).generate(some_tokens(45, 1), options);
+  Integers tokens(made.prompt_ids.begin(), made.prompt_ids.end());
+  std::vector<float> logprobs = made.prompt_logprobs;
+  for (const Token& token : made.tokens) {
+    tokens.push_back(token.id);
+    logprobs.push_back(token.logprob);
+  }
+  REQUIRE_EQ(logprobs.size(), 74);
+  const Tensor logits = reference_logits(tiny, tokens, language.context);
+  double largest = 0;
+  for (std::size_t place = 0; place < logprobs.size(); ++place) {
+    const auto row = logits.values<float>().subspan(place * tiny_vocabulary, tiny_vocabulary);
+    const auto total = sum_of<double>(row, [](double logit) { return std::exp(logit); });
+    largest =
+        std::max(largest, std::abs(row[tokens[place + 1]] - std::log(total) - logprobs[place]));
+  }
+  return largest;
+}
+
+TEST_CASE("each family's steps give the log-probabilities of a plain forward pass") {
+  using enum Family;
+  int number = 0;
+  for (const TinyModel& tiny : std::initializer_list<TinyModel>{
+           {},
+           {.kv_heads = 4, .is_tied = true, .rope = RopeScaling::Llama3},
+           {.kv_heads = 1, .has_attention_bias = true, .has_mlp_bias = true},
+           {.family = Mistral, .window = 9},
+           {.family = Qwen2, .window = 33, .first_window_layer = 2, .rope = RopeScaling::Yarn},
+           {.family = Qwen3, .head_dim = 32, .dtype = ElementType::BFloat16},
+           {.family = Phi3, .head_dim = 32, .rotary_share = 0.5, .rope = RopeScaling::LongRope}}) {
+    INFO("model ", number++);
+    CHECK_LT(largest_error(tiny, {.cache_type = ElementType::Float32}), 1e-4);
+  }
+}
+
+TEST_CASE("a cache of float16 is near that of float32, and half its size") {
+  const double error = largest_error({}, {.cache_type = ElementType::Float16});
+  CHECK_GT(error, 1e-4);
+  CHECK_LT(error, 0.03);
+  const TinyFolder tiny;
+  CHECK_EQ(tiny.load().metrics().cache_bytes,
+           2 * tiny.load({.weights = Weights::Q8}).metrics().cache_bytes);
+}
+
+TEST_CASE("a sequence gets the same bits alone or in any batch, whole or cut, here or on workers") {
+  // It is wide enough for every kernel to share its work among threads.
+  const TinyFolder tiny({.layers = 3, .hidden = 256, .intermediate = 544, .context = 512});
+  const Farm farm(2);
+  const std::array lengths{1, 2, 5, 32, 33, 70, 270};
+  for (const Weights weights : {Weights::Float32, Weights::BFloat16, Weights::Q8, Weights::Q4}) {
+    const LanguageModel lone = tiny.load({weights}, {.threads = 1});
+    const auto alone = mapped(lengths, [&](int length) {
+      return trace_of(lone.generate(some_tokens(length, length), sampled(8)));
+    });
+    for (const Options& way :
+         {Options{.threads = 3}, Options{.stages = 3, .threads = 2}, Options{.stages = 40},
+          Options{.executor = ExecutorKind::Linear}, farm.options()}) {
+      INFO("weights ", static_cast<int>(weights), ", stages ", way.stages);
+      const LanguageModel model = tiny.load({weights}, way);
+      auto streams = mapped(lengths, [&](int length) {
+        return model.stream(some_tokens(length, length), sampled(8));
+      });
+      for (std::size_t number = 0; number < streams.size(); ++number) {
+        CHECK(trace_of(streams[number].result()) == alone[number]);
+      }
+    }
+  }
+}
+
+/// A tiny model's graph, with the change made to its last operation, the head.
+std::string refusal_of(const std::function<void(Graph&, Operation& head)>& change) {
+  const TinyFolder tiny;
+  Graph graph = read_model(checkpoint::convert(tiny.path(), {}, tiny / "cache").model).graph;
+  Operation head = *std::prev(graph.operations.end());
+  std::prev(graph.operations.end())->outputs = {graph.add_operand("unused")};
+  change(graph, head);
+  graph.operations.add(head);
+  return error_of([&] { generate::StepGraph(graph, 256, ElementType::Undefined); });
+}
+
+OperandIndex add_to(Graph& graph, const std::string& type, const std::vector<OperandIndex>& inputs,
+                    const Attributes& attributes = {}) {
+  const OperandIndex output = graph.add_operand("own " + type);
+  graph.operations.add({"own " + type, "", type, 21, attributes, inputs, {output}});
+  return output;
+}
+
+TEST_CASE("a graph that would mix sequences, or has other state, is refused by name") {
+  CHECK_CONTAINS(refusal_of([](Graph& graph, Operation& head) {
+                   const OperandIndex axis =
+                       graph.add_operand("axis", Fact::of(Tensor::of<std::int64_t>({}, {1})));
+                   head.inputs[0] = add_to(graph, "CumSum", {head.inputs[0], axis});
+                 }),
+                 "CumSum \"own CumSum\" might mix the tokens of different sequences");
+  CHECK_CONTAINS(refusal_of([](Graph& graph, Operation& head) {
+                   graph.inputs.push_back(graph.add_operand("state", {ElementType::Float32}));
+                   head.inputs[0] = add_to(graph, "Add", {head.inputs[0], graph.inputs.back()});
+                 }),
+                 "input \"state\" goes to Add");
+}
+
+TEST_CASE("a folder from ONNX Runtime GenAI loads, also with only the last token's logits") {
+  const TinyFolder tiny;
+  const Generation expected = tiny.load().generate("Once", sampled(12));
+  Sketch model;
+  model.graph = read_model(checkpoint::convert(tiny.path(), {}, tiny / "cache").model).graph;
+  Operation& head = *std::prev(model.graph.operations.end());
+  const OperandIndex hidden = std::exchange(head.inputs[0], model.graph.add_operand("last"));
+  const OperandIndex last = head.inputs[0];
+  const OperandIndex row = model.add(
+      "Gather", {hidden, model.constant(Tensor::of<std::int64_t>({}, {-1}))}, {{"axis", 1}});
+  model.add("Unsqueeze", {row, model.list({1})});
+  std::prev(model.graph.operations.end())->outputs = {last};
+  model.save(tiny / "decoder.onnx");
+  const auto configure = [&](const std::string& file) {
+    write_file(tiny / "genai_config.json",
+               R"({"model": {"context_length": 256, "decoder": {"filename": ")" + file + "\"}}}");
+  };
+  configure("decoder.onnx");
+  CHECK(trace_of(tiny.load().generate("Once", sampled(12))) == trace_of(expected));
+  CHECK_EQ(tiny.load({.context = 40}).context(), 40);
+  CHECK_REFUSED(tiny.load({.context = 257}), "257 was asked for, but the model's is 256");
+  CHECK_REFUSED(tiny.load({Weights::Q4}), "whose weights stay as they are");
+  configure("../decoder.onnx");
+  CHECK_REFUSED(tiny.load(), "is not a file of this folder");
+  CHECK_REFUSED(LanguageModel(tiny / "cache"), "has neither a genai_config.json");
+  CHECK_REFUSED(LanguageModel(tiny / "decoder.onnx"), "is no folder");
+}
+
+}  // namespace
+}  // namespace stagewise::test
