@@ -26,19 +26,27 @@ Engine::Engine(StepPipeline& pipeline)
   publish_metrics();
 }
 
-void Engine::start(Sequence sequence, Job job) {
-  post([this, sequence = std::move(sequence), job = std::move(job)]() mutable {
-    const SequenceNumber number = job.outbox->number;
+Engine::~Engine() {
+  for (const auto& [number, job] : jobs_) {
+    job.outbox->fail(Error("the model has been closed", ErrorKind::Closed));
+  }
+}
+
+std::shared_ptr<Outbox> Engine::start(Sequence sequence, Job job) {
+  const SequenceNumber number = next_number_++;
+  const auto cancel = [this, number, post = poster()] {
+    post([this, number] {
+      fail_job(number, Error("the generation was cancelled", ErrorKind::Cancelled));
+    });
+  };
+  auto outbox = job.outbox = std::make_shared<Outbox>(
+      Generation{.prompt_ids = sequence.tokens, .seed = sequence.draw.seed}, cancel);
+  post([this, number, sequence = std::move(sequence), job = std::move(job)]() mutable {
     counts_.prompt_tokens += sequence.prompt_length;
     jobs_.emplace(number, std::move(job));
     batcher_.add(number, std::move(sequence));
   });
-}
-
-void Engine::cancel(SequenceNumber number) {
-  post([this, number] {
-    fail_job(number, Error("the generation was cancelled", ErrorKind::Cancelled));
-  });
+  return outbox;
 }
 
 void Engine::settle() {

@@ -11,12 +11,12 @@ namespace stagewise::generate {
 
 /// A sequence, with what turns its tokens into text and says where that ends.
 struct Job {
-  std::shared_ptr<Outbox> outbox;
   text::StreamDecoder decoder;
   StopStrings stops;
   std::vector<TokenId> end_tokens;
   /// With the prompt.
   std::int64_t longest = 0;
+  std::shared_ptr<Outbox> outbox;
   /// When it arrived, or gave its last token.
   Clock::time_point since = Clock::now();
   /// For each worker that has been lost under it since then, the count of rebuilds before that.
@@ -32,11 +32,12 @@ class Engine : public Actor {
  public:
   /// The pipeline must outlive it.
   explicit Engine(StepPipeline& pipeline);
+  ~Engine() override;
 
   // Any thread may call these.
 
-  void start(Sequence sequence, Job job);
-  void cancel(SequenceNumber number);
+  /// Gives the job its outbox.
+  std::shared_ptr<Outbox> start(Sequence sequence, Job job);
   GenerationMetrics metrics() const;
 
  private:
@@ -60,6 +61,7 @@ class Engine : public Actor {
   void publish_metrics();
 
   StepPipeline& pipeline_;
+  std::atomic<SequenceNumber> next_number_ = 0;
   Batcher batcher_;
   std::map<SequenceNumber, Job> jobs_;
   std::int64_t steps_in_flight_ = 0;

@@ -108,7 +108,8 @@ std::int64_t Generator::longest_for(std::int64_t prompt, std::int64_t max_tokens
   return max_tokens > 0 ? prompt + wanted : std::min(files.context, room);
 }
 
-std::shared_ptr<Outbox> Generator::start(const Prompt& prompt, const GenerateOptions& options) {
+std::shared_ptr<Outbox> Generator::start(const Prompt& prompt,
+                                         const GenerateOptions& options) const {
   check(options);
   const auto bytes = std::visit(
       Overloaded{[](const std::vector<ChatMessage>& messages) {
@@ -140,13 +141,10 @@ std::shared_ptr<Outbox> Generator::start(const Prompt& prompt, const GenerateOpt
                    .seed = options.seed ? *options.seed : random_seed(),
                    .alternatives = options.logprobs.value_or(-1)};
   const std::int64_t longest = longest_for(sequence.prompt_length, options.max_tokens);
-  auto outbox = std::make_shared<Outbox>(
-      next_number_++, Generation{.prompt_ids = sequence.tokens, .seed = sequence.draw.seed});
-  generate::Job job{outbox, text::StreamDecoder(*files.tokenizer, sequence.tokens),
+  generate::Job job{text::StreamDecoder(*files.tokenizer, sequence.tokens),
                     generate::StopStrings(options.stop),
                     options.ignore_eos ? std::vector<text::Token>() : files.end_tokens, longest};
-  engine->start(std::move(sequence), std::move(job));
-  return outbox;
+  return engine->start(std::move(sequence), std::move(job));
 }
 
 }  // namespace stagewise

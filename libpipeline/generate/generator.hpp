@@ -5,7 +5,7 @@
 
 namespace stagewise {
 
-/// What is behind a `LanguageModel` and its streams. Any thread may use it.
+/// What is behind a `LanguageModel`. Any thread may use it.
 class detail::Generator {
  public:
   Generator(const std::filesystem::path& folder, const LanguageOptions& language,
@@ -13,7 +13,7 @@ class detail::Generator {
 
   std::vector<text::Token> encode(const Prompt& prompt) const;
   /// Checks the request on the caller's thread, and hands it to the engine.
-  std::shared_ptr<Outbox> start(const Prompt& prompt, const GenerateOptions& options);
+  std::shared_ptr<Outbox> start(const Prompt& prompt, const GenerateOptions& options) const;
 
   const generate::ModelFolder files;
   generate::StepPipeline steps;
@@ -22,8 +22,6 @@ class detail::Generator {
  private:
   /// The most tokens that the sequence may reach. Throws if its prompt or `max_tokens` cannot fit.
   std::int64_t longest_for(std::int64_t prompt, std::int64_t max_tokens) const;
-
-  std::atomic<generate::SequenceNumber> next_number_ = 0;
 };
 using detail::Generator;
 

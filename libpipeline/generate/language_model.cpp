@@ -4,12 +4,8 @@
 
 namespace stagewise {
 
-TokenStream::TokenStream(std::shared_ptr<Generator> generator, std::shared_ptr<Outbox> outbox)
-    : generator_(std::move(generator)), outbox_(std::move(outbox)) {}
-
 TokenStream& TokenStream::operator=(TokenStream&& other) noexcept {
   TokenStream replaced(std::move(other));
-  generator_.swap(replaced.generator_);
   outbox_.swap(replaced.outbox_);
   return *this;
 }
@@ -31,8 +27,8 @@ void TokenStream::when_ready(std::function<void()> callback) {
 }
 
 void TokenStream::cancel() {
-  if (generator_) {
-    generator_->engine->cancel(outbox_->number);
+  if (outbox_) {
+    outbox_->cancel();
   }
 }
 
@@ -41,7 +37,7 @@ LanguageModel::LanguageModel(const std::filesystem::path& folder, const Language
     : generator_(std::make_shared<Generator>(folder, language, options)) {}
 
 TokenStream LanguageModel::stream(const Prompt& prompt, const GenerateOptions& options) const {
-  return {generator_, generator_->start(prompt, options)};
+  return TokenStream(generator_->start(prompt, options));
 }
 
 Generation LanguageModel::generate(const Prompt& prompt, const GenerateOptions& options,

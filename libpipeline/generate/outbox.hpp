@@ -11,8 +11,8 @@ namespace stagewise {
 class detail::Outbox {
  public:
   /// `start` has what is known before the first token.
-  Outbox(std::uint64_t own_number, Generation start)
-      : number(own_number), generation_(std::move(start)) {}
+  Outbox(Generation start, std::function<void()> ask_to_cancel)
+      : cancel(std::move(ask_to_cancel)), generation_(std::move(start)) {}
 
   void add(Token token);
   void add_prompt_logprob(float logprob);
@@ -24,8 +24,7 @@ class detail::Outbox {
   std::optional<Token> next();
   Generation result();
   void when_ready(std::function<void()> callback);
-
-  const std::uint64_t number;
+  const std::function<void()> cancel;
 
  private:
   bool is_ready() const { return has_ended_ || read_ < generation_.tokens.size(); }

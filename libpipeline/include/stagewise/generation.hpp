@@ -87,8 +87,7 @@ class Generator;
 class Outbox;
 }  // namespace detail
 
-/// One generation under way. It runs whether or not it is read, and keeps its model loaded.
-/// Destroying it cancels it.
+/// One generation under way. It runs whether or not it is read. Destroying it cancels it.
 class TokenStream {
  public:
   TokenStream(TokenStream&& other) noexcept = default;
@@ -109,15 +108,15 @@ class TokenStream {
  private:
   friend class LanguageModel;
 
-  TokenStream(std::shared_ptr<detail::Generator> generator, std::shared_ptr<detail::Outbox> outbox);
+  explicit TokenStream(std::shared_ptr<detail::Outbox> outbox) : outbox_(std::move(outbox)) {}
 
-  std::shared_ptr<detail::Generator> generator_;
   std::shared_ptr<detail::Outbox> outbox_;
 };
 
 /// A loaded language model. Copies share it, and any number of threads may use it at once: their
 /// sequences are then batched. On one kind of processor, a prompt and a seed give the same tokens
-/// whatever the batch, the cuts and the workers that are lost.
+/// whatever the batch, the cuts and the workers that are lost. When the last copy goes, the
+/// generations that are under way end as `Closed`.
 class LanguageModel {
  public:
   /// Loads a folder from ONNX Runtime GenAI's builder, or a Hugging Face folder of safetensors.

@@ -35,9 +35,10 @@ TEST_CASE("the callback, the stream and the result agree, and no piece splits a 
   CHECK_CONTAINS(model.report().summary(), "first token");
 }
 
-TEST_CASE("a stream outlives its model's handle") {
-  TokenStream stream = TinyFolder().load().stream("Once", sampled(20));
-  CHECK_EQ(stream.result().tokens.size(), 20);
+TEST_CASE("a stream whose model has gone ends as closed") {
+  TokenStream stream = TinyFolder({.context = 100'000}).load().stream("Once", sampled(0));
+  CHECK_REFUSED(stream.result(), "the model has been closed");
+  stream.cancel();
 }
 
 TEST_CASE("a missing seed is drawn once and told, and gives the same text again") {
