@@ -13,5 +13,6 @@ using MaybeTensors = std::map<std::string, std::optional<Tensor>>;
 void bind_tensors(nb::module_& module);
 void bind_composition(nb::module_& module);
 void bind_pipeline(nb::module_& module);
+void bind_generation(nb::module_& module);
 
 }  // namespace stagewise::python

@@ -23,6 +23,7 @@ NB_MODULE(_native, module) {  // NOLINT
   bind_tensors(module);
   bind_composition(module);
   bind_pipeline(module);
+  bind_generation(module);
 
   module.attr("version") = STAGEWISE_VERSION;
   module.def("leave_interpreter", leave_interpreter);

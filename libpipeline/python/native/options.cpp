@@ -36,6 +36,8 @@ class Keywords {
     target = take<T>(key, kind).value_or(target);
   }
   void read(const char* key, int& target) { read(key, target, "an integer"); }
+  void read(const char* key, std::int64_t& target) { read(key, target, "an integer"); }
+  void read(const char* key, double& target) { read(key, target, "a number"); }
   void read(const char* key, bool& target) { read(key, target, "True or False"); }
   void read(const char* key, std::filesystem::path& target) { read(key, target, "a path"); }
   void read(const char* key, std::vector<int>& target) { read(key, target, "a list of integers"); }
@@ -155,7 +157,7 @@ Options pipeline_options(const nb::dict& given) {
   read_cutting(keywords, options);
   keywords.read("threads", options.threads);
   keywords.read("in_flight", options.in_flight);
-  keywords.read("in_flight_bytes", options.in_flight_bytes, "an integer");
+  keywords.read("in_flight_bytes", options.in_flight_bytes);
   options.precision = keywords.choice<Precision>("precision", precision_names());
   keywords.read("low_memory", options.low_memory);
   keywords.read("workers", options.workers);
@@ -195,6 +197,38 @@ RequestOptions request_options(const nb::dict& given) {
   }
   options.when_full = keywords.choice<WhenFull>("when_full", {"wait", "refuse", "drop_oldest"})
                           .value_or(WhenFull::Wait);
+  keywords.require_all_known();
+  return options;
+}
+
+LanguageOptions language_options(const nb::dict& given) {
+  Keywords keywords(given);
+  LanguageOptions options;
+  options.weights = keywords.choice<Weights>("weights", weights_names()).value_or(options.weights);
+  keywords.read("context", options.context);
+  keywords.read("cache_bytes", options.cache_bytes);
+  if (const auto type = keywords.choice<int>("cache_type", {"f32", "f16"})) {
+    options.cache_type = *type == 0 ? ElementType::Float32 : ElementType::Float16;
+  }
+  return options;
+}
+
+GenerateOptions generate_options(const nb::dict& given) {
+  Keywords keywords(given);
+  GenerateOptions options;
+  keywords.read("max_tokens", options.max_tokens);
+  keywords.read("temperature", options.temperature);
+  keywords.read("top_k", options.top_k);
+  keywords.read("top_p", options.top_p);
+  keywords.read("min_p", options.min_p);
+  keywords.read("repetition_penalty", options.repetition_penalty);
+  keywords.read("presence_penalty", options.presence_penalty);
+  keywords.read("frequency_penalty", options.frequency_penalty);
+  options.seed = keywords.take<std::uint64_t>("seed", "an integer from 0 on");
+  keywords.read("stop", options.stop);
+  keywords.read("ignore_eos", options.ignore_eos);
+  options.logprobs = keywords.take<int>("logprobs", "an integer");
+  keywords.read("prompt_logprobs", options.prompt_logprobs);
   keywords.require_all_known();
   return options;
 }

@@ -9,5 +9,7 @@ Options pipeline_options(const nb::dict& given);
 ModelOptions model_options(const nb::dict& given);
 FunctionOptions function_options(const nb::dict& given, FunctionOptions defaults);
 RequestOptions request_options(const nb::dict& given);
+LanguageOptions language_options(const nb::dict& given);
+GenerateOptions generate_options(const nb::dict& given);
 
 }  // namespace stagewise::python

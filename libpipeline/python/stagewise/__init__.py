@@ -9,13 +9,15 @@ from . import _native
 from ._builder import Builder
 from ._errors import Error
 from ._futures import Future
+from ._generation import LanguageModel, TokenStream
 from ._module import Call, Module, Node, current_call
-from ._native import Histogram, Metrics, StageMetrics
+from ._native import Generation, GenerationMetrics, Histogram, Metrics, StageMetrics, Token
 from ._options import (
     Batch,
     BatchInput,
     BatchOutput,
     FunctionOptions,
+    GenerateOptions,
     ModelOptions,
     Options,
     RequestOptions,
@@ -47,10 +49,14 @@ __all__ = [
     "ExecutionMode",
     "FunctionOptions",
     "Future",
+    "GenerateOptions",
+    "Generation",
+    "GenerationMetrics",
     "GraphOptimizationLevel",
     "Histogram",
     "Host",
     "InferenceSession",
+    "LanguageModel",
     "Metrics",
     "ModelOptions",
     "Module",
@@ -65,6 +71,8 @@ __all__ = [
     "Stage",
     "StageMetrics",
     "Stream",
+    "Token",
+    "TokenStream",
     "backends",
     "current_call",
     "get_available_providers",

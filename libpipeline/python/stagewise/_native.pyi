@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ._options import FilePath
 
@@ -178,4 +178,55 @@ class Pipeline:
     def save(self, file: FilePath, /) -> None: ...
     def start_profiling(self, has_kernels: bool, /) -> None: ...
     def stop_profiling(self) -> None: ...
+    def report(self) -> Report: ...
+
+class Token:
+    id: int
+    text: str
+    logprob: float
+    alternatives: list[tuple[int, float]]
+
+class Generation:
+    prompt_ids: list[int]
+    prompt_logprobs: list[float]
+    tokens: list[Token]
+    ids: list[int]
+    text: str
+    finish_reason: Literal["stop", "length"]
+    seed: int
+    cached_tokens: int
+
+class GenerationMetrics:
+    running: int
+    waiting: int
+    prompt_tokens: int
+    cached_tokens: int
+    generated_tokens: int
+    steps: int
+    computed_tokens: int
+    preemptions: int
+    rebuilds: int
+    cache_bytes: int
+    cache_used_bytes: int
+    cache_peak_bytes: int
+    cache_kept_bytes: int
+    time_to_first_token: Histogram
+    time_between_tokens: Histogram
+
+class TokenStream:
+    def next(self) -> Token | None: ...
+    def when_ready(self, callback: Callable[[], None], /) -> None: ...
+    def result(self) -> Generation: ...
+    def cancel(self) -> None: ...
+
+class LanguageModel:
+    @staticmethod
+    def open(folder: FilePath, own: _Keywords, others: _Keywords, /) -> LanguageModel: ...
+    def stream(self, prompt: object, options: _Keywords, /) -> TokenStream: ...
+    def encode(self, prompt: object, /) -> list[int]: ...
+    def decode(self, ids: list[int], /) -> str: ...
+    def context(self) -> int: ...
+    def metrics(self) -> GenerationMetrics: ...
+    def hosts(self) -> list[HostInfo]: ...
+    def start_profiling(self) -> None: ...
     def report(self) -> Report: ...

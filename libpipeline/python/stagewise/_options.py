@@ -86,3 +86,24 @@ class RequestOptions(TypedDict, total=False):
     outputs: Sequence[str] | None
     timeout: float | None
     when_full: Literal["wait", "refuse", "drop_oldest"] | None
+
+
+class GenerateOptions(TypedDict, total=False):
+    """Each means what the flag of `stagewise generate` with that name does.
+
+    `prompt_logprobs` asks for the log-probabilities of the prompt's tokens, from the second on.
+    """
+
+    max_tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    seed: int | None
+    stop: str | Sequence[str] | None
+    ignore_eos: bool | None
+    logprobs: int | None
+    prompt_logprobs: bool | None

@@ -88,9 +88,49 @@ void pass_strings() {
   expect(!pipeline.outputs()[0].labels, "an output without labels");
 }
 
+void generate_text() {
+  const LanguageModel model("stored/language_model",
+                            {.weights = Weights::Float32,
+                             .context = 64,
+                             .cache_bytes = 1 << 20,
+                             .cache_type = ElementType::Float32},
+                            {.stages = 2});
+  const GenerateOptions options{.max_tokens = 4,
+                                .temperature = 1,
+                                .top_k = 50,
+                                .top_p = 0.9,
+                                .min_p = 0.01,
+                                .repetition_penalty = 1.1,
+                                .presence_penalty = 0.1,
+                                .frequency_penalty = 0.1,
+                                .seed = 1,
+                                .stop = {"never"},
+                                .ignore_eos = true,
+                                .logprobs = 1,
+                                .prompt_logprobs = true};
+  const Prompt chat = std::vector<ChatMessage>{{.role = "user", .content = "Hi"}};
+  std::string text;
+  const Generation whole =
+      model.generate(chat, options, [&](const Token& token) { text += token.text; });
+  expect(whole.text == text && whole.finish_reason == FinishReason::Length, "a generation");
+  expect(whole.prompt_ids == model.encode(chat) && model.decode({120}) == "x", "its tokens");
+
+  TokenStream stream = model.stream(whole.prompt_ids, options);
+  const std::optional<Token> first = stream.next();
+  expect(first && first->id == whole.tokens[0].id && stream.result().text == text, "a stream");
+  stream.when_ready([] {});
+  stream.cancel();
+  const GenerationMetrics counts = model.metrics();
+  expect(counts.generated_tokens == 8 && counts.cache_used_bytes == 0, "the counts");
+  expect(model.context() == 64 && model.vocabulary() == 272 && model.hosts().empty() &&
+             model.report().generation.has_value(),
+         "the model");
+}
+
 }  // namespace
 
 int main() try {
+  generate_text();
   pass_strings();
   read_metrics();
   report_batches();

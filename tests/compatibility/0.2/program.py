@@ -32,5 +32,23 @@ def pass_strings() -> None:
         assert pipeline.outputs[0].labels is None
 
 
+def generate_text() -> None:
+    with stagewise.LanguageModel(
+        "stored/language_model", weights="f32", context=64, cache_bytes=1 << 20, cache_type="f32"
+    ) as model:
+        options = stagewise.GenerateOptions(max_tokens=4, temperature=1, seed=1, logprobs=1)
+        with model.stream([{"role": "user", "content": "Hi"}], **options) as stream:
+            tokens: list[stagewise.Token] = list(stream)
+            result: stagewise.Generation = stream.result()
+        assert [token.id for token in tokens] == result.ids
+        assert (result.finish_reason, result.seed, result.cached_tokens) == ("length", 1, 0)
+        assert tokens[0].alternatives[0][1] >= tokens[0].logprob
+        assert model.generate(result.prompt_ids, **options).text == model.decode(result.ids)
+        assert (model.context, model.encode("x"), model.hosts()) == (64, [120], [])
+        counts: stagewise.GenerationMetrics = model.metrics()
+        assert (counts.generated_tokens, counts.time_to_first_token.count) == (8, 2)
+
+
+generate_text()
 read_metrics()
 pass_strings()

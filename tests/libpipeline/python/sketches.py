@@ -1,5 +1,7 @@
 """Small models and pipelines for the tests."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import stagewise
@@ -7,6 +9,9 @@ from onnx import helper, numpy_helper
 
 X = {"x": "float32"}
 Y = {"y": "float32"}
+
+# Three seeded layers, with a tokenizer of bytes and a chat template.
+LANGUAGE_MODEL = Path(__file__).parents[2] / "compatibility/0.2/stored/language_model"
 
 
 def port(name, dtype="float32", shape=None):
