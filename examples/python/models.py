@@ -67,13 +67,39 @@ def minilm(folder: Path) -> None:
     download("Xenova/all-MiniLM-L6-v2", files, folder)
 
 
+def reranker(folder: Path) -> None:
+    import torch
+    from transformers import AutoModelForSequenceClassification
+
+    name = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    network = AutoModelForSequenceClassification.from_pretrained(name, attn_implementation="eager")
+    ports = ["input_ids", "attention_mask", "token_type_ids"]
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.eval(),
+            (),
+            folder / "model.onnx",
+            kwargs={port: torch.tensor([[1, 1, 1], [1, 1, 0]]) for port in ports},
+            input_names=ports,
+            output_names=["logits"],
+            dynamic_axes={port: {0: "batch", 1: "tokens"} for port in ports},
+            dynamo=False,
+        )
+    download(name, {"tokenizer.json": "tokenizer.json"}, folder)
+
+
+def smollm2(folder: Path) -> None:
+    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    download("HuggingFaceTB/SmolLM2-360M-Instruct", {file: file for file in files}, folder)
+
+
 def piper(folder: Path) -> None:
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     download("rhasspy/piper-voices", {"model.onnx": voice, "voice.json": f"{voice}.json"}, folder)
 
 
 MAKERS: dict[str, Callable[[Path], None]] = {
-    make.__name__: make for make in (resnet, detr, minilm, piper)
+    make.__name__: make for make in (resnet, detr, minilm, reranker, smollm2, piper)
 }
 
 

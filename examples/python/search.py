@@ -4,17 +4,17 @@ It needs tokenizers below 1.0, as transformers does.
 """
 
 import argparse
-import re
 import sys
 import textwrap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import stagewise
 from models import folder_of
 from numpy.typing import NDArray
 from stagewise import Module
+from texts import passages_in
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
@@ -22,34 +22,6 @@ Array = NDArray[Any]
 
 PORTS = ("input_ids", "attention_mask", "token_type_ids")
 MOST_TOKENS = 256
-MOST_WORDS = 120
-
-
-class Passage(NamedTuple):
-    file: Path
-    line: int
-    text: str
-
-
-def passages_in(folder: Path) -> list[Passage]:
-    """The shortest first, so that those in a batch need little padding."""
-    passages = []
-    for file in sorted(folder.rglob("*")):
-        if file.suffix.lower() in (".md", ".rst", ".txt") and file.is_file():
-            data = file.read_bytes()
-            encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            text, line, counted = data.decode(encoding, "replace"), 1, 0
-            for paragraph in re.finditer(r"(?m)(?:^.*\S.*$\n?)+", text):
-                line, counted = (
-                    line + text.count("\n", counted, paragraph.start()),
-                    paragraph.start(),
-                )
-                words = paragraph[0].split()
-                for start in range(0, len(words), MOST_WORDS):
-                    passages.append(
-                        Passage(file, line, " ".join(words[start : start + MOST_WORDS]))
-                    )
-    return sorted(passages, key=lambda passage: len(passage.text))
 
 
 def load_tokenizer() -> Any:

@@ -24,6 +24,7 @@ from models import folder_of
 from PIL import Image
 from race import loops, race
 from rounds import Command, output_of, print_table
+from texts import passages_in
 
 # For a difference smaller than the drift between rounds.
 PAIRED_ROUNDS = 41
@@ -124,7 +125,7 @@ def detecting() -> list[list[str]]:
 def searching() -> list[list[str]]:
     tokenizer = search.load_tokenizer()
     tokenizer.enable_padding()
-    texts = [passage.text for passage in search.passages_in(Path(__file__).parents[2] / "docs")]
+    texts = [passage.text for passage in passages_in(Path(__file__).parents[2] / "docs")]
 
     def plain(session: Any, batch: list[str]) -> list[Any]:
         fields = [

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stagewise
 from PIL import Image
-from sketches import model, port
+from sketches import LANGUAGE_MODEL, model, port
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 DEMOS = Path(__file__).parents[3] / "examples" / "python"
@@ -128,3 +129,37 @@ def test_speaking_writes_each_sentence_and_a_pause_in_order(demo, place, tmp_pat
         samples = np.frombuffer(file.readframes(99), np.int16).reshape(3, 3)
     assert samples[1, 0] > samples[0, 0] > samples[2, 0] > 0
     assert not samples[:, 1:].any()
+
+
+def test_generating_goes_on_when_a_worker_is_killed(demo):
+    ended = demo("generate", "--model", LANGUAGE_MODEL, "--max-tokens", "1500")
+
+    assert ended.returncode == 0, ended.stderr
+    assert "tokens equal those of a run with no loss" in ended.stdout
+    assert ended.stderr.count("is lost") <= 1  # A tiny model may be done before it notices.
+
+
+def test_answering_quotes_the_passage_that_the_reranker_likes_best(demo, place, tmp_path):
+    """The reranker counts the word "loudly"."""
+    words = ["?", "cats", "purr", "dogs", "bark", "loudly"]
+    tokenizer = Tokenizer(models.WordPiece({w: n for n, w in enumerate(words)}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    names = ("input_ids", "attention_mask", "token_type_ids")
+    inputs = [port(name, "int64", ["batch", "tokens"]) for name in names]
+    table = np.eye(len(words), dtype=np.float32)
+    embed = [("Gather", "table input_ids", "last_hidden_state")]
+    count = [("Gather", "table input_ids", "hits"), ("ReduceSum", "hits axes", "logits")]
+    place("minilm/model.onnx", model(embed, inputs, [port("last_hidden_state")], table=table))
+    place("reranker/model.onnx", model(count, inputs, [port("logits")], table=table[5], axes=[1]))
+    for name in ("minilm", "reranker"):
+        place(f"{name}/tokenizer.json", tokenizer.to_str())
+    (tmp_path / "smollm2").symlink_to(LANGUAGE_MODEL)
+    place("texts/a.txt", "dogs bark\n\ndogs bark loudly\n")
+
+    ended = demo("answer", "texts", "dogs", "--show-prompt")
+
+    assert ended.returncode == 0, ended.stderr
+    prompt = "dogs bark loudly\n\ndogs bark\n\nUsing the text above, answer briefly: dogs"
+    with stagewise.LanguageModel(LANGUAGE_MODEL, weights="q4") as writer:
+        answer = writer.generate([{"role": "user", "content": prompt}], max_tokens=100).text
+    assert ended.stdout == f"\n{prompt}\n  {answer}\n".replace("\r\n", "\n").replace("\r", "\n")
