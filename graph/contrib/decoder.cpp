@@ -20,14 +20,18 @@ OperandIndex rotary_embedding(Expansion& to) {
     positions = to.add("Unsqueeze",
                        {to.plus(steps, to.add("Reshape", {positions, to.list({})})), to.list({0})});
   }
-  const Attributes own = given.without({"scale", "is_packed_batching"});
-  if (shape.size() == 4 || given.integer("num_heads", 0) > 0) {
+  Attributes own = given.without({"scale", "is_packed_batching"});
+  // Without a number of heads, each is as wide as the angles make it.
+  const Shape angles = to.shape(to.input(2));
+  const std::int64_t head_size = angles.empty() ? 0 : 2 * angles.back();
+  if (own.integer("num_heads", 0) <= 0 && shape.size() == 3 && head_size > 0 &&
+      shape.back() % head_size == 0) {
+    own.set("num_heads", shape.back() / head_size);
+  }
+  if (shape.size() == 4 || own.integer("num_heads", 0) > 0) {
     return to.add("RotaryEmbedding", {to.input(0), to.input(2), to.input(3), positions}, own);
   }
-  // Then a head is as wide as the angles make it.
-  const Shape angles = to.shape(to.input(2));
-  const OperandIndex heads =
-      to.add("Reshape", {to.input(0), to.list({0, 0, -1, angles.empty() ? 0 : 2 * angles.back()})});
+  const OperandIndex heads = to.add("Reshape", {to.input(0), to.list({0, 0, -1, head_size})});
   return join_heads(to, to.add("RotaryEmbedding",
                                {to.add("Transpose", {heads}, {{"perm", Integers{0, 2, 1, 3}}}),
                                 to.input(2), to.input(3), positions},
