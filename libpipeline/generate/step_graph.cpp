@@ -1,13 +1,13 @@
 #include "libpipeline/generate/step_graph.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "graph/ir/editor.hpp"
 #include "graph/ops/next_token.hpp"
 #include "graph/ops/paged_attention.hpp"
 #include "graph/passes/passes.hpp"
+#include "libpipeline/generate/paging.hpp"
 #include "libpipeline/generate/row_wise.hpp"
 
 namespace stagewise::generate {
@@ -23,24 +23,6 @@ bool has_narrow_weights(const Graph& graph) {
   return std::ranges::any_of(graph.facts, [](const Fact& fact) {
     return fact.value && fact.value.shape().size() > 1 && size_of(fact.type) < 4;
   });
-}
-
-Operation paged(const Operation& attention, OperandIndex places, ElementType cache_type) {
-  const Attributes& given = attention.attributes;
-  if (std::ranges::any_of(attention.inputs | std::views::drop(10),
-                          [](OperandIndex input) { return static_cast<bool>(input); }) ||
-      given.integer("smooth_softmax", -1) == 1 || !given.flag("causal", true)) {
-    fail("only plain causal attention can generate, without a bias, sinks or norms of its own");
-  }
-  Operation own{attention.name, std::string(own_domain), "PagedAttention", 1, given};
-  own.inputs = {attention.input(0), attention.input(1), attention.input(2), places};
-  if (given.flag("do_rotary")) {
-    own.inputs.insert(own.inputs.end(), {attention.input(7), attention.input(8)});
-  }
-  own.outputs = {attention.outputs.at(0)};
-  own.attributes.set("pages", std::int64_t{1});
-  own.attributes.set("cache_type", std::string(name_of(cache_type)));
-  return own;
 }
 
 /// Tied embeddings may be stored as the head's matrix. Taking its columns spares a transposed copy.
@@ -83,7 +65,8 @@ StepGraph::StepGraph(Graph decoder, std::int64_t context, ElementType cache_type
   if (graph_.outputs.empty()) {
     fail("it has no output \"logits\", so it is no decoder");
   }
-  page_attention(context, cache_type);
+  page_attention(graph_, add_input(port::places, {1, free_size, place_words}), context, cache_type);
+  settle_inputs(context);
   simplify(graph_);
   for (const Operation& operation : graph_.operations) {
     if (operation.is(paged_attention_type) && graph_.facts[operation.outputs[0]].shape) {
@@ -105,27 +88,24 @@ OperandIndex StepGraph::add_input(const std::string& name, Shape shape) {
       graph_.add_operand(name, {ElementType::Int64, std::move(shape)}));
 }
 
-void StepGraph::page_attention(std::int64_t context, ElementType cache_type) {
+void StepGraph::settle_inputs(std::int64_t context) {
   const auto is_known = [this](OperandIndex input) {
     const std::string& name = graph_.names[input];
     return name == port::tokens || name == port::positions || name == port::places;
   };
   for (const OperandIndex input : std::exchange(graph_.inputs, {})) {
     Fact& fact = graph_.facts[input];
-    if (graph_.names[input] == "attention_mask") {
+    if (graph_.names[input] == port::mask) {
       fact = Fact::of(converted(Tensor::of({1, context}, Integers(context, 1)), fact.type));
     } else {
-      fact.shape = is_known(input) ? Shape{1, free_size} : fact.shape;
+      const bool is_row = is_known(input) && graph_.names[input] != port::places;
+      fact.shape = is_row ? Shape{1, free_size} : fact.shape;
       graph_.inputs.push_back(input);
     }
   }
-  const OperandIndex places = add_input(port::places, {1, free_size, place_words});
   Editor editor(graph_);
   for (const Operation& operation : editor.old()) {
-    if (operation.is("com.microsoft.GroupQueryAttention")) {
-      graph_.operations.add(
-          within(operation, [&] { return paged(operation, places, cache_type); }));
-    } else if (!gather_columns(editor, operation)) {
+    if (!gather_columns(editor, operation)) {
       graph_.operations.add(operation);
     }
   }
@@ -137,7 +117,7 @@ void StepGraph::page_attention(std::int64_t context, ElementType cache_type) {
     } else if (!links.consumers[input].empty()) {
       fail(
           "input {} goes to {}, but a model can generate only if all its state is that of "
-          "GroupQueryAttention, as ONNX Runtime GenAI's builder exports it",
+          "attention, as ONNX Runtime GenAI's builder exports it",
           quote(graph_.names[input]), graph_.operations[links.consumers[input][0]].label());
     }
   }

@@ -12,6 +12,8 @@ namespace stagewise::generate {
 namespace port {
 inline const std::string tokens = "input_ids";
 inline const std::string positions = "position_ids";
+/// The model's too, but it becomes a constant.
+inline const std::string mask = "attention_mask";
 /// A `Place` for each row.
 inline const std::string places = "places";
 /// The rows after which a token is wanted, a `Draw` for each, and the tokens that those refer to.
@@ -40,7 +42,7 @@ class StepGraph {
   Graph with_pages(std::int64_t pages) &&;
 
  private:
-  void page_attention(std::int64_t context, ElementType cache_type);
+  void settle_inputs(std::int64_t context);
   void pick_rows();
   OperandIndex add_input(const std::string& name, Shape shape);
 

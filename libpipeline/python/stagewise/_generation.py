@@ -1,10 +1,10 @@
 """Generating text with a language model."""
 
 import asyncio
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, Self, Unpack
 
 from . import _lifetime, _native
@@ -172,7 +172,7 @@ def _pair_of(message: Mapping[str, str]) -> tuple[str, str]:
 def _folder_of(model: FilePath) -> FilePath:
     """What is no path here, and looks like owner/name, is fetched from the Hub."""
     is_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
-    if not is_name or os.path.exists(model):
+    if not is_name or Path(model).exists():
         return model
     try:
         from huggingface_hub import snapshot_download

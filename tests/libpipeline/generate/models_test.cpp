@@ -117,6 +117,50 @@ TEST_CASE("a graph that would mix sequences, or has other state, is refused by n
                  "input \"state\" goes to Add");
 }
 
+/// One layer of attention as the builder writes it where it has no GroupQueryAttention: over
+/// repeated heads, and under a mask that it computes, here one with a window.
+Sketch multi_head_decoder(std::int64_t window) {
+  Sketch model;
+  const auto ids = model.input("input_ids", Tensor::of<std::int64_t>({1, 1}, {0}));
+  const auto total = model.add("Shape", {model.input("attention_mask", model.request["input_ids"])},
+                               {{"start", 1}});
+  const auto count = [&](OperandIndex from) {
+    const auto whole = [&](OperandIndex list) { return model.add("Squeeze", {list}); };
+    return model.add("Range", {whole(from), whole(total), whole(model.list({1}))});
+  };
+  const auto first = model.add("Sub", {total, model.add("Shape", {ids}, {{"start", 1}})});
+  const auto distance = model.add(
+      "Sub", {model.add("Unsqueeze", {count(first), model.list({1})}), count(model.list({0}))});
+  const auto is_hidden = model.add("Or", {model.add("Less", {distance, model.list({0})}),
+                                          model.add("Greater", {distance, model.list({window})})});
+  const auto mask = model.add("Where", {is_hidden, model.scalar(-65504), model.scalar(0)});
+  const Attributes swap{{"perm", Integers{0, 2, 1, 3}}};
+  const auto repeated = [&](const std::string& past) {
+    auto heads = model.add("Gather", {model.weights({9, 16}), ids});
+    heads =
+        model.add("Transpose", {model.add("Reshape", {heads, model.list({0, 0, 1, -1})})}, swap);
+    heads = model.add("Concat", {model.input(past, random_floats({1, 1, 0, 16}, 1)), heads},
+                      {{"axis", 2}});
+    heads = model.add("Unsqueeze", {heads, model.list({2})});
+    heads = model.add("Expand", {heads, model.list({1, 1, 2, 1, 1})});
+    heads =
+        model.add("Transpose", {model.add("Reshape", {heads, model.list({1, 2, -1, 16})})}, swap);
+    return model.add("Reshape", {heads, model.list({0, 0, 32})});
+  };
+  const auto queries = model.add("Gather", {model.weights({9, 32}), ids});
+  model.output(model.named("logits", "com.microsoft.MultiHeadAttention",
+                           {queries, repeated("past_key"), repeated("past_value"), {}, {}, mask},
+                           {{"num_heads", 2}}));
+  return model;
+}
+
+TEST_CASE("attention over repeated heads is paged too, but only under a plain causal mask") {
+  const generate::StepGraph paged(multi_head_decoder(1000).graph, 50, ElementType::Float32);
+  CHECK_EQ(paged.page_bytes(), 32 * 2 * 16 * sizeof(float));
+  CHECK_REFUSED(generate::StepGraph(multi_head_decoder(20).graph, 50, ElementType::Float32),
+                "only causal attention over a past");
+}
+
 TEST_CASE("a folder from ONNX Runtime GenAI loads, also with only the last token's logits") {
   const TinyFolder tiny;
   const Generation expected = tiny.load().generate("Once", sampled(12));
