@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise it with any change to what a conversion writes, so that no cache gives the old result.
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 
 /// Changes when one of the files does. Their contents would take too long to read at each load.
 std::string identity_of(const std::vector<fs::path>& files) {

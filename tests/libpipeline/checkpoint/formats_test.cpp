@@ -97,7 +97,7 @@ TEST_CASE("tied embeddings are stored once in each format") {
   }
 }
 
-TEST_CASE("the search for a scale loses less than taking it from the largest weight") {
+TEST_CASE("the search for a scale keeps large weights better than plain rounding") {
   const Tensor table = tiny_weights({.layers = 0}).at("lm_head.weight");
   const std::span<const float> weights = table.values<float>();
   for (const int bits : {4, 8}) {
@@ -109,9 +109,9 @@ TEST_CASE("the search for a scale loses less than taking it from the largest wei
       const float extreme = std::ranges::max(weights.subspan(at - at % 32, 32), {},
                                              [](float weight) { return std::abs(weight); });
       const float scale = -extreme / half;
-      plain +=
-          std::pow(std::min(std::round(weights[at] / scale), half - 1) * scale - weights[at], 2);
-      searched += std::pow(found[at] - weights[at], 2);
+      const float rounded = std::min(std::round(weights[at] / scale), half - 1) * scale;
+      plain += std::pow(weights[at] * (rounded - weights[at]), 2);
+      searched += std::pow(weights[at] * (found[at] - weights[at]), 2);
     }
     CHECK_LT(searched, 0.95 * plain);
   }
@@ -121,13 +121,13 @@ TEST_CASE("blocks that are on a grid stay exact, and extreme ones are zeros or a
   for (const int bits : {4, 8}) {
     const int half = 1 << (bits - 1);
     for (const float step : {0.25F, -0.25F, 0x1p-24F, 0.0F}) {
-      std::vector<float> weights;
+      std::vector<float> weights(32);
       for (int at = 0; at < 32; ++at) {
-        weights.push_back(step * static_cast<float>(at * 37 % (2 * half) - half));
+        weights[at] = step * static_cast<float>(at * 37 % (2 * half) - half);
       }
       CHECK_EQ(requantised(weights, bits), weights);
     }
-    for (const float tiny : {1e-10F, 1e-40F}) {
+    for (const float tiny : {2e-8F, 2e-12F, 1e-40F}) {
       CHECK_EQ(requantised(std::vector(32, tiny), bits), std::vector(32, 0.0F));
     }
     for (const float huge : {1e8F, -3e38F}) {
