@@ -9,3 +9,6 @@ target_sources(cluster_bench PRIVATE flow/chain.cpp)
 target_link_libraries(cluster_bench PRIVATE stagewise_test_support)
 target_compile_definitions(cluster_bench PRIVATE
   STAGEWISE_SMALL_MODEL="${PROJECT_SOURCE_DIR}/examples/fashion_mnist/model.onnx")
+
+stagewise_program(generation_bench generation)
+target_link_libraries(generation_bench PRIVATE stagewise_test_support)
