@@ -237,10 +237,23 @@ void BlockWeights::read_bnb4(const Call& call) {
   scales_ = sized_input(call, 2, ceil_divide(columns * depth, stated_block_), "scales", false);
 }
 
+void BlockWeights::read_scales(std::int64_t column, std::vector<float>& into) const {
+  into.resize(blocks());
+  if (codes == nullptr) {
+    read_floats(scales_, column * blocks(), into);
+    return;
+  }
+  std::vector<float> one(1);
+  for (std::int64_t at = 0; at < blocks(); ++at) {
+    read_floats(scales_, (column * depth + at * block) / stated_block_, one);
+    into[at] = one[0];
+  }
+}
+
 void BlockWeights::read(std::int64_t column, Column& into) const {
   const std::int64_t count = blocks() * block;
   into.levels.resize(count);
-  into.scales.resize(blocks());
+  read_scales(column, into.scales);
   into.zeros.assign(blocks(), usual_zero);
   const std::uint8_t* const bytes = levels_.values<std::uint8_t>().data();
   if (codes != nullptr) {
@@ -248,18 +261,12 @@ void BlockWeights::read(std::int64_t column, Column& into) const {
     for (std::int64_t step = 0; step < depth; ++step) {
       into.levels[step] = packed_level(bytes, (column * depth + step) ^ 1, 4);
     }
-    std::vector<float> one(1);
-    for (std::int64_t at = 0; at < blocks(); ++at) {
-      read_floats(scales_, (column * depth + at * block) / stated_block_, one);
-      into.scales[at] = one[0];
-    }
     return;
   }
   const auto unpack = bits == 2   ? unpack_levels<2>
                       : bits == 4 ? unpack_levels<4>
                                   : unpack_levels<8>;
   unpack(bytes + column * (count * bits / 8), into.levels.data(), count);
-  read_floats(scales_, column * blocks(), into.scales);
   if (zeros_.type() == ElementType::UInt8) {
     const std::uint8_t* const own =
         &zeros_.values<std::uint8_t>()[column * ceil_divide(blocks() * bits, 8)];

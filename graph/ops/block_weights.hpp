@@ -24,6 +24,7 @@ class BlockWeights {
   std::int64_t blocks() const { return ceil_divide(depth, block); }
   /// The call must have known the weights, the scales and the zero points.
   void read(std::int64_t column, Column& into) const;
+  void read_scales(std::int64_t column, std::vector<float>& into) const;
 
   std::int64_t depth;
   std::int64_t columns;

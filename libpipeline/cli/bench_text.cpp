@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "graph/tensor/shape.hpp"
 #include "libpipeline/cli/results/places.hpp"
 #include "libpipeline/cli/terminal/peak_memory.hpp"
 #include "libpipeline/cli/terminal/progress.hpp"
@@ -68,7 +69,9 @@ int bench_text(const Command& command) {
          flags.new_tokens, model.context());
   }
   RandomPrompts prompts(model.vocabulary());
-  measure_tokens(model, prompts, flags.streams, std::min<std::int64_t>(flags.prompt_tokens, 16),
+  // The warm-up meets the same sizes of step, in a part of the time.
+  measure_tokens(model, prompts, flags.streams,
+                 std::min(flags.prompt_tokens, ceil_divide(256, flags.streams)),
                  std::min<std::int64_t>(flags.new_tokens, 4));
   if (!command.reports.empty() || !command.json) {
     model.start_profiling(command.reports.empty() ? ProfileDetail::Stages : ProfileDetail::Kernels);

@@ -95,10 +95,12 @@ def speed(model: Path, rounds: int) -> None:
         cells = [f"{rates[name]:.1f}" if name in rates else "" for name in names]
         rows.append([title, *cells, " / ".join(f"{rates[name] / best:.2f}" for name, _ in own)])
     print_table([model.name, *names, "Ratios"], rows)
-    bandwidth = float(output_of([HELPER, "bandwidth", CORES]))
-    weights = (model / "int4/model.onnx.data").stat().st_size
-    share = float(rows[0][2]) * weights / bandwidth
-    print(f"\nMemory reads at {bandwidth / 1e9:.1f} GB/s; a stream on GenAI's file, {share:.0%}.")
+    # Of the file's 20 bytes for a block, 18 are read where its scales fit in 16 bits.
+    weights = (model / "int4/model.onnx.data").stat().st_size * 18 / 20
+    for _ in range(rounds):
+        limit = float(output_of([HELPER, "bandwidth", CORES]))
+        share = ours(model / "int4")(Load(1, 16, 129)) * weights / limit
+        print(f"Memory reads at {limit / 1e9:.1f} GB/s, and then a stream at {share:.0%} of that.")
 
 
 @contextmanager

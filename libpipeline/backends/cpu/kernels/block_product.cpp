@@ -14,6 +14,8 @@ namespace {
 /// Widening a panel costs as much as multiplying three rows by it. More rows than this would not
 /// stay in the level 2 cache from one panel to the next.
 constexpr std::int64_t most_band_rows = 264;
+/// Fewer would not repay a thread for reading all the weights.
+constexpr std::int64_t least_band_rows = 64;
 
 class BlockProduct {
  public:
@@ -59,7 +61,10 @@ class BlockProduct {
   }
 
   void run(const Frame& frame, const EpilogueTarget& target) const {
-    const std::int64_t bands = ceil_divide(rows_, most_band_rows);
+    // With rows enough, each thread keeps its own, and few panels leave none idle.
+    const std::int64_t threads = frame.context.parallelism();
+    const std::int64_t bands = round_up(ceil_divide(rows_, most_band_rows),
+                                        rows_ >= least_band_rows * threads ? threads : 1);
     const std::int64_t band_rows = ceil_divide(rows_, bands);
     const std::int64_t work = width_ * panels_.depth * (band_rows + 3) / multiplies_per_work;
     parallel_for(frame.context, bands * panels_.count(), work, [&](auto first, auto last) {
@@ -90,9 +95,15 @@ class BlockProduct {
       all.rows <= BlockRoutines::few_rows ? routines_.multiply_few(all) : multiply_widened(all);
       return;
     }
+    // A lone tile fetches its own weights a little ahead. Several share out the next panel's.
+    const std::int64_t tiles = ceil_divide(all.rows, routines_.rounded_rows);
+    const std::int64_t share = ceil_divide(panels_.block_floats(), tiles);
+    constexpr std::int64_t lead_floats = 512;
+    const float* ahead = all.panel + (tiles == 1 ? lead_floats : panels_.panel_floats());
     for_tiles(all.rows, routines_.rounded_rows, [&](std::int64_t first, std::int64_t count) {
       multiply_rounded_({all.format, all.left + first * stride_, stride_, count, all.panel,
-                         all.blocks, all.bias, all.sums + first * width_});
+                         all.blocks, all.bias, all.sums + first * width_, ahead, share});
+      ahead += share * all.blocks;
     });
   }
 

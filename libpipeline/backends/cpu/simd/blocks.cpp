@@ -23,6 +23,12 @@ HWY_INLINE Words shifted_down(const float* words, int bits) {
   return hn::ShiftRightSame(as_words(load(words)), bits);
 }
 
+HWY_INLINE Vector scales_at(const float* block, std::int64_t vector, bool are_half) {
+  const auto* const halves = reinterpret_cast<const hwy::float16_t*>(block) + vector * lanes;
+  return are_half ? hn::PromoteTo(floats, hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves))
+                  : load(block + vector * lanes);
+}
+
 /// Reads a panel's weights as floats, line after line.
 template <Coding Kind>
 class Widener {
@@ -43,13 +49,14 @@ class Widener {
   HWY_INLINE void read_block(const Visit& visit) {
     Line scales;
     Line offsets;
+    const float* const zeros = next_ + format_.scale_floats(panel_width);
     STAGEWISE_UNROLLED
     for (std::int64_t v = 0; v < tile_vectors; ++v) {
-      const Vector own = format_.has_zeros ? load(next_ + panel_width + v * lanes) : splat(0);
-      scales[v] = load(next_ + v * lanes);
+      const Vector own = format_.has_zeros ? load(zeros + v * lanes) : splat(0);
+      scales[v] = scales_at(next_, v, format_.has_half_scales);
       offsets[v] = hn::Mul(hn::Sub(splat(-format_.usual_zero), own), scales[v]);
     }
-    next_ += format_.has_zeros ? 2 * panel_width : panel_width;
+    next_ = zeros + (format_.has_zeros ? panel_width : 0);
     for (std::int64_t first = 0; first < format_.block; first += per_word, next_ += panel_width) {
       prefetch_rows<1, panel_width>(next_ + prefetch_floats, 0);
       STAGEWISE_UNROLLED
@@ -163,9 +170,13 @@ inline constexpr std::int64_t rounded_rows = tile_vectors == 4 ? 6 : 4;
 /// The exact sums of one block. The levels are the unsigned factor, and the row the signed one.
 template <typename Dot, int Bits, std::size_t Rows>
 HWY_INLINE void add_levels(std::array<Line, Rows>& sums, const float* left, std::int64_t stride,
-                           const float* words, std::int64_t lines) {
+                           const float* words, std::int64_t lines, const float*& ahead,
+                           std::int64_t ahead_floats) {
   for (std::int64_t line = 0; line < lines; ++line, words += panel_width, left += 8 / Bits) {
-    prefetch_rows<1, (Rows <= 2 ? panel_width : 0)>(words + 512, 0);
+    for (std::int64_t at = 0; at < ahead_floats; at += 16) {
+      __builtin_prefetch(ahead + at, 0, 2);
+    }
+    ahead += ahead_floats;
     STAGEWISE_UNROLLED
     for (int field = 0; field < 8 / Bits; ++field) {
       Line levels;
@@ -191,6 +202,7 @@ template <typename Dot, int Bits, std::size_t Rows>
 HWY_NOINLINE HWY_FLATTEN void multiply_rounded_rows(const BlockTile& shared) {
   const BlockTile tile = shared;  // Copies, which no store can be taken to change.
   const bool has_zeros = tile.format.has_zeros;
+  const std::int64_t scale_floats = tile.format.scale_floats(panel_width);
   const std::int64_t words = tile.format.block / 4;
   const std::int64_t lines = words * Bits / 8;
   for (std::size_t r = 0; r < Rows; ++r) {
@@ -198,6 +210,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_rows(const BlockTile& shared) {
   }
   const float* left = tile.left;
   const float* panel = tile.panel;
+  const float* ahead = tile.ahead;
+  const std::int64_t ahead_floats = ceil_divide(tile.ahead_floats, lines);
   for (std::int64_t block = 0; block < tile.blocks; ++block) {
     std::array<Line, Rows> sums;
     STAGEWISE_UNROLLED
@@ -207,18 +221,23 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_rows(const BlockTile& shared) {
         sums[r][v] = splat(left[r * tile.left_stride + words + 2]);
       }
     }
-    const float* const levels = panel + (has_zeros ? 2 : 1) * panel_width;
-    add_levels<Dot, Bits, Rows>(sums, left, tile.left_stride, levels, lines);
+    const float* const zeros = panel + scale_floats;
+    const float* const levels = zeros + (has_zeros ? panel_width : 0);
+    add_levels<Dot, Bits, Rows>(sums, left, tile.left_stride, levels, lines, ahead, ahead_floats);
+    Line scales;
+    STAGEWISE_UNROLLED
+    for (std::int64_t v = 0; v < tile_vectors; ++v) {
+      scales[v] = scales_at(panel, v, scale_floats < panel_width);
+    }
     STAGEWISE_UNROLLED
     for (std::size_t r = 0; r < Rows; ++r) {
       const float* const own = left + r * tile.left_stride + words;
       STAGEWISE_UNROLLED
       for (std::int64_t v = 0; v < tile_vectors; ++v) {
         Vector sum = hn::ConvertTo(floats, as_words(sums[r][v]));
-        sum = has_zeros ? hn::NegMulAdd(load(panel + panel_width + v * lanes), splat(own[1]), sum)
-                        : sum;
+        sum = has_zeros ? hn::NegMulAdd(load(zeros + v * lanes), splat(own[1]), sum) : sum;
         float* const total = tile.sums + r * panel_width + v * lanes;
-        store(hn::MulAdd(sum, hn::Mul(load(panel + v * lanes), splat(own[0])), load(total)), total);
+        store(hn::MulAdd(sum, hn::Mul(scales[v], splat(own[0])), load(total)), total);
       }
     }
     left += words + 3;

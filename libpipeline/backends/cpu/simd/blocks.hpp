@@ -20,7 +20,13 @@ constexpr std::int64_t bits_of(Coding coding) {
 }
 
 struct BlockFormat {
-  std::int64_t lines() const { return block * bits_of(coding) / 32 + (has_zeros ? 2 : 1); }
+  /// What a block's scales take, in a panel that is `width` wide; and all of the block.
+  std::int64_t scale_floats(std::int64_t width) const {
+    return has_half_scales ? width / 2 : width;
+  }
+  std::int64_t block_floats(std::int64_t width) const {
+    return scale_floats(width) + (block * bits_of(coding) / 32 + (has_zeros ? 1 : 0)) * width;
+  }
 
   Coding coding;
   /// A power of two, from 16 to `longest_rounded_block`.
@@ -30,6 +36,9 @@ struct BlockFormat {
   bool has_zeros = false;
   /// What each level stands for with `Coding::Codes`.
   std::array<float, 16> codes{};
+  /// Scales are float16, where that holds each of them exactly. A stream of tokens waits for the
+  /// weights' bytes, of which this saves a tenth.
+  bool has_half_scales = false;
 };
 
 /// A sum over floats is made of subtotals of this many terms, in whichever routine. That is why a
@@ -55,6 +64,10 @@ struct BlockTile {
   const float* bias;
   /// Rows as wide as the panel.
   float* sums;
+  /// For rounded rows: weights that are needed soon, and how many floats of them to fetch with each
+  /// block.
+  const float* ahead = nullptr;
+  std::int64_t ahead_floats = 0;
 };
 
 /// Sums on their way to the output.

@@ -1,6 +1,8 @@
 #include "libpipeline/backends/cpu/steps/block_panels.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -25,6 +27,33 @@ float word_of(const std::uint8_t* levels, std::int64_t bits) {
   return std::bit_cast<float>(word);
 }
 
+/// The bits of a number that float16 holds exactly; any other comes out changed. There are tens of
+/// millions of scales, so this avoids the branches of rounding.
+std::uint16_t half_bits_of(float exact) {
+  const auto bits = std::bit_cast<std::uint32_t>(exact * 0x1p-112F);
+  return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff);
+}
+
+bool fits_float16(float value) {
+  const std::uint32_t half = half_bits_of(value);
+  return std::abs(value) <= 65504 &&
+         std::bit_cast<float>((half & 0x8000) << 16 | (half & 0x7fff) << 13) * 0x1p112F == value;
+}
+
+/// Each scale is multiplied by its column's factor.
+bool scales_fit_float16(const BlockWeights& weights, const Reals& factors) {
+  std::vector<float> scales;
+  for (std::int64_t column = 0; column < weights.columns; ++column) {
+    weights.read_scales(column, scales);
+    if (!std::ranges::all_of(scales, [&](float scale) {
+          return fits_float16(static_cast<float>(scale * factors[column]));
+        })) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 BlockPanels::BlockPanels(const BlockWeights& weights, bool has_zeros, const ChannelAffine& affine,
@@ -34,6 +63,7 @@ BlockPanels::BlockPanels(const BlockWeights& weights, bool has_zeros, const Chan
       format{coding_of(weights), std::min(weights.block, longest_rounded_block), weights.usual_zero,
              has_zeros, weights.codes != nullptr ? *weights.codes : std::array<float, 16>()},
       rounds_left(weights.rounds_left) {
+  format.has_half_scales = scales_fit_float16(weights, affine.scale);
   start(affine, packing);
   const std::int64_t width = tiles.panel_width;
   BlockWeights::Column own;
@@ -42,7 +72,15 @@ BlockPanels::BlockPanels(const BlockWeights& weights, bool has_zeros, const Chan
     for (std::int64_t block = 0; block < blocks(); ++block) {
       const std::int64_t first = block * format.block;
       float* line = place_of(column, block);
-      *line = static_cast<float>(own.scales[first / weights.block] * affine.scale[column]);
+      const auto scale =
+          static_cast<float>(own.scales[first / weights.block] * affine.scale[column]);
+      if (format.has_half_scales) {
+        const std::uint16_t half = half_bits_of(scale);
+        std::memcpy(reinterpret_cast<std::byte*>(line) - column % width * 2, &half, sizeof half);
+        line -= width / 2;
+      } else {
+        *line = scale;
+      }
       if (has_zeros) {
         *(line += width) = own.zeros[first / weights.block] - format.usual_zero;
       }

@@ -20,7 +20,7 @@ class BlockPanels {
 
   std::int64_t blocks() const { return ceil_divide(depth, format.block); }
   std::int64_t count() const { return ceil_divide(columns, tiles.panel_width); }
-  std::int64_t block_floats() const { return format.lines() * tiles.panel_width; }
+  std::int64_t block_floats() const { return format.block_floats(tiles.panel_width); }
   std::int64_t panel_floats() const { return tiles.panel_width + blocks() * block_floats(); }
   const float* panel(std::int64_t number) const {
     return &packed_.values<float>()[number * panel_floats()];
@@ -35,7 +35,7 @@ class BlockPanels {
  private:
   /// Clears all panels, and writes their biases.
   void start(const ChannelAffine& affine, Packing& packing);
-  /// Where that column has its scale for that block.
+  /// Where that column has its scale for that block, if scales are float32.
   float* place_of(std::int64_t column, std::int64_t block);
 
   Tensor packed_;

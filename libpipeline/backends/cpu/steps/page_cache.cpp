@@ -37,13 +37,14 @@ void PageCache::add_token(const Place& place) {
     blocks_.resize(slot / pages_a_block + 1);
   }
   if (std::shared_ptr<std::byte>& block = blocks_[slot / pages_a_block]; !block) {
-    // Scores are computed for whole pages, and stray denormals would slow that down.
-    const std::int64_t bytes = pages_a_block * sizes_.shared_heads * sizes_.page_bytes();
-    block = allocate_bytes(bytes);
-    std::memset(block.get(), 0, bytes);
+    block = allocate_bytes(pages_a_block * sizes_.shared_heads * sizes_.page_bytes());
   }
   Page& page = pages_[slot];
   const std::int64_t token = place.position % page_tokens;
+  if (page.id == 0) {
+    // Scores are computed for whole pages, and stray denormals would slow that down.
+    std::memset(memory_of(place.page), 0, sizes_.shared_heads * sizes_.page_bytes());
+  }
   if (page.id != place.page) {
     page = {place.page, place.previous};
   }

@@ -20,10 +20,12 @@ struct PackedLayer {
                                    : zeros == Zeros::Floats
                                        ? model.weights({columns, blocks})
                                        : bytes({columns, ceil_divide(blocks * bits, 8)});
+    Tensor scales = random_floats({columns, blocks}, 2);
+    scales.values<float>()[0] *= 1e-5F;  // Too small for a normal float16.
     return model.add("com.microsoft.MatMulNBits",
                      {left,
                       bytes({columns, blocks, block * bits / 8}),
-                      model.weights({columns, blocks}),
+                      model.constant(converted(converted(scales, scale_type), scales.type())),
                       own_zeros,
                       {},
                       model.weights({columns})},
@@ -40,6 +42,8 @@ struct PackedLayer {
   std::int64_t accuracy = 0;
   std::int64_t depth = 300;
   std::int64_t columns = 70;
+  /// What its float32 scales are rounded to.
+  ElementType scale_type = ElementType::Float32;
 };
 
 OperandIndex add_bnb4(Sketch& model, OperandIndex left, std::int64_t depth, std::int64_t kind) {
@@ -69,6 +73,21 @@ TEST_CASE("levels of every width, in blocks of every size, for one row, a few an
       CHECK_EQ(implementations(model).find("plain"), std::string::npos);
       check_tuned(model);
     }
+  }
+}
+
+TEST_CASE("scales that are all float16s are kept so, and change no result") {
+  for (const std::int64_t rows : {1, 7, 140}) {
+    Sketch model;
+    const auto x = model.input({rows, 300});
+    for (const auto zeros : {PackedLayer::Zeros::None, PackedLayer::Zeros::Packed}) {
+      for (const std::int64_t accuracy : {0, 4}) {
+        const PackedLayer layer{
+            .zeros = zeros, .accuracy = accuracy, .scale_type = ElementType::Float16};
+        model.output(layer.add_to(model, x));
+      }
+    }
+    check_tuned(model);
   }
 }
 
