@@ -168,80 +168,81 @@ inline constexpr std::int64_t rounded_rows = tile_vectors == 4 ? 6 : 4;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
 /// The exact sums of one block. The levels are the unsigned factor, and the row the signed one.
-template <typename Dot, int Bits, std::size_t Rows>
-HWY_INLINE void add_levels(std::array<Line, Rows>& sums, const float* left, std::int64_t stride,
-                           const float* words, std::int64_t lines, const float*& ahead,
-                           std::int64_t ahead_floats) {
+template <typename Dot, int Bits, std::size_t Rows, std::size_t Vectors>
+HWY_INLINE void add_levels(Registers<Rows, Vectors>& sums, const float* left, std::int64_t stride,
+                           const float* words, std::int64_t lines) {
   for (std::int64_t line = 0; line < lines; ++line, words += panel_width, left += 8 / Bits) {
-    for (std::int64_t at = 0; at < ahead_floats; at += 16) {
-      __builtin_prefetch(ahead + at, 0, 2);
-    }
-    ahead += ahead_floats;
     STAGEWISE_UNROLLED
     for (int field = 0; field < 8 / Bits; ++field) {
-      Line levels;
+      std::array<Vector, Vectors> levels;
       STAGEWISE_UNROLLED
-      for (std::int64_t v = 0; v < tile_vectors; ++v) {
+      for (std::size_t v = 0; v < Vectors; ++v) {
         const auto mask = static_cast<std::int32_t>(0x01010101U * ((1U << Bits) - 1));
         levels[v] =
             as_floats(hn::And(shifted_down(words + v * lanes, Bits * field), splat_word(mask)));
       }
-      STAGEWISE_UNROLLED
-      for (std::size_t r = 0; r < Rows; ++r) {
-        const Vector bytes = load_splat(left + r * stride + field);
-        STAGEWISE_UNROLLED
-        for (std::int64_t v = 0; v < tile_vectors; ++v) {
-          Dot::multiply_add(sums[r][v], levels[v], bytes);
-        }
-      }
+      Vector bytes = splat(0);
+      for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+        bytes = v == 0 ? load_splat(left + r * stride + field) : bytes;
+        Dot::multiply_add(sum, levels[v], bytes);
+      });
     }
   }
 }
 
-template <typename Dot, int Bits, std::size_t Rows>
-HWY_NOINLINE HWY_FLATTEN void multiply_rounded_rows(const BlockTile& shared) {
-  const BlockTile tile = shared;  // Copies, which no store can be taken to change.
+/// Some of a panel's vectors, from the `first` on: so few that their totals stay in registers.
+template <typename Dot, int Bits, std::size_t Rows, std::size_t Vectors>
+HWY_NOINLINE HWY_FLATTEN void multiply_rounded_part(const BlockTile& tile, std::int64_t first) {
   const bool has_zeros = tile.format.has_zeros;
   const std::int64_t scale_floats = tile.format.scale_floats(panel_width);
   const std::int64_t words = tile.format.block / 4;
   const std::int64_t lines = words * Bits / 8;
-  for (std::size_t r = 0; r < Rows; ++r) {
-    std::copy_n(tile.bias, panel_width, tile.sums + r * panel_width);
-  }
+  const std::int64_t stride = tile.left_stride;
+  const std::int64_t ahead_floats = ceil_divide(tile.ahead_floats * Vectors, tile_vectors);
+  const float* ahead = tile.ahead + first / Vectors * ahead_floats * tile.blocks;
   const float* left = tile.left;
   const float* panel = tile.panel;
-  const float* ahead = tile.ahead;
-  const std::int64_t ahead_floats = ceil_divide(tile.ahead_floats, lines);
-  for (std::int64_t block = 0; block < tile.blocks; ++block) {
-    std::array<Line, Rows> sums;
-    STAGEWISE_UNROLLED
-    for (std::size_t r = 0; r < Rows; ++r) {
-      STAGEWISE_UNROLLED
-      for (std::int64_t v = 0; v < tile_vectors; ++v) {
-        sums[r][v] = splat(left[r * tile.left_stride + words + 2]);
-      }
+  Registers<Rows, Vectors> totals;
+  for_registers(totals, [&](Vector& total, auto, auto v)
+                            STAGEWISE_INLINED { total = load(tile.bias + (first + v) * lanes); });
+  for (std::int64_t count = tile.blocks; count > 0; --count, ahead += ahead_floats) {
+    for (std::int64_t at = 0; at < ahead_floats; at += 16) {
+      __builtin_prefetch(ahead + at, 0, 2);
     }
+    Registers<Rows, Vectors> sums;
+    for_registers(sums, [&](Vector& sum, auto r, auto)
+                            STAGEWISE_INLINED { sum = splat(left[r * stride + words + 2]); });
     const float* const zeros = panel + scale_floats;
     const float* const levels = zeros + (has_zeros ? panel_width : 0);
-    add_levels<Dot, Bits, Rows>(sums, left, tile.left_stride, levels, lines, ahead, ahead_floats);
-    Line scales;
-    STAGEWISE_UNROLLED
-    for (std::int64_t v = 0; v < tile_vectors; ++v) {
-      scales[v] = scales_at(panel, v, scale_floats < panel_width);
+    add_levels<Dot, Bits>(sums, left, stride, levels + first * lanes, lines);
+    for_registers(sums, [](Vector& sum, auto, auto)
+                            STAGEWISE_INLINED { sum = hn::ConvertTo(floats, as_words(sum)); });
+    if (has_zeros) {
+      for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+        sum = hn::NegMulAdd(load(zeros + (first + v) * lanes), splat(left[r * stride + words + 1]),
+                            sum);
+      });
     }
-    STAGEWISE_UNROLLED
-    for (std::size_t r = 0; r < Rows; ++r) {
-      const float* const own = left + r * tile.left_stride + words;
-      STAGEWISE_UNROLLED
-      for (std::int64_t v = 0; v < tile_vectors; ++v) {
-        Vector sum = hn::ConvertTo(floats, as_words(sums[r][v]));
-        sum = has_zeros ? hn::NegMulAdd(load(zeros + v * lanes), splat(own[1]), sum) : sum;
-        float* const total = tile.sums + r * panel_width + v * lanes;
-        store(hn::MulAdd(sum, hn::Mul(scales[v], splat(own[0])), load(total)), total);
-      }
-    }
+    Registers<1, Vectors> scales;
+    for_registers(scales, [&](Vector& scale, auto, auto v) STAGEWISE_INLINED {
+      scale = scales_at(panel, first + v, scale_floats < panel_width);
+    });
+    for_registers(totals, [&](Vector& total, auto r, auto v) STAGEWISE_INLINED {
+      accumulate(total, sums[r][v], hn::Mul(scales[0][v], splat(left[r * stride + words])));
+    });
     left += words + 3;
     panel = levels + lines * panel_width;
+  }
+  for_registers(totals, [&](Vector& total, auto r, auto v) STAGEWISE_INLINED {
+    store(total, tile.sums + r * panel_width + (first + v) * lanes);
+  });
+}
+
+template <typename Dot, int Bits, std::size_t Rows>
+void multiply_rounded_rows(const BlockTile& tile) {
+  constexpr std::int64_t vectors = Rows <= 3 ? tile_vectors : 2;
+  for (std::int64_t first = 0; first < tile_vectors; first += vectors) {
+    multiply_rounded_part<Dot, Bits, Rows, vectors>(tile, first);
   }
 }
 

@@ -32,7 +32,7 @@ HWY_INLINE Vector load_cached(const Half* source) {
 /// Adds `factors[row][step] * lines[step]` over the steps, for `Vectors` vectors of each line.
 /// Pages lie anywhere, so the same part of the next is fetched meanwhile.
 template <typename Cached, std::size_t Rows, std::size_t Vectors>
-HWY_INLINE void add_lines(std::array<std::array<Vector, Vectors>, Rows>& sums,
+HWY_INLINE void add_lines(Registers<Rows, Vectors>& sums,
                           const std::array<const float*, Rows>& factors, std::int64_t steps,
                           const Cached* lines, std::int64_t stride, const Cached* next) {
   for (std::int64_t step = 0; step < steps; ++step, lines += stride, next += stride) {
@@ -51,17 +51,6 @@ HWY_INLINE void add_lines(std::array<std::array<Vector, Vectors>, Rows>& sums,
       for (std::size_t v = 0; v < Vectors; ++v) {
         accumulate(sums[r][v], factor, line[v]);
       }
-    }
-  }
-}
-
-template <std::size_t Rows, std::size_t Vectors>
-HWY_INLINE void for_sums(std::array<std::array<Vector, Vectors>, Rows>& sums, const auto& visit) {
-  STAGEWISE_UNROLLED
-  for (std::size_t r = 0; r < Rows; ++r) {
-    STAGEWISE_UNROLLED
-    for (std::size_t v = 0; v < Vectors; ++v) {
-      visit(sums[r][v], r, v * lanes);
     }
   }
 }
@@ -101,12 +90,13 @@ HWY_NOINLINE HWY_FLATTEN void score(const SeenSpan<Cached>& seen, Scores& scores
     const Cached* const next =
         page + page_tokens < seen.end ? seen.keys(page + page_tokens) : seen.values(seen.first);
     for (std::int64_t token = 0; token < page_tokens; token += key_vectors * lanes) {
-      std::array<std::array<Vector, key_vectors>, Rows> sums;
-      for_sums(sums, [](Vector& sum, auto, auto) HWY_ATTR { sum = splat(0); });
+      Registers<Rows, key_vectors> sums;
+      for_registers(sums, [](Vector& sum, auto, auto) STAGEWISE_INLINED { sum = splat(0); });
       add_lines(sums, queries, seen.tile.sizes.head_size, seen.keys(page) + token, page_tokens,
                 next + token);
-      for_sums(sums, [&](Vector& sum, auto r, auto at)
-                         HWY_ATTR { store(sum, &scores[r][page - seen.start + token + at]); });
+      for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+        store(sum, &scores[r][page - seen.start + token + v * lanes]);
+      });
     }
   }
 }
@@ -147,8 +137,8 @@ template <typename Cached, std::size_t Rows, std::size_t Vectors>
 HWY_NOINLINE HWY_FLATTEN void add_values(const SeenSpan<Cached>& seen, const Scores& weights,
                                          std::int64_t column, float* partials) {
   const std::int64_t width = seen.tile.sizes.value_width();
-  std::array<std::array<Vector, Vectors>, Rows> sums;
-  for_sums(sums, [](Vector& sum, auto, auto) HWY_ATTR { sum = splat(0); });
+  Registers<Rows, Vectors> sums;
+  for_registers(sums, [](Vector& sum, auto, auto) STAGEWISE_INLINED { sum = splat(0); });
   for (std::int64_t first = seen.first, end = 0; first < seen.end; first = end) {
     end = std::min(round_up(first + 1, page_tokens), seen.end);
     std::array<const float*, Rows> factors;
@@ -159,8 +149,8 @@ HWY_NOINLINE HWY_FLATTEN void add_values(const SeenSpan<Cached>& seen, const Sco
     add_lines(sums, factors, end - first, seen.values(first) + corner, width,
               (end < seen.end ? seen.values(end) : seen.keys(end)) + column);
   }
-  for_sums(sums, [&](Vector& sum, auto r, auto at) HWY_ATTR {
-    store(sum, partials + r * (width + partial_extra) + column + at);
+  for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+    store(sum, partials + r * (width + partial_extra) + column + v * lanes);
   });
 }
 

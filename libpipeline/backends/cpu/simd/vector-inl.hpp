@@ -15,10 +15,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 // Loops over a tile's registers must vanish, or its accumulators would live in memory.
 #undef STAGEWISE_UNROLLED
 #define STAGEWISE_UNROLLED _Pragma("GCC unroll 32")
+
+// Likewise for a lambda that touches them.
+#undef STAGEWISE_INLINED
+#define STAGEWISE_INLINED HWY_ATTR __attribute__((always_inline))
 
 // Ends a file of routines. It defines `name()` to return the `routines()` of the best instruction
 // set that the processor has.
@@ -135,6 +140,24 @@ HWY_INLINE void accumulate(V& sum, V one, V other) {
 #else
   sum = hn::MulAdd(one, other, sum);
 #endif
+}
+
+/// A tile of accumulators.
+template <std::size_t Rows, std::size_t Vectors>
+using Registers = std::array<std::array<Vector, Vectors>, Rows>;
+
+template <std::size_t Rows, std::size_t Vectors, std::int64_t... Places>
+HWY_INLINE void for_registers(Registers<Rows, Vectors>& registers, const auto& visit,
+                              std::integer_sequence<std::int64_t, Places...> /*all*/) {
+  constexpr std::int64_t width = Vectors;
+  (visit(registers[Places / width][Places % width], Places / width, Places % width), ...);
+}
+
+/// Calls `visit(accumulator, row, vector)` for each. There is no loop, since GCC may settle that
+/// an array lives in memory before it has unrolled one.
+template <std::size_t Rows, std::size_t Vectors>
+HWY_INLINE void for_registers(Registers<Rows, Vectors>& registers, const auto& visit) {
+  for_registers(registers, visit, std::make_integer_sequence<std::int64_t, Rows * Vectors>());
 }
 
 /// Keeps NaN. The bounds must be numbers.

@@ -1,7 +1,5 @@
 #include "libpipeline/backends/cpu/steps/page_cache.hpp"
 
-#include <cstring>
-
 #include "graph/tensor/memory.hpp"
 
 namespace stagewise::cpu {
@@ -41,10 +39,6 @@ void PageCache::add_token(const Place& place) {
   }
   Page& page = pages_[slot];
   const std::int64_t token = place.position % page_tokens;
-  if (page.id == 0) {
-    // Scores are computed for whole pages, and stray denormals would slow that down.
-    std::memset(memory_of(place.page), 0, sizes_.shared_heads * sizes_.page_bytes());
-  }
   if (page.id != place.page) {
     page = {place.page, place.previous};
   }
