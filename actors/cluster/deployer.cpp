@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
 
 namespace stagewise::cluster {
 namespace {
@@ -370,9 +371,12 @@ void Deployer::serve(HostIndex host, const Want& want) {
       want.size <= want.blob.size - want.offset) {
     const auto size = static_cast<std::int64_t>(want.size);
     const Blob& blob = found->second;
+    // Once it has been sent, nothing that has been read of the blob stays resident.
+    const std::span<const std::byte> read = blob.bytes.first(want.offset + want.size);
+    const auto let_go = [owner = blob.owner, read](const void*) { MappedFile::evict(read); };
     slice.bytes =
         Tensor::borrow(ElementType::UInt8, {size},
-                       const_cast<std::byte*>(blob.bytes.data()) + want.offset, blob.owner);
+                       const_cast<std::byte*>(read.data()) + want.offset, {read.data(), let_go});
     bytes_sent_[host] += size;
   }
   links_.send(host, slice);

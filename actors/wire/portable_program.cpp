@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "graph/base/mapped_file.hpp"
+
 namespace stagewise::cluster {
 
 BlobKey BlobKey::of(std::span<const std::byte> bytes) {
@@ -14,6 +16,7 @@ Package Package::of(Payload payload, Needs needs) {
   package.needs.is_portable = true;
   for (const Blob& blob : package.payload) {
     package.keys.push_back(BlobKey::of(blob.bytes));
+    MappedFile::evict(blob.bytes);
     package.needs.weight_bytes += static_cast<double>(blob.bytes.size());
   }
   return package;

@@ -31,7 +31,7 @@ std::optional<Blob> map_checked(const fs::path& file, const BlobKey& key) try {
   if (BlobKey::of(mapped->bytes()) != key) {
     return std::nullopt;
   }
-  mapped->evict(mapped->bytes());
+  MappedFile::evict(mapped->bytes());
   return Blob{mapped, mapped->bytes()};
 } catch (const Error&) {
   return std::nullopt;

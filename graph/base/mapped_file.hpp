@@ -17,8 +17,9 @@ class MappedFile : NonCopyable {
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  /// Takes a part of `bytes()` out of the process's memory. If it is read again, it comes back.
-  void evict(std::span<const std::byte> part) const;
+  /// Takes a part of any mapped file out of the process's memory. If it is read again, it comes
+  /// back. Other memory is left alone.
+  static void evict(std::span<const std::byte> part);
 
  private:
   std::span<std::byte> bytes_;

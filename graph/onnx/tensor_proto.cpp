@@ -73,7 +73,7 @@ RawData external_data(const onnx::TensorProto& proto, ExternalWeights& weights,
   }
   // A weight that has been packed is let go of, though others keep the file mapped.
   const std::span<const std::byte> part = bytes.subspan(offset, length);
-  return {part, {part.data(), [file, part](const void*) { file->evict(part); }}};
+  return {part, {part.data(), [file, part](const void*) { MappedFile::evict(part); }}};
 }
 
 RawData take_raw_data(onnx::TensorProto& proto) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/backend/backend.hpp"
+#include "graph/base/mapped_file.hpp"
 #include "graph/ops/inference.hpp"
 #include "libpipeline/backends/specialised.hpp"
 
@@ -51,6 +52,9 @@ class KernelProgram : public BufferProgram {
                             return match.build(setting);
                           })});
       const auto release = [&](OperandIndex weights) {
+        if (const Tensor* const value = graph_.constant(weights)) {
+          MappedFile::evict(value->bytes());  // Tied embeddings still read a little of it.
+        }
         if (weights && ++times_packed[weights] == links.consumers[weights].size() &&
             !links.is_output[weights]) {
           graph_.facts[weights].value = {};

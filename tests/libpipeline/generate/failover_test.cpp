@@ -1,5 +1,7 @@
 // Generating on workers that die, freeze and are cut off.
 
+#include <unistd.h>
+
 #include "tests/libpipeline/generate/tiny.hpp"
 #include "tests/support/faults.hpp"
 
@@ -40,6 +42,18 @@ TEST_CASE("a model is cut over all workers, and each is sent only its layers") {
     CHECK_EQ(worker.stages.size(), 1);
     CHECK_LT(worker.weight_bytes_sent, 0.8 * static_cast<double>(weight_bytes));
   }
+}
+
+TEST_CASE("the coordinator keeps no weights resident") {
+  const TinyFolder tiny({.layers = 2, .hidden = 512, .intermediate = 2048, .is_tied = true});
+  const Farm farm(2);
+  const auto resident = [] { return status_of(getpid(), "RssFile:") << 10; };
+  tiny.load({}, farm.options()).generate("Once", sampled(2));
+  const std::int64_t before = resident();
+  const Farm others(2);
+  const LanguageModel model = tiny.load({}, others.options());
+  model.generate("Once", sampled(2));
+  CHECK_LT(resident() - before, file_size(tiny / "model.safetensors") / 4);
 }
 
 TEST_CASE("the cache counts against a worker's memory") {
