@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <set>
 
 #include "graph/contrib/expansion.hpp"
 #include "graph/ops/inference.hpp"
+#include "graph/ops/paged_attention.hpp"
 #include "graph/ops/registry.hpp"
 #include "graph/passes/bodies.hpp"
 #include "graph/passes/passes.hpp"
@@ -93,6 +95,20 @@ void infer_or_fall_back(Graph& graph, Operation& operation, const Fallback& fall
   }
 }
 
+/// In a step of text generation, the right factors of products. A step has few rows and so waits
+/// for its weights, which therefore stay in 16 bits where they are cast from those.
+std::set<OperandIndex> streamed_weights(const Graph& graph) {
+  std::set<OperandIndex> weights;
+  bool is_step = false;
+  for (const Operation& operation : graph.operations) {
+    is_step = is_step || operation.is(paged_attention_type);
+    if (operation.is("MatMul") || operation.is("Gemm")) {
+      weights.insert(operation.input(1));
+    }
+  }
+  return is_step ? weights : std::set<OperandIndex>();
+}
+
 /// What lasts while one graph is folded.
 struct Folding {
   /// The names of all operands, once an expansion needs new ones.
@@ -103,16 +119,32 @@ struct Folding {
     return taken;
   }
 
+  bool widens_streamed(const Operation& operation, const Graph& graph) const {
+    const Tensor* const weights = graph.constant(operation.input(0));
+    return operation.is("Cast") && weights != nullptr && size_of(weights->type()) == 2 &&
+           streamed.contains(operation.outputs.at(0));
+  }
+
   Allowance allowance;
+  std::set<OperandIndex> streamed;
   const Fallback& fallback;
   UniqueNames taken;
   std::size_t named = 0;
 };
 
+/// A reshaped constant shares the original's memory, which may be a mapped file's.
+void fold(const Operation& operation, Facts& facts) {
+  if (operation.is("Reshape")) {
+    Fact& output = facts[operation.outputs[0]];
+    output = Fact::of(reshaped(facts[operation.inputs[0]].value, output.shape.value()));
+  } else {
+    evaluate_outputs(operation, facts);
+  }
+}
+
 /// Adds the operation to the graph, unless its outputs can be constants.
 void add_folded(Graph& graph, Operation operation, Folding& folding) {
   const Fallback& fallback = folding.fallback;
-  Allowance& allowance = folding.allowance;
   std::optional<std::vector<Operation>> instead = inline_decided_branch(graph, operation);
   if (!instead && !can_expand(graph, operation)) {
     infer_or_fall_back(graph, operation, fallback);
@@ -124,9 +156,12 @@ void add_folded(Graph& graph, Operation operation, Folding& folding) {
     for (Operation& inner : *instead) {
       add_folded(graph, std::move(inner), folding);
     }
-  } else if (can_evaluate(operation, graph.facts) && allowance.admits(operation, graph.facts)) {
-    evaluate_outputs(operation, graph.facts);
-    allowance.spend(operation, graph.facts);
+  } else if (folding.widens_streamed(operation, graph)) {
+    graph.operations.add(std::move(operation));
+  } else if (can_evaluate(operation, graph.facts) &&
+             folding.allowance.admits(operation, graph.facts)) {
+    fold(operation, graph.facts);
+    folding.allowance.spend(operation, graph.facts);
     graph.note_removed(operation, RemovedOperation::Reason::Constant);
   } else {
     mark_if_break(operation, graph.facts);
@@ -137,7 +172,7 @@ void add_folded(Graph& graph, Operation operation, Folding& folding) {
 }  // namespace
 
 void fold_constants(Graph& graph, const Fallback& fallback) {
-  Folding folding{Allowance(graph.facts), fallback};
+  Folding folding{Allowance(graph.facts), streamed_weights(graph), fallback};
   for (Operation& operation : std::exchange(graph.operations, {})) {
     add_folded(graph, std::move(operation), folding);
   }

@@ -29,8 +29,10 @@ bool is_row_wise(const Graph& graph, const Operation& operation) {
   if (std::ranges::any_of(operation.inputs, counts_rows)) {
     return operation.is("Reshape") && !counts_rows(operation.inputs[0]);
   }
-  if (is_any(operation, {"MatMul", "com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4"})) {
-    return is_within_row(call, -1) && call.fact(1).shape && is_fixed(call.shape(1));
+  if (is_any(operation,
+             {"Gemm", "MatMul", "com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4"})) {
+    return !operation.attributes.flag("transA") && is_within_row(call, -1) && call.fact(1).shape &&
+           is_fixed(call.shape(1));
   }
   if (is_any(operation, {"Gather", "com.microsoft.GatherBlockQuantized"})) {
     const Shape table = call.fact(0).shape.value_or(Shape{free_size});

@@ -41,6 +41,29 @@ bool gather_columns(Editor& editor, const Operation& gather) {
   return true;
 }
 
+/// Or they are stored as the table, which the head then multiplies by as it lies.
+bool multiply_by_rows(Editor& editor, const Operation& product) {
+  const Operation* const cast = editor.maker(product.input(1), "Cast");
+  const Operation* const transpose =
+      editor.maker(cast != nullptr ? cast->input(0) : product.input(1), "Transpose");
+  const Tensor* const table =
+      transpose != nullptr ? editor.graph().constant(transpose->input(0)) : nullptr;
+  if (!product.is("MatMul") || table == nullptr || table->shape().size() != 2 ||
+      transpose->attributes.integers("perm", {1, 0}) != Integers{1, 0}) {
+    return false;
+  }
+  const Operation origin{.name = product.name, .opset = step_origin().opset};
+  const OperandIndex first = editor.constant(origin, "axes", Tensor::of({1}, Integers{0}));
+  const OperandIndex rows = editor.add(origin, "Squeeze", {product.input(0), first});
+  const OperandIndex weights = cast != nullptr
+                                   ? editor.add(origin, "Cast", transpose->inputs, cast->attributes)
+                                   : transpose->input(0);
+  editor.add(origin, "Unsqueeze",
+             {editor.add(origin, "Gemm", {rows, weights}, {{"transB", 1}}), first});
+  editor.stand_in_for(product);
+  return true;
+}
+
 /// A model may compute only the last token's logits: it gathers that row, and restores the axis.
 /// Gives what it takes the row from, if `unsqueeze` is the second of those.
 OperandIndex before_last_row(const Editor& editor, const Operation& unsqueeze) {
@@ -105,7 +128,7 @@ void StepGraph::settle_inputs(std::int64_t context) {
   }
   Editor editor(graph_);
   for (const Operation& operation : editor.old()) {
-    if (!gather_columns(editor, operation)) {
+    if (!gather_columns(editor, operation) && !multiply_by_rows(editor, operation)) {
       graph_.operations.add(operation);
     }
   }
@@ -149,7 +172,9 @@ void StepGraph::pick_rows() {
       operation = {operation.name, "", "Identity", origin.opset, {}, {all}, operation.outputs};
     }
     for (OperandIndex& input : operation.inputs) {
-      input = is_in_tail && input && graph_.constant(input) == nullptr ? pick(input) : input;
+      const bool has_rows =
+          input && !is_fixed(graph_.facts[input].shape.value_or(Shape{free_size}));
+      input = is_in_tail && has_rows ? pick(input) : input;
     }
     if (is_in_tail || (operation.is(paged_attention_type) && ++layer == layers_)) {
       tail.insert(operation.outputs.begin(), operation.outputs.end());

@@ -60,6 +60,20 @@ TEST_CASE("a cache of float16 is near that of float32, and half its size") {
            2 * tiny.load({.weights = Weights::Q8}).metrics().cache_bytes);
 }
 
+TEST_CASE("16-bit weights stay narrow, tied ones too") {
+  const TinyModel tiny{.dtype = ElementType::BFloat16, .is_tied = true};
+  CHECK_LT(largest_error(tiny, {.cache_type = ElementType::Float32}), 1e-4);
+  const LanguageModel model = TinyFolder(tiny).load();
+  model.start_profiling();
+  model.generate("Once", sampled(2));
+  std::map<std::string, int> kernels;
+  for (const Report report = model.report(); const Report::Node& node : report.nodes) {
+    ++kernels[node.implementation];
+  }
+  CHECK_EQ(kernels["block_product"], 5 * tiny.layers + 1);
+  CHECK_EQ(kernels["matmul"], 0);
+}
+
 TEST_CASE("a sequence gets the same bits alone or in any batch, whole or cut, here or on workers") {
   // It is wide enough for every kernel to share its work among threads.
   const TinyFolder tiny({.layers = 3, .hidden = 256, .intermediate = 544, .context = 512});
