@@ -218,7 +218,8 @@ Assignment Placer::mended(Assignment ideal, const Assignment* before, bool may_f
     std::erase_if(group.hosts, [&](HostIndex host) { return !hosts_[host].is_usable; });
   }
   for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
-    if (before != nullptr && plan_.subgraphs[stage].scheduling.in_order) {
+    if (before != nullptr && plan_.subgraphs[stage].scheduling.in_order &&
+        needs_[stage].backend.empty()) {
       const HostIndex host = before->group_at(stage).hosts[0];
       if (hosts_[host].is_usable && can_run(host, stage) && !ideal.is_at(stage, host)) {
         give({stage}, {host}, ideal);

@@ -41,8 +41,8 @@ class Placer {
   Assignment ideal() const;
 
   /// `ideal` without the hosts that are not usable. Only the stages that are left without a host
-  /// move. Those that keep order stay where they were `before` if they can, since they are likely
-  /// to have state. Throws if a stage has nowhere to go.
+  /// move. Functions that keep order stay where they were `before` if they can, since they are
+  /// likely to have state that nothing can rebuild. Throws if a stage has nowhere to go.
   Assignment mended(Assignment ideal, const Assignment* before, bool may_fall_back) const;
 
   /// The groups that are on the coordinator's machine only because no worker could take them.

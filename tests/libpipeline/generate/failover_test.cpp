@@ -93,6 +93,10 @@ TEST_CASE("pages that were lost while nothing ran are not taken for cached") {
   CHECK(trace_of(after) == trace_of(before));
   CHECK_EQ(after.cached_tokens, 0);
   CHECK_EQ(model.metrics().rebuilds, 1);
+
+  farm.start(1);
+  wait_until("its stage has moved back", [&] { return model.hosts()[2].stages.size() == 1; });
+  CHECK(trace_of(model.generate(some_tokens(100, 1), sampled(9))) == trace_of(before));
 }
 
 }  // namespace
