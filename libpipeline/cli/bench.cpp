@@ -94,9 +94,6 @@ void print_text(const Measurement& measured, const Pipeline& pipeline, StartUp s
 }  // namespace
 
 int bench(const Command& command) {
-  if (std::error_code missing; std::filesystem::is_directory(command.model, missing)) {
-    return bench_text(command);
-  }
   const Clock::time_point start = Clock::now();
   Pipeline pipeline = load(command.model, command.options);
   const double load_ms = 1000 * seconds_since(start);

@@ -132,6 +132,22 @@ void add_generate_command(CLI::App& app, Command& command) {
   add_sampling_options(sub, flags.sampling);
 }
 
+/// A folder is a language model, and each kind of model has flags that the other would ignore.
+void choose_bench(const CLI::App& app, Command& command) {
+  std::error_code missing;
+  const bool is_language = std::filesystem::is_directory(command.model, missing);
+  command.action = is_language ? bench_text : bench;
+  for (const CLI::Option* const option : app.parse_order()) {
+    const std::string name = option->get_name();
+    const bool is_for_requests =
+        name == "INPUT" || name == "--input" || name == "--shape" || name == "--seconds";
+    if (is_language ? is_for_requests : option->get_group() == "Language models") {
+      throw CLI::ValidationError(name, fmt::format("{} is {} language model's folder",
+                                                   quote(command.model), is_language ? "a" : "no"));
+    }
+  }
+}
+
 VideoOptions parse_frame_size(const std::string& text) {
   const Shape sides = parse_shape(text);
   if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) {
@@ -210,6 +226,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   timing.get_option("MODEL")->description("An .onnx file, a .yaml, or a language model's folder");
   add_token_counts(timing, command.text);
   add_language_options(timing, command.text.language);
+  timing.callback([&command, &timing] { choose_bench(timing, command); });
   add_generate_command(app, command);
 
   add_plan_options(add_command(app, "plan", "Show, measure, save or export the cuts", plan_examples,

@@ -73,6 +73,8 @@ TEST_CASE("bench gives the rates of prompts and of decoding, and no prompt finds
   CHECK(figures["generated_tokens"] == 3 * (4 + 128));
   CHECK_CONTAINS(Process(tiny.path(), {"bench", ".", "--prompt-tokens", "200"}).finish().errors,
                  "more than the context of 256");
+  CHECK_CONTAINS(Process(tiny.path(), {"bench", "model.onnx", "--streams", "2"}).finish().errors,
+                 "--streams: \"model.onnx\" is no language model's folder");
 }
 
 }  // namespace
