@@ -32,7 +32,8 @@ bool is_quick_when_plain(const Operation& operation) {
                              "Range",
                              "Tile",
                              "Where",
-                             "com.microsoft.GatherBlockQuantized"};
+                             "com.microsoft.GatherBlockQuantized",
+                             "stagewise.NextToken"};
   return std::ranges::any_of(types, [&](const char* type) { return operation.is(type); });
 }
 
