@@ -50,8 +50,11 @@ std::shared_ptr<Outbox> Engine::start(Sequence sequence, Job job) {
 }
 
 void Engine::settle() {
-  for (Step step;
-       steps_in_flight_ < pipeline_.depth() && !(step = batcher_.next_step()).tokens.empty();) {
+  while (steps_in_flight_ < pipeline_.depth()) {
+    Step step = batcher_.next_step();
+    if (step.tokens.empty()) {
+      break;
+    }
     const auto sent = std::make_shared<const SentStep>(
         SentStep{std::move(step), counts_.rebuilds, pipeline_.replays()});
     pipeline_.submit(sent->step, [this, post = poster(), sent](Outcome ended) {

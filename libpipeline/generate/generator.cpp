@@ -1,5 +1,6 @@
 #include "libpipeline/generate/generator.hpp"
 
+#include <cmath>
 #include <random>
 
 #include "graph/base/limits.hpp"
@@ -9,7 +10,7 @@
 namespace stagewise {
 namespace {
 
-const LanguageOptions& checked(const LanguageOptions& language) {
+LanguageOptions checked(const LanguageOptions& language) {
   if (language.context < 0 || language.cache_bytes < 0) {
     fail("the context and the cache's size must not be negative");
   }
@@ -27,7 +28,7 @@ LanguageOptions with_context_of(LanguageOptions language, const generate::ModelF
 }
 
 void require_between(std::string_view name, double value, double least, double most) {
-  if (!(value >= least && value <= most)) {
+  if (std::isnan(value) || value < least || value > most) {
     fail("{} is {}, but must be from {} to {}", name, value, least, most);
   }
 }

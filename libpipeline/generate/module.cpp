@@ -47,7 +47,7 @@ Tensor answers_to(const Tensor& prompts, const LanguageModel& model,
     }
     texts.push_back(stream.result().text);
   }
-  return string_tensor(prompts.shape(), std::move(texts));
+  return string_tensor(prompts.shape(), texts);
 }
 
 class GenerateDefinition : public Definition {

@@ -1,6 +1,7 @@
 #include "libpipeline/generate/page_table.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace stagewise::generate {
 
@@ -48,15 +49,15 @@ void PageTable::publish(PageId page, PageId previous, std::span<const TokenId> t
 }
 
 void PageTable::release(std::span<const PageId> pages) {
-  for (auto page = pages.rbegin(); page != pages.rend(); ++page) {
-    Slot& slot = slots_[slot_of(*page)];
+  for (const PageId page : std::views::reverse(pages)) {
+    Slot& slot = slots_[slot_of(page)];
     if (--slot.users > 0) {
       continue;
     }
     if (slot.entry) {
-      slot.idle_place = idle_.insert(idle_.end(), slot_of(*page));
+      slot.idle_place = idle_.insert(idle_.end(), slot_of(page));
     } else {
-      empty_.push_back(slot_of(*page));
+      empty_.push_back(slot_of(page));
     }
   }
 }

@@ -10,22 +10,22 @@ namespace stagewise::generate {
 
 /// The ports of a step's graph. The first two are the model's own, and it may lack the second.
 namespace port {
-inline const std::string tokens = "input_ids";
-inline const std::string positions = "position_ids";
+inline constexpr const char* tokens = "input_ids";
+inline constexpr const char* positions = "position_ids";
 /// The model's too, but it becomes a constant.
-inline const std::string mask = "attention_mask";
+inline constexpr const char* mask = "attention_mask";
 /// A `Place` for each row.
-inline const std::string places = "places";
+inline constexpr const char* places = "places";
 /// The rows after which a token is wanted, a `Draw` for each, and the tokens that those refer to.
-inline const std::string picks = "picks";
-inline const std::string draws = "draws";
-inline const std::string history = "history";
-inline const std::string next_tokens = "next_tokens";
-inline const std::string logprobs = "logprobs";
+inline constexpr const char* picks = "picks";
+inline constexpr const char* draws = "draws";
+inline constexpr const char* history = "history";
+inline constexpr const char* next_tokens = "next_tokens";
+inline constexpr const char* logprobs = "logprobs";
 }  // namespace port
 
 /// How the names of the operations begin that pick rows.
-inline const std::string step_origin_name = "step";
+inline constexpr const char* step_origin_name = "step";
 
 class StepGraph {
  public:

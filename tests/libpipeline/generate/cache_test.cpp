@@ -53,6 +53,18 @@ class PretendStage {
   std::vector<Page> pages_;
 };
 
+/// Gives each pick's sequence a random token, and ends those that fill five pages.
+void answer(const Step& step, PretendStage& stage, Batcher& batcher, std::mt19937& random) {
+  for (std::size_t pick = 0; const Ids& seen : stage.contexts_of_picks(step)) {
+    const auto owner = batcher.sequences().find(step.owners[pick++]);
+    if (owner != batcher.sequences().end() && owner->second.wanted == std::ssize(seen)) {
+      REQUIRE(owner->second.tokens == seen);
+      owner->second.tokens.push_back(static_cast<std::int32_t>(random() % 2));
+      ++owner->second.wanted > 5 * page_tokens ? batcher.remove(owner->first) : void();
+    }
+  }
+}
+
 TEST_CASE("whatever the load and the room, each row sees its own sequence, and all of them end") {
   std::uint64_t preemptions = 0;
   for (unsigned seed = 0; seed < 30; ++seed) {
@@ -80,14 +92,7 @@ TEST_CASE("whatever the load and the room, each row sees its own sequence, and a
       }
       const Step step = in_flight.front();
       in_flight.pop_front();
-      for (std::size_t pick = 0; const Ids& seen : stage.contexts_of_picks(step)) {
-        const auto owner = batcher.sequences().find(step.owners[pick++]);
-        if (owner != batcher.sequences().end() && owner->second.wanted == std::ssize(seen)) {
-          REQUIRE(owner->second.tokens == seen);
-          owner->second.tokens.push_back(static_cast<std::int32_t>(random() % 2));
-          ++owner->second.wanted > 5 * page_tokens ? batcher.remove(owner->first) : void();
-        }
-      }
+      answer(step, stage, batcher, random);
     }
     CHECK_EQ(batcher.table().used(), 0);
     preemptions += batcher.preemptions();

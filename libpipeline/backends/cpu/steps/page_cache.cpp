@@ -12,8 +12,8 @@ constexpr std::int64_t pages_a_block = 16;
 std::vector<PageCache::Segment> PageCache::admit(std::span<const Place> places) try {
   std::vector<Segment> segments;
   for (std::int64_t first = 0, row = 0; row < std::ssize(places);) {
-    add_token(places[row]);
-    if (++row == std::ssize(places) || !places[row].follows(places[row - 1])) {
+    add_token(places[row++]);
+    if (row == std::ssize(places) || !places[row].follows(places[row - 1])) {
       segments.push_back(find_pages(places, std::exchange(first, row), row));
     }
   }
