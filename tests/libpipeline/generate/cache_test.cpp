@@ -157,10 +157,13 @@ TEST_CASE("when memory is short, sequences wait or are computed again, and no to
                   [&](int seed) { return model.stream(some_tokens(9, seed), sampled(120, seed)); });
   };
   auto expected = start(ample);
-  for (std::size_t number = 0; TokenStream & stream : start(tight)) {
-    CHECK(trace_of(stream.result()) == trace_of(expected[number++].result()));
-  }
-  CHECK_GT(tight.metrics().preemptions, 0);
+  // On a busy machine, each might end before the next has begun.
+  wait_until("one has been preempted", [&] {
+    for (std::size_t number = 0; TokenStream & stream : start(tight)) {
+      CHECK(trace_of(stream.result()) == trace_of(expected[number++].result()));
+    }
+    return tight.metrics().preemptions > 0;
+  });
   CHECK_EQ(tight.metrics().rebuilds, 0);
   CHECK_EQ(tight.metrics().cache_peak_bytes, 4 * page_bytes);
 

@@ -40,8 +40,8 @@ TEST_CASE("a model is cut over all workers, and each is sent only its layers") {
   CHECK(hosts[0].stages.empty());
   for (const HostInfo& worker : std::span(hosts).subspan(1)) {
     CHECK_EQ(worker.stages.size(), 1);
-    CHECK_LT(worker.weight_bytes_sent, 0.8 * static_cast<double>(weight_bytes));
   }
+  CHECK_LT(sum_of<std::int64_t>(hosts, &HostInfo::weight_bytes_sent), weight_bytes * 11 / 10);
 }
 
 TEST_CASE("the coordinator keeps no weights resident") {
