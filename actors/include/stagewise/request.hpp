@@ -48,6 +48,10 @@ struct RequestOptions {
   Order order = Order::Submission;
   /// The stream that it belongs to, if any.
   Stream* stream = nullptr;
+  /// A higher one goes first wherever requests wait, and its result waits for none of another
+  /// priority. Stages with state or `in_order` still see a stream's requests as they were
+  /// submitted.
+  int priority = 0;
 };
 
 /// How a request ended.

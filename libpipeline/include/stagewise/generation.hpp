@@ -52,6 +52,8 @@ struct GenerateOptions {
   std::optional<int> logprobs = {};
   /// Asks for the log-probabilities of the prompt's tokens, from the second on.
   bool prompt_logprobs = false;
+  /// A higher one goes first, for room in the cache and for the rows of each step.
+  int priority = 0;
 };
 
 struct Token {
