@@ -6,6 +6,7 @@ stagewise_part(stagewise_io io
 stagewise_part(stagewise_api
   core builtin backends backends/custom backends/function backends/fusion backends/plain compile
   compose pipeline_file report remote api planning text text/jinja text/tokenizer checkpoint generate
+  embed
   USES cereal::cereal nlohmann_json::nlohmann_json PkgConfig::pcre2-8 PkgConfig::utf8proc
     PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
 target_compile_definitions(stagewise_api PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")

@@ -53,6 +53,8 @@ add_test(NAME generate_partitions
 set_tests_properties(remote partitions generate generate_partitions
   PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
+stagewise_suite(embed libpipeline/embed)
+
 stagewise_suite(io libpipeline/io libpipeline/text libpipeline/text/jinja libpipeline/text/tokenizer
   libpipeline/checkpoint)
 target_link_libraries(io_tests PRIVATE PkgConfig::zip)

@@ -8,7 +8,7 @@ set(libpipeline
   core io text/tokenizer text/jinja text checkpoint builtin backends backends/fusion backends/function backends/plain
   backends/cpu/simd backends/cpu/schedule backends/cpu/steps backends/cpu/kernels backends/cpu
   backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
-  backends/ort backends/custom compile compose pipeline_file report remote api generate planning
+  backends/ort backends/custom compile compose pipeline_file report remote api generate embed planning
   cli/flags cli/terminal cli/inputs cli/results cli python/native)
 foreach(top graph actors libpipeline)
   list(TRANSFORM ${top} PREPEND ${top}/)

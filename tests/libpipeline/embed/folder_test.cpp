@@ -1,0 +1,3 @@
+// Which folders are encoders', and what is refused in them.
+
+#include <doctest/doctest.h>
