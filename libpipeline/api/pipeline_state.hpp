@@ -33,6 +33,7 @@ struct detail::PipelineState {
   static Pipeline open(std::shared_ptr<PipelineState> state, Composition composition);
   /// Throws if it is gone.
   static std::shared_ptr<PipelineState> lock(const std::weak_ptr<PipelineState>& pipeline);
+  static PipelineState& of(Pipeline& pipeline) { return *pipeline.state_; }
   /// Whether a result may depend on the earlier requests of its stream.
   static bool remembers(const Pipeline& pipeline);
 

@@ -1,6 +1,7 @@
 #include "libpipeline/generate/generator.hpp"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "graph/base/limits.hpp"
@@ -71,18 +72,31 @@ Generator::Generator(const std::filesystem::path& folder, const LanguageOptions&
       steps(files.decoder, with_context_of(language, files), options),
       engine(new generate::Engine(steps)) {}
 
+std::vector<text::Token> Generator::encode_chat(const nlohmann::ordered_json& messages,
+                                                const nlohmann::ordered_json& variables) const {
+  if (!files.chat_template) {
+    fail("the model has no chat template, so it takes only plain text");
+  }
+  const text::RenderedChat chat = files.chat_template->render(messages, variables);
+  return files.tokenizer->encode_chat(chat.text, mapped(chat.literal, [](const auto& range) {
+                                        return text::Range{range.first, range.second};
+                                      }));
+}
+
+void Generator::check_prompt_size(std::int64_t bytes) const {
+  if (bytes > limits::prompt_bytes_a_token * files.context) {
+    fail("the prompt has {} bytes, far more than the context of {} tokens holds", bytes,
+         files.context);
+  }
+}
+
 std::vector<text::Token> Generator::encode(const Prompt& prompt) const {
   const auto of_chat = [this](const std::vector<ChatMessage>& messages) {
-    if (!files.chat_template) {
-      fail("the model has no chat template, so it takes only plain text");
+    auto list = nlohmann::ordered_json::array();
+    for (const ChatMessage& message : messages) {
+      list.push_back({{"role", message.role}, {"content", message.content}});
     }
-    const text::RenderedChat chat =
-        files.chat_template->render(mapped(messages, [](const ChatMessage& message) {
-          return text::ChatMessage{message.role, message.content};
-        }));
-    return files.tokenizer->encode_chat(chat.text, mapped(chat.literal, [](const auto& range) {
-                                          return text::Range{range.first, range.second};
-                                        }));
+    return encode_chat(list, {{"add_generation_prompt", true}});
   };
   return std::visit(
       Overloaded{[this](const std::string& text) { return files.tokenizer->encode(text); }, of_chat,
@@ -120,10 +134,7 @@ std::shared_ptr<Outbox> Generator::start(const Prompt& prompt,
                  [](const std::string& text) -> std::int64_t { return std::ssize(text); },
                  [](const auto&) -> std::int64_t { return 0; }},
       prompt);
-  if (bytes > limits::prompt_bytes_a_token * files.context) {
-    fail("the prompt has {} bytes, far more than the context of {} tokens holds", bytes,
-         files.context);
-  }
+  check_prompt_size(bytes);
   generate::Sequence sequence{.tokens = encode(prompt)};
   for (const text::Token token : sequence.tokens) {
     if (token < 0 || token >= steps.vocabulary()) {

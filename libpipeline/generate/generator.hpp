@@ -12,6 +12,11 @@ class detail::Generator {
             const Options& options);
 
   std::vector<text::Token> encode(const Prompt& prompt) const;
+  /// For a conversation in the form that `ChatTemplate::render` takes.
+  std::vector<text::Token> encode_chat(const nlohmann::ordered_json& messages,
+                                       const nlohmann::ordered_json& variables) const;
+  /// Throws for a prompt of so many bytes that encoding it would be a waste.
+  void check_prompt_size(std::int64_t bytes) const;
   /// Checks the request on the caller's thread, and hands it to the engine.
   std::shared_ptr<Outbox> start(const Prompt& prompt, const GenerateOptions& options) const;
 
