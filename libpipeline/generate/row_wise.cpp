@@ -45,6 +45,11 @@ bool is_row_wise(const Graph& graph, const Operation& operation) {
   if (is_any(operation, {"Split", "Concat"})) {
     return is_within_row(call, operation.attributes.integer("axis", 0));
   }
+  if (operation.is("Slice")) {
+    // Without axes, it starts from the first.
+    const Integers axes = call.knows(3) ? call.integers(3, "axes") : Integers();
+    return axes.size() == 1 && is_within_row(call, axes[0]);
+  }
   if (operation.is("RotaryEmbedding")) {
     return !call.knows(3);
   }

@@ -60,6 +60,16 @@ TEST_CASE("a cache of float16 is near that of float32, and half its size") {
            2 * tiny.load({.weights = Weights::Q8}).metrics().cache_bytes);
 }
 
+TEST_CASE("quantised weights may have sizes that are no multiples of their blocks") {
+  for (const bool is_tied : {false, true}) {
+    const TinyModel tiny{
+        .hidden = 48, .intermediate = 72, .heads = 3, .kv_heads = 1, .is_tied = is_tied};
+    // Whole blocks of these random weights have errors of up to 0.3 and 2.6.
+    CHECK_LT(largest_error(tiny, {Weights::Q8}), 0.4);
+    CHECK_LT(largest_error(tiny, {Weights::Q4}), 4);
+  }
+}
+
 TEST_CASE("16-bit weights stay narrow, tied ones too") {
   const TinyModel tiny{.dtype = ElementType::BFloat16, .is_tied = true};
   CHECK_LT(largest_error(tiny, {.cache_type = ElementType::Float32}), 1e-4);
@@ -124,6 +134,15 @@ TEST_CASE("a graph that would mix sequences, or has other state, is refused by n
                    head.inputs[0] = add_to(graph, "CumSum", {head.inputs[0], axis});
                  }),
                  "CumSum \"own CumSum\" might mix the tokens of different sequences");
+  CHECK_CONTAINS(
+      refusal_of([](Graph& graph, Operation& head) {
+        const auto list = [&](const std::string& name, std::int64_t value) {
+          return graph.add_operand(name, Fact::of(Tensor::of<std::int64_t>({1}, {value})));
+        };
+        head.inputs[0] = add_to(
+            graph, "Slice", {head.inputs[0], list("start", 1), list("end", 9), list("axis", 1)});
+      }),
+      "Slice \"own Slice\" might mix the tokens of different sequences");
   CHECK_CONTAINS(refusal_of([](Graph& graph, Operation& head) {
                    graph.inputs.push_back(graph.add_operand("state", {ElementType::Float32}));
                    head.inputs[0] = add_to(graph, "Add", {head.inputs[0], graph.inputs.back()});
