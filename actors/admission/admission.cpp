@@ -1,70 +1,82 @@
 #include "actors/admission/admission.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace stagewise {
-namespace {
 
-bool blocks_its_caller(const Admission::Handle& entry) {
-  return entry->submission.when_full == WhenFull::Wait && !entry->is_excused;
+Admission::ResultLane Admission::result_lane(const Entry& entry) {
+  return {entry.submission.request->lane, entry.submission.priority};
 }
 
-}  // namespace
+bool Admission::has_place(const Entry& entry) const {
+  return std::cmp_less(places_.counted_for(entry.submission.priority), most_);
+}
 
 bool Admission::fits(const Entry& entry) const {
+  const int priority = entry.submission.priority;
   const auto* const inputs = std::get_if<Tensors>(&entry.submission.inputs);
-  return admitted_.size() < most_ && budget_.admits(inputs != nullptr ? bytes_in(*inputs) : 0,
-                                                    admitted_.empty(), entry.is_excused);
+  return has_place(entry) && budget_.admits(inputs != nullptr ? bytes_in(*inputs) : 0, priority,
+                                            places_.counted_for(priority) == 0, entry.is_excused);
 }
 
 bool Admission::has_room(const Entry& entry) const {
-  return (entry.is_excused ? std::ranges::all_of(door_, blocks_its_caller) : door_.empty()) &&
-         fits(entry);
+  return door_.would_be_first(entry) && fits(entry);
+}
+
+bool Admission::waits_for_bytes() const {
+  return std::ranges::any_of(door_.firsts(), [this](const Handle* first) {
+    return first != nullptr && has_place(**first);
+  });
 }
 
 void Admission::arrive(const Handle& entry) {
   ++open_;
-  if (!entry->is_excused) {
-    door_.push_back(entry);
-    return;
+  door_.add(entry);
+  if (entry->is_excused) {
+    ++excused_;
+    ++awaited_;
+    // It may pass submissions that have not returned, since those have no order against it yet.
+    door_.excuse_others(false, [this](Entry& earlier) { excuse(earlier); });
+    publish_oldest();
   }
-  // It may pass submissions that have not returned, since those have no order against it yet.
-  ++excused_;
-  ++awaited_;
-  const auto blocked =
-      std::stable_partition(door_.begin(), door_.end(), std::not_fn(blocks_its_caller));
-  std::for_each(door_.begin(), blocked, [this](const Handle& earlier) { excuse(*earlier); });
-  door_.insert(blocked, entry);
-  publish_oldest();
 }
 
 Admission::Handle Admission::admit_next() {
-  if (door_.empty() || !fits(*door_.front())) {
-    return nullptr;
+  for (const Handle* const first : door_.firsts()) {
+    if (first != nullptr && fits(**first)) {
+      Handle entry = *first;
+      admit(entry);
+      return entry;
+    }
   }
-  Handle entry = std::move(door_.front());
-  door_.pop_front();
-  entry->number = next_number_++;
-  admitted_.emplace_hint(admitted_.end(), *entry->number, entry);
-  if (entry->submission.order == Order::Submission) {
-    turns_.add(entry->submission.request->lane, *entry->number);
-  }
-  publish_oldest();
-  return entry;
+  return nullptr;
 }
 
-bool Admission::drop_oldest() {
-  const auto try_to_drop = [](const Handle& entry) {
-    return entry->submission.when_full == WhenFull::DropOldest && !entry->completion &&
-           entry->submission.request->progress.drop();
+void Admission::admit(const Handle& entry) {
+  door_.remove(*entry);
+  const Rank rank{entry->submission.priority, next_number_++};
+  entry->number = rank.number;
+  admitted_.emplace_hint(admitted_.end(), rank.number, entry);
+  ranks_.emplace_hint(ranks_.end(), rank);
+  places_.add(rank.priority, 1);
+  if (entry->submission.order == Order::Submission) {
+    turns_.add(result_lane(*entry), rank.number);
+  }
+  publish_oldest();
+}
+
+bool Admission::drop_oldest(int priority) {
+  const auto try_to_drop = [priority](const Handle& entry) {
+    const Submission& submission = entry->submission;
+    return submission.when_full == WhenFull::DropOldest && submission.priority == priority &&
+           !entry->completion && submission.request->progress.drop();
   };
   Handle dropped;
   for (auto entry = admitted_.begin(); entry != admitted_.end() && !dropped; ++entry) {
     dropped = try_to_drop(entry->second) ? entry->second : nullptr;
   }
-  for (auto entry = door_.begin(); entry != door_.end() && !dropped; ++entry) {
-    dropped = try_to_drop(*entry) ? *entry : nullptr;
-  }
+  dropped = dropped ? dropped : door_.find(try_to_drop);
   if (dropped) {
     interrupt(*dropped);
   }
@@ -80,13 +92,13 @@ void Admission::interrupt(Entry& entry) {
     retire(entry);
   } else if (request.progress.is_stopped()) {
     tell(entry, request.progress.reason());
-    std::erase_if(door_, [&](const Handle& waiting) { return waiting.get() == &entry; });
+    door_.remove(entry);
   } else {
     entry.submission.order = Order::Completion;  // Its completion is on the way.
   }
   if (entry.number) {
-    turns_.remove(request.lane, *entry.number);
-    retire_ended(request.lane);
+    turns_.remove(result_lane(entry), *entry.number);
+    retire_ended(result_lane(entry));
   } else {
     excused_ -= entry.is_excused ? 1 : 0;
     publish_oldest();
@@ -104,25 +116,25 @@ void Admission::end(Completion completion) {
   if (entry->submission.order == Order::Completion || request.progress.is_stopped()) {
     retire(*entry);
   }
-  retire_ended(request.lane);
+  retire_ended(result_lane(*entry));
 }
 
 void Admission::end_all(const Failure& failure) {
-  for (const Handle& entry : std::exchange(door_, {})) {
+  for (const Handle& entry : door_.take_all()) {
     tell(*entry, failure);
   }
   for (const auto& [number, entry] : std::exchange(admitted_, {})) {
     tell(*entry, entry->completion ? std::move(entry->completion->outcome) : failure);
     entry->completion.reset();
+    places_.add(entry->submission.priority, -1);
   }
+  ranks_.clear();
   turns_ = {};
   excused_ = 0;
 }
 
 void Admission::excuse_all() {
-  for (const Handle& entry : door_) {
-    excuse(*entry);
-  }
+  door_.excuse_others(true, [this](Entry& entry) { excuse(entry); });
   for (const auto& [number, entry] : admitted_) {
     excuse(*entry);
   }
@@ -160,13 +172,15 @@ Metrics Admission::metrics() const {
 
 void Admission::retire(Entry& entry) {
   const auto kept = admitted_.extract(*entry.number);
-  turns_.remove(entry.submission.request->lane, *entry.number);
+  ranks_.erase({entry.submission.priority, *entry.number});
+  places_.add(entry.submission.priority, -1);
+  turns_.remove(result_lane(entry), *entry.number);
   excused_ -= entry.is_excused ? 1 : 0;
   tell(entry, std::move(entry.completion->outcome));
   entry.completion.reset();
 }
 
-void Admission::retire_ended(std::uint64_t lane) {
+void Admission::retire_ended(const ResultLane& lane) {
   for (auto first = turns_.first(lane); first && admitted_.at(*first)->completion;
        first = turns_.first(lane)) {
     retire(*admitted_.at(*first));
@@ -174,9 +188,12 @@ void Admission::retire_ended(std::uint64_t lane) {
   publish_oldest();
 }
 
-// One that has its completion waits for an older one, so the first here is always still at work.
+// One that has its completion waits for an older one of its priority, so these are still at work.
 void Admission::publish_oldest() {
-  budget_.set_oldest(admitted_.empty() ? next_number_ : admitted_.begin()->first, excused_ > 0);
+  const Budget::Oldest oldest =
+      admitted_.empty() ? Budget::Oldest{next_number_, next_number_}
+                        : Budget::Oldest{admitted_.begin()->first, ranks_.begin()->number};
+  budget_.set_oldest(oldest, excused_ > 0);
 }
 
 }  // namespace stagewise

@@ -1,47 +1,17 @@
 #pragma once
 
-#include <deque>
-
-#include <stagewise/request.hpp>
-
+#include "actors/admission/door.hpp"
 #include "actors/protocol/turns.hpp"
-#include "actors/request/request.hpp"
 
 /// The rules of a pipeline's entrance, apart from its threads.
 namespace stagewise {
 
-/// Told once how a request ended. It is called under a lock, and must only hand that on.
-using Receiver = std::function<void(Outcome)>;
-
-struct Submission {
-  std::shared_ptr<Request> request;
-  /// A tensor for each input of the plan, or what is wrong with the request. A wrong request still
-  /// takes its turn among the results.
-  std::variant<Tensors, Failure> inputs;
-  WhenFull when_full = WhenFull::Wait;
-  Order order = Order::Submission;
-  /// Its caller will do nothing but wait for it, and so may as well run it.
-  bool is_blocking = false;
-  /// Empty once it has been told.
-  Receiver receiver;
-};
-
 /// Who may enter a pipeline, who waits at its door, and when each is told how it ended. It has no
-/// threads and no locks.
+/// threads and no locks. Places and bytes that lower priorities hold do not count against a
+/// request, as far as `Holdings` says.
 class Admission {
  public:
-  struct Entry {
-    Submission submission;
-    /// Someone waits for it who cannot read results meanwhile, so unread ones must not hold it up.
-    bool is_excused = false;
-    /// From its admission on.
-    std::optional<std::uint64_t> number;
-    /// While it waits for earlier requests of its lane to be told.
-    std::optional<Completion> completion;
-    Clock::time_point submitted = Clock::now();
-    /// Whether the thread that submits it is to run it.
-    bool runs_on_caller = false;
-  };
+  using Entry = Entrant;
   using Handle = std::shared_ptr<Entry>;
 
   explicit Admission(Budget& budget) : budget_(budget) {}
@@ -55,10 +25,11 @@ class Admission {
   void arrive(const Handle& entry);
   /// The first at the door, now with its number, if it fits; or null.
   Handle admit_next();
-  bool waits_for_bytes() const { return !door_.empty() && admitted_.size() < most_; }
+  bool waits_for_bytes() const;
 
-  /// Stops and tells the oldest request that allows it and has not begun. False if there is none.
-  bool drop_oldest();
+  /// Stops and tells the oldest request of that priority that allows it and has not begun. False if
+  /// there is none.
+  bool drop_oldest(int priority);
   /// Tells it at once, if it has been stopped or has only been waiting for earlier requests. Its
   /// place is free when its completion comes.
   void interrupt(Entry& entry);
@@ -82,19 +53,28 @@ class Admission {
   Metrics metrics() const;
 
  private:
+  /// A lane and a priority, whose results keep their order.
+  using ResultLane = std::pair<std::uint64_t, int>;
+
+  static ResultLane result_lane(const Entry& entry);
+  bool has_place(const Entry& entry) const;
   bool fits(const Entry& entry) const;
+  void admit(const Handle& entry);
   void excuse(Entry& entry);
   void tell(Entry& entry, Outcome outcome);
   /// Tells and removes one that has its completion.
   void retire(Entry& entry);
-  void retire_ended(std::uint64_t lane);
+  void retire_ended(const ResultLane& lane);
   void publish_oldest();
 
   std::size_t most_ = SIZE_MAX;
   Budget& budget_;
-  std::deque<Handle> door_;
+  Door door_;
   std::map<std::uint64_t, Handle> admitted_;
-  Turns turns_;
+  /// Both are of `admitted_`.
+  std::set<Rank> ranks_;
+  Holdings places_;
+  Turns<ResultLane> turns_;
   std::uint64_t next_number_ = 0;
   std::size_t open_ = 0;
   std::size_t excused_ = 0;

@@ -167,7 +167,7 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   }
   const bool is_stopped = submission.request->progress.is_stopped();
   if (submission.when_full == WhenFull::DropOldest && !is_stopped && !admission_.has_room(*entry) &&
-      admission_.drop_oldest()) {
+      admission_.drop_oldest(submission.priority)) {
     executor_->sweep();
   }
   submitted_by_callbacks_ += entry->is_excused ? 1 : 0;
@@ -226,8 +226,11 @@ std::optional<Delivery> Entrance::prepare(Admission::Entry& entry) {
     return std::nullopt;
   }
   Tensors inputs = std::get<Tensors>(std::move(submission.inputs));
-  const Charge charge = budget_->charge(bytes_in(inputs));
-  Delivery delivery{.ticket = {*entry.number, submission.request}, .kind = Delivery::Kind::Inputs};
+  const Charge charge = budget_->charge(bytes_in(inputs), submission.priority);
+  Delivery delivery{.ticket = {.number = *entry.number,
+                               .request = submission.request,
+                               .priority = submission.priority},
+                    .kind = Delivery::Kind::Inputs};
   for (const std::string& name : submission.request->topology().inputs) {
     delivery.values.push_back({delivery.values.size(), std::move(inputs.at(name)), charge});
   }
@@ -240,7 +243,9 @@ void Entrance::interrupt(const std::weak_ptr<Admission::Entry>& entry) {
       last_stop_ = Clock::now();
       admission_.interrupt(*alive);
       wake_caller(*alive);
-      executor_->sweep();
+      if (alive->number) {  // The executor knows nothing of those at the door.
+        executor_->sweep();
+      }
     }
   });
 }
@@ -251,12 +256,12 @@ void Entrance::wake_caller(const Admission::Entry& entry) {
   }
 }
 
-Receiver Entrance::calling(std::function<void(Outcome)> callback) {
-  return [this, callback = std::move(callback)](Outcome ended) mutable {
+Receiver Entrance::calling(std::function<void(Outcome)> callback, int priority) {
+  return [this, priority, callback = std::move(callback)](Outcome ended) mutable {
     const auto* const outputs = std::get_if<Tensors>(&ended);
-    Charge unread = budget_->charge_unread(outputs != nullptr ? *outputs : Tensors());
-    callbacks_.post([remnant = remnant_, callback = std::move(callback), outcome = std::move(ended),
-                     charge = std::move(unread)]() mutable {
+    Charge unread = budget_->charge_unread(outputs != nullptr ? *outputs : Tensors(), priority);
+    auto call = [remnant = remnant_, callback = std::move(callback), outcome = std::move(ended),
+                 charge = std::move(unread)]() mutable {
       charge.reset();
       try {
         callback(std::move(outcome));
@@ -268,7 +273,8 @@ Receiver Entrance::calling(std::function<void(Outcome)> callback) {
       } catch (...) {
         remnant->keep_current_exception();
       }
-    });
+    };
+    callbacks_.post(std::move(call), priority);
   };
 }
 

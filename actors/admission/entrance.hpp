@@ -26,8 +26,9 @@ class Entrance : NonCopyable {
   void submit(Submission request, std::optional<Clock::time_point> deadline = {},
               const std::stop_token& stop = {});
 
-  /// A receiver that has `callback` called on a thread for calls, after all earlier callbacks.
-  Receiver calling(std::function<void(Outcome)> callback);
+  /// A receiver that has `callback` called on a thread for calls, after the earlier callbacks of
+  /// that or a higher priority.
+  Receiver calling(std::function<void(Outcome)> callback, int priority);
 
   /// Waits for the requests submitted so far, their callbacks, and what those submit. A callback
   /// that calls it waits for the requests only. A stage that is still busy with a stopped request

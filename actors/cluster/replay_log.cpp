@@ -91,7 +91,8 @@ std::optional<Delivery> ReplayLog::start_next(std::shared_ptr<const Deployment> 
   entry.running = copy_of(*entry.inputs.ticket.request, std::move(deployment));
   replays_ += std::exchange(entry.has_run, true) ? 1 : 0;
   choose_hosts(entry);
-  return Delivery{{entry.inputs.ticket.number, entry.running, attempt_}, entry.inputs.values};
+  const Ticket& first = entry.inputs.ticket;
+  return Delivery{{first.number, entry.running, attempt_, {}, first.priority}, entry.inputs.values};
 }
 
 void ReplayLog::choose_hosts(Entry& entry) {

@@ -37,11 +37,16 @@ bool fill(std::span<std::byte> target, std::size_t& filled, Bytes& source) {
 Channel::Channel(bool speaks_first, std::uint32_t version)
     : version_(version), owes_greeting_(speaks_first), speaks_first_(speaks_first) {}
 
-void Channel::send(Payload payload, Urgency urgency) {
+void Channel::send(Payload payload, Urgency urgency, int priority) {
   const auto is_urgent = [](const Outgoing& other) { return other.urgency == Urgency::Urgent; };
-  queue_.insert(
-      urgency == Urgency::Urgent ? std::ranges::find_if_not(queue_, is_urgent) : queue_.end(),
-      {std::move(payload), urgency});
+  const auto is_passed = [&](const Outgoing& other) {
+    return urgency == Urgency::Disposable && other.urgency == Urgency::Disposable &&
+           other.priority < priority;
+  };
+  const auto place = urgency == Urgency::Urgent
+                         ? std::ranges::find_if_not(queue_, is_urgent)
+                         : std::find_if_not(queue_.rbegin(), queue_.rend(), is_passed).base();
+  queue_.insert(place, {std::move(payload), urgency, priority});
 }
 
 void Channel::discard() {

@@ -10,13 +10,14 @@
 namespace stagewise::cluster {
 
 /// Both ends of a connection must have the same. It changes with any struct that travels.
-inline constexpr std::uint32_t protocol_version = 5;
+inline constexpr std::uint32_t protocol_version = 6;
 
 enum class Urgency : std::uint8_t {
   Usual,
   /// It passes the payloads that have not begun.
   Urgent,
-  /// Until it has begun, `discard` may drop it.
+  /// Until it has begun, `discard` may drop it, and a disposable one of a higher priority passes
+  /// it.
   Disposable,
 };
 
@@ -38,7 +39,7 @@ class Channel {
   /// Whether both greetings have been exchanged.
   bool is_open() const { return expects_ != Part::Greeting; }
 
-  void send(Payload payload, Urgency urgency = Urgency::Usual);
+  void send(Payload payload, Urgency urgency = Urgency::Usual, int priority = 0);
   void discard();
   /// Makes the next `write` give at least an empty frame.
   void beat() { is_beat_due_ = true; }
@@ -68,6 +69,7 @@ class Channel {
   struct Outgoing {
     Payload payload;
     Urgency urgency;
+    int priority;
   };
   enum class Part : std::uint8_t { Greeting, Frame, Chunk };
 

@@ -9,7 +9,7 @@ constexpr std::int64_t least_confirmed = 64 << 10;
 RequestValues header_of(const Ticket& ticket) {
   const Request& request = *ticket.request;
   RequestValues values{ticket.number,     ticket.attempt, request.version->number, request.replicas,
-                       request.selection, request.lane,   request.stream};
+                       request.selection, request.lane,   request.stream,          ticket.priority};
   if (const Recorder* const recorder = request.recorder.get()) {
     values.profiling = {recorder->serial(), recorder->records_nodes(), request.recorded_as};
   }
@@ -51,9 +51,11 @@ bool LinkRouter::forward(Delivery& delivery) {
     post_([] {});
   }
   const LinkId link = find_link_(deployment, host);
-  Outgoing& outgoing = outgoing_[link];
+  // A stage that keeps order learns that order from the notices, so none may pass another.
+  const int priority = deployment.topology->has_ordered_stage ? 0 : ticket.priority;
+  Outgoing& outgoing = outgoing_[{priority, link}];
   if (outgoing.last.request != ticket.request) {
-    outgoing.last.request ? seal(outgoing, false) : void();
+    outgoing.last.request ? seal(outgoing, priority, false) : void();
     outgoing.message.requests.push_back(header_of(ticket));
     outgoing.last = {.link = link, .request = ticket.request};
   }
@@ -66,7 +68,7 @@ bool LinkRouter::forward(Delivery& delivery) {
   return true;
 }
 
-void LinkRouter::seal(Outgoing& outgoing, bool is_due) {
+void LinkRouter::seal(Outgoing& outgoing, int priority, bool is_due) {
   const LinkId link = outgoing.last.link;
   RequestValues& last = outgoing.message.requests.back();
   if (bytes_in(last) >= least_confirmed) {
@@ -74,22 +76,26 @@ void LinkRouter::seal(Outgoing& outgoing, bool is_due) {
     unconfirmed_[last.receipt] = std::move(outgoing.last);
   }
   if (is_due || last.receipt != 0) {
-    network_.send(link, encode(std::exchange(outgoing.message, {})), Urgency::Disposable);
+    network_.send(link, encode(std::exchange(outgoing.message, {})), Urgency::Disposable, priority);
   }
 }
 
 void LinkRouter::flush() {
-  for (auto& [link, outgoing] : std::exchange(outgoing_, {})) {
-    seal(outgoing, true);
+  for (auto& [key, outgoing] : std::exchange(outgoing_, {})) {
+    seal(outgoing, key.first, true);
   }
-  // While unread results fill the budget, workers must not go on making more.
-  if (!receipts_due_.empty() && budget_->waits_for_reader()) {
+  send_receipts();
+  if (!receipts_due_.empty()) {
     budget_->watch(this, [post = post_] { post([] {}); });
+    send_receipts();
   }
-  if (!budget_->waits_for_reader()) {
-    for (const auto& [link, receipt] : std::exchange(receipts_due_, {})) {
-      network_.send(link, encode(receipt), Urgency::Urgent);
-    }
+}
+
+// While unread results fill the budget, workers must not go on making more.
+void LinkRouter::send_receipts() {
+  while (!receipts_due_.empty() && !budget_->waits_for_reader(receipts_due_.begin()->first)) {
+    const DueReceipt due = receipts_due_.extract(receipts_due_.begin()).mapped();
+    network_.send(due.link, encode(due.receipt), Urgency::Urgent);
   }
 }
 
@@ -97,10 +103,11 @@ std::vector<Delivery> LinkRouter::unpack(LinkId link, Values values,
                                          const FindRequest& find_request) {
   std::vector<Delivery> deliveries;
   for (RequestValues& one : values.requests) {
-    Charge charge = budget_->charge(bytes_in(one));
-    if (const Receipt receipt{one.receipt}; receipt.number != 0) {
-      charge = Charge(nullptr, [this, link, receipt, post = post_, held = charge](const void*) {
-        post([this, link, receipt] { receipts_due_.emplace_back(link, receipt); });
+    Charge charge = budget_->charge(bytes_in(one), one.priority);
+    if (one.receipt != 0) {
+      const std::pair due(one.priority, DueReceipt{link, {one.receipt}});
+      charge = Charge(nullptr, [this, due, post = post_, held = charge](const void*) {
+        post([this, due] { receipts_due_.insert(due); });
       });
     }
     if (const std::shared_ptr<Request> request = find_request(one)) {

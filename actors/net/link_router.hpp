@@ -8,9 +8,9 @@ namespace stagewise::cluster {
 
 /// The half of a host's router that leads to other machines. All calls are on the host's strand.
 ///
-/// What waits for one link goes in one message, in which a tensor for several stages travels once.
-/// Large values count against the sender's budget until the receiver has used them. So a slow host
-/// holds up the one that feeds it, as a slow stage does on one machine.
+/// What waits for one link at one priority goes in one message, in which a tensor for several
+/// stages travels once. Large values count against the sender's budget until the receiver has used
+/// them. So a slow host holds up the one that feeds it, as a slow stage does on one machine.
 class LinkRouter {
  public:
   using FindLink = std::function<LinkId(const Deployment&, HostIndex)>;
@@ -47,17 +47,25 @@ class LinkRouter {
     Sent last;
   };
 
+  struct DueReceipt {
+    LinkId link = 0;
+    Receipt receipt;
+  };
+
   /// Ends the message's last request, and sends the message if that was large or `is_due`.
-  void seal(Outgoing& outgoing, bool is_due);
+  void seal(Outgoing& outgoing, int priority, bool is_due);
+  void send_receipts();
 
   Network& network_;
   std::shared_ptr<Budget> budget_;
   Post post_;
   FindLink find_link_;
-  std::map<LinkId, Outgoing> outgoing_;
+  /// By the priority on the link, the highest first.
+  std::map<std::pair<int, LinkId>, Outgoing, std::greater<>> outgoing_;
   std::map<std::uint64_t, Sent> unconfirmed_;
   std::uint64_t last_receipt_ = 0;
-  std::vector<std::pair<LinkId, Receipt>> receipts_due_;
+  /// By their requests' priority, the highest first.
+  std::multimap<int, DueReceipt, std::greater<>> receipts_due_;
 };
 
 }  // namespace stagewise::cluster

@@ -395,10 +395,11 @@ void Network::set_silence(LinkId link, Duration silence) {
   });
 }
 
-void Network::send(LinkId link, Payload payload, Urgency urgency) {
+void Network::send(LinkId link, Payload payload, Urgency urgency, int priority) {
   parts_->post([=, payload = std::move(payload)](LinkBroker& board) mutable {
-    board.change(link,
-                 [&](LinkBroker::Link& found) { found.channel.send(std::move(payload), urgency); });
+    board.change(link, [&](LinkBroker::Link& found) {
+      found.channel.send(std::move(payload), urgency, priority);
+    });
   });
 }
 

@@ -46,7 +46,7 @@ class Network : NonCopyable {
   void set_silence(LinkId link, Duration silence);
 
   /// These do nothing to a link that has been closed.
-  void send(LinkId link, Payload payload, Urgency urgency = Urgency::Usual);
+  void send(LinkId link, Payload payload, Urgency urgency = Urgency::Usual, int priority = 0);
   void discard(LinkId link);
   /// Drops what has not been sent.
   void close(LinkId link);

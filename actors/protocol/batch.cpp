@@ -60,7 +60,8 @@ void fill(Tensor& tensor, double value) {
 
 bool can_merge(SubgraphIndex stage, const Run& one, const Run& other) {
   const BatchRule& rule = one.ticket.request->topology().plan.subgraphs[stage].scheduling.batch;
-  if (one.program != other.program || !rows_of(rule, one) || !rows_of(rule, other)) {
+  if (one.program != other.program || one.ticket.priority != other.ticket.priority ||
+      !rows_of(rule, one) || !rows_of(rule, other)) {
     return false;
   }
   for (std::size_t port = 0; port < rule.inputs.size(); ++port) {
@@ -75,6 +76,7 @@ std::size_t merge_hash(SubgraphIndex stage, const Run& run) {
   const BatchRule& rule = run.ticket.request->topology().plan.subgraphs[stage].scheduling.batch;
   std::size_t hash = std::hash<const Program*>()(run.program.get());
   const auto mix = [&hash](std::size_t part) { hash = hash * 1'000'003 + part; };
+  mix(run.ticket.priority);
   if (!can_merge(stage, run, run)) {
     mix(run.ticket.number);
     std::ranges::for_each(run.ticket.item, mix);

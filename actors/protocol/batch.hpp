@@ -5,8 +5,8 @@
 /// Joining several requests' inputs into a batch, and parting its outputs again.
 namespace stagewise {
 
-/// Whether two runs of the stage may share a batch: they have the same weights, and inputs that
-/// agree as far as its rule demands.
+/// Whether two runs of the stage may share a batch: they have the same weights and priority, and
+/// inputs that agree as far as its rule demands.
 bool can_merge(SubgraphIndex stage, const Run& one, const Run& other);
 
 /// The same for all runs that can merge with this one, and seldom for any other.

@@ -21,6 +21,10 @@ class BatchQueue {
   /// the next ones that fit its `SizeRange`; or none. The group of the oldest run comes first. A
   /// run that is passed over for its size is due from then on.
   std::vector<const Run*> due_batch(Clock::time_point now);
+  /// The batch that the oldest run of this one's group leads, whether it is due or not.
+  std::vector<const Run*> batch_of(const Run& run) {
+    return batch_from(group_of_.at(run.ticket)->second);
+  }
   /// When `due_batch` may next change without a new run.
   std::optional<Clock::time_point> next_due(Clock::time_point now) const;
 

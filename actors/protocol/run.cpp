@@ -7,10 +7,13 @@
 
 #include "actors/protocol/batch.hpp"
 #include "actors/request/recorder.hpp"
+#include "graph/base/at_exit.hpp"
 #include "graph/base/error.hpp"
 
 namespace stagewise {
 namespace {
+
+thread_local int priority_of_thread = 0;
 
 /// One call of a stage's program, for one request or a batch.
 class ProgramCall : public RunContext {
@@ -131,6 +134,8 @@ void try_together(SubgraphIndex stage, Runs& runs, const ComputePool& pool,
 }  // namespace
 
 Clock::duration perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool) {
+  const int outer = std::exchange(priority_of_thread, runs[0].ticket.priority);
+  const AtExit restore([outer] { priority_of_thread = outer; });
   Clock::duration total{};
   const Plan& plan = runs[0].ticket.request->topology().plan;
   if (runs.size() > 1 && plan.subgraphs[stage].scheduling.batch.size > 1) {
@@ -142,6 +147,10 @@ Clock::duration perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool
     }
   }
   return total;
+}
+
+int running_priority() {
+  return priority_of_thread;
 }
 
 }  // namespace stagewise

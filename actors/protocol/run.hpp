@@ -27,4 +27,8 @@ using Runs = std::vector<Run>;
 /// never throws, and touches nothing of the stage's. Returns the time that the program took.
 Clock::duration perform(SubgraphIndex stage, Runs& runs, const ComputePool& pool);
 
+/// The priority of the runs that this thread is performing, or 0. A built-in module hands it on to
+/// the work that it starts.
+int running_priority();
+
 }  // namespace stagewise

@@ -94,7 +94,8 @@ void StageFlow::receive(Delivery&& delivery) {
 }
 
 void StageFlow::add_ready(Run&& run) {
-  Ticket ticket{run.ticket.number, nullptr, run.ticket.attempt, run.ticket.item};
+  Ticket ticket{run.ticket.number, nullptr, run.ticket.attempt, run.ticket.item,
+                run.ticket.priority};
   const Run& kept = ready_.emplace_hint(ready_.end(), std::move(ticket), std::move(run))->second;
   if (batches_) {
     batches_->add(kept);
@@ -138,11 +139,13 @@ Runs StageFlow::next_runs(std::int64_t bundled_bytes) {
   if (ready_.empty() || running_ >= limits_.runs) {
     return {};
   }
-  if (!may_grow(ready_.begin()->second)) {
-    delay_.for_bytes = true;
+  const auto first = first_that_may_grow();
+  // A higher priority that is passed over here must start as soon as its bytes allow.
+  delay_.for_bytes = first != ready_.begin();
+  if (first == ready_.end()) {
     return {};
   }
-  Runs runs = batches_ ? take_batch() : take_bundle(bundled_bytes);
+  Runs runs = batches_ ? take_batch(first->second) : take_bundle(first, bundled_bytes);
   running_ += runs.empty() ? 0 : 1;
   return runs;
 }
@@ -154,25 +157,52 @@ void StageFlow::finish(Runs runs) {
   }
 }
 
-bool StageFlow::may_grow(const Run& run) const {
-  return limits_.budget == nullptr || !grows_.value_or(true) ||
-         limits_.budget->lets_grow(run.ticket.number);
+std::optional<int> StageFlow::priority_without_place() const {
+  const bool lacks_place =
+      running_ >= limits_.runs && !ready_.empty() && may_grow(ready_.begin()->second);
+  return lacks_place ? std::optional(ready_.begin()->first.priority) : std::nullopt;
 }
 
-Runs StageFlow::take_bundle(std::int64_t bundled_bytes) {
+void StageFlow::put_back(Runs runs) {
+  --running_;
+  for (Run& run : runs) {
+    add_ready(std::move(run));
+  }
+}
+
+bool StageFlow::may_grow(const Run& run) const {
+  return limits_.budget == nullptr || !grows_.value_or(true) ||
+         limits_.budget->lets_grow(run.ticket.rank());
+}
+
+StageFlow::Ready::iterator StageFlow::first_that_may_grow() {
+  auto first = ready_.begin();
+  while (first != ready_.end() && !may_grow(first->second)) {
+    first = ready_.upper_bound({.number = UINT64_MAX, .priority = first->first.priority});
+  }
+  return first;
+}
+
+Runs StageFlow::take_bundle(Ready::iterator first, std::int64_t bundled_bytes) {
   const std::size_t share = std::min(ready_.size() / (limits_.runs - running_), largest_bundle);
   const auto is_small = [&](const Run& run) { return run.input_bytes <= bundled_bytes; };
   Runs runs;
+  const auto joins = [&](const Run& run) {
+    return run.ticket.priority == runs[0].ticket.priority && is_small(run) && may_grow(run);
+  };
+  auto next = first;
   do {
-    runs.push_back(take_ready(ready_.begin()));
-  } while (runs.size() < share && is_small(runs[0]) && is_small(ready_.begin()->second) &&
-           may_grow(ready_.begin()->second));
+    runs.push_back(take_ready(next++));
+  } while (runs.size() < share && is_small(runs[0]) && next != ready_.end() && joins(next->second));
   return runs;
 }
 
-Runs StageFlow::take_batch() {
+Runs StageFlow::take_batch(const Run& first) {
   const Clock::time_point now = Clock::now();
-  const std::vector<const Run*> members = batches_->due_batch(now);
+  // If it waited for company, a batch of a lower priority would take its thread meanwhile.
+  const bool is_contended = ready_.begin()->first.priority != ready_.rbegin()->first.priority;
+  const std::vector<const Run*> members =
+      is_contended ? batches_->batch_of(first) : batches_->due_batch(now);
   Runs runs;
   if (members.empty() || !may_grow(*members[0])) {
     delay_ = {!members.empty(), batches_->next_due(now)};
@@ -191,7 +221,7 @@ void StageFlow::pass_on(Run&& run, const Value& mark) {
   } else if (limits_.budget != nullptr) {
     const std::int64_t bytes = bytes_in(*run.outputs);
     grows_ = grows_.value_or(false) || (bytes > run.input_bytes && bytes >= least_charged);
-    charge = bytes >= least_charged ? limits_.budget->charge(bytes) : nullptr;
+    charge = bytes >= least_charged ? limits_.budget->charge(bytes, run.ticket.priority) : nullptr;
   }
   run.inputs.clear();
   if (subgraph_.scheduling.in_order) {

@@ -42,12 +42,18 @@ class StageFlow {
   /// Passes on the waiting runs whose requests have been stopped since.
   void sweep();
 
-  /// The oldest run that may start, with those that join it in a batch; or none. Where many wait
-  /// whose inputs have at most `bundled_bytes`, several come at once, to run one after another.
+  /// The oldest run of the highest priority that may start, with those that join it in a batch; or
+  /// none. Where many wait whose inputs have at most `bundled_bytes`, several come at once, to run
+  /// one after another. All have one priority.
   Runs next_runs(std::int64_t bundled_bytes = -1);
   /// Why the last call gave none.
   const Delay& delay() const { return delay_; }
   void finish(Runs runs);
+
+  /// The priority of the first run, if all that it lacks is a free place.
+  std::optional<int> priority_without_place() const;
+  /// Frees the place of runs that have not begun after all. They wait again.
+  void put_back(Runs runs);
 
   /// How many runs have all their inputs, and have not started.
   std::size_t queue_depth() const { return ready_.size() + out_of_turn_.size(); }
@@ -60,9 +66,11 @@ class StageFlow {
   /// Where the stage keeps order: makes the lane's next request ready, if it has its inputs.
   void give_turn(std::uint64_t lane);
   bool may_grow(const Run& run) const;
-  /// The oldest run, and its share of the small runs behind it.
-  Runs take_bundle(std::int64_t bundled_bytes);
-  Runs take_batch();
+  /// The oldest run of the highest priority for which the bytes allow that, or the end.
+  Ready::iterator first_that_may_grow();
+  /// That run, and its share of the small runs behind it.
+  Runs take_bundle(Ready::iterator first, std::int64_t bundled_bytes);
+  Runs take_batch(const Run& first);
   /// Without outputs, `mark` comes out of every port.
   void pass_on(Run&& run, const Value& mark = Skipped());
 
@@ -75,7 +83,7 @@ class StageFlow {
   Routes routes_;
   std::optional<ItemWindow> fan_out_;
   std::optional<ItemCollector> gather_;
-  Turns turns_;
+  Turns<std::uint64_t> turns_;
   /// Requests that were passed on before their notice came, which across machines may be late.
   std::set<std::uint64_t> passed_early_;
   /// By request: the runs that have their inputs, but not their turn.

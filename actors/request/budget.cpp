@@ -28,8 +28,11 @@ std::int64_t bytes_in(const Tensors& tensors) {
 
 class Budget::Held : NonCopyable {
  public:
-  Held(Budget& budget, std::int64_t bytes, bool is_unread)
-      : budget_(budget.shared_from_this()), bytes_(bytes), is_unread_(is_unread) {
+  Held(Budget& budget, std::int64_t bytes, int priority, bool is_unread)
+      : budget_(budget.shared_from_this()),
+        bytes_(bytes),
+        priority_(priority),
+        is_unread_(is_unread) {
     count(bytes_);
   }
   ~Held() {
@@ -40,14 +43,15 @@ class Budget::Held : NonCopyable {
  private:
   void count(std::int64_t change) {
     budget_->used_ += change;
-    budget_->shared_->used += change;
+    budget_->shared_->used.add(priority_, change);
     if (is_unread_) {
-      budget_->unread_ += change;
+      budget_->unread_.add(priority_, change);
     }
   }
 
   std::shared_ptr<Budget> budget_;
   std::int64_t bytes_;
+  int priority_;
   bool is_unread_;
 };
 
@@ -68,29 +72,39 @@ std::int64_t Budget::cost_of(const Tensors& outputs) {
   return bytes_in(outputs) + bookkeeping;
 }
 
-Charge Budget::charge(std::int64_t bytes) {
-  return bytes > 0 ? std::make_shared<Held>(*this, bytes, false) : nullptr;
+Charge Budget::charge(std::int64_t bytes, int priority) {
+  return bytes > 0 ? std::make_shared<Held>(*this, bytes, priority, false) : nullptr;
 }
 
-Charge Budget::charge_unread(const Tensors& outputs) {
-  return std::make_shared<Held>(*this, cost_of(outputs), true);
+Charge Budget::charge_unread(const Tensors& outputs, int priority) {
+  return std::make_shared<Held>(*this, cost_of(outputs), priority, true);
 }
 
-bool Budget::admits(std::int64_t bytes, bool is_alone, bool is_excused) const {
-  const std::int64_t unread = unread_;
+bool Budget::admits(std::int64_t bytes, int priority, bool is_alone, bool is_excused) const {
+  const std::int64_t unread = unread_.counted_for(priority);
   const std::int64_t counted =
-      (is_alone ? unread : shared_->used.load()) - (is_excused ? unread : 0);
+      (is_alone ? unread : shared_->used.counted_for(priority)) - (is_excused ? unread : 0);
   const bool is_oversized = bytes > limit();
   return is_oversized ? is_alone && counted < limit() : counted <= limit() - bytes;
 }
 
-bool Budget::lets_grow(std::uint64_t request) const {
-  return shared_->used < limit() || (request == oldest_ && !waits_for_reader());
+bool Budget::lets_grow(const Rank& request) const {
+  const auto is_oldest = [&] {
+    return request.number == oldest_ || request.number == oldest_of_highest_;
+  };
+  return shared_->used.counted_for(request.priority) < limit() ||
+         (is_oldest() && !waits_for_reader(request.priority));
 }
 
-void Budget::set_oldest(std::uint64_t request, bool is_excused) {
-  if (oldest_ != request || oldest_is_excused_ != is_excused) {
-    oldest_ = request;
+bool Budget::waits_for_reader(int priority) const {
+  return unread_.counted_for(priority) >= limit() && !oldest_is_excused_;
+}
+
+void Budget::set_oldest(const Oldest& oldest, bool is_excused) {
+  if (oldest_ != oldest.of_all || oldest_of_highest_ != oldest.of_highest_priority ||
+      oldest_is_excused_ != is_excused) {
+    oldest_ = oldest.of_all;
+    oldest_of_highest_ = oldest.of_highest_priority;
     oldest_is_excused_ = is_excused;
     wake_watchers();
   }

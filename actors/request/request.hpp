@@ -81,12 +81,15 @@ struct Request {
   }
 };
 
-/// Says which values belong together: those of one request, or of one item of it.
+/// Says which values belong together: those of one request, or of one item of it. The lesser ticket
+/// runs first.
 struct Ticket {
   friend auto operator<=>(const Ticket& one, const Ticket& other) {
-    return std::tie(one.number, one.attempt, one.item) <=>
-           std::tie(other.number, other.attempt, other.item);
+    return std::tie(other.priority, one.number, one.attempt, one.item) <=>
+           std::tie(one.priority, other.number, other.attempt, other.item);
   }
+
+  Rank rank() const { return {priority, number}; }
 
   /// A pipeline numbers its requests as it admits them.
   std::uint64_t number = 0;
@@ -95,6 +98,7 @@ struct Ticket {
   std::uint32_t attempt = 0;
   /// The item's number in each fan-out that it is inside, outermost first.
   std::vector<std::uint32_t> item;
+  int priority = 0;
 };
 
 struct PortValue {

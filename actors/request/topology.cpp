@@ -11,6 +11,8 @@ Topology::Topology(Plan whole, std::size_t window)
       item_window(window),
       order(order_subgraphs(plan)),
       aliases(find_aliases(plan)),
+      has_ordered_stage(std::ranges::any_of(
+          plan.subgraphs, [](const Subgraph& stage) { return stage.scheduling.in_order; })),
       meters(plan.subgraphs.size()) {
   for (const auto& [name, ports] : plan.inputs) {
     if (std::ranges::count(plan.states, name, &State::name) == 0) {

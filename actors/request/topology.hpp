@@ -20,6 +20,8 @@ struct Topology {
   /// Each stage after those that feed it.
   std::vector<SubgraphIndex> order;
   Table<SubgraphIndex, std::vector<Alias>> aliases;
+  /// Whether any stage is `in_order`.
+  bool has_ordered_stage;
   mutable Table<SubgraphIndex, StageMeter> meters;
 };
 

@@ -73,6 +73,11 @@ class Strand : public caf::execution_unit, public std::enable_shared_from_this<S
     return takes_lent_threads && !std::exchange(has_thread_, true);
   }
 
+  bool has_thread() {
+    const std::lock_guard lock(mutex_);
+    return has_thread_;
+  }
+
   void run(std::size_t turns) {
     std::unique_lock lock(mutex_);
     const Strand* const outer = std::exchange(running, this);
@@ -123,6 +128,10 @@ class Strand : public caf::execution_unit, public std::enable_shared_from_this<S
 
 std::shared_ptr<Strand> make_strand() {
   return std::make_shared<Strand>();
+}
+
+bool is_idle(Strand& strand) {
+  return !strand.has_thread();
 }
 
 /// Holds the strand for its mailbox. As the first base it goes last, after any message.

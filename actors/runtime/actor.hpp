@@ -15,6 +15,9 @@ class Strand;
 /// Starts the actor system unless it runs. Throws if its threads cannot start.
 std::shared_ptr<Strand> make_strand();
 
+/// Whether its actors have handled all their messages. Any thread may ask.
+bool is_idle(Strand& strand);
+
 /// An object with a CAF mailbox, which takes two kinds of message: a `Delivery`, and a function to
 /// call. The messages of one sender are handled in order. It is destroyed on its strand, and
 /// messages that are left are dropped.

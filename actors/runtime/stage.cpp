@@ -1,21 +1,48 @@
 #include "actors/runtime/stage.hpp"
 
 #include <algorithm>
+#include <thread>
 
 namespace stagewise {
+namespace {
+
+/// How long a compute thread leaves lower priorities waiting, while the actors pass on its outputs.
+constexpr std::chrono::milliseconds time_to_pass_on{1};
+
+}  // namespace
 
 /// Runs that a stage has handed to its pool.
 struct Stage::Task {
   /// True for the one who gets them: a thread of the pool, or the stage when it takes them back.
   bool claim() { return !is_claimed.test_and_set(); }
 
+  /// Keeps the calling thread free until the actors have given the pool the request's next runs.
+  /// Otherwise a request could wait for a run of a lower priority at each of its stages.
+  void await_next_stage() const {
+    std::optional<Clock::time_point> end;
+    while (pool->has_only_lower_than(rank.priority) && !is_idle(*strand)) {
+      end = end.value_or(Clock::now() + time_to_pass_on);
+      if (Clock::now() >= *end) {
+        return;
+      }
+      std::this_thread::yield();
+    }
+  }
+
   std::shared_ptr<Strand> strand;
   std::shared_ptr<ComputePool> pool;
+  /// Of its first run.
+  Rank rank;
   Runs runs;
   std::atomic_flag is_claimed;
   /// Absent unless the pool has performed them.
   std::optional<Clock::duration> time;
 };
+
+bool Stage::LastFirst::operator()(const std::shared_ptr<Task>& one,
+                                  const std::shared_ptr<Task>& other) const {
+  return std::tie(other->rank, other) < std::tie(one->rank, one);
+}
 
 Stage::Stage(const Environment& environment, std::shared_ptr<const Topology> topology,
              SubgraphIndex index, Send send)
@@ -111,7 +138,11 @@ void Stage::start_ready() {
            (pool_->threads() == 1 || run_time_ < in_handler_.limit / 4 ||
             (runs.size() == 1 && tasks_.empty()));
   };
-  for (Runs runs; !(runs = flow_->next_runs(bundled_.bytes_up_to)).empty();) {
+  const auto next_runs = [this] {
+    make_place();
+    return flow_->next_runs(bundled_.bytes_up_to);
+  };
+  for (Runs runs; !(runs = next_runs()).empty();) {
     if (scheduling_.execution == Execution::Handler || are_short(runs)) {
       const Clock::duration time = perform(index_, runs, *pool_);
       finish(std::move(runs), time);
@@ -122,8 +153,22 @@ void Stage::start_ready() {
   }
 }
 
+void Stage::make_place() {
+  const std::optional<int> priority = flow_->priority_without_place();
+  for (auto entry = tasks_.begin();
+       priority && entry != tasks_.end() && (*entry)->rank.priority < *priority; ++entry) {
+    if (Task& task = **entry; task.claim()) {
+      flow_->put_back(std::move(task.runs));
+      task.strand.reset();
+      tasks_.erase(entry);
+      return;
+    }
+  }
+}
+
 void Stage::hand_over(Runs runs) {
-  const auto task = std::make_shared<Task>(strand(), pool_, std::move(runs));
+  const Rank rank = runs[0].ticket.rank();
+  const auto task = std::make_shared<Task>(strand(), pool_, rank, std::move(runs));
   tasks_.insert(task);
   const auto work = [task, index = index_] {
     if (task->claim()) {
@@ -137,9 +182,10 @@ void Stage::hand_over(Runs runs) {
           finish(std::move(task->runs), *task->time);
         }
       });
+      task->await_next_stage();
     }
   };
-  pool_->enqueue(work, done);
+  pool_->enqueue(work, done, rank.priority);
 }
 
 void Stage::finish(Runs runs, Clock::duration time) {

@@ -38,6 +38,10 @@ class Stage : public Actor {
 
  private:
   struct Task;
+  /// Puts the task first that should run last.
+  struct LastFirst {
+    bool operator()(const std::shared_ptr<Task>& one, const std::shared_ptr<Task>& other) const;
+  };
 
   /// Learns up to how many bytes of input the stage's runs take less than some time.
   struct ShortRuns {
@@ -56,6 +60,9 @@ class Stage : public Actor {
   void begin_flow();
   void start_ready();
   void hand_over(Runs runs);
+  /// If the first run lacks a place, takes back a task of a lower priority that no thread has
+  /// begun.
+  void make_place();
   void finish(Runs runs, Clock::duration time);
   void drop_tasks();
 
@@ -68,7 +75,7 @@ class Stage : public Actor {
   std::map<std::uint32_t, std::shared_ptr<const Program>> programs_;
   std::optional<StageFlow> flow_;
   /// Those that the pool has.
-  std::set<std::shared_ptr<Task>> tasks_;
+  std::set<std::shared_ptr<Task>, LastFirst> tasks_;
   std::shared_ptr<const Post> report_ = std::make_shared<Post>(lending_poster());
   /// A model's run that takes less than the trip through the pool is better done here. Those that
   /// take a few times as long share a trip.

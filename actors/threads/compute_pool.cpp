@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <limits>
 #include <list>
 #include <map>
 #include <mutex>
@@ -62,13 +63,21 @@ class Arena : public ComputePool {
     return (threads_ + runs - 1) / runs;
   }
 
-  void enqueue(std::function<void()> work, std::function<void()> done) override {
+  // TBB has priorities only between arenas. So each of its tasks stands for whichever job is first
+  // when it starts.
+  void enqueue(std::function<void()> work, std::function<void()> done, int priority) override {
     ++runs_;
-    for_stages_.enqueue([this, work = std::move(work), done = std::move(done)] {
-      work();
+    add_job({std::move(work), std::move(done)}, priority);
+    for_stages_.enqueue([this] {
+      const Job job = take_job();
+      job.work();
       --runs_;
-      done();
+      job.done();
     });
+  }
+
+  bool has_only_lower_than(int priority) const override {
+    return first_priority_.load(std::memory_order_relaxed) < priority;
   }
 
   void execute(const std::function<void()>& work) override {
@@ -78,9 +87,34 @@ class Arena : public ComputePool {
   }
 
  private:
+  struct Job {
+    std::function<void()> work;
+    std::function<void()> done;
+  };
+
+  /// No priority is above it.
+  static constexpr int no_job = std::numeric_limits<int>::max();
+
+  void add_job(Job job, int priority) {
+    const std::lock_guard lock(mutex_);
+    jobs_.emplace(priority, std::move(job));
+    first_priority_.store(jobs_.begin()->first, std::memory_order_relaxed);
+  }
+
+  Job take_job() {
+    const std::lock_guard lock(mutex_);
+    Job job = std::move(jobs_.extract(jobs_.begin()).mapped());
+    first_priority_.store(jobs_.empty() ? no_job : jobs_.begin()->first, std::memory_order_relaxed);
+    return job;
+  }
+
   int threads_;
   /// Those that wait count too: they are about to take a core.
   std::atomic<int> runs_ = 0;
+  std::mutex mutex_;
+  /// By priority, and then in the order of their coming.
+  std::multimap<int, Job, std::greater<>> jobs_;
+  std::atomic<int> first_priority_ = no_job;
   tbb::task_arena for_stages_;
   /// Keeps a place for the calling thread. An arena starts no thread until it is used.
   tbb::task_arena for_callers_;
@@ -95,12 +129,16 @@ class BlockingPool : public ComputePool {
   int threads() const override { return threads_; }
   int parallelism() const override { return 1; }
 
-  void enqueue(std::function<void()> work, std::function<void()> done) override {
-    side_.post([this, work = std::move(work), done = std::move(done)] {
+  void enqueue(std::function<void()> work, std::function<void()> done, int priority) override {
+    auto both = [this, work = std::move(work), done = std::move(done)] {
       execute(work);
       done();
-    });
+    };
+    side_.post(std::move(both), priority);
   }
+
+  /// Its one stage hands it no more than it has threads for.
+  bool has_only_lower_than(int /*priority*/) const override { return false; }
 
   void execute(const std::function<void()>& work) override {
     const Binding binding(cores_);

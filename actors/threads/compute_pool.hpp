@@ -29,8 +29,11 @@ class ComputePool {
   virtual int parallelism() const = 0;
 
   /// Returns at once. `done` follows `work` on the same thread, when the run no longer counts as
-  /// busy. Neither may throw.
-  virtual void enqueue(std::function<void()> work, std::function<void()> done) = 0;
+  /// busy. Neither may throw. A free thread takes the oldest work of the highest priority.
+  virtual void enqueue(std::function<void()> work, std::function<void()> done, int priority) = 0;
+
+  /// Whether work waits for a thread, and all of it has a lower priority.
+  virtual bool has_only_lower_than(int priority) const = 0;
 
   /// Runs `work` on the calling thread, with the pool's help in parallel loops.
   virtual void execute(const std::function<void()>& work) = 0;

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <list>
+#include <map>
 
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
@@ -85,16 +87,28 @@ void ThreadPool::serve() {
 }
 
 struct TaskQueue::Shared {
+  struct Task {
+    std::uint64_t number;
+    std::function<void()> call;
+  };
+  /// Waits for the tasks before `end`, of which so many are left. Later ones may pass those.
+  struct Waiter {
+    std::uint64_t end;
+    std::uint64_t left;
+  };
+
   void serve() {
     served = this;
     std::unique_lock lock(mutex);
     while (!tasks.empty()) {
-      std::function<void()> task = std::move(tasks.front());
-      tasks.pop_front();
+      Task task = std::move(tasks.extract(tasks.begin()).mapped());
       lock.unlock();
-      std::exchange(task, nullptr)();
+      std::exchange(task.call, nullptr)();
       lock.lock();
       ++done;
+      for (Waiter& waiter : waiters) {
+        waiter.left -= task.number < waiter.end ? 1 : 0;
+      }
       progressed.notify_all();
     }
     ++free_places;
@@ -104,7 +118,8 @@ struct TaskQueue::Shared {
   ThreadPool& pool = ThreadPool::for_calls();
   std::mutex mutex;
   std::condition_variable progressed;
-  std::deque<std::function<void()>> tasks;
+  std::multimap<int, Task, std::greater<>> tasks;
+  std::list<Waiter> waiters;
   std::size_t free_places = 0;
   std::uint64_t posted = 0;
   std::uint64_t done = 0;
@@ -114,10 +129,9 @@ TaskQueue::TaskQueue(std::size_t most) : shared_(std::make_shared<Shared>()) {
   shared_->free_places = most;
 }
 
-void TaskQueue::post(std::function<void()> task) {
+void TaskQueue::post(std::function<void()> task, int priority) {
   const std::lock_guard lock(shared_->mutex);
-  shared_->tasks.push_back(std::move(task));
-  ++shared_->posted;
+  shared_->tasks.emplace(priority, Shared::Task{shared_->posted++, std::move(task)});
   if (shared_->free_places > 0) {
     --shared_->free_places;
     shared_->pool.post([shared = shared_] { shared->serve(); });
@@ -125,9 +139,15 @@ void TaskQueue::post(std::function<void()> task) {
 }
 
 void TaskQueue::wait_for_posted() {
-  std::unique_lock lock(shared_->mutex);
-  const std::uint64_t wanted = includes_this_thread() ? 0 : shared_->posted;
-  shared_->progressed.wait(lock, [&] { return shared_->done >= wanted; });
+  if (includes_this_thread()) {
+    return;
+  }
+  Shared& shared = *shared_;
+  std::unique_lock lock(shared.mutex);
+  const auto waiter =
+      shared.waiters.insert(shared.waiters.end(), {shared.posted, shared.posted - shared.done});
+  shared.progressed.wait(lock, [&] { return waiter->left == 0; });
+  shared.waiters.erase(waiter);
 }
 
 bool TaskQueue::includes_this_thread() const {

@@ -47,16 +47,16 @@ class ThreadPool {
   Timer stall_check_;
 };
 
-/// Runs tasks in the pool for calls: in order, and no more than so many at once. Its tasks may
-/// outlive it.
+/// Runs tasks in the pool for calls: by priority and then in order, and no more than so many at
+/// once. Its tasks may outlive it.
 class TaskQueue {
  public:
   /// Throws if the pool cannot start.
   explicit TaskQueue(std::size_t most);
 
   /// `task` must not throw.
-  void post(std::function<void()> task);
-  /// Where one runs at a time: waits for the tasks posted so far, unless called by one.
+  void post(std::function<void()> task, int priority = 0);
+  /// Waits for the tasks posted so far, unless called by one.
   void wait_for_posted();
   bool includes_this_thread() const;
 

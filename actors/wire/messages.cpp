@@ -83,8 +83,9 @@ std::vector<Delivery> deliveries_in(RequestValues values, const std::shared_ptr<
   std::vector<Delivery> deliveries;
   for (RequestValues::Part& part : values.parts) {
     require_sound(fits(part, plan));
-    Delivery& delivery = deliveries.emplace_back(Delivery{
-        {values.request, request, values.attempt, std::move(part.item)}, {}, part.kind, part.to});
+    Ticket ticket{values.request, request, values.attempt, std::move(part.item), values.priority};
+    Delivery& delivery =
+        deliveries.emplace_back(Delivery{std::move(ticket), {}, part.kind, part.to});
     for (auto& [port, value] : part.values) {
       delivery.values.push_back({port, std::move(value), charge});
     }

@@ -10,7 +10,8 @@
 /// writes to them.
 ///
 /// Threads: any thread may encode or decode. Messages on one link arrive in the order in which they
-/// were sent, except that an urgent one passes those that have not begun to go out.
+/// were sent, except that an urgent one passes those that have not begun to go out. So do `Values`
+/// pass those of a lower priority, unless a stage of their plan keeps order.
 ///
 /// Failure: nothing is sent twice. A message that is malformed or out of turn closes its link, and
 /// a closed link makes the coordinator `Begin` a new attempt if values may have been lost.
@@ -121,6 +122,7 @@ struct RequestValues {
   std::optional<Selection> selection;
   std::uint64_t lane = 0;
   std::uint64_t stream = 0;
+  int priority = 0;
   std::optional<Profiling> profiling;
   std::vector<Part> parts;
   /// Unless it is 0, the sender counts these bytes as its own until a `Receipt` has this number.

@@ -1,6 +1,18 @@
 #include "actors/worker/request_table.hpp"
 
 namespace stagewise::cluster {
+namespace {
+
+/// The first key whose request is still here, or an empty one. It removes those before.
+template <typename Key>
+Key first_alive(std::map<Key, std::weak_ptr<Request>>& requests) {
+  while (!requests.empty() && requests.begin()->second.expired()) {
+    requests.erase(requests.begin());
+  }
+  return requests.empty() ? Key() : requests.begin()->first;
+}
+
+}  // namespace
 
 std::shared_ptr<Request> RequestTable::request_for(const RequestValues& values,
                                                    std::shared_ptr<const Deployment> deployment) {
@@ -11,6 +23,7 @@ std::shared_ptr<Request> RequestTable::request_for(const RequestValues& values,
   }
   known = request = std::make_shared<Request>(std::move(deployment), values.selection,
                                               OutputBinding(), values.lane, values.stream);
+  ranked_[{values.priority, values.request}] = request;
   request->replicas = values.replicas;
   if (cancelled_.contains(values.request)) {
     request->progress.cancel();
@@ -37,6 +50,7 @@ void RequestTable::cancel(const Cancel& cancel) {
 }
 
 void RequestTable::clear() {
+  ranked_.clear();
   for (const auto& [number, known] : std::exchange(requests_, {})) {
     if (const std::shared_ptr<Request> request = known.lock()) {
       request->progress.cancel();
@@ -44,15 +58,14 @@ void RequestTable::clear() {
   }
 }
 
-std::uint64_t RequestTable::oldest() {
-  while (!requests_.empty() && requests_.begin()->second.expired()) {
-    requests_.erase(requests_.begin());
-  }
-  return requests_.empty() ? 0 : requests_.begin()->first;
+Budget::Oldest RequestTable::oldest() {
+  return {first_alive(requests_), first_alive(ranked_).number};
 }
 
 void RequestTable::forget_ended() {
-  std::erase_if(requests_, [](const auto& entry) { return entry.second.expired(); });
+  const auto has_ended = [](const auto& entry) { return entry.second.expired(); };
+  std::erase_if(requests_, has_ended);
+  std::erase_if(ranked_, has_ended);
 }
 
 }  // namespace stagewise::cluster

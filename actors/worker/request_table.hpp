@@ -16,8 +16,8 @@ class RequestTable {
   void cancel(const Cancel& cancel);
   /// Stops and forgets all.
   void clear();
-  /// The lowest number among those that are here; 0 if there are none.
-  std::uint64_t oldest();
+  /// Among those that are here; zeros if there are none.
+  Budget::Oldest oldest();
   void forget_ended();
 
   /// Null before the first profiled request.
@@ -25,6 +25,8 @@ class RequestTable {
 
  private:
   std::map<std::uint64_t, std::weak_ptr<Request>> requests_;
+  /// The same, by priority.
+  std::map<Rank, std::weak_ptr<Request>> ranked_;
   std::set<std::uint64_t> cancelled_;
   std::shared_ptr<Recorder> recorder_;
 };

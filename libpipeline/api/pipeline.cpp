@@ -38,7 +38,8 @@ void Pipeline::submit(Tensors inputs, Callback callback, const RequestOptions& o
   auto call = [callback = std::move(callback)](Outcome outcome) {
     callback(to_result(std::move(outcome)));
   };
-  state_->submit(std::move(inputs), options, state_->entrance.calling(std::move(call)));
+  state_->submit(std::move(inputs), options,
+                 state_->entrance.calling(std::move(call), options.priority));
 }
 
 Tensors Pipeline::run(Tensors inputs, RequestOptions options) {

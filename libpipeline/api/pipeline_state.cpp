@@ -128,10 +128,8 @@ std::shared_ptr<PipelineState> PipelineState::lock(const std::weak_ptr<PipelineS
 }
 
 bool PipelineState::remembers(const Pipeline& pipeline) {
-  const Plan& whole = pipeline.state_->current()->version->topology->plan;
-  return !whole.states.empty() || std::ranges::any_of(whole.subgraphs, [](const Subgraph& stage) {
-    return stage.scheduling.in_order;
-  });
+  const Topology& topology = *pipeline.state_->current()->version->topology;
+  return !topology.plan.states.empty() || topology.has_ordered_stage;
 }
 
 PipelineState::PipelineState(const Options& wanted, std::string name)
@@ -244,6 +242,11 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   }
   submission.when_full = asked.when_full;
   submission.order = asked.order;
+  submission.priority = asked.priority;
+  // A wrong request has no version, but must keep its place too.
+  const Topology& topology = request.version ? request.topology() : *current()->version->topology;
+  submission.keeps_lane_order =
+      topology.has_ordered_stage || (stream != nullptr && !topology.plan.states.empty());
   submission.is_blocking = will_wait && !may_outlast;
   submission.receiver = std::move(receiver);
   profiler.attach(submission);

@@ -9,52 +9,53 @@ Result to_result(Outcome&& outcome) {
   return {std::get<Tensors>(std::move(outcome))};
 }
 
-std::uint64_t QueueState::reserve() {
+Rank QueueState::reserve(int priority) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) {
     throw Error("the queue is closed", ErrorKind::Closed);
   }
-  return reserved_++;
+  return open_.emplace_hint(open_.end(), Rank{priority, reserved_++}, Open())->first;
 }
 
-void QueueState::settle(std::uint64_t number, std::optional<Outcome> outcome) {
+void QueueState::settle(const Rank& rank, std::optional<Outcome> outcome) {
   std::optional<Kept> kept;
   if (outcome) {
-    kept = Kept{{to_result(std::move(*outcome)), number}};
+    kept = Kept{{to_result(std::move(*outcome)), rank.number}};
   }
   const std::lock_guard lock(mutex_);
-  if (order_ == Order::Submission && number != released_) {
-    if (kept) {
-      kept->charge = budget_->charge(Budget::cost_of(kept->result.outputs));
-    }
-    early_.emplace(number, std::move(kept));
+  auto entry = open_.find(rank);
+  const bool is_early = order_ == Order::Submission && entry != open_.begin() &&
+                        std::prev(entry)->first.priority == rank.priority;
+  if (is_early && kept) {
+    kept->charge = budget_->charge(Budget::cost_of(kept->result.outputs), rank.priority);
+  }
+  entry->second = {true, std::move(kept)};
+  if (is_early) {
     return;
   }
-  make_readable(std::move(kept));
-  while (auto next = early_.extract(released_)) {
-    make_readable(std::move(next.mapped()));
+  while (entry != open_.end() && entry->first.priority == rank.priority &&
+         entry->second.has_ended) {
+    make_readable(std::move(entry->second.kept), rank.priority);
+    entry = open_.erase(entry);
   }
   changed_.notify_all();
 }
 
-void QueueState::make_readable(std::optional<Kept> kept) {
-  ++released_;
+void QueueState::make_readable(std::optional<Kept> kept, int priority) {
   if (kept) {
-    kept->charge = budget_->charge_unread(kept->result.outputs);
-    readable_.push_back(std::move(*kept));
+    kept->charge = budget_->charge_unread(kept->result.outputs, priority);
+    readable_.emplace(priority, std::move(*kept));
   }
 }
 
 std::optional<NumberedResult> QueueState::pop(bool waits) {
   std::unique_lock lock(mutex_);
-  changed_.wait(
-      lock, [&] { return !waits || !readable_.empty() || (is_closed_ && released_ == reserved_); });
+  changed_.wait(lock,
+                [&] { return !waits || !readable_.empty() || (is_closed_ && open_.empty()); });
   if (readable_.empty()) {
     return std::nullopt;
   }
-  NumberedResult result = std::move(readable_.front().result);
-  readable_.pop_front();
-  return result;
+  return std::move(readable_.extract(readable_.begin()).mapped().result);
 }
 
 void QueueState::close() {

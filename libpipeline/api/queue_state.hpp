@@ -17,10 +17,10 @@ class detail::QueueState {
   QueueState(std::shared_ptr<Budget> budget, Order order)
       : budget_(std::move(budget)), order_(order) {}
 
-  /// The number for a new request. Throws if the queue is closed.
-  std::uint64_t reserve();
+  /// Numbers a new request. Throws if the queue is closed.
+  Rank reserve(int priority);
   /// Without an outcome, the request was not taken after all.
-  void settle(std::uint64_t number, std::optional<Outcome> outcome);
+  void settle(const Rank& rank, std::optional<Outcome> outcome);
 
   std::optional<NumberedResult> pop(bool waits);
   void close();
@@ -31,18 +31,22 @@ class detail::QueueState {
     Charge charge;
   };
 
-  void make_readable(std::optional<Kept> kept);
+  struct Open {
+    bool has_ended = false;
+    std::optional<Kept> kept;
+  };
+
+  void make_readable(std::optional<Kept> kept, int priority);
 
   std::shared_ptr<Budget> budget_;  // First, so that it outlives the charges.
   Order order_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t reserved_ = 0;
-  /// How many have left `early_`, or have never had to wait there.
-  std::uint64_t released_ = 0;
-  /// Those that ended before an earlier one.
-  std::map<std::uint64_t, std::optional<Kept>> early_;
-  std::deque<Kept> readable_;
+  /// Those that are under way, or have ended before an earlier one of their priority.
+  std::map<Rank, Open> open_;
+  /// By priority, and then as they came.
+  std::multimap<int, Kept, std::greater<>> readable_;
   bool is_closed_ = false;
 };
 using detail::QueueState;

@@ -37,20 +37,20 @@ Queue::Queue(const std::shared_ptr<PipelineState>& pipeline, Order order)
 
 std::uint64_t Queue::push(Tensors inputs, RequestOptions options) {
   const std::shared_ptr<PipelineState> pipeline = PipelineState::lock(pipeline_);
-  const std::uint64_t number = state_->reserve();
-  const auto keep = [weak = std::weak_ptr(state_), number](Outcome outcome) {
+  const Rank rank = state_->reserve(options.priority);
+  const auto keep = [weak = std::weak_ptr(state_), rank](Outcome outcome) {
     if (const auto queue = weak.lock()) {
-      queue->settle(number, std::move(outcome));
+      queue->settle(rank, std::move(outcome));
     }
   };
   options.order = Order::Completion;
   try {
     pipeline->submit(std::move(inputs), options, keep);
   } catch (...) {
-    state_->settle(number, std::nullopt);
+    state_->settle(rank, std::nullopt);
     throw;
   }
-  return number;
+  return rank.number;
 }
 
 std::optional<NumberedResult> Queue::pop() {

@@ -314,7 +314,8 @@ TEST_CASE("a lone run may use every thread, and runs that fill the pool one each
       all_running.count_down();
       checked.wait();
     };
-    pool->enqueue(work, [&] { all_done.count_down(); });
+    pool->enqueue(
+        work, [&] { all_done.count_down(); }, 0);
   }
   all_running.arrive_and_wait();
   CHECK_EQ(pool->parallelism(), 1);

@@ -65,43 +65,93 @@ TEST_CASE("admission tells each request once: in order, or at once when it is st
 TEST_CASE("a spent budget lets only the oldest request grow, and not past unread results") {
   const auto owner = std::make_shared<Budget>(2000);
   Budget& budget = *owner;
-  budget.set_oldest(5, false);
-  Charge between_stages = budget.charge(2000);
-  CHECK(budget.lets_grow(5));
-  CHECK_FALSE(budget.lets_grow(6));
-  CHECK_FALSE(budget.admits(1, false, false));
+  budget.set_oldest({5, 5}, false);
+  Charge between_stages = budget.charge(2000, 0);
+  CHECK(budget.lets_grow({0, 5}));
+  CHECK_FALSE(budget.lets_grow({0, 6}));
+  CHECK_FALSE(budget.admits(1, 0, false, false));
 
   int wakes = 0;
   budget.watch(&wakes, [&] { ++wakes; });
   between_stages.reset();
   CHECK_EQ(wakes, 1);
-  CHECK(budget.admits(9000, true, false));
-  CHECK_FALSE(budget.admits(9000, false, false));
+  CHECK(budget.admits(9000, 0, true, false));
+  CHECK_FALSE(budget.admits(9000, 0, false, false));
 
-  const Charge unread = budget.charge_unread({{"y", random_floats({500}, 1)}});
-  CHECK_FALSE(budget.lets_grow(5));
-  CHECK_FALSE(budget.admits(1, true, false));
-  CHECK(budget.admits(1, true, true));
-  budget.set_oldest(5, true);
-  CHECK(budget.lets_grow(5));
+  const Charge unread = budget.charge_unread({{"y", random_floats({500}, 1)}}, 0);
+  CHECK_FALSE(budget.lets_grow({0, 5}));
+  CHECK_FALSE(budget.admits(1, 0, true, false));
+  CHECK(budget.admits(1, 0, true, true));
+  budget.set_oldest({5, 5}, true);
+  CHECK(budget.lets_grow({0, 5}));
   CHECK_EQ(wakes, 1);
+}
+
+TEST_CASE("bytes count against their own and lower priorities, and the highest may always grow") {
+  const auto budget = std::make_shared<Budget>(100);
+  budget->set_oldest({.of_all = 1, .of_highest_priority = 5}, false);
+  const Charge bulk = budget->charge(100, -1);
+  CHECK_FALSE(budget->lets_grow({-1, 2}));
+  CHECK(budget->lets_grow({0, 6}));
+  const Charge queries = budget->charge(100, 0);
+  CHECK_FALSE(budget->lets_grow({0, 6}));
+  CHECK(budget->lets_grow({0, 5}));
+  CHECK(budget->lets_grow({-1, 1}));
+  CHECK_FALSE(budget->admits(1, 0, false, false));
+  CHECK(budget->admits(100, 1, false, false));
+}
+
+TEST_CASE("ever higher priorities get no more than four times the places") {
+  for (const int lowest : {-9, -2, 0, 3}) {
+    Budget budget(100);
+    Admission admission(budget);
+    admission.set_limit(2);
+    std::vector<int> admitted;
+    for (int number = 0; number < 30; ++number) {
+      admission.arrive(std::make_shared<Admission::Entry>(Admission::Entry{
+          {.request = std::make_shared<Request>(), .priority = lowest + number / 3}}));
+      while (const Admission::Handle entry = admission.admit_next()) {
+        admitted.push_back(entry->submission.priority - lowest);
+      }
+    }
+    CHECK(admitted == std::vector{0, 0, 1, 1, 2, 2, 3, 3});
+  }
+}
+
+TEST_CASE("the door goes by priority, but nobody passes one of a lane that keeps its order") {
+  Door door;
+  std::vector<Door::Handle> all;
+  for (const auto& [lane, priority] : {std::pair(1, 0), {0, 0}, {1, 9}, {2, 1}, {0, 2}, {2, -1}}) {
+    all.push_back(std::make_shared<Entrant>(Entrant{{.request = std::make_shared<Request>(),
+                                                     .priority = priority,
+                                                     .keeps_lane_order = lane > 0}}));
+    all.back()->submission.request->lane = lane;
+    door.add(all.back());
+  }
+  Integers order;
+  while (door.size() > 0) {
+    const Door::Handle first = *door.firsts()[0];
+    order.push_back(std::ranges::find(all, first) - all.begin());
+    door.remove(*first);
+  }
+  CHECK(order == Integers{4, 3, 0, 1, 2, 5});
 }
 
 TEST_CASE("budgets of one name share a limit, and each still lets one request through") {
   const auto one = std::make_shared<Budget>(100, "shared");
   const auto other = std::make_shared<Budget>(999, "shared");
   CHECK_EQ(other->limit(), 100);
-  Charge held = one->charge(100);
+  Charge held = one->charge(100, 0);
   CHECK_EQ(other->used(), 0);
-  CHECK_FALSE(other->admits(1, false, false));
-  CHECK(other->admits(1, true, false));
-  CHECK(std::make_shared<Budget>(100, "apart")->admits(1, false, false));
+  CHECK_FALSE(other->admits(1, 0, false, false));
+  CHECK(other->admits(1, 0, true, false));
+  CHECK(std::make_shared<Budget>(100, "apart")->admits(1, 0, false, false));
 
   int wakes = 0;
   other->watch(&wakes, [&] { ++wakes; });
   held.reset();
   CHECK_EQ(wakes, 1);
-  CHECK(other->admits(100, false, false));
+  CHECK(other->admits(100, 0, false, false));
 }
 
 TEST_CASE("small runs that wait are bundled, in order and fairly, and a large one goes alone") {

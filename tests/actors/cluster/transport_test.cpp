@@ -108,6 +108,21 @@ TEST_CASE_FIXTURE(Connected, "urgent payloads go first, and disposable ones can 
   CHECK_EQ(order, "first second usual ");
 }
 
+TEST_CASE_FIXTURE(Connected, "values pass those of a lower priority, and no other payload") {
+  near.send({Blob::of("a")}, Urgency::Disposable);
+  near.send({Blob::of("b")});
+  near.send({Blob::of("e")}, Urgency::Disposable);
+  near.send({Blob::of("c")}, Urgency::Disposable, 1);
+  near.send({Blob::of("d")}, Urgency::Disposable, 1);
+  near.send({Blob::of("f")}, Urgency::Disposable, -1);
+  near.send({Blob::of("g")});
+  std::string order;
+  for (const Payload& payload : carry(near, far)) {
+    order += text_of(payload[0]);
+  }
+  CHECK_EQ(order, "abcdefg");
+}
+
 TEST_CASE("both ends learn that their versions differ, before any message") {
   Channel newer(true, protocol_version + 1);
   Channel ours(false);

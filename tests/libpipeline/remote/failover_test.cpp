@@ -47,6 +47,49 @@ TEST_CASE("a stage moves when its worker dies, and back when that returns") {
   CHECK_CONTAINS(farm.events(), farm.address(0) + " has joined");
 }
 
+TEST_CASE("a request has its priority on a worker, and again when it is replayed") {
+  for (const bool is_lost : {false, true}) {
+    Farm farm(4);  // With fewer left, the requests would run alone after a loss, oldest first.
+    Pipeline pipeline = chain({on({"0"}, "hang_on", {{"x", "0"}})}).build(farm.options());
+    std::stop_source first;
+    std::stop_source second;
+    pipeline.submit(request_of(0), {.stop = first.get_token()});
+    wait_for_log(farm, 0, "hanging");
+    pipeline.submit(request_of(0), {.stop = second.get_token()});
+    auto query = pipeline.submit(request_of(7), {.priority = 1});
+    wait_until("both wait on the worker", [&] {
+      pipeline.stage_loads();  // It asks the workers for their counts.
+      return pipeline.metrics().stages.at(0).queue_depth == 2;
+    });
+    if (is_lost) {
+      farm.kill(0);
+    } else {
+      first.request_stop();
+    }
+    // Behind a request that hangs, it would never run.
+    CHECK(query.wait_for(1min) == std::future_status::ready);
+    first.request_stop();
+    second.request_stop();
+    CHECK_EQ(answer_of(std::move(query)), 7);
+  }
+}
+
+TEST_CASE("a worker's ordered stage sees mixed priorities as they were submitted") {
+  const Farm farm(2);
+  const Module counter = test_module("note_turn").with({.in_order = true, .workers = {"1"}});
+  Pipeline pipeline = chain({on({"0"}, "pass"), counter}).build(farm.options({.in_flight = 16}));
+  std::vector<std::future<Tensors>> results;
+  results.reserve(200);
+  for (int number = 0; number < 200; ++number) {
+    results.push_back(pipeline.submit(request_of(0), {.priority = number % 5}));
+  }
+  int wrong = 0;
+  for (int number = 0; number < 200; ++number) {
+    wrong += values_of(results[number].get()).back() != static_cast<float>(number) ? 1 : 0;
+  }
+  CHECK_EQ(wrong, 0);
+}
+
 TEST_CASE("a worker that is down at the start is left out until it answers") {
   Farm farm(2);
   farm.kill(1);
