@@ -1,12 +1,13 @@
 #pragma once
 
+#include "actors/request/priority.hpp"
 #include "graph/ops/next_token.hpp"
 #include "libpipeline/generate/page_table.hpp"
 
 /// Continuous batching, without threads: which tokens go into the next step, and in which pages.
 namespace stagewise::generate {
 
-/// Sequences are numbered as they arrive, and an earlier one goes first.
+/// Sequences are numbered as they arrive, and of one priority an earlier one goes first.
 using SequenceNumber = std::uint64_t;
 
 /// Its tokens are all that must last. Its pages can be computed again from them.
@@ -25,6 +26,7 @@ struct Sequence {
   std::int64_t sent = 0;
   /// How many it found in the cache for its prompt.
   std::optional<std::int64_t> found;
+  int priority = 0;
 };
 
 struct Step {
@@ -37,6 +39,8 @@ struct Step {
   std::vector<std::int64_t> history;
   /// All that have rows in it.
   std::vector<SequenceNumber> members;
+  /// The highest among theirs.
+  int priority = 0;
 };
 
 class Batcher {
@@ -45,8 +49,10 @@ class Batcher {
   Batcher(std::int64_t pages, std::int64_t depth) : table_(pages), depth_(depth) {}
 
   const PageTable& table() const { return table_; }
-  /// How often a sequence has had to give up its pages for an earlier one.
+  /// How often a sequence has had to give up its pages for one that goes before it.
   std::uint64_t preemptions() const { return preemptions_; }
+  /// How many sequences have pages.
+  std::size_t running() const { return running_; }
   std::map<SequenceNumber, Sequence>& sequences() { return sequences_; }
 
   /// A sequence must never grow past what the cache can hold.
@@ -59,15 +65,22 @@ class Batcher {
   void forget_cache();
 
  private:
-  /// Gets it pages for all its tokens, if need be from later sequences.
-  bool reserve(SequenceNumber number, Sequence& sequence);
+  using Ranked = std::map<Rank, Sequence*>;
+
+  /// How many are decoding, from `first` to the last of its priority.
+  std::int64_t decoding_from(Ranked::const_iterator first) const;
+  /// Gets it pages for all its tokens, if need be from sequences that go after it.
+  bool reserve(const Rank& rank, Sequence& sequence);
   void take_pages_from(Sequence& sequence);
   void add_rows(SequenceNumber number, Sequence& sequence, std::int64_t rows, Step& step);
 
   PageTable table_;
   std::int64_t depth_;
   std::uint64_t preemptions_ = 0;
+  std::size_t running_ = 0;
   std::map<SequenceNumber, Sequence> sequences_;
+  /// The same, in the order in which they get pages and rows.
+  Ranked ranked_;
 };
 
 }  // namespace stagewise::generate

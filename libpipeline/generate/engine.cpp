@@ -50,17 +50,20 @@ std::shared_ptr<Outbox> Engine::start(Sequence sequence, Job job) {
 }
 
 void Engine::settle() {
-  while (steps_in_flight_ < pipeline_.depth()) {
+  while (std::ssize(in_flight_) < pipeline_.depth()) {
     Step step = batcher_.next_step();
     if (step.tokens.empty()) {
       break;
     }
-    const auto sent = std::make_shared<const SentStep>(
+    const auto sent = std::make_shared<SentStep>(
         SentStep{std::move(step), counts_.rebuilds, pipeline_.replays()});
     pipeline_.submit(sent->step, [this, post = poster(), sent](Outcome ended) {
-      post([this, sent, outcome = std::move(ended)] { conclude(*sent, outcome); });
+      post([this, sent, outcome = std::move(ended)]() mutable {
+        sent->outcome = std::move(outcome);
+        conclude_ended();
+      });
     });
-    ++steps_in_flight_;
+    in_flight_.push_back(sent);
     ++counts_.steps;
     counts_.computed_tokens += sent->step.tokens.size();
   }
@@ -73,9 +76,16 @@ void Engine::on_fault(const std::string& fault) {
   }
 }
 
+void Engine::conclude_ended() {
+  while (!in_flight_.empty() && in_flight_.front()->outcome) {
+    const std::shared_ptr<SentStep> sent = std::move(in_flight_.front());
+    in_flight_.pop_front();
+    conclude(*sent, *sent->outcome);
+  }
+}
+
 void Engine::conclude(const SentStep& sent, const Outcome& outcome) {
   const Step& step = sent.step;
-  --steps_in_flight_;
   if (const auto* const failure = std::get_if<Failure>(&outcome)) {
     for (const SequenceNumber member : step.members) {
       fail_job(member, failure->to_error());
@@ -175,9 +185,8 @@ void Engine::remove(SequenceNumber number) {
 }
 
 void Engine::publish_metrics() {
-  counts_.waiting = std::ranges::count_if(
-      batcher_.sequences(), [](const auto& entry) { return entry.second.pages.empty(); });
-  counts_.running = jobs_.size() - counts_.waiting;
+  counts_.running = batcher_.running();
+  counts_.waiting = jobs_.size() - counts_.running;
   counts_.preemptions = batcher_.preemptions();
   counts_.cache_bytes = pipeline_.pages() * pipeline_.page_bytes();
   counts_.cache_used_bytes = batcher_.table().used() * pipeline_.page_bytes();

@@ -46,12 +46,16 @@ class Engine : public Actor {
     Step step;
     std::uint64_t rebuilds;
     std::uint64_t replays;
+    /// From its end until the steps before it have ended.
+    std::optional<Outcome> outcome;
   };
 
   void receive(Delivery&& /*delivery*/) override {}
   void settle() override;
   void on_fault(const std::string& fault) override;
 
+  /// Takes the steps' results in order, though those of different priorities may not come so.
+  void conclude_ended();
   void conclude(const SentStep& sent, const Outcome& outcome);
   void recover(const SentStep& missed);
   void take(SequenceNumber number, std::int64_t position, Token token);
@@ -64,7 +68,8 @@ class Engine : public Actor {
   std::atomic<SequenceNumber> next_number_ = 0;
   Batcher batcher_;
   std::map<SequenceNumber, Job> jobs_;
-  std::int64_t steps_in_flight_ = 0;
+  /// Oldest first.
+  std::deque<std::shared_ptr<SentStep>> in_flight_;
   GenerationMetrics counts_;
   mutable std::mutex mutex_;
   /// A copy of `counts_` for other threads.

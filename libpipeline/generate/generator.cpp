@@ -135,7 +135,7 @@ std::shared_ptr<Outbox> Generator::start(const Prompt& prompt,
                  [](const auto&) -> std::int64_t { return 0; }},
       prompt);
   check_prompt_size(bytes);
-  generate::Sequence sequence{.tokens = encode(prompt)};
+  generate::Sequence sequence{.tokens = encode(prompt), .priority = options.priority};
   for (const text::Token token : sequence.tokens) {
     if (token < 0 || token >= steps.vocabulary()) {
       fail("the prompt has token {}, but the model's vocabulary has {}", token, steps.vocabulary());

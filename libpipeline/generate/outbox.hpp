@@ -16,7 +16,7 @@ class detail::Outbox {
 
   void add(Token token);
   void add_prompt_logprob(float logprob);
-  /// The first of these two to be called holds.
+  /// Each ends the generation. A failure after its end is ignored.
   void finish(FinishReason reason, std::int64_t cached_tokens);
   void fail(const Error& error);
 

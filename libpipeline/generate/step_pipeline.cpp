@@ -96,8 +96,10 @@ void StepPipeline::submit(const Step& step, Receiver receiver) {
       inputs[input.name] = converted(row_of(mapped(step.places, &Place::position)), input.type);
     }
   }
-  state_->submit(std::move(inputs), {.stop = stopper_.get_token(), .when_full = WhenFull::Enqueue},
-                 std::move(receiver));
+  state_->submit(
+      std::move(inputs),
+      {.stop = stopper_.get_token(), .when_full = WhenFull::Enqueue, .priority = step.priority},
+      std::move(receiver));
 }
 
 }  // namespace stagewise::generate

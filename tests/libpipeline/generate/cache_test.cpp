@@ -1,5 +1,6 @@
 // The cache: what is shared, what waits, and what is computed again.
 
+#include <algorithm>
 #include <random>
 
 #include "libpipeline/generate/batcher.hpp"
@@ -13,8 +14,11 @@ using generate::Batcher;
 using generate::Sequence;
 using generate::Step;
 
-Sequence sequence_of(const Ids& prompt) {
-  return {.tokens = prompt, .prompt_length = std::ssize(prompt), .wanted = std::ssize(prompt)};
+Sequence sequence_of(const Ids& prompt, int priority = 0) {
+  return {.tokens = prompt,
+          .prompt_length = std::ssize(prompt),
+          .wanted = std::ssize(prompt),
+          .priority = priority};
 }
 
 /// Stands in for the stages. It keeps tokens where they keep keys, and so can say what each row
@@ -77,8 +81,9 @@ TEST_CASE("whatever the load and the room, each row sees its own sequence, and a
     std::deque<Step> in_flight;
     for (std::uint64_t added = 0; added < 20 || !batcher.sequences().empty();) {
       if (added < 20 && random() % 8 == 0) {
-        batcher.add(added++, sequence_of(some_tokens(1 + static_cast<int>(random() % 100),
-                                                     static_cast<int>(random() % 3))));
+        const Ids prompt =
+            some_tokens(1 + static_cast<int>(random() % 100), static_cast<int>(random() % 3));
+        batcher.add(added++, sequence_of(prompt, static_cast<int>(random() % (1 + seed % 3))));
       }
       if (random() % 300 == 0) {
         batcher.forget_cache();
@@ -87,6 +92,10 @@ TEST_CASE("whatever the load and the room, each row sees its own sequence, and a
         in_flight.push_back(step);
       }
       REQUIRE((batcher.sequences().empty() || !in_flight.empty()));
+      REQUIRE_EQ(batcher.running(),
+                 std::ranges::count_if(batcher.sequences(), [](const auto& entry) {
+                   return !entry.second.pages.empty();
+                 }));
       if (in_flight.empty()) {
         continue;
       }
@@ -115,6 +124,75 @@ TEST_CASE("a long prompt goes in chunks beside the decoding rows, which steps sh
   CHECK_EQ(first.tokens.size(), 2 + 64);
   CHECK(first.owners == std::vector<std::uint64_t>{0, 1});
   CHECK(batcher.next_step().owners == std::vector<std::uint64_t>{2, 3});
+}
+
+TEST_CASE("a higher priority gets a step's rows first, and lower ones keep the step short") {
+  Batcher batcher(100, 1);
+  batcher.add(0, sequence_of(some_tokens(1000, 0)));
+  CHECK_EQ(batcher.next_step().tokens.size(), 256);
+  batcher.add(1, sequence_of(some_tokens(256 + 10, 1), 5));
+  CHECK(batcher.next_step().members == std::vector<std::uint64_t>{1});
+  const Step shared = batcher.next_step();
+  CHECK(shared.members == std::vector<std::uint64_t>{1, 0});
+  CHECK_EQ(shared.tokens.size(), 64);
+  CHECK_EQ(shared.priority, 5);
+  CHECK_EQ(batcher.next_step().priority, 0);
+}
+
+TEST_CASE("a higher priority takes the pages of the lowest, and of those the latest's") {
+  Batcher batcher(3, 1);
+  for (int number = 0; const int priority : {-1, -1, 0}) {
+    batcher.add(number, sequence_of(some_tokens(9, number), priority));
+    ++number;
+  }
+  CHECK_EQ(batcher.next_step().members.size(), 3);
+  batcher.add(3, sequence_of(some_tokens(9, 3), -1));
+  batcher.add(4, sequence_of(some_tokens(9, 4), 1));
+  CHECK(batcher.next_step().members == std::vector<std::uint64_t>{4});
+  CHECK_EQ(batcher.preemptions(), 1);
+  CHECK(batcher.sequences().at(1).pages.empty());
+  batcher.remove(4);
+  CHECK(batcher.next_step().members == std::vector<std::uint64_t>{1});
+}
+
+TEST_CASE("a higher priority is not kept out by any number of lower ones that decode") {
+  Batcher batcher(200, 1);
+  for (int number = 0; number < 128; ++number) {
+    batcher.add(number, sequence_of({number}));
+  }
+  CHECK_EQ(batcher.next_step().members.size(), 128);
+  batcher.add(128, sequence_of({1}));
+  batcher.add(129, sequence_of({2}, 1));
+  CHECK(batcher.next_step().members == std::vector<std::uint64_t>{129});
+}
+
+TEST_CASE("priorities change no token, and a generation takes the cache from an earlier one") {
+  const TinyFolder tiny({.context = 100'000});
+  const LanguageModel model = tiny.load({}, {.stages = 3, .threads = 3});
+  const auto start = [&](int priority, int seed) {
+    GenerateOptions options = sampled(20);
+    options.prompt_logprobs = true;
+    options.priority = priority;
+    return model.stream(some_tokens(300, seed), options);
+  };
+  auto mixed = mapped(std::array{0, 1, 2, 3}, [&](int seed) { return start(seed % 3, seed); });
+  for (int seed = 0; seed < 4; ++seed) {
+    const Generation made = mixed[seed].result();
+    const Generation alone = start(0, seed).result();
+    CHECK(trace_of(made) == trace_of(alone));
+    CHECK(made.prompt_logprobs == alone.prompt_logprobs);
+  }
+
+  // Each prompt needs more than half of this cache.
+  const std::int64_t page_bytes = tiny.load({.context = 32}).metrics().cache_bytes / 16;
+  const LanguageModel tight = tiny.load({.cache_bytes = 100 * page_bytes});
+  wait_until("the bulk has been preempted", [&] {
+    TokenStream bulk = tight.stream(some_tokens(1700, 1), sampled(0));
+    bulk.next();
+    CHECK_EQ(tight.generate(some_tokens(1700, 2), {.max_tokens = 1, .priority = 1}).tokens.size(),
+             1);
+    return tight.metrics().preemptions > 0;
+  });
 }
 
 TEST_CASE("a shared prefix is computed once, even for prompts that come together") {
