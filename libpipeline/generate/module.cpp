@@ -1,6 +1,7 @@
 // The built-in module "generate". Its function only waits, on the coordinator's machine: the model
 // is a pipeline of its own, on the same workers as the one that the module is in.
 
+#include "actors/protocol/run.hpp"
 #include "graph/base/limits.hpp"
 #include "graph/tensor/strings.hpp"
 #include "libpipeline/builtin/builtin.hpp"
@@ -34,9 +35,11 @@ struct GenerateSettings {
 
 Tensor answers_to(const Tensor& prompts, const LanguageModel& model,
                   const GenerateSettings& settings) {
+  GenerateOptions options = settings.sampling;
+  options.priority = running_priority();
   std::vector<TokenStream> streams;
   for (const std::string_view prompt : prompts.values<std::string_view>()) {
-    streams.push_back(model.stream(settings.prompt_for(prompt), settings.sampling));
+    streams.push_back(model.stream(settings.prompt_for(prompt), options));
   }
   std::vector<std::string> texts;
   for (TokenStream& stream : streams) {
@@ -68,12 +71,15 @@ class GenerateDefinition : public Definition {
     const LanguageModel model(settings_.folder, settings_.language,
                               {.stages = settings_.stages,
                                .threads = outer.threads,
+                               .in_flight_bytes = outer.in_flight_bytes,
                                .backends = demand.preferences.order,
                                .place = demand.preferences.pins,
                                .precision = outer.precision,
+                               .low_memory = outer.low_memory,
                                .workers = outer.workers,
                                .keys = outer.keys,
-                               .failover = outer.failover});
+                               .failover = outer.failover,
+                               .budget = outer.budget});
     const auto answer = [model, settings = settings_](const Tensors& inputs) {
       return Tensors{{"text", answers_to(inputs.at("prompt"), model, settings)}};
     };
@@ -91,7 +97,9 @@ GenerateOptions read_sampling(SettingsReader& settings) {
                            .top_k = settings.integer("top_k", 0),
                            .top_p = settings.number("top_p", 1),
                            .min_p = settings.number("min_p", 0),
-                           .repetition_penalty = settings.number("repetition_penalty", 1)};
+                           .repetition_penalty = settings.number("repetition_penalty", 1),
+                           .presence_penalty = settings.number("presence_penalty", 0),
+                           .frequency_penalty = settings.number("frequency_penalty", 0)};
   if (const std::int64_t seed = settings.integer("seed", -1); seed >= 0) {
     sampling.seed = seed;
   }

@@ -2,6 +2,7 @@
 
 #include "graph/base/text.hpp"
 #include "graph/tensor/strings.hpp"
+#include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/generate/stop_strings.hpp"
 #include "tests/libpipeline/generate/tiny.hpp"
 #include "tests/support/farm.hpp"
@@ -143,6 +144,35 @@ TEST_CASE(
   CHECK_REFUSED(pipeline.run({{"question", string_tensor({}, {std::string(300, 'x')})}}),
                 "the context is 256");
   CHECK_REFUSED(Module::builtin("generate", {{"model", "m"}, {"top_p", "3"}}), "top_p is 3");
+}
+
+TEST_CASE("the module has the presence and frequency penalties") {
+  const TinyFolder tiny;
+  const LanguageModel model = tiny.load();
+  const std::string plain = model.generate("Once", {.max_tokens = 12}).text;
+  for (const auto& [name, options] :
+       {std::pair("presence_penalty", GenerateOptions{.max_tokens = 12, .presence_penalty = -50}),
+        std::pair("frequency_penalty",
+                  GenerateOptions{.max_tokens = 12, .frequency_penalty = -1})}) {
+    const std::string expected = model.generate("Once", options).text;
+    CHECK_NE(expected, plain);
+    const double penalty = options.presence_penalty + options.frequency_penalty;
+    const Settings settings{
+        {"model", tiny.path()}, {"max_tokens", "12"}, {name, std::to_string(penalty)}};
+    const Tensors answer =
+        load(Module::builtin("generate", settings)).run({{"prompt", string_tensor({}, {"Once"})}});
+    CHECK_RIGHT(answer.at("text"), string_tensor({}, {expected}));
+  }
+}
+
+TEST_CASE("the module's model draws on its pipeline's budget") {
+  const TinyFolder tiny;
+  const Module module = Module::builtin("generate", {{"model", tiny.path()}});
+  const auto options = std::make_shared<Options>(Options{.in_flight_bytes = 4096, .budget = "all"});
+  const LoweredModule kept =
+      ModuleAccess::part("model", module)
+          .definition->lower({.outputs = {{"text", {}}}, .inputs = {"prompt"}, .options = options});
+  CHECK_REFUSED(tiny.load({}, {.in_flight_bytes = 1, .budget = "all"}), "have 4096");
 }
 
 }  // namespace
