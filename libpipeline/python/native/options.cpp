@@ -197,6 +197,7 @@ RequestOptions request_options(const nb::dict& given) {
   }
   options.when_full = keywords.choice<WhenFull>("when_full", {"wait", "refuse", "drop_oldest"})
                           .value_or(WhenFull::Wait);
+  keywords.read("priority", options.priority);
   keywords.require_all_known();
   return options;
 }
@@ -229,6 +230,7 @@ GenerateOptions generate_options(const nb::dict& given) {
   keywords.read("ignore_eos", options.ignore_eos);
   options.logprobs = keywords.take<int>("logprobs", "an integer");
   keywords.read("prompt_logprobs", options.prompt_logprobs);
+  keywords.read("priority", options.priority);
   keywords.require_all_known();
   return options;
 }

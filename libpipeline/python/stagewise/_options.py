@@ -81,17 +81,22 @@ class FunctionOptions(_Scheduling, total=False):
 
 
 class RequestOptions(TypedDict, total=False):
-    """`outputs` asks for some only, and `timeout` counts from the submission."""
+    """`outputs` asks for some only, and `timeout` counts from the submission.
+
+    A higher `priority` (0) goes first wherever requests wait.
+    """
 
     outputs: Sequence[str] | None
     timeout: float | None
     when_full: Literal["wait", "refuse", "drop_oldest"] | None
+    priority: int | None
 
 
 class GenerateOptions(TypedDict, total=False):
     """Each means what the flag of `stagewise generate` with that name does.
 
     `prompt_logprobs` asks for the log-probabilities of the prompt's tokens, from the second on.
+    A higher `priority` (0) goes first, for room in the cache and for the rows of each step.
     """
 
     max_tokens: int | None
@@ -107,3 +112,4 @@ class GenerateOptions(TypedDict, total=False):
     ignore_eos: bool | None
     logprobs: int | None
     prompt_logprobs: bool | None
+    priority: int | None

@@ -53,6 +53,7 @@ void enqueue() {
   pipeline.submit(request(1), {.when_full = WhenFull::Enqueue});
   auto second = pipeline.submit(request(2), {.when_full = WhenFull::Enqueue});
   expect(second.get().at("y").values<float>()[0] == 2, "an enqueued request");
+  expect(pipeline.run(request(3), {.priority = 1}).at("y").values<float>()[0] == 3, "a priority");
 }
 
 void read_metrics() {
@@ -107,7 +108,8 @@ void generate_text() {
                                 .stop = {"never"},
                                 .ignore_eos = true,
                                 .logprobs = 1,
-                                .prompt_logprobs = true};
+                                .prompt_logprobs = true,
+                                .priority = 1};
   const Prompt chat = std::vector<ChatMessage>{{.role = "user", .content = "Hi"}};
   std::string text;
   const Generation whole =

@@ -9,7 +9,7 @@ REQUEST = {"x": np.array([[-1, 1, 2]], np.float32)}
 
 def read_metrics() -> None:
     with stagewise.load(MODEL, in_flight_bytes=4096, budget="all") as pipeline:
-        _, error = pipeline.map([REQUEST, {}], return_exceptions=True)
+        _, error = pipeline.map([REQUEST, {}], return_exceptions=True, priority=1)
         assert isinstance(error, stagewise.Error) and error.fault == "request"
 
         metrics: stagewise.Metrics = pipeline.metrics()
@@ -36,7 +36,9 @@ def generate_text() -> None:
     with stagewise.LanguageModel(
         "stored/language_model", weights="f32", context=64, cache_bytes=1 << 20, cache_type="f32"
     ) as model:
-        options = stagewise.GenerateOptions(max_tokens=4, temperature=1, seed=1, logprobs=1)
+        options = stagewise.GenerateOptions(
+            max_tokens=4, temperature=1, seed=1, logprobs=1, priority=1
+        )
         with model.stream([{"role": "user", "content": "Hi"}], **options) as stream:
             tokens: list[stagewise.Token] = list(stream)
             result: stagewise.Generation = stream.result()

@@ -33,6 +33,12 @@ def test_a_stream_gives_the_tokens_of_its_result(model):
     assert model.report().to_dict()["generation"]["generated_tokens"] > 60
 
 
+def test_a_priority_changes_no_token(model):
+    streams = [model.stream("Once", seed=1, priority=level, **SAMPLED) for level in (-1, 5)]
+    expected = model.generate("Once", seed=1, **SAMPLED).ids
+    assert [stream.result().ids for stream in streams] == [expected, expected]
+
+
 def test_tasks_and_threads_get_what_each_would_alone(model):
     def alone(seed):
         return model.generate("Once", seed=seed, **SAMPLED).ids

@@ -102,6 +102,28 @@ def test_timeouts_refusals_and_cancelling():
     assert not done.cancel()
 
 
+def test_a_higher_priority_passes_a_full_pipeline():
+    held, released, seen = threading.Event(), threading.Event(), []
+
+    def note(x):
+        seen.append(x.item())
+        held.set()
+        assert released.wait(60)
+        return x
+
+    with of_function(note, {"in_flight": 2}) as pipeline:
+        pipeline.submit({"x": 0})
+        assert held.wait(60)
+        pipeline.submit({"x": 1})
+        pipeline.submit({"x": 2}, priority=1, when_full="refuse")
+        while pipeline.metrics().stages[0].queue_depth < 2:
+            time.sleep(0.001)
+        released.set()
+        with pytest.raises(TypeError, match="priority must be an integer"):
+            pipeline.run({"x": 3}, priority=2**31)
+    assert seen == [0, 2, 1]
+
+
 def test_an_exception_reaches_its_own_caller_with_its_traceback():
     pipeline = of_function(refuse_odd, concurrency=4)
     futures = [pipeline.submit({"x": n}) for n in range(600)]
