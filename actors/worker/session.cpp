@@ -132,6 +132,11 @@ void Session::install(Order& order, const Programs& programs) {
   }
   order.deployment = std::make_shared<Deployment>(Version{prepare.version, topology},
                                                   prepare.assignment, prepare.self);
+  for (const SubgraphIndex stage : programs.indices()) {
+    if (programs[stage]) {
+      totals_.add(topology, stage);
+    }
+  }
   host_.install(*order.deployment, programs);
 }
 
@@ -171,7 +176,7 @@ void Session::on_audit() {
     Account::OfPlan& done = account.plans[number];
     for (const SubgraphIndex stage : topology->meters.indices()) {
       if (host_.router().stages.at(topology.get())[stage]) {
-        done.metrics[stage] = topology->meters[stage].take();
+        done.metrics[stage] = totals_.take(*topology, stage);
       }
     }
     if (recorder != nullptr) {

@@ -5,6 +5,7 @@
 #include "actors/worker/loader.hpp"
 #include "actors/worker/peers.hpp"
 #include "actors/worker/request_table.hpp"
+#include "actors/worker/stage_totals.hpp"
 #include "actors/worker/worker_options.hpp"
 
 namespace stagewise::cluster {
@@ -28,6 +29,7 @@ class Session : public Actor {
   ~Session() override { requests_.clear(); }
 
   const std::string& name() const { return name_; }
+  const StageTotals& totals() const { return totals_; }
 
   /// From the coordinator or a peer. Any thread may call it.
   void take(LinkId link, Message message);
@@ -64,6 +66,7 @@ class Session : public Actor {
   RequestTable requests_;
   /// By the plans' numbers.
   std::map<std::uint32_t, std::shared_ptr<const Topology>> topologies_;
+  StageTotals totals_;
   /// By version.
   std::map<std::uint32_t, Order> orders_;
   /// They wait until it is known which peers can be reached.

@@ -52,6 +52,16 @@ class Worker::Sessions : NonCopyable {
     return leases_.size();
   }
 
+  std::vector<PipelineStatus> status() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<PipelineStatus> pipelines;
+    pipelines.reserve(leases_.size());
+    for (const auto& [token, lease] : leases_) {
+      pipelines.push_back({lease.session->name(), lease.session->totals().read()});
+    }
+    return pipelines;
+  }
+
  private:
   struct Lease {
     LinkId coordinator;
@@ -177,6 +187,10 @@ void Worker::drain() {
 
 std::size_t Worker::pipelines() const {
   return sessions_->pipelines();
+}
+
+std::vector<PipelineStatus> Worker::status() const {
+  return sessions_->status();
 }
 
 }  // namespace stagewise::cluster
