@@ -1,15 +1,12 @@
 #include "graph/base/mapped_file.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <map>
 #include <mutex>
-#include <system_error>
 
-#include "graph/base/error.hpp"
+#include "graph/base/snapshots.hpp"
 
 namespace stagewise {
 namespace {
@@ -28,29 +25,10 @@ struct Mappings {
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status {};
-  std::string fault;
-  if (descriptor < 0 || fstat(descriptor, &status) != 0) {
-    fault = std::generic_category().message(errno);
-  } else if (!S_ISREG(status.st_mode)) {
-    fault = S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file";
-  } else if (status.st_size > 0) {
-    void* const data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED) {
-      fault = std::generic_category().message(errno);
-    } else {
-      bytes_ = {static_cast<std::byte*>(data), static_cast<std::size_t>(status.st_size)};
-      const std::lock_guard lock(Mappings::all().mutex);
-      Mappings::all().by_end[bytes_.data() + bytes_.size()] = bytes_;
-    }
-  }
-  if (descriptor >= 0) {
-    close(descriptor);
-  }
-  if (!fault.empty()) {
-    fail("cannot read the file: {}", fault);
+  if (const OpenFile file(path); file.size() > 0) {
+    bytes_ = map_file_or_snapshot(path, file);
+    const std::lock_guard lock(Mappings::all().mutex);
+    Mappings::all().by_end[bytes_.data() + bytes_.size()] = bytes_;
   }
 }
 

@@ -3,19 +3,25 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/onnx_pb.h>
+#include <unistd.h>
 
-#include <fstream>
+#include <array>
 
 #include "graph/base/error.hpp"
 #include "graph/base/limits.hpp"
-#include "graph/base/mapped_file.hpp"
+#include "graph/base/open_file.hpp"
 
 namespace stagewise {
 namespace {
 
 /// Refuses the files that people most often have in place of a model.
-void check_contents(std::span<const std::byte> bytes) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+void check_contents(const OpenFile& file) {
+  std::array<char, 32> start{};
+  const ssize_t count = pread(file.descriptor(), start.data(), start.size(), 0);
+  if (count < 0) {
+    fail("cannot read the file: {}", std::generic_category().message(errno));
+  }
+  const std::string_view text(start.data(), count);
   if (text.empty()) {
     fail("the file is empty");
   }
@@ -28,7 +34,7 @@ void check_contents(std::span<const std::byte> bytes) {
   if (text.starts_with("PK\x03\x04")) {
     fail("the file is a zip archive, such as a PyTorch checkpoint, not an ONNX model");
   }
-  if (text.size() > std::numeric_limits<int>::max()) {
+  if (file.size() > std::numeric_limits<int>::max()) {
     fail("an ONNX file cannot be larger than 2 GiB; save the model with external weights");
   }
 }
@@ -36,14 +42,16 @@ void check_contents(std::span<const std::byte> bytes) {
 }  // namespace
 
 void parse_model_file(const std::filesystem::path& path, onnx::ModelProto& model) {
-  check_contents(MappedFile(path).bytes());
+  const OpenFile file(path);
+  check_contents(file);
   // From a stream, so that the weights are never in memory twice.
-  std::ifstream stream(path, std::ios::binary);
-  google::protobuf::io::IstreamInputStream blocks(&stream);
+  google::protobuf::io::FileInputStream blocks(file.descriptor());
   google::protobuf::io::CodedInputStream coded(&blocks);
   // A body is three messages deep. The margin lets the reader name the cause.
   coded.SetRecursionLimit(3 * 10 * limits::body_depth);
-  if (!model.ParseFromCodedStream(&coded) || !coded.ConsumedEntireMessage()) {
+  const bool is_parsed = model.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage();
+  file.require_unchanged();
+  if (!is_parsed) {
     fail(
         "cannot parse the file: it is truncated, corrupt or not an ONNX model, or its control flow "
         "is nested far deeper than the limit of {}",
