@@ -28,21 +28,32 @@ auto list_of(const auto& fits) {
   };
 }
 
-}  // namespace
-
-Fields Fields::parse(std::string_view text) {
-  std::shared_ptr<const json> parsed;
+std::shared_ptr<const json> parse_json(std::string_view text) {
   try {
-    parsed = std::make_shared<const json>(json::parse(text));
+    return std::make_shared<const json>(json::parse(text));
   } catch (const json::exception& error) {
     // The library's message starts with its own name for the error, in brackets.
     const std::string_view message = error.what();
     fail("it is not valid JSON: {}", abridged(message.substr(message.find(']') + 2), 200));
   }
+}
+
+}  // namespace
+
+Fields Fields::parse(std::string_view text) {
+  const std::shared_ptr<const json> parsed = parse_json(text);
   if (!parsed->is_object()) {
     fail("it is not a JSON object");
   }
   return Fields(parsed);
+}
+
+std::vector<Fields> Fields::parse_list(std::string_view text) {
+  const std::shared_ptr<const json> parsed = parse_json(text);
+  if (!list_of(std::mem_fn(&json::is_object))(*parsed)) {
+    fail("it is not a JSON list of objects");
+  }
+  return mapped(*parsed, [&](const json& item) { return Fields({parsed, &item}); });
 }
 
 template <typename Fits>
@@ -129,6 +140,13 @@ std::vector<std::int64_t> Fields::sizes(const std::string& key) const {
 
 std::string read_json_text(const std::filesystem::path& file) {
   return io::decode_text(MappedFile(file).bytes(), file.string());
+}
+
+void with_fields(const std::filesystem::path& file,
+                 const std::function<void(const Fields&)>& read) {
+  if (std::error_code missing; exists(file, missing)) {
+    with_context(naming(file), [&] { read(Fields::parse(read_json_text(file))); });
+  }
 }
 
 }  // namespace stagewise::checkpoint

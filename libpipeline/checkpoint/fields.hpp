@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -15,6 +16,8 @@ namespace stagewise::checkpoint {
 class Fields {
  public:
   static Fields parse(std::string_view text);
+  /// Of a JSON list of objects.
+  static std::vector<Fields> parse_list(std::string_view text);
 
   std::vector<std::string> keys() const;
   bool has(const std::string& key) const;
@@ -54,5 +57,8 @@ class Fields {
 
 /// The text of a JSON file, in UTF-8. Errors leave it to the caller to name the file.
 std::string read_json_text(const std::filesystem::path& file);
+
+/// Does nothing if there is no such file. Errors name the file, those of `read` too.
+void with_fields(const std::filesystem::path& file, const std::function<void(const Fields&)>& read);
 
 }  // namespace stagewise::checkpoint

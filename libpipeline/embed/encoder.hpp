@@ -22,7 +22,8 @@ class Encoder {
     bool is_truncated = false;
   };
 
-  /// Errors name the file. A folder that asks for something that we lack is refused.
+  /// Errors name the file. A folder that asks for something that we lack is refused. It
+  /// runs one or two short trial requests, which count in the pipeline's metrics.
   Encoder(const std::filesystem::path& folder, const Options& options);
   Encoder(Encoder&& other) noexcept;
   Encoder& operator=(Encoder&& other) noexcept;
@@ -38,7 +39,8 @@ class Encoder {
   Input prepare(std::string_view text, std::optional<std::string_view> pair = {}) const;
   /// Takes one request for each `Input`, and batches those of a like length.
   Pipeline& pipeline();
-  /// From one request's outputs: the embedding, or the one score.
+  /// From one request's outputs: the embedding, or the one score, from 0 to 1. It throws if
+  /// the model gave an infinity or a NaN.
   std::vector<float> result(const Tensors& outputs) const;
 
  private:

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/base/mapped_file.hpp"
+#include "graph/base/error.hpp"
 #include "libpipeline/checkpoint/conversion.hpp"
 #include "libpipeline/checkpoint/fields.hpp"
 #include "libpipeline/io/cache_folder.hpp"
@@ -13,13 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using checkpoint::Fields;
-
-/// Does nothing if there is no such file.
-void with_fields(const fs::path& file, const std::function<void(const Fields&)>& read) {
-  if (std::error_code missing; exists(file, missing)) {
-    with_context(naming(file), [&] { read(Fields::parse(checkpoint::read_json_text(file))); });
-  }
-}
+using checkpoint::with_fields;
 
 std::optional<checkpoint::WeightFormat> format_of(Weights weights) {
   using enum checkpoint::WeightFormat;
