@@ -135,7 +135,7 @@ void add_batch_key(Graph& graph) {
   // The ids that the model reads become the lesser of the given ids and the key.
   const OperandIndex read = find_operand(graph, "input_ids");
   const Fact fact = std::exchange(graph.facts[read], {});
-  graph.names[read] = "input_ids/" + batch_key_name;
+  graph.names[read] = fmt::format("input_ids/{}", batch_key_name);
   const OperandIndex given = graph.add_operand("input_ids", fact);
   const OperandIndex key = graph.add_operand(batch_key_name, {fact.type, Shape()});
   std::ranges::replace(graph.inputs, read, given);

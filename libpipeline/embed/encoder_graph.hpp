@@ -26,7 +26,7 @@ struct EncoderGraph {
 
 /// An input that does not change the result while it is at least `least_batch_key`. Requests are
 /// merged only if they agree on it, so one with a key of its own runs alone.
-inline const std::string batch_key_name = "batch_key";
+inline constexpr const char* batch_key_name = "batch_key";
 inline constexpr std::int32_t least_batch_key = 1 << 30;
 
 /// Adds that input, with the type of "input_ids". The graph must read it, or no stage would get it.

@@ -21,7 +21,7 @@ constexpr std::int64_t longest_batched = 64;
 /// With so many under way, most short texts find others of their length.
 constexpr int in_flight_per_thread = 16;
 
-const std::string result_name = "result";
+constexpr const char* result_name = "result";
 
 bool is_cpu_only(const Options& options) {
   const auto is_cpu = [](const std::string& backend) { return backend == "cpu"; };

@@ -7,7 +7,9 @@ namespace stagewise::test {
 namespace {
 
 /// Of "a b".
-const Integers two_words{1, 4, 5, 2};
+Integers two_words() {
+  return {1, 4, 5, 2};
+}
 
 float sigmoid(float value) {
   return 1 / (1 + std::exp(-value));
@@ -18,7 +20,7 @@ TEST_CASE("a folder that says nothing gives the mean at length 1, from either pl
   Encoder encoder = tiny.load();
   CHECK(encoder.task() == embed::Task::Embedding);
   CHECK_EQ(encoder.dimensions(), TinyEncoder::width);
-  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words)));
+  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words())));
   create_directory(tiny.folder / "onnx");
   rename(tiny.folder / "model.onnx", tiny.folder / "onnx/model.onnx");
   encoder = tiny.load();
@@ -35,7 +37,7 @@ TEST_CASE("each pooling gives its vector, and several are joined in the library'
     CHECK_EQ(encoder.dimensions(), vector.size());
     return vector;
   };
-  const std::vector<Vector> states = tiny.states_of(two_words);
+  const std::vector<Vector> states = tiny.states_of(two_words());
   Vector largest = states[0];
   for (const Vector& state : states) {
     std::ranges::transform(state, largest, largest.begin(), std::ranges::max);
@@ -85,7 +87,7 @@ TEST_CASE("Dense, Normalize and a number of dimensions to keep apply in turn") {
   const auto configure = [&](std::string_view rest) {
     tiny.write("2_Dense/config.json", fmt::format(R"({{"in_features": 4, {}}})", rest));
   };
-  const Vector first = tiny.states_of(two_words)[0];
+  const Vector first = tiny.states_of(two_words())[0];
   const Vector product{first[3] / 2, first[0] / 4, first[1] - first[2]};
 
   configure(R"("out_features": 3)");
@@ -112,21 +114,21 @@ TEST_CASE("a graph's own pooling is taken as it is") {
   tiny.give("token_embeddings", tiny.states);
   tiny.give("sentence_embedding", tiny.first_state());
   Encoder encoder = tiny.load();
-  CHECK_VECTOR(encoded(encoder, "a b"), tiny.states_of(two_words)[0]);
+  CHECK_VECTOR(encoded(encoder, "a b"), tiny.states_of(two_words())[0]);
   tiny.write_modules({"Pooling", "Dense", "Normalize"});
   tiny.write("1_Pooling/config.json", "{}");
   encoder = tiny.load();
-  CHECK_VECTOR(encoded(encoder, "a b"), unit(tiny.states_of(two_words)[0]));
+  CHECK_VECTOR(encoded(encoder, "a b"), unit(tiny.states_of(two_words())[0]));
 }
 
 TEST_CASE("inputs may be of int32, and positions start where the architecture has them") {
   TinyEncoder tiny({{"input_ids", "attention_mask", "position_ids"}, ElementType::Int32});
   tiny.write("config.json", R"({"model_type": "bert"})");
   Encoder encoder = tiny.load();
-  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words, {0, 1, 2, 3})));
+  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words(), {0, 1, 2, 3})));
   tiny.write("config.json", R"({"model_type": "roberta", "pad_token_id": 1})");
   encoder = tiny.load();
-  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words, {2, 3, 4, 5})));
+  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words(), {2, 3, 4, 5})));
 }
 
 TEST_CASE("a text is padded to a graph's fixed length, and the padding is not pooled") {
@@ -134,7 +136,7 @@ TEST_CASE("a text is padded to a graph's fixed length, and the padding is not po
   Encoder encoder = tiny.load();
   CHECK_EQ(encoder.max_tokens(), 8);
   CHECK_EQ(encoder.prepare("a b").tokens, 4);
-  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words)));
+  CHECK_VECTOR(encoded(encoder, "a b"), unit_mean(tiny.states_of(two_words())));
 }
 
 TEST_CASE("a result that is not finite is an error") {
