@@ -9,8 +9,10 @@ void Holdings::add(int priority, std::int64_t amount) {
   }
   const std::lock_guard lock(mutex_);
   in_others_ += amount;
-  if ((others_[priority] += amount) == 0) {
-    others_.erase(priority);
+  const auto entry = others_.try_emplace(priority).first;
+  entry->second += amount;
+  if (entry->second == 0) {
+    others_.erase(entry);
   }
   has_others_ = !others_.empty();
 }
