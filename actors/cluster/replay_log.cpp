@@ -30,6 +30,7 @@ std::shared_ptr<Request> copy_of(const Request& request, std::shared_ptr<const V
                                         request.lane, request.stream, request.state);
   copy->recorder = request.recorder;
   copy->recorded_as = request.recorded_as;
+  copy->label = request.label;
   return copy;
 }
 

@@ -10,6 +10,7 @@ RequestValues header_of(const Ticket& ticket) {
   const Request& request = *ticket.request;
   RequestValues values{ticket.number,     ticket.attempt, request.version->number, request.replicas,
                        request.selection, request.lane,   request.stream,          ticket.priority};
+  values.label = request.label;
   if (const Recorder* const recorder = request.recorder.get()) {
     values.profiling = {recorder->serial(), recorder->records_nodes(), request.recorded_as};
   }

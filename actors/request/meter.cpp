@@ -13,6 +13,14 @@ void merge(Histogram& histogram, const Histogram& more) {
   histogram.sum_seconds += more.sum_seconds;
 }
 
+/// All but the queue's depth, which is no count.
+void add_counts(StageMetrics& metrics, const StageMetrics& more) {
+  metrics.requests += more.requests;
+  metrics.failures += more.failures;
+  merge(metrics.waiting, more.waiting);
+  merge(metrics.busy, more.busy);
+}
+
 }  // namespace
 
 double Histogram::upper_bound(std::size_t bucket) {
@@ -57,11 +65,19 @@ void StageMeter::add_run(Clock::duration busy, std::span<const Clock::duration> 
 
 void StageMeter::add_remote(std::size_t host, const StageMetrics& more) {
   const std::lock_guard lock(mutex_);
-  metrics_.requests += more.requests;
-  metrics_.failures += more.failures;
-  merge(metrics_.waiting, more.waiting);
-  merge(metrics_.busy, more.busy);
-  metrics_.queue_depth += more.queue_depth - std::exchange(remote_depths_[host], more.queue_depth);
+  add_counts(metrics_, more);
+  // A worker that is lost is given an empty queue at every stage, also at those it never had.
+  if (more.requests > 0 || more.queue_depth > 0 || remote_.contains(host)) {
+    StageMetrics& own = remote_[host];
+    add_counts(own, more);
+    metrics_.queue_depth += more.queue_depth - std::exchange(own.queue_depth, more.queue_depth);
+  }
+}
+
+std::optional<StageMetrics> StageMeter::read_remote(std::size_t host) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = remote_.find(host);
+  return found != remote_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 StageMetrics StageMeter::read() const {

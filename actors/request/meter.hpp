@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include <stagewise/metrics.hpp>
@@ -23,6 +24,8 @@ class StageMeter {
   void add_remote(std::size_t host, const StageMetrics& more);
 
   StageMetrics read() const;
+  /// The part of that which one worker has done; nothing if it has never had the stage.
+  std::optional<StageMetrics> read_remote(std::size_t host) const;
   /// The metrics so far, after which the counts start again.
   StageMetrics take();
 
@@ -30,7 +33,8 @@ class StageMeter {
   std::atomic<std::size_t> depth_ = 0;
   mutable std::mutex mutex_;
   StageMetrics metrics_;
-  std::map<std::size_t, std::uint64_t> remote_depths_;
+  /// By host.
+  std::map<std::size_t, StageMetrics> remote_;
 };
 
 }  // namespace stagewise

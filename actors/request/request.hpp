@@ -75,6 +75,8 @@ struct Request {
   std::uint64_t recorded_as = 0;
   /// With workers: for each group of stages, the place of the request's host among the replicas.
   std::vector<std::uint16_t> replicas;
+  /// What a server's log calls it, for the logs of workers; usually empty.
+  std::string label;
 
   bool needs(SubgraphIndex stage) const {
     return !progress.is_stopped() && (!selection || selection->stages[stage]);

@@ -36,7 +36,7 @@ constexpr std::size_t count_fields() {
 template <typename T>
 auto fields_of(T& record) {
   constexpr std::size_t count = count_fields<std::remove_const_t<T>>();
-  static_assert(count <= 11);
+  static_assert(count <= 12);
   if constexpr (std::is_empty_v<T>) {
     return std::tie();
   }
@@ -51,6 +51,7 @@ auto fields_of(T& record) {
   STAGEWISE_FIELDS(9, a, b, c, d, e, f, g, h, i)
   STAGEWISE_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
   STAGEWISE_FIELDS(11, a, b, c, d, e, f, g, h, i, j, k)
+  STAGEWISE_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
 }
 
 }  // namespace stagewise::cluster

@@ -127,6 +127,7 @@ struct RequestValues {
   std::vector<Part> parts;
   /// Unless it is 0, the sender counts these bytes as its own until a `Receipt` has this number.
   std::uint64_t receipt = 0;
+  std::string label = {};
 };
 
 /// Between any two hosts. Those of an earlier attempt are dropped.

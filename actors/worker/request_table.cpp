@@ -25,6 +25,7 @@ std::shared_ptr<Request> RequestTable::request_for(const RequestValues& values,
                                               OutputBinding(), values.lane, values.stream);
   ranked_[{values.priority, values.request}] = request;
   request->replicas = values.replicas;
+  request->label = values.label;
   if (cancelled_.contains(values.request)) {
     request->progress.cancel();
   }

@@ -109,13 +109,14 @@ void Session::on_loaded(Loader::Result result) {
   }
   const Prepare& prepare = *found->second.prepare;
   if (result.ready.refusal) {
-    resources_.options.log(fmt::format("{}: refused: {}", name_, printable(*result.ready.refusal)));
+    resources_.options.log({Event::Kind::Trouble, name_, "refused: " + *result.ready.refusal});
   } else {
     install(found->second, result.programs);
     resources_.options.log(
-        fmt::format("{}: runs {} of {} stages; {:.1f} MiB received, {:.1f} MiB from the cache",
-                    name_, prepare.manifests.size(), prepare.plan.subgraphs.size(),
-                    mebibytes(result.bytes_received), mebibytes(result.bytes_cached)));
+        {Event::Kind::Change, name_,
+         fmt::format("runs {} of {} stages; {:.1f} MiB received, {:.1f} MiB from the cache",
+                     prepare.manifests.size(), prepare.plan.subgraphs.size(),
+                     mebibytes(result.bytes_received), mebibytes(result.bytes_cached))});
   }
   answers_.push_back(std::move(result.ready));
 }
@@ -164,6 +165,9 @@ std::shared_ptr<Request> Session::request_for(const RequestValues& values) {
   if (values.attempt != attempt || !deployment ||
       values.replicas.size() != deployment->assignment.groups.size()) {
     fail("values came for stages that are not set up");
+  }
+  if (!values.label.empty()) {
+    resources_.options.log({Event::Kind::Detail, name_, "values have come", values.label});
   }
   return requests_.request_for(values, deployment);
 }

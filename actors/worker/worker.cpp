@@ -149,7 +149,7 @@ class Worker::Sessions : NonCopyable {
       const std::string name = session->name();
       session.reset();
       release_spare_memory();
-      options_.log(fmt::format("{}: freed: {}", name, printable(reason)));
+      options_.log({Event::Kind::Change, name, "freed: " + reason});
       const std::lock_guard lock(mutex_);
       --leaving_;
       emptied_.notify_all();

@@ -9,6 +9,17 @@
 /// What `stagewise worker` is started with.
 namespace stagewise::cluster {
 
+/// Something that a worker's operator may want to know.
+struct Event {
+  enum class Kind : std::uint8_t { Detail, Change, Trouble };
+
+  Kind kind;
+  std::string_view pipeline;
+  std::string_view text;
+  /// The label of the request that it concerns, if any.
+  std::string_view request = {};
+};
+
 struct WorkerOptions {
   Address listen;
   /// Where other workers reach it, if not where coordinators do.
@@ -27,8 +38,8 @@ struct WorkerOptions {
   std::function<Unpack()> make_unpack;
   std::filesystem::path cache_folder;
   std::int64_t cache_bytes = 0;
-  /// Called on any thread, with a line for the operator.
-  std::function<void(const std::string&)> log;
+  /// Called on any thread.
+  std::function<void(const Event&)> log;
 };
 
 }  // namespace stagewise::cluster

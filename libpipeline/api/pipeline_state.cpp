@@ -183,6 +183,17 @@ Metrics PipelineState::metrics() const {
   return all;
 }
 
+std::map<std::size_t, StageMetrics> PipelineState::metrics_at(std::size_t host) const {
+  std::map<std::size_t, StageMetrics> stages;
+  const std::shared_ptr<const Topology> topology = current()->version->topology;
+  for (const SubgraphIndex stage : topology->meters.indices()) {
+    if (const std::optional<StageMetrics> own = topology->meters[stage].read_remote(host)) {
+      stages[stage.position()] = *own;
+    }
+  }
+  return stages;
+}
+
 std::shared_ptr<const Version> PipelineState::version_for(Tensors& inputs) {
   const std::shared_ptr<const Installed> installed = current();
   if (!installed->composition.completes_overrides(inputs)) {
@@ -196,16 +207,20 @@ std::shared_ptr<const Version> PipelineState::version_for(Tensors& inputs) {
   return overriding_;
 }
 
+void PipelineState::check(Tensors& inputs, const RequestOptions& asked) const {
+  for (const TensorInfo& input : signature.inputs) {
+    if (input.is_optional && !inputs[input.name]) {
+      inputs[input.name] = absent_optional(input.type);
+    }
+  }
+  signature.check(inputs);
+  check_outputs(signature, asked);
+}
+
 Submission PipelineState::make_request(Tensors inputs, const RequestOptions& asked) {
   const auto request = std::make_shared<Request>();
   try {
-    for (const TensorInfo& input : signature.inputs) {
-      if (input.is_optional && !inputs[input.name]) {
-        inputs[input.name] = absent_optional(input.type);
-      }
-    }
-    signature.check(inputs);
-    check_outputs(signature, asked);
+    check(inputs, asked);
     request->binding.buffers = asked.into;
     request->binding.require_apart_from(inputs);
     request->version = version_for(inputs);
@@ -219,7 +234,7 @@ Submission PipelineState::make_request(Tensors inputs, const RequestOptions& ask
 }
 
 void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
-                           bool will_wait) {
+                           bool will_wait, std::string_view label) {
   const Stream* const stream = asked.stream;
   if (stream != nullptr && !stream->lane_) {
     throw Error("the stream is closed", ErrorKind::Closed);
@@ -235,6 +250,7 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   }
   Request& request = *submission.request;
   request.binding.is_direct = !may_outlast;
+  request.label = label;
   if (stream != nullptr) {
     request.lane = stream->lane_->lane;
     request.stream = stream->lane_->stream;

@@ -47,10 +47,17 @@ struct detail::PipelineState {
   /// Waits until the metrics and the recording include all that the workers have done.
   void audit() const;
   Metrics metrics() const;
+  /// What one worker has done, by stage. `host` is its place in `Pipeline::hosts`.
+  std::map<std::size_t, StageMetrics> metrics_at(std::size_t host) const;
 
-  /// A caller that `will_wait` does nothing else until the request has ended.
+  /// Throws for what is wrong with a request's inputs and outputs. It adds the optionals that the
+  /// request leaves out.
+  void check(Tensors& inputs, const RequestOptions& asked) const;
+
+  /// A caller that `will_wait` does nothing else until the request has ended. `label` is as in
+  /// `Request`.
   void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
-              bool will_wait = false);
+              bool will_wait = false, std::string_view label = {});
   std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked, bool will_wait = false);
 
   /// A queue that is closed along with the pipeline.

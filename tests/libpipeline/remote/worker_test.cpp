@@ -18,7 +18,7 @@ cluster::WorkerOptions options_in_process() {
           .modules = libraries->modules(),
           .backends = {"cpu"},
           .make_unpack = [libraries] { return make_unpack({"cpu"}, libraries); },
-          .log = [](const std::string&) {}};
+          .log = [](const cluster::Event&) {}};
 }
 
 TEST_CASE("a worker's status counts the runs of its own stages, across audits") {
