@@ -218,7 +218,7 @@ class WinogradStep {
                               output_step(x),
                               y.extent_from(corner.at[1]),
                               x.extent_from(corner.at[2])};
-      if (!plan_.form.transform_output(tile)) {
+      if (!plan_.form.transform_output(tile) && !fill_with_nan(frame, corner, tile)) {
         redo_directly(frame, corner, tile);
       }
       for (std::int64_t row = 0;
@@ -240,6 +240,29 @@ class WinogradStep {
                                   tap[2] * plan_.axes[2].tap_stride;
       std::copy_n(pixel, plan_.channels, target + number * plan_.channels);
     });
+  }
+
+  /// Once a NaN has spread through a network, every tile would be redone. This spares that where
+  /// each of the tile's windows has one in its middle tap's first channel, and says whether it has.
+  bool fill_with_nan(const Frame& frame, const Corner& corner, const WinogradTile& tile) const {
+    const auto& [z, y, x] = plan_.axes;
+    for (std::int64_t output = 0; output < tile.rows * tile.columns; ++output) {
+      Corner place = corner;
+      place.at[1] += output / tile.columns * y.window.dilation;
+      place.at[2] += output % tile.columns * x.window.dilation;
+      const float* pixel = nullptr;
+      find_pixels(frame, place, {z.window.kernel / 2, y.window.kernel / 2, x.window.kernel / 2},
+                  {1, 1}, &pixel);
+      if (weights_->filters().groups > 1 || !std::isnan(*pixel)) {
+        return false;
+      }
+    }
+    for (std::int64_t output = 0; output < tile.rows * tile.columns; ++output) {
+      std::fill_n(tile.output + output / tile.columns * tile.row_stride +
+                      output % tile.columns * tile.column_stride,
+                  plan_.filters, NAN);
+    }
+    return true;
   }
 
   void redo_directly(const Frame& frame, const Corner& corner, const WinogradTile& tile) const {

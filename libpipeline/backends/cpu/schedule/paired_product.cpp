@@ -47,7 +47,7 @@ class PairedPart {
         multiply_slice(slice);
       }
       for (std::int64_t row = 0; is_out_of_range.any() && row < band_.size(); ++row) {
-        if (is_out_of_range[row]) {
+        if (is_out_of_range[row] && !fill_with_nan(band_.first + row)) {
           redo_in_doubles(band_.first + row);
         }
       }
@@ -160,6 +160,19 @@ class PairedPart {
         std::min(pairing_.routines.columns, panels_.padded_columns() - strip);
     const float* const first = weights_at(strip - within, terms.first) + within * terms.size();
     return {first + (k - terms.first) * width, static_cast<std::size_t>(width)};
+  }
+
+  /// Once a NaN has spread through a network, every row would be redone. This spares that for a
+  /// row that begins with one, and says whether it does.
+  bool fill_with_nan(std::int64_t row) const {
+    if (!std::isnan(operands_.left[product_.row_starts[row] + product_.segments[0]])) {
+      return false;
+    }
+    float* const output =
+        operands_.output + (row - rows_.first) * product_.output_stride + columns_.first;
+    std::fill_n(output, columns_.size(), NAN);
+    activate(output, 1, columns_.size());
+    return true;
   }
 
   /// For a row with infinities, or with numbers near the ends of float32's range.

@@ -127,5 +127,15 @@ TEST_CASE("an infinite or a huge input does not spread beyond its windows") {
   }
 }
 
+TEST_CASE("NaNs that fill a part of the image end where their windows do") {
+  for (const std::int64_t side : {8, 18}) {
+    Tensor input = random_floats({1, 48, side, side}, 1);
+    std::ranges::fill(input.values<float>().first(5 * side + 3), std::nanf(""));
+    const Sketch model = convolution(input, 48);
+    CHECK_CONTAINS(implementations(model), "winograd");
+    check_tuned(model, winograd_tolerance);
+  }
+}
+
 }  // namespace
 }  // namespace stagewise::test
