@@ -25,6 +25,8 @@ struct Submission {
   bool keeps_lane_order = false;
   /// Its caller will do nothing but wait for it, and so may as well run it.
   bool is_blocking = false;
+  /// Its caller knows that running it takes less than handing it to another thread would.
+  bool is_brief = false;
   /// Empty once it has been told.
   Receiver receiver;
 };

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "actors/threads/one_thread.hpp"
+
 namespace stagewise {
 namespace {
 
@@ -135,14 +137,18 @@ void Entrance::require_taken(const Admission::Entry& entry) {
   }
 }
 
-Executor& Entrance::executor_for(const Submission& submission) const {
+Executor& Entrance::executor_for(const Admission::Entry& entry) const {
+  const Submission& submission = entry.submission;
   const Clock::duration last = admission_.last_latency();
   const bool may_be_short = last < longest_on_caller || last == Clock::duration::max();
-  const bool is_short_and_alone =
-      submission.is_blocking && submission.when_full == WhenFull::Wait && admission_.open() == 0 &&
-      may_be_short && submission.request->version;
-  Executor* const shortcut =
-      is_short_and_alone ? executor_->shortcut_for(*submission.request) : nullptr;
+  const bool is_short_and_alone = submission.is_blocking &&
+                                  submission.when_full == WhenFull::Wait &&
+                                  admission_.open() == 0 && may_be_short;
+  const bool suits_caller =
+      is_short_and_alone || (submission.is_brief && admission_.has_room(entry));
+  Executor* const shortcut = suits_caller && submission.request->version
+                                 ? executor_->shortcut_for(*submission.request)
+                                 : nullptr;
   return shortcut != nullptr ? *shortcut : *executor_;
 }
 
@@ -158,7 +164,7 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
 
   std::unique_lock lock = lock_eagerly(mutex_);
   require_taken(*entry);
-  Executor& executor = executor_for(submission);
+  Executor& executor = executor_for(*entry);
   entry->runs_on_caller = executor.runs_on_caller();
   if (deadline || stop.stop_possible()) {
     submission.receiver = [receiver = std::move(submission.receiver),
@@ -177,14 +183,15 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   }
   admit_all();
   changed_.notify_all();
-  const bool may_wait =
-      submission.when_full == WhenFull::Wait || submission.when_full == WhenFull::Refuse;
+  const bool may_wait = entry->runs_on_caller || submission.when_full == WhenFull::Wait ||
+                        submission.when_full == WhenFull::Refuse;
   if (may_wait && !entry->number) {
     waiting_[entry.get()].wait(lock, [&] { return entry->number || !submission.receiver; });
     waiting_.erase(entry.get());
     changed_.notify_all();
   }
   if (auto start = handed_over_.extract(entry.get())) {
+    const OneThread scope(submission.is_brief);
     lock.unlock();
     executor.start(std::move(start.mapped()));
   } else if (admission_.open() == 1 && admission_.last_latency() < time_to_wake) {

@@ -51,8 +51,9 @@ class Entrance : NonCopyable {
   struct Remnant;
 
   void require_taken(const Admission::Entry& entry);
-  /// The executor's shortcut for a request that is alone and may be short, or the executor itself.
-  Executor& executor_for(const Submission& submission) const;
+  /// The executor's shortcut for a request that is brief, or is alone and may be short; or else the
+  /// executor itself.
+  Executor& executor_for(const Admission::Entry& entry) const;
   /// Runs `change` under the lock, and then admits whatever fits.
   template <typename Change>
   void update(const Change& change);

@@ -15,6 +15,7 @@
 
 #include "actors/threads/affinity.hpp"
 #include "actors/threads/control_groups.hpp"
+#include "actors/threads/one_thread.hpp"
 #include "actors/threads/thread_pool.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/at_exit.hpp"
@@ -60,7 +61,7 @@ class Arena : public ComputePool {
 
   int parallelism() const override {
     const int runs = std::max(runs_.load(std::memory_order_relaxed), 1);
-    return (threads_ + runs - 1) / runs;
+    return OneThread::holds() ? 1 : (threads_ + runs - 1) / runs;
   }
 
   // TBB has priorities only between arenas. So each of its tasks stands for whichever job is first

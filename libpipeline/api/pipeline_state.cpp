@@ -207,6 +207,10 @@ std::shared_ptr<const Version> PipelineState::version_for(Tensors& inputs) {
   return overriding_;
 }
 
+bool PipelineState::has_shortcut() const {
+  return entrance.executor().shortcut_for({.version = current()->version}) != nullptr;
+}
+
 void PipelineState::check(Tensors& inputs, const RequestOptions& asked) const {
   for (const TensorInfo& input : signature.inputs) {
     if (input.is_optional && !inputs[input.name]) {
@@ -234,7 +238,7 @@ Submission PipelineState::make_request(Tensors inputs, const RequestOptions& ask
 }
 
 void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
-                           bool will_wait, std::string_view label) {
+                           const CallerHints& hints) {
   const Stream* const stream = asked.stream;
   if (stream != nullptr && !stream->lane_) {
     throw Error("the stream is closed", ErrorKind::Closed);
@@ -250,7 +254,7 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   }
   Request& request = *submission.request;
   request.binding.is_direct = !may_outlast;
-  request.label = label;
+  request.label = hints.label;
   if (stream != nullptr) {
     request.lane = stream->lane_->lane;
     request.stream = stream->lane_->stream;
@@ -263,7 +267,8 @@ void PipelineState::submit(Tensors inputs, const RequestOptions& asked, Receiver
   const Topology& topology = request.version ? request.topology() : *current()->version->topology;
   submission.keeps_lane_order =
       topology.has_ordered_stage || (stream != nullptr && !topology.plan.states.empty());
-  submission.is_blocking = will_wait && !may_outlast;
+  submission.is_blocking = hints.will_wait && !may_outlast;
+  submission.is_brief = hints.is_brief;
   submission.receiver = std::move(receiver);
   profiler.attach(submission);
   entrance.submit(std::move(submission), asked.deadline, asked.stop);
@@ -278,7 +283,7 @@ std::future<Tensors> PipelineState::submit(Tensors inputs, const RequestOptions&
     result.error ? promise->set_exception(std::make_exception_ptr(*result.error))
                  : promise->set_value(std::move(result.outputs));
   };
-  submit(std::move(inputs), asked, settle, will_wait);
+  submit(std::move(inputs), asked, settle, {will_wait});
   return future;
 }
 

@@ -21,6 +21,15 @@ struct detail::Lane {
   std::shared_ptr<StreamState> state = std::make_shared<StreamState>();
 };
 
+/// What the library's own parts may say of a request, beyond its options.
+struct CallerHints {
+  /// The caller does nothing else until the request has ended.
+  bool will_wait = false;
+  /// As in `Submission`, and in `Request`.
+  bool is_brief = false;
+  std::string_view label = {};
+};
+
 /// What is behind a `Pipeline`, and what its streams and queues refer to.
 struct detail::PipelineState {
   /// A composition whose programs the stages hold.
@@ -54,10 +63,11 @@ struct detail::PipelineState {
   /// request leaves out.
   void check(Tensors& inputs, const RequestOptions& asked) const;
 
-  /// A caller that `will_wait` does nothing else until the request has ended. `label` is as in
-  /// `Request`.
+  /// Whether a request's caller could run it, without the actors.
+  bool has_shortcut() const;
+
   void submit(Tensors inputs, const RequestOptions& asked, Receiver receiver,
-              bool will_wait = false, std::string_view label = {});
+              const CallerHints& hints = {});
   std::future<Tensors> submit(Tensors inputs, const RequestOptions& asked, bool will_wait = false);
 
   /// A queue that is closed along with the pipeline.

@@ -104,8 +104,8 @@ struct Rig {
     return submit(Tensors{{"x", integers({request})}});
   }
 
-  std::future<Tensors> submit(std::variant<Tensors, Failure> inputs,
-                              bool is_blocking = false) const {
+  std::future<Tensors> submit(std::variant<Tensors, Failure> inputs, bool is_blocking = false,
+                              bool is_brief = false) const {
     const auto promise = std::make_shared<std::promise<Tensors>>();
     const auto fulfil = [promise](Outcome outcome) {
       if (const auto* const failure = std::get_if<Failure>(&outcome)) {
@@ -120,6 +120,7 @@ struct Rig {
     entrance->submit({.request = request,
                       .inputs = std::move(inputs),
                       .is_blocking = is_blocking,
+                      .is_brief = is_brief,
                       .receiver = fulfil});
     return result;
   }
@@ -161,6 +162,29 @@ TEST_CASE("a lone blocking request for one predictable stage runs on its caller'
   CHECK_FALSE(runs_here(single, true, false));
   CHECK_FALSE(runs_here(single, false, true));
   CHECK_FALSE(runs_here(chain(), true, true));
+}
+
+TEST_CASE("a brief request runs on its caller's thread alone, also beside others") {
+  Sketch single;
+  single.output(single.named("last", "Step", {single.input("x", integers({0}))}));
+  std::latch release(1);
+  std::thread::id runner;
+  int parallelism = 0;
+  const auto hook = [&](const std::string&, std::int64_t request) {
+    if (request == 1) {
+      release.wait();
+    } else {
+      runner = std::this_thread::get_id();
+      parallelism = ComputePool::shared(4)->parallelism();
+    }
+  };
+  const Rig rig(single, hook, actors(4, 4), true);
+  std::future<Tensors> held = rig.submit(1);
+  std::future<Tensors> brief = rig.submit(Tensors{{"x", integers({7})}}, false, true);
+  CHECK_EQ(runner, std::this_thread::get_id());
+  CHECK_EQ(parallelism, 1);
+  release.count_down();
+  CHECK_EQ(answer(std::move(held)) + answer(std::move(brief)), 8);
 }
 
 TEST_CASE("the first stage works on request 2 while the second holds request 1") {
