@@ -69,6 +69,10 @@ Signature simplify_for_signature(Model& model, const Backends& backends) {
   signature.outputs = describe_all(model.graph, model.graph.outputs);
   for (TensorInfo& output : signature.outputs) {
     output.labels = labels.contains(output.name) ? labels.at(output.name) : Tensor();
+    if (const auto stated = model.annotations.find(output.name);
+        stated != model.annotations.end() && stated->second.shape) {
+      signature.stated_shapes[output.name] = *stated->second.shape;
+    }
   }
   return signature;
 }

@@ -14,6 +14,9 @@ struct Signature {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> optional_inputs;
   std::vector<TensorInfo> outputs;
+  /// What a model's file says of its outputs' shapes. Nothing relies on that, since it may be
+  /// wrong.
+  std::map<std::string, Shape> stated_shapes = {};
 
   /// A required or an optional input; null if there is none of that name.
   const TensorInfo* find_input(std::string_view name) const;
