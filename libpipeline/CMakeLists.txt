@@ -37,12 +37,14 @@ set_target_properties(stagewise PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+add_subdirectory(serve)
+
 stagewise_program(stagewise_cli cli cli/flags cli/inputs cli/results cli/terminal)
 add_executable(stagewise::cli ALIAS stagewise_cli)
 set_target_properties(stagewise_cli PROPERTIES OUTPUT_NAME stagewise EXPORT_NAME cli)
 target_compile_definitions(stagewise_cli PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stagewise_cli PRIVATE
-  stagewise CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
+  stagewise stagewise_serve CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
 
 if(STAGEWISE_CUDA)
   add_subdirectory(backends/cuda)

@@ -46,7 +46,7 @@ def main() -> None:
         entry
         for build, part in BUILDS.items()
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if part in entry["file"]
+        if part in entry["file"] and not entry["file"].endswith(".pb.cc")
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         failures = list(threads.map(passes, entries)).count(False)

@@ -9,6 +9,7 @@ set(libpipeline
   backends/cpu/simd backends/cpu/schedule backends/cpu/steps backends/cpu/kernels backends/cpu
   backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
   backends/ort backends/custom compile compose pipeline_file report remote api generate embed planning
+  serve/base serve/transport serve/models serve/kserve serve/openai serve/monitor serve
   cli/flags cli/terminal cli/inputs cli/results cli python/native)
 foreach(top graph actors libpipeline)
   list(TRANSFORM ${top} PREPEND ${top}/)
@@ -64,12 +65,15 @@ forbid("." "[.][.]/|tests/" ${none})
 
 forbid("." "caf/" "^actors/(runtime/actor|net/.*)[.]cpp$")
 forbid("." "cereal/" "^actors/wire/archive[.]hpp$")
-forbid("." "boost/" "^(graph/(base|plan|partition)/.*|actors/threads/timer)[.]cpp$")
-forbid("." "onnx/|google/" "^graph/onnx/(.*[.]cpp|functions[.]hpp)$")
+forbid("." "boost/" "^(graph/(base|plan|partition)/.*|actors/threads/timer)[.]cpp$|^libpipeline/serve/transport/(connection|http|server)[.]")
+forbid("." "onnx/|google/" "^graph/onnx/(.*[.]cpp|functions[.]hpp)$|^libpipeline/serve/(kserve|models)/")
 forbid("." "tbb/" "^(actors|libpipeline/backends/cpu)/.*[.]cpp$")
 forbid("." "re2/" "^graph/ops/tokenizer[.]cpp$")
 forbid("." "pcre2" "^libpipeline/text/tokenizer/.*[.]cpp$")
-forbid("." "openssl/" "^actors/net/keys[.]cpp$")
+forbid("." "openssl/" "^(actors/net/keys|libpipeline/serve/.*)[.]cpp$")
+forbid("." "nghttp2/" "^libpipeline/serve/transport/grpc")
+forbid("." "prometheus/" "^libpipeline/serve/monitor/")
+forbid("." "simdjson|spdlog/" "^libpipeline/serve/base/.*[.]cpp$")
 forbid("." "yaml-cpp/" "^libpipeline/pipeline_file/yaml[.]cpp$")
 forbid("." "hwy/" "^libpipeline/backends/cpu/simd/(.*[.]cpp|.*-inl[.]hpp)$")
 forbid("." "onnxruntime" "^libpipeline/backends/ort/")

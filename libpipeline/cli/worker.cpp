@@ -3,14 +3,10 @@
 #include "actors/worker/worker.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
-#include <mutex>
 
 #include <stagewise/backend.hpp>
 
@@ -19,6 +15,7 @@
 #include "actors/threads/control_groups.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "libpipeline/cli/flags/command.hpp"
+#include "libpipeline/cli/terminal/daemon.hpp"
 #include "libpipeline/cli/terminal/interruption.hpp"
 #include "libpipeline/compile/backend_registry.hpp"
 #include "libpipeline/core/options.hpp"
@@ -27,25 +24,17 @@
 #include "libpipeline/remote/machine.hpp"
 #include "libpipeline/remote/shipping.hpp"
 #include "libpipeline/report/words.hpp"
+#include "libpipeline/serve/worker_monitor.hpp"
 
 namespace stagewise::cli {
 namespace {
 
-using Steady = std::chrono::steady_clock;
+using serve::Level;
 
-/// Drops the line if the stream is full. Nobody may be reading, which is no reason to stop serving.
-void write_line(std::FILE* stream, const std::string& line) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  // A pipe that has any room takes this much without waiting.
-  const std::string text = line.substr(0, PIPE_BUF - 1) + '\n';
-  if (pollfd output{fileno(stream), POLLOUT}; poll(&output, 1, 0) > 0) {
-    std::ignore = write(output.fd, text.data(), text.size());
-  }
-}
-
-void log(const std::string& line) {
-  write_line(stderr, line);
+void log_event(const cluster::Event& event) {
+  static constexpr std::array levels{Level::Debug, Level::Info, Level::Warning};
+  serve::log(levels.at(static_cast<std::size_t>(event.kind)),
+             fmt::format("{}: {}", event.pipeline, event.text), {{"request", event.request}});
 }
 
 /// Empty, with a notice, where there is none to write to, as in many containers.
@@ -54,7 +43,9 @@ std::filesystem::path default_cache(std::int64_t bytes) try {
   const cluster::WeightCache trial(folder, bytes);
   return folder;
 } catch (const Error& error) {
-  log(fmt::format("going on without a cache, unless one is given with --cache: {}", error.what()));
+  serve::log(
+      Level::Warning,
+      fmt::format("going on without a cache, unless one is given with --cache: {}", error.what()));
   return {};
 }
 
@@ -127,71 +118,60 @@ cluster::WorkerOptions options_of(const Command& command) {
   options.free_memory = [limit = command.memory] {
     return limit > 0 ? std::min(limit, free_memory()) : free_memory();
   };
-  options.log = flags.is_child ? [](const std::string&) {} : log;
+  options.log = flags.is_child ? [](const cluster::Event&) {} : log_event;
   return options;
 }
 
-/// Each pipeline takes one for its coordinator, and up to two for each other worker.
-void allow_many_descriptors() {
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
-/// The signals that end a worker. They are taken here, and by no thread that starts later.
-class Endings {
- public:
-  Endings() {
-    sigemptyset(&signals_);
-    sigaddset(&signals_, SIGTERM);
-    sigaddset(&signals_, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-    std::signal(SIGPIPE, SIG_IGN);
+/// The worker's HTTP port.
+struct MonitorPort {
+  MonitorPort(const cluster::Worker& worker, const ServeFlags& flags)
+      : address(cluster::Address::parse(flags.http)),
+        monitor(worker, serve::Access(flags.access, {address})),
+        server(traffic, flags.access.tls) {
+    address = server.listen(address, serve::Scheme::Http, monitor);
   }
 
-  /// Waits a little for one.
-  bool take() const {
-    const timespec pause{0, 50'000'000};
-    return sigtimedwait(&signals_, nullptr, &pause) > 0;
-  }
-
-  void wait() const {
-    while (sigwaitinfo(&signals_, nullptr) < 0) {
-    }
-  }
-
- private:
-  sigset_t signals_{};
+  cluster::Address address;
+  // No request here has a body, and the pipelines need the descriptors.
+  serve::Traffic traffic{{.body_bytes = 0, .connections = 64}};
+  serve::WorkerMonitor monitor;
+  serve::Server server;
 };
 
 }  // namespace
 
 int worker(const Command& command) {
   const Endings endings;
+  // Each pipeline takes one for its coordinator, and up to two for each other worker.
   allow_many_descriptors();
+  serve::configure_log(command.log);
   const cluster::WorkerOptions options = options_of(command);
   cluster::Worker serving(options);
   if (command.worker.is_child) {
     cluster::serve_parent(serving.port());
     std::_Exit(0);
   }
-  write_line(stdout,
-             fmt::format("listening on {} with {}, {}",
-                         cluster::Address{options.listen.host, serving.port()}.text(),
-                         say_count(options.threads, "thread"),
-                         options.keys ? "for the holders of its keys" : "for this machine"));
+  std::optional<MonitorPort> port;
+  if (!command.serve.http.empty()) {
+    port.emplace(serving, command.serve);
+  }
+  serve::write_line(stdout,
+                    fmt::format("listening on {} with {}, {}{}",
+                                cluster::Address{options.listen.host, serving.port()}.text(),
+                                say_count(options.threads, "thread"),
+                                options.keys ? "for the holders of its keys" : "for this machine",
+                                port ? "; metrics on " + port->address.text() : ""));
   endings.wait();
 
-  log(fmt::format("draining {}", say_count(serving.pipelines(), "pipeline")));
+  serve::log(Level::Info, "draining " + say_count(serving.pipelines(), "pipeline"));
+  if (port) {
+    port->monitor.note_draining();
+  }
   serving.drain();
-  const Steady::time_point start = Steady::now();
-  while (serving.pipelines() > 0) {
-    if (endings.take() ||
-        Steady::now() - start > std::chrono::duration<double>(command.worker.drain_seconds)) {
-      log("ending with requests under way, which their coordinators will run again");
-      std::_Exit(1);  // A run may never return.
-    }
+  if (!endings.wait_until([&] { return serving.pipelines() == 0; }, command.drain_seconds)) {
+    serve::log(Level::Error,
+               "ending with requests under way, which their coordinators will run again");
+    std::_Exit(1);  // A run may never return.
   }
   exit_soon(0);
   return 0;

@@ -29,9 +29,9 @@ void add_worker_commands(CLI::App& app, Command& command) {
       ->check(not_empty())
       ->type_name("DIR");
   add_size(sub, "--cache-size", flags.cache_bytes, "The most to keep there; 0 for none (8GiB)");
-  sub.add_option("--drain", flags.drain_seconds, "How long to finish requests after SIGTERM (60)")
-      ->check(positive())
-      ->type_name("S");
+  sub.add_option("--http", command.serve.http, "Offer /metrics and probes of health here (nowhere)")
+      ->type_name("HOST:PORT");
+  add_daemon_options(sub, command);
   sub.add_flag("--as-child", flags.is_child)->group("");  // Not for users, and so not in the help.
 
   app.add_subcommand("keys", "Make the keys that one cluster's machines know each other by")
@@ -228,6 +228,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   add_language_options(timing, command.text.language);
   timing.callback([&command, &timing] { choose_bench(timing, command); });
   add_generate_command(app, command);
+  add_serve_command(app, command);
 
   add_plan_options(add_command(app, "plan", "Show, measure, save or export the cuts", plan_examples,
                                command, plan),

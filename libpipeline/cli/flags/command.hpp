@@ -5,6 +5,8 @@
 #include <stagewise/generation.hpp>
 
 #include "libpipeline/io/preprocess.hpp"
+#include "libpipeline/serve/access.hpp"
+#include "libpipeline/serve/base/log.hpp"
 
 /// The parsed command line, and the subcommands that take it.
 namespace stagewise::cli {
@@ -22,9 +24,22 @@ struct WorkerFlags {
   std::vector<std::filesystem::path> libraries;
   std::filesystem::path cache;
   std::int64_t cache_bytes = std::int64_t{8} << 30;
-  double drain_seconds = 60;
   /// It is a coordinator's `ChildWorker`.
   bool is_child = false;
+};
+
+struct ServeFlags {
+  /// [NAME=]PATH
+  std::vector<std::string> models;
+  std::filesystem::path repository;
+  std::chrono::milliseconds poll = std::chrono::seconds(1);
+  bool allows_control = false;
+  std::chrono::milliseconds sequence_idle = std::chrono::minutes(1);
+  /// Addresses; empty if they are not given.
+  std::string http;
+  std::string grpc;
+  serve::AccessOptions access;
+  serve::Limits limits;
 };
 
 struct TextFlags {
@@ -80,6 +95,9 @@ struct Command {
 
   WorkerFlags worker;
   TextFlags text;
+  ServeFlags serve;
+  serve::LogOptions log;
+  double drain_seconds = 60;
 };
 
 /// The command, or the exit status where the line was wrong or only asked for help.
@@ -92,6 +110,7 @@ int run(const Command& command);
 int bench(const Command& command);
 int bench_text(const Command& command);
 int generate_text(const Command& command);
+int serve_models(const Command& command);
 int plan(const Command& command);
 int verify(const Command& command);
 int worker(const Command& command);

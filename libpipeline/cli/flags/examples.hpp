@@ -8,6 +8,7 @@ inline constexpr const char* overview = R"(Examples:
   stagewise bench resnet50.onnx --stages 4
   stagewise plan resnet50.onnx --stages 4
   stagewise generate SmolLM2-360M-Instruct/ --chat "Why is the sky blue?"
+  stagewise serve resnet50.onnx chat=SmolLM2-360M-Instruct/
   stagewise run resnet50.onnx photos/ -o out/ --backend cuda,cpu --precision f16
   stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
 
@@ -34,6 +35,11 @@ inline constexpr const char* generate_examples = R"(Examples:
   stagewise generate SmolLM2-360M-Instruct/
   stagewise generate model/ "Once upon a time" "It was night" --temperature 0.8 --seed 1 --json
   stagewise generate model/ --chat "Tell a story" --workers a:7000,b:7000 --keys keys/)";
+
+inline constexpr const char* serve_examples = R"(Examples:
+  stagewise serve resnet50.onnx chat=SmolLM2-360M-Instruct/ embed=all-MiniLM-L6-v2/
+  stagewise serve --repository models/ --workers a:7000,b:7000 --keys keys/
+  stagewise serve detect.yaml --http 0.0.0.0:8443 --api-keys keys.txt --tls-cert c.pem --tls-key k.pem)";
 
 inline constexpr const char* plan_examples = R"(Examples:
   stagewise plan resnet50.onnx --stages 4

@@ -1,25 +1,11 @@
 #include "libpipeline/cli/flags/flag_groups.hpp"
 
-#include <cmath>
-
 #include "libpipeline/cli/flags/flag_values.hpp"
 #include "libpipeline/core/options.hpp"
 #include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::cli {
 namespace {
-
-void add_seconds(CLI::App& app, const std::string& name, std::chrono::milliseconds& time,
-                 const std::string& help) {
-  const auto set = [&time](double seconds) {
-    time = std::chrono::milliseconds(std::llround(1000 * seconds));
-  };
-  app.add_option_function<double>(name, set, help)
-      ->check(number_that_is("from 0 to a day",
-                             [](double value) { return value >= 0 && value <= 86'400; }))
-      ->needs("--workers")
-      ->type_name("S");
-}
 
 void add_cluster_options(CLI::App& app, Options& options) {
   app.option_defaults()->group("Workers");
@@ -37,8 +23,10 @@ void add_cluster_options(CLI::App& app, Options& options) {
       ->check(positive())
       ->needs("--workers")
       ->type_name("N");
-  add_seconds(app, "--silence", failover.silence, "Give up a worker that is silent so long (3)");
-  add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)");
+  add_seconds(app, "--silence", failover.silence, "Give up a worker that is silent so long (3)")
+      ->needs("--workers");
+  add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)")
+      ->needs("--workers");
 }
 
 void add_backend_options(CLI::App& app, Options& options) {

@@ -25,4 +25,8 @@ void add_language_options(CLI::App& app, LanguageOptions& language);
 void add_sampling_options(CLI::App& app, GenerateOptions& sampling);
 void add_token_counts(CLI::App& app, TextFlags& flags);
 
+/// Draining, the log, and who may use the HTTP port: for `worker` and `serve`.
+void add_daemon_options(CLI::App& app, Command& command);
+void add_serve_command(CLI::App& app, Command& command);
+
 }  // namespace stagewise::cli

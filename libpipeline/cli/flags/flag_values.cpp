@@ -36,4 +36,15 @@ void add_size(CLI::App& app, const std::string& name, std::int64_t& bytes, const
   app.add_option_function<std::string>(name, set, help)->type_name("SIZE");
 }
 
+CLI::Option* add_seconds(CLI::App& app, const std::string& name, std::chrono::milliseconds& time,
+                         const std::string& help) {
+  const auto set = [&time](double seconds) {
+    time = std::chrono::milliseconds(std::llround(1000 * seconds));
+  };
+  return app.add_option_function<double>(name, set, help)
+      ->check(number_that_is("from 0 to a day",
+                             [](double value) { return value >= 0 && value <= 86'400; }))
+      ->type_name("S");
+}
+
 }  // namespace stagewise::cli

@@ -17,6 +17,10 @@ CLI::Validator not_empty();
 void add_size(CLI::App& app, const std::string& name, std::int64_t& bytes, const std::string& help,
               bool may_be_zero = true);
 
+/// An option such as `--silence 0.5`, of up to a day.
+CLI::Option* add_seconds(CLI::App& app, const std::string& name, std::chrono::milliseconds& time,
+                         const std::string& help);
+
 /// Makes an error of `parse` one of the command line.
 template <typename Parse>
 auto parsed(const std::string& option, const std::string& text, const Parse& parse) {

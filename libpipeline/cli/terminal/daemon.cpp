@@ -1,0 +1,40 @@
+#include "libpipeline/cli/terminal/daemon.hpp"
+
+#include <sys/resource.h>
+
+#include <chrono>
+
+namespace stagewise::cli {
+
+void allow_many_descriptors() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+Endings::Endings() {
+  sigemptyset(&signals_);
+  sigaddset(&signals_, SIGTERM);
+  sigaddset(&signals_, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void Endings::wait() const {
+  while (sigwaitinfo(&signals_, nullptr) < 0) {
+  }
+}
+
+bool Endings::wait_until(const std::function<bool()>& is_done, double seconds) const {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  const timespec pause{0, 10'000'000};
+  while (!is_done()) {
+    if (sigtimedwait(&signals_, nullptr, &pause) > 0 || std::chrono::steady_clock::now() > end) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace stagewise::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cmath>
+#include <csignal>
+#include <functional>
+
+/// What `worker` and `serve` share, as commands that run until they are told to end.
+namespace stagewise::cli {
+
+/// Raises the process's limit on open files as far as it may.
+void allow_many_descriptors();
+
+/// The signals that end such a command. They are taken here, and by no thread that starts later.
+class Endings {
+ public:
+  Endings();
+
+  void wait() const;
+  /// False if a signal comes first, or if it takes more than so many seconds.
+  bool wait_until(const std::function<bool()>& is_done, double seconds = INFINITY) const;
+
+ private:
+  sigset_t signals_{};
+};
+
+}  // namespace stagewise::cli
