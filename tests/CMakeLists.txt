@@ -59,6 +59,9 @@ stagewise_suite(io libpipeline/io libpipeline/text libpipeline/text/jinja libpip
   libpipeline/checkpoint)
 target_link_libraries(io_tests PRIVATE PkgConfig::zip)
 
+stagewise_suite(serve libpipeline/serve)
+target_link_libraries(serve_tests PRIVATE stagewise_serve)
+
 stagewise_suite(cli libpipeline/cli)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json onnx_proto PkgConfig::zip)
 target_compile_definitions(cli_tests PRIVATE

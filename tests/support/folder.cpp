@@ -24,6 +24,7 @@ void keep_seeds(const fs::path& folder, const fs::path& seeds) {
                                                 {".yaml", "pipeline"},
                                                 {".json", "plan"},
                                                 {".wire", "wire"},
+                                                {".request", "request"},
                                                 {".jinja", "template"},
                                                 {".safetensors", "checkpoint"},
                                                 {"config.json", "checkpoint"},
