@@ -74,6 +74,13 @@ void StageMeter::add_remote(std::size_t host, const StageMetrics& more) {
   }
 }
 
+void StageMeter::forget_remote(std::size_t host) {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = remote_.extract(host)) {
+    metrics_.queue_depth -= entry.mapped().queue_depth;
+  }
+}
+
 std::optional<StageMetrics> StageMeter::read_remote(std::size_t host) const {
   const std::lock_guard lock(mutex_);
   const auto found = remote_.find(host);

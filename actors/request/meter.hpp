@@ -22,6 +22,8 @@ class StageMeter {
   void set_queue_depth(std::size_t depth) { depth_.store(depth, std::memory_order_relaxed); }
   /// What a worker's `take` gave. Its queue depth replaces that worker's last.
   void add_remote(std::size_t host, const StageMetrics& more);
+  /// The worker is gone for good, and its number may go to another. Its counts stay in the totals.
+  void forget_remote(std::size_t host);
 
   StageMetrics read() const;
   /// The part of that which one worker has done; nothing if it has never had the stage.

@@ -172,6 +172,17 @@ void Recorder::add_excerpt(const Version& version, const Recording::Excerpt& exc
   }
 }
 
+void Recorder::forget_host(std::uint32_t host) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [plan, watched] : plans_) {
+    for (Recording::StageRecord& stage : watched.record.stages) {
+      if (const auto entry = stage.busy_elsewhere.extract(host)) {
+        stage.busy_elsewhere[Recording::forgotten_host] += entry.mapped();
+      }
+    }
+  }
+}
+
 void Recorder::cover(Clock::time_point from, Clock::time_point to) {
   recording_.first = std::min(recording_.first, from);
   recording_.last = std::max(recording_.last, to);

@@ -30,6 +30,8 @@ struct Recording {
   static constexpr std::size_t kept_spans = 10'000;
   /// The ratio between neighbouring keys of `latencies`.
   static constexpr double latency_step = 1.01;
+  /// Stands for all workers that left so long ago that their names are forgotten.
+  static constexpr std::uint32_t forgotten_host = 0xffff'ffff;
 
   struct RunSpan {
     std::uint64_t request;
@@ -40,7 +42,7 @@ struct Recording {
     Clock::time_point ready;
     Clock::time_point start;
     Clock::time_point end;
-    /// 0 for this machine, and then the workers.
+    /// 0 for this machine, or a worker's serial number.
     std::uint32_t host = 0;
   };
   struct RequestSpan {
@@ -131,6 +133,8 @@ class Recorder {
   /// Adds that of a worker, whose clock is `lead` ahead.
   void add_excerpt(const Version& version, const Recording::Excerpt& excerpt, std::uint32_t host,
                    Clock::duration lead);
+  /// Counts that worker's time as the `forgotten_host`'s.
+  void forget_host(std::uint32_t host);
 
   /// Some plan must have been described.
   Recording recording() const;

@@ -140,6 +140,14 @@ std::vector<HostInfo> Pipeline::hosts() const {
                          : std::vector<HostInfo>();
 }
 
+void Pipeline::add_worker(const std::string& address) {
+  fail("worker {} cannot be added yet", quote(address));
+}
+
+void Pipeline::remove_worker(const std::string& address) {
+  fail("worker {} cannot be removed yet", quote(address));
+}
+
 void Pipeline::start_profiling(ProfileDetail detail) {
   const auto current = state_->current();
   state_->profiler.start(*current->version, current->composition.compiled().programs, detail);

@@ -58,6 +58,10 @@ struct detail::PipelineState {
   Metrics metrics() const;
   /// What one worker has done, by stage. `host` is its place in `Pipeline::hosts`.
   std::map<std::size_t, StageMetrics> metrics_at(std::size_t host) const;
+  /// Likewise by its name there, which stays right while workers come and go.
+  std::map<std::size_t, StageMetrics> metrics_at(const std::string& worker) const;
+  /// `given`, with the workers that are listed now.
+  Options given_now() const;
 
   /// Throws for what is wrong with a request's inputs and outputs. It adds the optionals that the
   /// request leaves out.
@@ -83,6 +87,8 @@ struct detail::PipelineState {
   PlanInfo plan;
   /// For reports.
   std::string title;
+  /// `options.in_flight`, or what that has become as workers came and went.
+  std::atomic<int> in_flight_limit = 0;
   Profiler profiler;
   Entrance entrance;
 

@@ -73,6 +73,14 @@ std::vector<HostInfo> LanguageModel::hosts() const {
   return generator_->steps.pipeline().hosts();
 }
 
+void LanguageModel::add_worker(const std::string& address) const {
+  generator_->steps.pipeline().add_worker(address);
+}
+
+void LanguageModel::remove_worker(const std::string& address) const {
+  generator_->steps.pipeline().remove_worker(address);
+}
+
 void LanguageModel::start_profiling(ProfileDetail detail) const {
   generator_->steps.pipeline().start_profiling(detail);
 }

@@ -114,6 +114,7 @@ int serve_models(const Command& command);
 int plan(const Command& command);
 int verify(const Command& command);
 int worker(const Command& command);
+int status(const Command& command);
 int backends(const Command& command);
 int keys(const Command& command);
 

@@ -142,6 +142,8 @@ class LanguageModel {
   GenerationMetrics metrics() const;
   /// As for a `Pipeline`, whose requests are the steps. The report has `metrics()` too.
   std::vector<HostInfo> hosts() const;
+  void add_worker(const std::string& address) const;
+  void remove_worker(const std::string& address) const;
   void start_profiling(ProfileDetail detail = ProfileDetail::Kernels) const;
   Report report() const;
 

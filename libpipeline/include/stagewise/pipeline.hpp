@@ -72,7 +72,8 @@ struct Options {
   std::optional<Precision> precision = {};
   /// Gives up the faster convolutions whose weights take several times the memory.
   bool low_memory = false;
-  /// HOST:PORT of each `stagewise worker` that is to run the stages.
+  /// HOST:PORT of each `stagewise worker` that is to run the stages. A name with several addresses
+  /// stands for a worker at each, and is looked up again every few seconds.
   std::vector<std::string> workers = {};
   /// A folder from `stagewise keys`. Workers at any but loopback addresses need one.
   std::filesystem::path keys = {};
@@ -163,6 +164,14 @@ class Pipeline {
   std::vector<StageLoad> stage_loads() const;
   /// This machine and then the workers, as they are now; empty without workers.
   std::vector<HostInfo> hosts() const;
+
+  /// Adds an entry as in `Options::workers`, to a pipeline that was loaded with some. It returns
+  /// when the worker has answered or failed to; one that is down joins when it answers. Stages move
+  /// there while requests go on.
+  void add_worker(const std::string& address);
+  /// Takes such an entry away, and returns when its stages have moved and its requests have ended.
+  /// No request is lost. It throws, and the worker stays, if a stage would have no other place.
+  void remove_worker(const std::string& address);
 
   /// Records the requests that are submitted from now on, and forgets any before.
   void start_profiling(ProfileDetail detail = ProfileDetail::Kernels);
