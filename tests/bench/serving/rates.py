@@ -106,8 +106,9 @@ def throughput(arguments: Namespace) -> None:
     for protocol, rounds in loads.items():
         best = max(rounds)
         share = best.rate / max(alone)
+        fair = share / (1 - best.client_cores / CORES)
         print(
-            f"{protocol}: {best.rate:.1f}/s, {share:.1%}; {share / (1 - best.client_cores / CORES):.1%}"
+            f"{protocol}: {best.rate:.1f}/s, {share:.1%}; {fair:.1%}"
             f" allowing for the client's {best.client_cores:.3f} cores"
         )
 

@@ -4,6 +4,8 @@ import pytest
 import tiny
 from harness import Server, Triton, Worker
 
+DTYPES = ["bool", "uint8", "int16", "uint64", "int64", "float16", "float32", "float64", "object"]
+
 
 @pytest.fixture(autouse=True, scope="session")
 def own_environment(tmp_path_factory):
@@ -25,7 +27,7 @@ def models(tmp_path_factory):
     tiny.total(folder / "total")
     tiny.encoder(folder / "embed")
     tiny.encoder(folder / "rerank", reranks=True)
-    for dtype in ["bool", "uint8", "int16", "uint64", "int64", "float16", "float32", "float64", "object"]:
+    for dtype in DTYPES:
         tiny.identity(folder / f"{dtype}.onnx", dtype)
     return folder
 

@@ -265,7 +265,7 @@ def test_an_idle_sequence_expires(serve, models, protocol):
     with Triton(server, protocol) as triton:
         add(triton, 1, 7, sequence_start=True)
         wait_until(lambda: server.metric("sequences") == 0)
-        with pytest.raises(InferenceServerException, match="idle for 0.05 s"):
+        with pytest.raises(InferenceServerException, match=r"idle for 0\.05 s"):
             add(triton, 1, 7)
 
 

@@ -86,7 +86,8 @@ def test_a_broken_version_leaves_the_old_one_in_service(watch, tmp_path):
 def test_plain_files_count_their_changes(watch, tmp_path):
     server = watch()
     (tmp_path / "twice.yaml").write_text(
-        "stagewise: 1\ninputs: [x]\nmodules: {a: {model: m.onnx, inputs: {x: x}}}\noutputs: {y: a.y}\n"
+        "stagewise: 1\ninputs: [x]\nmodules: {a: {model: m.onnx, inputs: {x: x}}}\n"
+        "outputs: {y: a.y}\n"
     )
     for version, factor in (("1", 5), ("2", 6)):
         tiny.scale(tmp_path / "m.onnx", factor)
@@ -187,7 +188,7 @@ def test_clients_load_and_unload_only_what_is_in_the_repository(serve, tmp_path,
         assert answer(server) == ("1", 2)
         for name in ("../outside", str(outside), "m/../../outside", "link", "inner"):
             with pytest.raises(
-                InferenceServerException, match="no model|out of the repository|no route"
+                InferenceServerException, match=r"no model|out of the repository|no route"
             ):
                 triton.client.load_model(name)
         with pytest.raises(InferenceServerException, match="not supported"):
