@@ -9,6 +9,11 @@ set_target_properties(stagewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/${program_t
 install(TARGETS stagewise stagewise_cli EXPORT stagewise
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 stagewise_install_plugins(${CMAKE_INSTALL_LIBDIR})
+if(TARGET stagewise_backend_ort)
+  # The link holds a path of this machine, so its component is in no package.
+  install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise/libonnxruntime.so
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/stagewise COMPONENT ort_link)
+endif()
 foreach(folder IN LISTS STAGEWISE_PUBLIC_FOLDERS)
   install(DIRECTORY ${folder}/stagewise TYPE INCLUDE)
 endforeach()

@@ -38,6 +38,11 @@ case $way in
     depends=$(dpkg-deb --field "$work"/package/stagewise_*.deb Depends)
     [[ $depends == *libcaf-core* && $depends == *libtbb* ]]
     dpkg-deb --extract "$work"/package/stagewise_*.deb "$work/root"
+    # No file and no link of the package holds a path of this build.
+    dpkg-deb --control "$work"/package/stagewise_*.deb "$work/root/DEBIAN"
+    leaks=$(grep -rlF -e "$source/" -e "$build/" "$work/root" || true
+      find "$work/root" -type l -lname '/*')
+    [[ -z $leaks ]] || { echo "a path of the build is in: $leaks" && exit 1; }
     configure -DCMAKE_PREFIX_PATH="$work/root/usr"
     program=$work/root/usr/bin/stagewise
     ;;

@@ -12,9 +12,12 @@ endif()
 # It opens the library itself, so that it can say why that fails.
 stagewise_plugin(ort .)
 target_include_directories(stagewise_backend_ort SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_compile_definitions(stagewise_backend_ort PRIVATE
-  STAGEWISE_ORT_LIBRARY="${ONNXRUNTIME_LIBRARY}")
 target_link_libraries(stagewise_backend_ort PRIVATE ${CMAKE_DL_LIBS})
+
+# A link beside the plug-in leads it to this machine's library. Packages leave the link out.
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise)
+file(CREATE_LINK ${ONNXRUNTIME_LIBRARY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise/libonnxruntime.so
+  SYMBOLIC)
 
 # conda's build may need the newer C++ library that lies beside it, and a process has only one. A link
 # makes the programs of the build folder take that one for as long as it is there.
@@ -26,6 +29,5 @@ foreach(runtime its_runtime our_runtime)
   string(REGEX MATCH "[0-9.]+$" ${runtime}_version ${real})
 endforeach()
 if(EXISTS ${its_runtime} AND "0${its_runtime_version}" VERSION_GREATER "0${our_runtime_version}")
-  file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
   file(CREATE_LINK ${its_runtime} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libstdc++.so.6 SYMBOLIC)
 endif()
