@@ -329,6 +329,10 @@ class GraphReader {
 Model read_model(const std::filesystem::path& path) {
   onnx::ModelProto proto;
   parse_model_file(path, proto);
+  return read_parsed_model(proto, path);
+}
+
+Model read_parsed_model(onnx::ModelProto& proto, const std::filesystem::path& path) {
   Source source{Functions(proto), ExternalWeights(path)};
   if (source.functions.inlined_size(proto.graph()) > limits::operations) {
     fail("the model has more than {} operations, which is the limit", limits::operations);

@@ -14,5 +14,6 @@ void bind_tensors(nb::module_& module);
 void bind_composition(nb::module_& module);
 void bind_pipeline(nb::module_& module);
 void bind_generation(nb::module_& module);
+void bind_session(nb::module_& module);
 
 }  // namespace stagewise::python

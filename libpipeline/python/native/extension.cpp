@@ -24,6 +24,7 @@ NB_MODULE(_native, module) {  // NOLINT
   bind_composition(module);
   bind_pipeline(module);
   bind_generation(module);
+  bind_session(module);
 
   module.attr("version") = STAGEWISE_VERSION;
   module.def("leave_interpreter", leave_interpreter);

@@ -5,7 +5,7 @@ with stagewise.load("model.onnx", stages=4) as pipeline:
         ...
 """
 
-from . import _native
+from . import _native, capi
 from ._builder import Builder
 from ._errors import Error
 from ._futures import Future
@@ -22,21 +22,39 @@ from ._options import (
     Options,
     RequestOptions,
 )
+from ._ort.installing import install_as_onnxruntime
+from ._ort.installing import tell_ort_backend as _tell_ort_backend
+from ._ort.interface import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    InferenceSession,
+    IOBinding,
+    ModelMetadata,
+    NodeArg,
+    OrtValue,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
 from ._pipeline import Pipeline, load
 from ._plan import Backend, Host, Stage, backends
 from ._ports import Port
 from ._report import Report
 from ._requests import Stream
-from ._session import (
-    ExecutionMode,
-    GraphOptimizationLevel,
-    InferenceSession,
-    NodeArg,
-    SessionOptions,
-    get_available_providers,
-)
 
 __version__: str = _native.version
+
+_tell_ort_backend()
 
 __all__ = [
     "Backend",
@@ -47,6 +65,7 @@ __all__ = [
     "Call",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "FunctionOptions",
     "Future",
     "GenerateOptions",
@@ -55,18 +74,22 @@ __all__ = [
     "GraphOptimizationLevel",
     "Histogram",
     "Host",
+    "IOBinding",
     "InferenceSession",
     "LanguageModel",
     "Metrics",
+    "ModelMetadata",
     "ModelOptions",
     "Module",
     "Node",
     "NodeArg",
     "Options",
+    "OrtValue",
     "Pipeline",
     "Port",
     "Report",
     "RequestOptions",
+    "RunOptions",
     "SessionOptions",
     "Stage",
     "StageMetrics",
@@ -74,7 +97,18 @@ __all__ = [
     "Token",
     "TokenStream",
     "backends",
+    "capi",
     "current_call",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
+    "get_version_string",
+    "install_as_onnxruntime",
     "load",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]

@@ -180,6 +180,24 @@ class Pipeline:
     def stop_profiling(self) -> None: ...
     def report(self) -> Report: ...
 
+class Runner:
+    def run(
+        self, pipeline: Pipeline, inputs: dict[str, Tensor], outputs: Sequence[str], /
+    ) -> dict[str, Tensor]: ...
+
+def open_described(
+    file: FilePath,
+    options: _Keywords,
+    sizes_by_name: Mapping[str, int],
+    sizes_by_denotation: Mapping[str, int],
+    weights: Mapping[str, Tensor],
+    /,
+) -> tuple[Pipeline, dict[str, Any], dict[str, list[int | str | None]]] | None: ...
+def request_fits(
+    pipeline: Pipeline, inputs: dict[str, Tensor], outputs: Sequence[str], /
+) -> bool: ...
+def can_start(backend: str, /) -> bool: ...
+
 class Token:
     id: int
     text: str

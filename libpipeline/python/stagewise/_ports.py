@@ -29,6 +29,7 @@ _NAMES = {
 }
 _DTYPES = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
+NUMBER_CODES = {dtype: code for dtype, code in _CODES.items() if code != STRING}
 
 
 def dtype_of(code: int) -> np.dtype[Any]:

@@ -51,6 +51,26 @@ def generate_text() -> None:
         assert (counts.generated_tokens, counts.time_to_first_token.count) == (8, 2)
 
 
+def stand_in_for_onnx_runtime() -> None:
+    stagewise.install_as_onnxruntime(threads=1)
+    import onnxruntime
+    from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+    assert onnxruntime.InferenceSession is stagewise.InferenceSession
+    assert issubclass(InvalidArgument, stagewise.Error)
+    options = stagewise.SessionOptions()
+    options.add_free_dimension_override_by_name("unused", 1)
+    session = stagewise.InferenceSession(MODEL, options, enable_fallback=False)
+    assert session.get_modelmeta().custom_metadata_map == {}
+    assert session.get_provider_options() == {"CPUExecutionProvider": {}}
+    binding: stagewise.IOBinding = session.io_binding()
+    binding.bind_ortvalue_input("x", stagewise.OrtValue.ortvalue_from_numpy(REQUEST["x"]))
+    binding.bind_output("y")
+    session.run_with_iobinding(binding, stagewise.RunOptions())
+    assert binding.copy_outputs_to_cpu()[0].tolist() == [[0, 3, 5]]
+
+
+stand_in_for_onnx_runtime()
 generate_text()
 read_metrics()
 pass_strings()

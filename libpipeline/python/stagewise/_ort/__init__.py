@@ -1,0 +1,1 @@
+"""ONNX Runtime's Python interface, on top of pipelines. `stagewise` exports its names."""
