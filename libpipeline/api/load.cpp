@@ -45,6 +45,8 @@ Options merged(Options options, const Options& written) {
   options.precision = options.precision ? options.precision : written.precision;
   options.backends = options.backends.empty() ? written.backends : options.backends;
   options.place.insert(written.place.begin(), written.place.end());
+  options.workers = options.workers.empty() ? written.workers : options.workers;
+  options.keys = options.keys.empty() ? written.keys : options.keys;
   options.low_memory = options.low_memory || written.low_memory;
   return options;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "graph/base/limits.hpp"
 #include "graph/base/text.hpp"
@@ -138,6 +139,20 @@ void write_backends(Entry& entry, const AnyOptions& options) {
   entry.set_unless_empty("place", std::move(pins));
 }
 
+/// An item may hold several, between commas, so that one environment variable can give them all.
+std::vector<std::string> read_addresses(const Entry& entry) {
+  std::vector<std::string> addresses;
+  for (const Entry& item : entry.list()) {
+    std::istringstream parts(item.text());
+    for (std::string part; std::getline(parts, part, ',');) {
+      if (const std::string address(trimmed(part)); !address.empty()) {
+        addresses.push_back(address);
+      }
+    }
+  }
+  return addresses;
+}
+
 }  // namespace
 
 ElementType read_type(const Entry& entry) {
@@ -239,9 +254,12 @@ void write_options(Entry& module, const ModelOptions& options) {
 }
 
 Options read_pipeline_options(const Entry& entry) {
-  entry.allow(
-      {"threads", "in_flight", "in_flight_bytes", "precision", "low_memory", "backends", "place"});
-  Options options;
+  entry.allow({"threads", "in_flight", "in_flight_bytes", "precision", "low_memory", "backends",
+               "place", "workers", "keys"});
+  Options options{.workers = read_addresses(entry["workers"])};
+  if (const Entry* const keys = entry.find("keys"); keys != nullptr && !keys->text().empty()) {
+    options.keys = keys->path();
+  }
   read_backends(entry, options);
   read_count(entry, "threads", options.threads, limits::threads);
   read_count(entry, "in_flight", options.in_flight);

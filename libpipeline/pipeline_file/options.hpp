@@ -24,6 +24,7 @@ ModelOptions read_model_options(const Entry& module);
 void write_options(Entry& module, const ModelOptions& options);
 
 Options read_pipeline_options(const Entry& entry);
+/// Without the workers and the keys, so that a saved file runs wherever it is loaded.
 void write_options(Entry& entry, const Options& options);
 
 template <typename Values>

@@ -9,7 +9,7 @@ inline constexpr int pipeline_file_version = 1;
 
 struct PipelineFile {
   Blueprint blueprint;
-  /// Only the threads and the bounds.
+  /// Only those that a file can give.
   Options options;
 };
 

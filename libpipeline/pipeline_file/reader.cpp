@@ -9,6 +9,7 @@
 #include "libpipeline/io/input_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
+#include "libpipeline/pipeline_file/environment.hpp"
 #include "libpipeline/pipeline_file/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
 
@@ -173,7 +174,7 @@ void read_globals(const Entry& entry, Blueprint& blueprint) {
 class Reader {
  public:
   PipelineFile read_file(const fs::path& path) {
-    const Entry root = Entry::read(path, entries_left_);
+    const Entry root = with_environment(Entry::read(path, entries_left_));
     const Entry* const version = root.kind == Entry::Kind::Map ? root.find("stagewise") : nullptr;
     if (version == nullptr) {
       root.refuse(fmt::format("a pipeline file starts with its format version, \"stagewise: {}\"",
@@ -186,7 +187,7 @@ class Reader {
     const Options options = read_pipeline_options(root["options"]);
     open_files_.push_back(path);
     const AtExit done([this] { open_files_.pop_back(); });
-    return {read_pipeline(root, {"stagewise", "options"}), options};
+    return {read_pipeline(root, {"stagewise", "environment", "options"}), options};
   }
 
  private:

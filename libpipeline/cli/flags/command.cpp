@@ -148,6 +148,22 @@ void choose_bench(const CLI::App& app, Command& command) {
   }
 }
 
+/// The other flags of that group need `--workers`, unless a pipeline file may name the workers.
+void require_workers(const CLI::App& app, const Command& command) {
+  if (!command.options.workers.empty() || is_pipeline_file(command.model) ||
+      !command.serve.repository.empty() ||
+      std::ranges::any_of(command.serve.models, is_pipeline_file)) {
+    return;
+  }
+  for (const CLI::App* const sub : app.get_subcommands()) {
+    for (const CLI::Option* const option : sub->parse_order()) {
+      if (option->get_group() == "Workers" && option->get_name() != "--workers") {
+        throw CLI::RequiresError(option->get_name(), "--workers");
+      }
+    }
+  }
+}
+
 VideoOptions parse_frame_size(const std::string& text) {
   const Shape sides = parse_shape(text);
   if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) {
@@ -245,6 +261,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
 
   try {
     app.parse(count, arguments);
+    require_workers(app, command);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_status;
   }

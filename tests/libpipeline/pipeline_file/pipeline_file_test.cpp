@@ -1,5 +1,6 @@
 #include "libpipeline/io/npz.hpp"
 #include "tests/libpipeline/compose/modules.hpp"
+#include "tests/support/farm.hpp"
 #include "tests/support/folder.hpp"
 
 namespace stagewise::test {
@@ -192,6 +193,42 @@ TEST_CASE_FIXTURE(Project, "each mistake in a file is named with its line") {
     laughs += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
   }
   CHECK_REFUSED(open(laughs), "past 100000 entries");
+}
+
+TEST_CASE_FIXTURE(Project, "a file takes only the variables that it lists from the environment") {
+  const std::string text = edited("models/", "${STAGEWISE_TEST_FOLDER}/");
+  const std::string listed =
+      text + R"(environment: {STAGEWISE_TEST_FOLDER: , STAGEWISE_TEST_THREADS: 3}
+options:
+  threads: ${STAGEWISE_TEST_THREADS}
+)";
+  CHECK_REFUSED(open(listed),
+                R"(line 9: the environment variable "STAGEWISE_TEST_FOLDER" is not set)");
+  setenv("STAGEWISE_TEST_FOLDER", "models", 1);
+  CHECK_EQ(open(listed).options().threads, 3);
+  CHECK_REFUSED(open(text), "${STAGEWISE_TEST_FOLDER}/scale.onnx");
+  CHECK_REFUSED(open(text + "environment: {OTHER: 1}"), "is not among the variables");
+  CHECK_REFUSED(open(edited("models/", "$${A}/") + "environment: {A: 1}"), "/${A}/scale.onnx");
+  setenv("STAGEWISE_TEST_THREADS", "5", 1);
+  open(listed).save(*this / "saved.yaml");
+  setenv("STAGEWISE_TEST_THREADS", "1, in_flight: ${STAGEWISE_TEST_FOLDER}", 1);
+  CHECK_REFUSED(open(listed), R"("1, in_flight: ${STAGEWISE_TEST_FOLDER}" is not a whole number)");
+  unsetenv("STAGEWISE_TEST_FOLDER");
+  unsetenv("STAGEWISE_TEST_THREADS");
+  CHECK_EQ(load(*this / "saved.yaml").options().threads, 5);
+}
+
+TEST_CASE_FIXTURE(Project, "a file names workers and keys, which the caller overrides") {
+  const Farm farm(2, Farm::Wiring::LoopbackWithKeys);
+  std::filesystem::create_symlink(farm.keys(), *this / "keys");
+  const std::string text = fmt::format("{}options:\n  keys: keys\n  workers: {}, {}", plain,
+                                       farm.address(0), farm.address(1));
+  Pipeline pipeline = open(text);
+  CHECK_EQ(pipeline.hosts().size(), 3);
+  CHECK_RIGHT(pipeline.run(request_of(3)), {{"y", floats({6})}});
+  CHECK_EQ(open(text, {.workers = {farm.address(1)}}).hosts().size(), 2);
+  pipeline.save(*this / "saved.yaml");
+  CHECK(load(*this / "saved.yaml").hosts().empty());
 }
 
 }  // namespace
