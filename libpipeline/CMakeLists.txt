@@ -1,8 +1,11 @@
 add_subdirectory(backends/cpu)
 
 stagewise_vectorise(io/resize.cpp)
+stagewise_keep_apart(io/bmp.cpp)
 stagewise_part(stagewise_io io
-  USES JPEG::JPEG PNG::PNG PkgConfig::exif PkgConfig::zip)
+  USES GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::exif PkgConfig::samplerate
+    PkgConfig::sndfile PkgConfig::webp PkgConfig::webpdemux PkgConfig::zip nlohmann_json::nlohmann_json)
+target_include_directories(stagewise_io SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 stagewise_part(stagewise_api
   core builtin backends backends/custom backends/function backends/fusion backends/plain compile
   compose pipeline_file report remote api planning text text/jinja text/tokenizer checkpoint generate

@@ -10,7 +10,7 @@ class Verifier {
   /// As `load`.
   Verifier(const std::filesystem::path& file, const Options& options);
 
-  const Pipeline& pipeline() const { return tuned_; }
+  Pipeline& pipeline() { return tuned_; }
 
   /// Nothing if the outputs agree. Otherwise how one differs and, for a model on its own, which is
   /// the first tensor that does. Throws if either side fails. The requests are one stream.

@@ -12,7 +12,7 @@ ModuleFactories all_factories() {
       {"crop", crop},   {"decode_boxes", decode_boxes},   {"decode_image", decode_image},
       {"nms", nms},     {"prepare_image", prepare_image}, {"restore_boxes", restore_boxes},
       {"top_k", top_k}, {"generate", generate},           {"tokenize", tokenize},
-      {"pool", pool},
+      {"pool", pool},   {"decode_audio", decode_audio},
   };
 }
 

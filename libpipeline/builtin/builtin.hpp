@@ -7,6 +7,7 @@ namespace stagewise::builtin {
 
 ModuleFactories all_factories();
 
+Module decode_audio(SettingsReader& settings);
 Module decode_image(SettingsReader& settings);
 Module prepare_image(SettingsReader& settings);
 Module crop(SettingsReader& settings);

@@ -70,11 +70,7 @@ std::vector<Tensors> crop_all(const Tensors& inputs) {
 
 Module decode_image(SettingsReader& /*settings*/) {
   const auto decode = [](const Tensors& inputs) {
-    const io::Bytes file = inputs.at("file").bytes();
-    if (!io::is_image(file)) {
-      fail("it is not a JPEG or PNG file");
-    }
-    return Tensors{{"image", io::decode_image(file)}};
+    return Tensors{{"image", io::decode_image(inputs.at("file").bytes())}};
   };
   return Module::function({{"file", ElementType::UInt8, Shape{free_size}}}, {image_port()}, decode,
                           any_concurrency());

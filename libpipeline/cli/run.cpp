@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 
 /// One result may be too large for a disk that has room for the next.
 constexpr int most_unwritten_in_a_row = 3;
+/// Lines that cannot be read never enter the pipeline, whose bounds hold back all others.
+constexpr std::size_t most_unreported = 1024;
 
 std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipeline& pipeline,
                                               std::vector<Job>& jobs, const io::InputReader& reader,
@@ -27,6 +29,9 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
     fail(
         "--resume would change the results, since this pipeline has state or a module that is "
         "in_order");
+  }
+  for (Job& job : jobs) {
+    job.parts = reader.takes(job.parts) ? job.parts : io::Parts::None;
   }
   const Originals originals(command, jobs, reader);
   prepare_reports(command, originals);
@@ -48,8 +53,10 @@ std::vector<std::unique_ptr<Sink>> make_sinks(const Command& command, const Pipe
                                   ? make_json_lines_sink(storing)
                               : ending == ".npy" ? make_stack_sink(storing, outputs)
                                                  : make_folder_sink(storing));
-  if (command.resumes) {
-    fmt::print(stderr, "skipping {} of {} requests, which are done\n", all - jobs.size(), all);
+  const auto parted = static_cast<std::size_t>(std::ranges::count_if(jobs, &Job::has_parts));
+  if (command.resumes && parted < all) {
+    fmt::print(stderr, "skipping {} of {} requests, which are done\n", all - jobs.size(),
+               all - parted);
   }
   return sinks;
 }
@@ -117,9 +124,10 @@ class Runner {
   void feed() {
     const AtExit done([this] { announce(std::nullopt); });
     const bool is_stored = !command_.output.empty() && command_.output != "-";
-    const Feed source =
-        command_.video ? feed_video(*command_.video, reader_, [this] { return is_stopping(); })
-                       : feed_files(jobs_, reader_, is_stored ? &origins_ : nullptr, read_ahead());
+    const auto stops = [this] { return is_stopping(); };
+    const Feed source = command_.video ? feed_video(*command_.video, reader_, stops)
+                                       : feed_files(jobs_, reader_, is_stored ? &origins_ : nullptr,
+                                                    read_ahead(), stops);
     Stream stream = pipeline_.open_stream();
     RequestOptions options{.outputs = command_.outputs,
                            .stop = interruption_.token(),
@@ -142,7 +150,10 @@ class Runner {
 
   /// Nothing stands for the end.
   void announce(std::optional<Report> report) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
+    if (report && report->result.error) {
+      has_room_.wait(lock, [this] { return announced_.size() < most_unreported; });
+    }
     announced_.push_back(std::move(report));
     has_news_.notify_one();
   }
@@ -155,6 +166,7 @@ class Runner {
     }
     Report report = std::move(*announced_.front());
     announced_.pop_front();
+    has_room_.notify_one();
     lock.unlock();
     if (!report.result.error) {
       report.result = queue_.pop().value();
@@ -164,6 +176,7 @@ class Runner {
 
   void report_all() {
     Progress progress;
+    const bool has_known_end = !command_.video && std::ranges::none_of(jobs_, &Job::has_parts);
     while (std::optional<Report> report = next()) {
       const bool prints = command_.output.empty() || command_.output == "-" || sinks_.size() > 1;
       deliver(report->subject, report->result, prints ? &progress : nullptr);
@@ -175,7 +188,7 @@ class Runner {
       if (unwritten_in_a_row_ == most_unwritten_in_a_row) {
         fail_at_runtime("stopping, since results cannot be written; --resume goes on from here");
       }
-      if (command_.video) {
+      if (!has_known_end) {
         progress.count(tally_.all());
       } else {
         progress.update(tally_.all(),
@@ -222,6 +235,7 @@ class Runner {
   std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;
   std::condition_variable has_news_;
+  std::condition_variable has_room_;
   std::deque<std::optional<Report>> announced_;
 };
 

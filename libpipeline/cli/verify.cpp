@@ -2,7 +2,7 @@
 
 #include "graph/base/error.hpp"
 #include "libpipeline/api/verifier.hpp"
-#include "libpipeline/cli/inputs/jobs.hpp"
+#include "libpipeline/cli/inputs/items.hpp"
 
 namespace stagewise::cli {
 
@@ -11,13 +11,15 @@ int verify(const Command& command) {
   Verifier verifier(command.model, command.options);
   const io::InputReader reader = make_reader(verifier.pipeline(), command);
   int status = 0;
-  for (const Job& job : jobs) {
+  Items items(jobs, reader);
+  while (const std::optional<Item> item = items.next()) {
+    const Job& job = item->job;
     const std::string label =
         job.file.empty() && reader.shared().empty() ? "seeded random inputs" : job.label();
     try {
       const std::optional<std::string> fault = verifier.check(
           job.file.empty() ? random_request(verifier.pipeline(), command, reader.shared())
-                           : job.read(reader));
+                           : item->read(reader));
       fmt::print("{}: {}\n", label, fault.value_or("every output agrees"));
       std::fflush(stdout);
       status = fault ? 1 : status;

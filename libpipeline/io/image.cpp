@@ -2,6 +2,8 @@
 
 #include <libexif/exif-data.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "graph/base/error.hpp"
@@ -9,12 +11,58 @@
 #include "graph/tensor/strided.hpp"
 #include "graph/tensor/tensor.hpp"
 #include "libpipeline/io/codecs.hpp"
+#include "libpipeline/io/frame.hpp"
 
 namespace stagewise::io {
 namespace {
 
-bool is_jpeg(Bytes bytes) {
-  return as_text(bytes).starts_with("\xff\xd8\xff");
+struct Codec {
+  StoredImage (*decode)(Bytes);
+  std::int64_t (*pixel_count)(Bytes);
+};
+
+/// Its signature is only two letters, so the size of its header must be one that is known too.
+bool is_bmp(std::string_view start) {
+  constexpr std::array<char, 7> header_sizes{12, 40, 52, 56, 64, 108, 124};
+  return start.starts_with("BM") && start.size() >= 18 &&
+         std::ranges::count(header_sizes, start[14]) > 0 &&
+         start.substr(15, 3) == std::string(3, '\0');
+}
+
+std::optional<Codec> find_codec(Bytes bytes) {
+  using namespace std::string_view_literals;
+  const std::string_view text = as_text(bytes);
+  const auto starts = [&](auto... signatures) { return (text.starts_with(signatures) || ...); };
+  if (starts("\xff\xd8\xff")) {
+    return Codec{decode_jpeg, jpeg_pixel_count};
+  }
+  if (starts("\x89PNG")) {
+    return Codec{decode_png, png_pixel_count};
+  }
+  if (starts("RIFF") && text.size() >= 12 && text.substr(8, 4) == "WEBP") {
+    return Codec{decode_webp, webp_pixel_count};
+  }
+  if (starts("II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv)) {
+    return Codec{decode_tiff, tiff_pixel_count};
+  }
+  if (starts("GIF87a", "GIF89a")) {
+    return Codec{decode_gif, gif_pixel_count};
+  }
+  if (is_bmp(text)) {
+    return Codec{decode_bmp, bmp_pixel_count};
+  }
+  if (FrameHeader::parse(bytes)) {
+    return Codec{decode_frame, frame_pixel_count};
+  }
+  return std::nullopt;
+}
+
+Codec codec_of(Bytes bytes) {
+  const std::optional<Codec> codec = find_codec(bytes);
+  if (!codec) {
+    fail("it is not a JPEG or PNG file, nor WebP, BMP, TIFF or GIF");
+  }
+  return *codec;
 }
 
 /// From 1, which is upright, to 8; nothing if the block does not say.
@@ -87,17 +135,20 @@ Tensor allocate_pixels(std::int64_t height, std::int64_t width, std::int64_t cha
 }
 
 bool is_image(Bytes bytes) {
-  return is_jpeg(bytes) || as_text(bytes).starts_with("\x89PNG");
+  return find_codec(bytes).has_value();
 }
 
 Tensor decode_image(Bytes bytes) {
-  const StoredImage image = is_jpeg(bytes) ? decode_jpeg(bytes) : decode_png(bytes);
+  const StoredImage image = codec_of(bytes).decode(bytes);
   return turned_upright(image.pixels,
-                        exif_orientation(image.exif).value_or(xmp_orientation(image.xmp)));
+                        image.orientation != 0
+                            ? image.orientation
+                            : exif_orientation(image.exif).value_or(xmp_orientation(image.xmp)));
 }
 
 std::int64_t decoded_image_bytes(Bytes bytes) {
-  return 3 * (is_jpeg(bytes) ? jpeg_pixel_count(bytes) : png_pixel_count(bytes));
+  // One that is past the limit is refused, and a header may claim enough to overflow.
+  return 3 * std::min(codec_of(bytes).pixel_count(bytes), limits::image_pixels);
 }
 
 }  // namespace stagewise::io

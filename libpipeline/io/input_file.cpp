@@ -7,9 +7,14 @@
 #include "graph/base/text.hpp"
 #include "graph/onnx/reader.hpp"
 #include "graph/tensor/tensor.hpp"
+#include "libpipeline/io/audio.hpp"
+#include "libpipeline/io/frame.hpp"
 #include "libpipeline/io/image.hpp"
+#include "libpipeline/io/json_request.hpp"
+#include "libpipeline/io/line_reader.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
+#include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::io {
 namespace {
@@ -64,7 +69,36 @@ Tensors with_sequences(Tensors arrays, const std::vector<TensorInfo>& wanted) {
   return arrays;
 }
 
+Parts parts_by_name(const std::filesystem::path& path) {
+  static const std::set<std::string> videos{".3gp", ".avi",  ".flv",  ".m2ts", ".m4v", ".mkv",
+                                            ".mov", ".mp4",  ".mpeg", ".mpg",  ".mts", ".ogv",
+                                            ".ts",  ".webm", ".wmv",  ".y4m"};
+  const std::string ending = ending_of(path);
+  return ending == ".txt"                            ? Parts::Lines
+         : ending == ".jsonl" || ending == ".ndjson" ? Parts::JsonLines
+         : videos.contains(ending)                   ? Parts::Frames
+                                                     : Parts::None;
+}
+
+/// The whole signature of a zip file, since a text may well start with "PK".
+bool starts_as_one_request(Bytes bytes) {
+  const std::string_view text = as_text(bytes);
+  return text.starts_with("PK\x03\x04") || text.starts_with("PK\x05\x06") ||
+         text.starts_with(npy_magic) || is_image(bytes) || is_audio(bytes);
+}
+
 }  // namespace
+
+bool holds_one_request(const std::filesystem::path& path) try {
+  return is_tensor_proto(path) || starts_as_one_request(MappedFile(path).bytes());
+} catch (const Error&) {
+  return false;
+}
+
+Parts parts_of(const std::filesystem::path& path) {
+  const Parts parts = parts_by_name(path);
+  return parts == Parts::None || holds_one_request(path) ? Parts::None : parts;
+}
 
 std::int64_t bytes_to_read(const std::filesystem::path& path) try {
   const MappedFile file(path);
@@ -85,8 +119,10 @@ Tensor convert_within_kind(const Tensor& tensor, ElementType type) {
 }
 
 InputReader::InputReader(std::vector<TensorInfo> required, std::vector<TensorInfo> optional,
-                         ImageOptions images)
-    : signature_{std::move(required), std::move(optional)}, images_(std::move(images)) {}
+                         ImageOptions images, MediaOptions media)
+    : signature_{std::move(required), std::move(optional)},
+      images_(std::move(images)),
+      media_(std::move(media)) {}
 
 void InputReader::share(const std::string& assignment) {
   // Both the name and the file may hold an equals sign.
@@ -104,7 +140,7 @@ void InputReader::share(const std::string& assignment) {
   shared_files_.emplace_back(file);
   with_context([&] { return printable(file) + ": "; },
                [&] {
-                 Tensors arrays = read_for(file, {input});
+                 Tensors arrays = read_shared(file, input);
                  if (arrays.size() != 1 && !arrays.contains(input.name)) {
                    fail("it holds no array named {}", quote(input.name));
                  }
@@ -114,6 +150,42 @@ void InputReader::share(const std::string& assignment) {
                    fail("input {} is given twice", quote(input.name));
                  }
                });
+}
+
+Tensors InputReader::read_shared(const std::filesystem::path& path, const TensorInfo& input) const {
+  if (input.type != ElementType::String || parts_of(path) != Parts::Lines) {
+    return read_for(path, {input});
+  }
+  const MappedFile file(path);
+  if (file.bytes().size() > most_line_bytes) {
+    fail("a text may have at most {} MiB", most_line_bytes >> 20);
+  }
+  // Editors end a file with a line end, which nobody means as a part of the text.
+  std::string text = decode_text(file.bytes(), path);
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  return {{input.name, text_for(text, input)}};
+}
+
+bool InputReader::takes(Parts parts) const {
+  if (parts == Parts::None) {
+    return false;
+  }
+  const std::vector<TensorInfo> wanted = unshared();
+  if (wanted.size() == 1 && takes_files(wanted[0])) {
+    return parts == Parts::Frames && media_.picture_files.contains(wanted[0].name);
+  }
+  if (parts == Parts::JsonLines) {
+    return true;
+  }
+  return wanted.size() == 1 && !wanted[0].is_sequence &&
+         (parts == Parts::Lines ? wanted[0].type == ElementType::String : takes_images(wanted[0]));
+}
+
+Tensors InputReader::read_line(const std::string& line, Parts kind) const {
+  const std::vector<TensorInfo> wanted = unshared();
+  return with_shared(kind == Parts::JsonLines
+                         ? decode_json_request(line, signature_, wanted)
+                         : Tensors{{wanted.at(0).name, text_for(line, wanted.at(0))}});
 }
 
 std::vector<TensorInfo> InputReader::unshared() const {
@@ -131,7 +203,9 @@ Tensors InputReader::read_frame(const Tensor& pixels) const {
   if (wanted.size() != 1) {
     fail("a frame is one input, but the inputs to be given are {}", quote_names(wanted));
   }
-  return with_shared({{wanted[0].name, preprocess(pixels, wanted[0], images_)}});
+  return with_shared(
+      {{wanted[0].name,
+        takes_files(wanted[0]) ? encode_frame(pixels) : preprocess(pixels, wanted[0], images_)}});
 }
 
 Tensors InputReader::with_shared(Tensors request) const {
@@ -141,6 +215,20 @@ Tensors InputReader::with_shared(Tensors request) const {
     }
   }
   return request;
+}
+
+std::string InputReader::why_unread(const std::filesystem::path& path) const {
+  const Parts parts = parts_by_name(path);
+  const std::string unknown = "it is not an .npz, .npy, .pb, picture or WAV file";
+  if (parts == Parts::None) {
+    return unknown + ", nor named as text (.txt), JSON Lines (.jsonl) or a video";
+  }
+  if (takes(parts)) {
+    return unknown + "; to run its lines or frames, name it as an INPUT of its own";
+  }
+  return fmt::format("{}, and {}", unknown,
+                     parts == Parts::Lines ? "text needs a model with one input, of strings"
+                                           : "a video needs a model with one input, for pictures");
 }
 
 Tensors InputReader::read_for(const std::filesystem::path& path,
@@ -173,9 +261,10 @@ Tensors InputReader::read_for(const std::filesystem::path& path,
     arrays[only_input().name] = preprocess(decode_image(bytes), only_input(), images_);
   } else if (is_tensor_proto(path) && !bytes.empty()) {
     arrays[only_input().name] = decode_tensor_proto(bytes);
+  } else if (is_audio(bytes)) {
+    arrays[only_input().name] = decode_audio_for(bytes, only_input(), media_.sample_rate);
   } else {
-    fail("{}",
-         bytes.empty() ? "the file is empty" : "it is not an .npz, .npy, .pb, JPEG or PNG file");
+    fail("{}", bytes.empty() ? "the file is empty" : why_unread(path));
   }
 
   for (auto& entry : arrays) {

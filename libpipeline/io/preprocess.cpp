@@ -138,6 +138,13 @@ Tensor ImagePreparer::prepare(const Tensor& pixels) const {
   return converted(result, format_.type);
 }
 
+bool takes_images(const TensorInfo& input) try {
+  format_of(input, {});
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 Tensor preprocess(const Tensor& pixels, const TensorInfo& input, const ImageOptions& options) {
   if (input.type == ElementType::UInt8 && input.shape == Shape{free_size, free_size, 3} &&
       options.size.empty()) {

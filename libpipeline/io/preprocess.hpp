@@ -67,6 +67,9 @@ class ImagePreparer {
   std::vector<std::array<float, 256>> levels_;
 };
 
+/// Whether `preprocess` can work for it.
+bool takes_images(const TensorInfo& input);
+
 /// Prepares RGB `pixels` for `input`, which has its 1 or 3 channels first or last. An input of
 /// uint8 [?, ?, 3] takes pictures as they are, unless `options` gives a size.
 Tensor preprocess(const Tensor& pixels, const TensorInfo& input, const ImageOptions& options);

@@ -24,6 +24,8 @@ void keep_seeds(const fs::path& folder, const fs::path& seeds) {
                                                 {".yaml", "pipeline"},
                                                 {".json", "plan"},
                                                 {".wire", "wire"},
+                                                {".jsonl", "media"},
+                                                {".txt", "media"},
                                                 {".request", "request"},
                                                 {".jinja", "template"},
                                                 {".safetensors", "checkpoint"},

@@ -66,6 +66,8 @@ struct Command {
   /// NAME=FILE
   std::vector<std::string> shared_inputs;
   io::ImageOptions images;
+  /// That the model takes; 0 if it is not given.
+  int sample_rate = 0;
   std::optional<VideoOptions> video;
   bool live = false;
 

@@ -2,6 +2,7 @@
 
 #include "libpipeline/cli/flags/flag_values.hpp"
 #include "libpipeline/core/options.hpp"
+#include "libpipeline/io/audio.hpp"
 #include "libpipeline/io/scalars.hpp"
 
 namespace stagewise::cli {
@@ -16,17 +17,13 @@ void add_cluster_options(CLI::App& app, Options& options) {
   add_repeated(app, "--workers", options.workers, "Run the stages on these `stagewise worker`s")
       ->delimiter(',')
       ->type_name("HOST:PORT,...");
-  add_keys(app, options)->needs("--workers");
-  app.add_flag("--local-fallback", failover.local_fallback, "Run here what no worker can take")
-      ->needs("--workers");
+  add_keys(app, options);
+  app.add_flag("--local-fallback", failover.local_fallback, "Run here what no worker can take");
   app.add_option("--tries", failover.tries, "Fail a request that so many workers were lost on (3)")
       ->check(positive())
-      ->needs("--workers")
       ->type_name("N");
-  add_seconds(app, "--silence", failover.silence, "Give up a worker that is silent so long (3)")
-      ->needs("--workers");
-  add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)")
-      ->needs("--workers");
+  add_seconds(app, "--silence", failover.silence, "Give up a worker that is silent so long (3)");
+  add_seconds(app, "--patience", failover.patience, "Wait so long when no worker is left (10)");
 }
 
 void add_backend_options(CLI::App& app, Options& options) {
@@ -148,10 +145,14 @@ void add_pipeline_options(CLI::App& app, Options& options) {
 
 void add_input_options(CLI::App& app, Command& command) {
   app.add_option("INPUT", command.inputs,
-                 "One request each: .npz, .npy, .pb, JPEG or PNG files, or folders of them")
+                 "Arrays (.npz, .npy, .pb), pictures, WAV, video, .txt or .jsonl files, or folders")
       ->type_name("");
   add_repeated(app, "-i,--input", command.shared_inputs, "An input that all requests share")
       ->type_name("NAME=FILE");
+  app.add_option("--sample-rate", command.sample_rate,
+                 "What the model takes; WAV files are resampled")
+      ->check(CLI::Range(1, io::highest_sample_rate).description(""))
+      ->type_name("HZ");
   add_image_options(app, command.images);
 }
 

@@ -1,37 +1,51 @@
 #include "libpipeline/cli/inputs/feed.hpp"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <deque>
 
 #include "graph/base/error.hpp"
 #include "graph/tensor/strided.hpp"
+#include "libpipeline/cli/inputs/items.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::cli {
 namespace {
 
-Reading read_job(const Job& job, const io::InputReader& reader, const Origins* origins) {
+/// `origin` is that of a part. A whole file's is worked out here, unless `origins` is null.
+Reading read_item(const Item& item, const std::optional<Origin>& origin,
+                  const io::InputReader& reader, const Origins* origins) {
   // Not in one initialiser, in which GCC 12 destroys the subject twice if the reading throws.
-  Reading reading{{job}};
+  Reading reading{{item.job}};
+  reading.subject.origin = origin;
   try {
-    if (origins != nullptr) {
-      reading.subject.origin = origins->of(job);
+    if (origins != nullptr && std::holds_alternative<std::monostate>(item.contents)) {
+      reading.subject.origin = origins->of(item.job);
     }
-    reading.inputs = job.read(reader);
+    reading.inputs = item.read(reader);
   } catch (...) {
     reading.inputs = Error(current_error_message());
   }
   return reading;
 }
 
-/// Reads files in order, each on a thread of its own.
+std::int64_t bytes_to_read(const Item& item) {
+  const auto* const line = std::get_if<std::string>(&item.contents);
+  const auto* const frame = std::get_if<Tensor>(&item.contents);
+  return line != nullptr    ? std::ssize(*line)
+         : frame != nullptr ? frame->size()
+                            : io::bytes_to_read(item.job.file);
+}
+
+/// Reads files and frames in order, each on a thread of its own.
 class FileFeed {
  public:
   FileFeed(const std::vector<Job>& jobs, const io::InputReader& reader, const Origins* origins,
-           const ReadAhead& bound)
-      : unread_(jobs), reader_(reader), origins_(origins), bound_(bound) {}
+           const ReadAhead& bound, std::function<bool()> is_stopping)
+      : items_(jobs, reader, std::move(is_stopping)),
+        reader_(reader),
+        origins_(origins),
+        bound_(bound) {}
 
   std::optional<Reading> next() {
     read_ahead();
@@ -51,23 +65,58 @@ class FileFeed {
   };
 
   void read_ahead() {
-    for (; !unread_.empty() && ahead_.size() < bound_.files; unread_ = unread_.subspan(1)) {
-      const Job& job = unread_.front();
-      const std::int64_t bytes = io::bytes_to_read(job.file);
+    while (ahead_.size() < bound_.files && (unread_ || (unread_ = items_.next()))) {
+      const std::int64_t bytes = bytes_to_read(*unread_);
       if (!ahead_.empty() && bytes_ahead_ + bytes > bound_.bytes) {
         return;
       }
-      // If no thread can start, the file is read when it is asked for.
-      ahead_.push_back({std::async(std::launch::async | std::launch::deferred, read_job,
-                                   std::cref(job), std::cref(reader_), origins_),
-                        bytes});
+      const std::optional<Origin> origin = origin_of_part(*unread_);
+      // If no thread can start, the file is read when it is asked for. A short line is not worth
+      // one.
+      constexpr std::int64_t short_line = 4096;
+      const bool is_short =
+          std::holds_alternative<std::string>(unread_->contents) && bytes < short_line;
+      const auto policy =
+          is_short ? std::launch::deferred : std::launch::async | std::launch::deferred;
+      // Not moved, since `async` would then lose it when it falls back.
+      const auto item = std::make_shared<const Item>(std::move(*unread_));
+      const auto work = [this, item, origin] {
+        return read_item(*item, origin, reader_, origins_);
+      };
+      ahead_.push_back({std::async(policy, work), bytes});
       bytes_ahead_ += bytes;
+      unread_.reset();
     }
   }
 
-  std::span<const Job> unread_;
+  /// Nothing for a whole file, or where results are not stored. It may turn the item into an error.
+  std::optional<Origin> origin_of_part(Item& item) try {
+    if (origins_ == nullptr || item.job.number < 0) {
+      return std::nullopt;
+    }
+    if (item.job.file != parted_file_) {
+      common_origin_ = origins_->of_parts(item.job);
+      parted_file_ = item.job.file;
+    }
+    Origin origin = common_origin_;
+    origin.stamp = item.job.number;
+    if (const auto* const line = std::get_if<std::string>(&item.contents)) {
+      origin.contents = origins_->line_contents(item.job.number, *line);
+    }
+    return origin;
+  } catch (const Error& error) {
+    item.contents = error;
+    return std::nullopt;
+  }
+
+  Items items_;
+  /// Taken from those, but too large to read yet.
+  std::optional<Item> unread_;
   const io::InputReader& reader_;
   const Origins* origins_;
+  /// The last file that had parts, and what their origins have in common.
+  std::string parted_file_;
+  Origin common_origin_;
   ReadAhead bound_;
   std::deque<Pending> ahead_;
   std::int64_t bytes_ahead_ = 0;
@@ -76,30 +125,12 @@ class FileFeed {
 /// False if the input ends before its first byte, or if the run is stopping.
 bool read_frame(std::span<std::byte> frame, std::size_t number,
                 const std::function<bool()>& is_stopping) {
-  constexpr int milliseconds_between_checks = 100;
-  for (std::size_t filled = 0; filled < frame.size();) {
-    pollfd input{STDIN_FILENO, POLLIN};
-    const bool is_readable = poll(&input, 1, milliseconds_between_checks) > 0;
-    if (is_stopping()) {
-      return false;
-    }
-    if (!is_readable) {
-      continue;
-    }
-    const ssize_t count = read(STDIN_FILENO, &frame[filled], frame.size() - filled);
-    if (count > 0) {
-      filled += count;
-    } else if (count == 0 && filled == 0) {
-      return false;
-    } else if (count == 0) {
-      fail(
-          "the video ends {} bytes into frame {}, which needs {}; check --video and --pixel-format",
-          filled, number, frame.size());
-    } else if (errno != EINTR && errno != EAGAIN) {
-      fail("cannot read standard input: {}", std::generic_category().message(errno));
-    }
+  const std::size_t filled = read_fully(STDIN_FILENO, frame, is_stopping);
+  if (filled > 0 && filled < frame.size() && !is_stopping()) {
+    fail("the video ends {} bytes into frame {}, which needs {}; check --video and --pixel-format",
+         filled, number, frame.size());
   }
-  return true;
+  return filled == frame.size();
 }
 
 Tensor to_rgb(const Tensor& frame, const std::string& pixel_format) {
@@ -117,8 +148,10 @@ Tensor to_rgb(const Tensor& frame, const std::string& pixel_format) {
 }  // namespace
 
 Feed feed_files(const std::vector<Job>& jobs, const io::InputReader& reader, const Origins* origins,
-                const ReadAhead& bound) {
-  return [feed = std::make_shared<FileFeed>(jobs, reader, origins, bound)] { return feed->next(); };
+                const ReadAhead& bound, std::function<bool()> is_stopping) {
+  return [feed = std::make_shared<FileFeed>(jobs, reader, origins, bound, std::move(is_stopping))] {
+    return feed->next();
+  };
 }
 
 Feed feed_video(const VideoOptions& video, const io::InputReader& reader,

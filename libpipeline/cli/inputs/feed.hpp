@@ -9,10 +9,10 @@ namespace stagewise::cli {
 /// What is known of a request beside its tensors.
 struct Subject {
   Job job;
-  /// For a frame of video: its number from 0, and when its last byte was read.
+  /// For a frame from standard input: its number from 0, and when its last byte was read.
   std::optional<std::size_t> frame;
   Clock::time_point arrival;
-  /// Absent for a frame, and where results are not stored.
+  /// Absent for such a frame, and where results are not stored.
   std::optional<Origin> origin;
 };
 
@@ -35,7 +35,7 @@ struct ReadAhead {
 /// Decoding a photo can take as long as the model, so several files are read at once. `origins` may
 /// be null. It, the jobs and the reader must outlive the feed.
 Feed feed_files(const std::vector<Job>& jobs, const io::InputReader& reader, const Origins* origins,
-                const ReadAhead& bound);
+                const ReadAhead& bound, std::function<bool()> is_stopping);
 
 /// Raw frames from standard input. While it waits for one, it ends if `is_stopping` says so.
 Feed feed_video(const VideoOptions& video, const io::InputReader& reader,

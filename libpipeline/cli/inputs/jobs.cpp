@@ -5,6 +5,8 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/text.hpp"
+#include "libpipeline/api/pipeline_state.hpp"
+#include "libpipeline/compose/recipe.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -67,14 +69,50 @@ class FolderWalk {
   std::vector<fs::path> above_;
 };
 
+void find_parts(std::span<Job> jobs) {
+  for (Job& job : jobs) {
+    job.parts = io::parts_of(job.file);
+  }
+  const auto is_main = [](const Job& job) { return io::holds_one_request(job.file); };
+  const bool are_notes =
+      std::ranges::any_of(jobs, &Job::has_parts) && std::ranges::any_of(jobs, is_main);
+  for (Job& job : jobs) {
+    job.parts = are_notes ? io::Parts::None : job.parts;
+    // The stem of "...txt" would lead out of the folder of results.
+    if (const fs::path name = fs::path(job.stem).filename();
+        job.has_parts() && (name == "." || name == "..")) {
+      job.stem += fs::path(job.file).extension();
+    }
+  }
+}
+
+/// Whether the global input goes to the built-in `decode_image`, here or in a nested pipeline.
+bool leads_to_decode_image(const Blueprint& blueprint, const std::string& input) {
+  return std::ranges::any_of(blueprint.connections, [&](const Blueprint::Link& link) {
+    const std::size_t dot = link.target.find('.');
+    const auto part =
+        std::ranges::find(blueprint.modules, link.target.substr(0, dot), &Blueprint::Part::name);
+    if (link.source != input || part == blueprint.modules.end()) {
+      return false;
+    }
+    if (const auto* const nested = std::get_if<Blueprint>(&part->recipe->kind)) {
+      return leads_to_decode_image(*nested, link.target.substr(dot + 1));
+    }
+    const auto* const named = std::get_if<Recipe::Named>(&part->recipe->kind);
+    return named != nullptr && named->library.empty() && named->name == "decode_image";
+  });
+}
+
 }  // namespace
 
 std::string Job::label() const {
-  return file.empty() ? stem : printable(file);
+  return file.empty() ? stem
+         : number < 0 ? printable(file)
+                      : fmt::format("{}:{}", printable(file), number);
 }
 
-Tensors Job::read(const io::InputReader& reader) const {
-  return file.empty() ? reader.shared() : reader.read(file);
+Job Job::part(std::int64_t part_number) const {
+  return {file, fmt::format("{}/{}-{:06}", stem, part_word(), part_number), parts, part_number};
 }
 
 std::vector<Job> list_jobs(const std::vector<std::string>& paths, const fs::path& results) {
@@ -96,6 +134,7 @@ std::vector<Job> list_jobs(const std::vector<std::string>& paths, const fs::path
     if (jobs.size() == before) {
       fail("{}: the folder holds no files", printable(path.string()));
     }
+    find_parts(std::span(jobs).subspan(before));
   }
   return jobs;
 }
@@ -113,8 +152,15 @@ std::vector<TensorInfo> wanted_outputs(const Pipeline& pipeline, const Command& 
   return outputs;
 }
 
-io::InputReader make_reader(const Pipeline& pipeline, const Command& command) {
-  io::InputReader reader(pipeline.inputs(), pipeline.optional_inputs(), command.images);
+io::InputReader make_reader(Pipeline& pipeline, const Command& command) {
+  io::MediaOptions media{command.sample_rate};
+  const Blueprint outline = PipelineState::of(pipeline).current()->composition.outline();
+  for (const TensorInfo& input : pipeline.inputs()) {
+    if (leads_to_decode_image(outline, input.name)) {
+      media.picture_files.insert(input.name);
+    }
+  }
+  io::InputReader reader(pipeline.inputs(), pipeline.optional_inputs(), command.images, media);
   for (const std::string& assignment : command.shared_inputs) {
     reader.share(assignment);
   }

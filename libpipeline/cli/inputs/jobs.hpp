@@ -6,22 +6,35 @@
 /// Turning the inputs on a command line into a list of requests.
 namespace stagewise::cli {
 
-/// One request of the command line.
+/// A file of the command line, or one of its lines or frames.
 struct Job {
+  using PartTest = std::function<bool(const Job& part)>;
+
+  /// For messages. That of a part ends in a colon and its number.
+  std::string label() const;
+
+  bool has_parts() const { return parts != io::Parts::None && number < 0; }
+  Job part(std::int64_t part_number) const;
+  /// "line" or "frame".
+  std::string_view part_word() const { return parts == io::Parts::Frames ? "frame" : "line"; }
+
   /// Empty for the request that only the shared inputs make. A `path` takes several times the
   /// memory.
   std::string file;
-  /// The stem of its result file. It starts with the file's subfolders.
+  /// The stem of its result file, or the folder for those of its parts. It starts with the file's
+  /// subfolders.
   std::string stem;
-
-  /// For messages.
-  std::string label() const;
-  Tensors read(const io::InputReader& reader) const;
+  io::Parts parts = io::Parts::None;
+  /// Of a line from 1, or of a frame from 0; -1 for a whole file.
+  std::int64_t number = -1;
+  /// With `--resume`, it says which parts have a result. It may be null.
+  std::shared_ptr<const PartTest> is_done;
 };
 
 /// A job for each file, and for each visible file of a folder and its subfolders, in the order of
 /// their names; or, with no paths, one named "result". A subfolder that is `results` is left out,
-/// as is what desktops and file servers leave in folders.
+/// as is what desktops and file servers leave in folders. Texts and videos in a folder with arrays,
+/// pictures or sounds only accompany those, and are not split into parts.
 std::vector<Job> list_jobs(const std::vector<std::string>& paths,
                            const std::filesystem::path& results = {});
 
@@ -37,6 +50,6 @@ std::vector<Tensors> sample_requests(Pipeline& pipeline, const Command& command,
                                      std::span<const Job> jobs, const io::InputReader& reader);
 
 /// A reader for the pipeline's inputs, with the command's shared inputs loaded.
-io::InputReader make_reader(const Pipeline& pipeline, const Command& command);
+io::InputReader make_reader(Pipeline& pipeline, const Command& command);
 
 }  // namespace stagewise::cli

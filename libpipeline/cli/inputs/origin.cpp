@@ -70,6 +70,30 @@ Origin Origins::of(const Job& job) const {
           job.file.empty() ? shared_ : hash(io::as_text(MappedFile(job.file).bytes()), shared_)};
 }
 
+std::uint64_t Origins::place_of_parts(const Job& job) {
+  return hash("parts", place_of(job));
+}
+
+// A video is hashed in pieces, so that only one of them is in memory.
+Origin Origins::of_parts(const Job& job) const {
+  constexpr std::size_t piece_bytes = 8 << 20;
+  Origin origin{.place = place_of_parts(job), .contents = shared_};
+  if (job.parts == io::Parts::Frames) {
+    const MappedFile file(job.file);
+    for (io::Bytes rest = file.bytes(); !rest.empty();) {
+      const io::Bytes piece = rest.first(std::min(piece_bytes, rest.size()));
+      origin.contents = hash(io::as_text(piece), origin.contents);
+      MappedFile::evict(piece);
+      rest = rest.subspan(piece.size());
+    }
+  }
+  return origin;
+}
+
+std::uint64_t Origins::line_contents(std::int64_t number, std::string_view line) const {
+  return hash(line, hash(std::to_string(number), shared_));
+}
+
 bool Origins::is_unchanged(const Job& job, const Origin& origin) const {
   try {
     return stamp_of(job) == origin.stamp || of(job).contents == origin.contents;
@@ -97,7 +121,7 @@ std::vector<Origins::Match> Origins::match(
   // Gives each job that has none the first of its candidates that is free and `fits`.
   const auto pair_off = [&](const auto& candidates_of, const auto& fits, bool is_stale) {
     for (std::size_t job = 0; job < jobs.size(); ++job) {
-      if (matches[job].result) {
+      if (matches[job].result || jobs[job].has_parts()) {
         continue;
       }
       for (auto [entry, end] = candidates_of(jobs[job]); entry != end; ++entry) {

@@ -3,7 +3,7 @@
 #include "graph/base/error.hpp"
 #include "graph/partition/typical_shapes.hpp"
 #include "graph/tensor/tensor.hpp"
-#include "libpipeline/cli/inputs/jobs.hpp"
+#include "libpipeline/cli/inputs/items.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -58,13 +58,16 @@ std::vector<Tensors> sample_requests(Pipeline& pipeline, const Command& command,
     fail("--shape is for random inputs, and cannot go with input files");
   }
   constexpr std::size_t most_requests = 256;
-  if (jobs.size() > most_requests) {
-    fmt::print(stderr, "using the first {} of {} inputs\n", most_requests, jobs.size());
-    jobs = jobs.first(most_requests);
-  }
   std::vector<Tensors> requests;
-  for (const Job& job : jobs) {
-    within(job, [&] { pipeline.run(requests.emplace_back(job.read(reader))); });
+  Items items(jobs, reader);
+  while (const std::optional<Item> item = items.next()) {
+    if (requests.size() == most_requests) {
+      const bool is_counted = std::ranges::none_of(jobs, &Job::has_parts);
+      fmt::print(stderr, "using the first {}{} inputs\n", most_requests,
+                 is_counted ? fmt::format(" of {}", jobs.size()) : "");
+      break;
+    }
+    within(item->job, [&] { pipeline.run(requests.emplace_back(item->read(reader))); });
   }
   return requests;
 }

@@ -83,6 +83,36 @@ void make_stems_unique(const std::vector<Job*>& jobs, std::set<std::string> take
   }
 }
 
+/// Notes which lines and frames are done, and deletes the results of those that have changed or are
+/// gone. Returns the folder of each job that keeps any, by the job's place.
+std::map<std::size_t, std::string> resume_parts(const Storing& storing,
+                                                const std::vector<EarlierResult>& results) {
+  const fs::path folder = storing.command.output;
+  const auto is_sound = [&](std::size_t result) {
+    return is_done({}, results[result], folder, false);
+  };
+  const auto matches =
+      storing.origins.match_parts(storing.jobs, results, std::mem_fn(&Job::stem), is_sound);
+  for (const std::size_t result : matches.stale) {
+    const fs::path path = path_in(folder, results[result].name);
+    storing.originals.protect_from(path);
+    fs::remove(path);
+  }
+  std::map<std::size_t, std::string> folders;
+  for (const auto& [job, result] : matches.example_of_job) {
+    folders[job] = fs::path(results[result].name).parent_path();
+  }
+  return folders;
+}
+
+/// Keeps the parts of a file out of any folder where another result has such a name as theirs.
+void reserve_folder_of(const fs::path& stem, std::set<std::string>& taken) {
+  const std::string name = stem.filename();
+  if (name.starts_with("line-") || name.starts_with("frame-")) {
+    taken.insert(stem.parent_path());
+  }
+}
+
 /// Removes the jobs that are done. One whose result must be replaced gets the stem of that, and the
 /// others get stems that no input's result has.
 void assign_stems(const Storing& storing, const std::vector<EarlierResult>& results) {
@@ -91,6 +121,17 @@ void assign_stems(const Storing& storing, const std::vector<EarlierResult>& resu
   for (const EarlierResult& result : results) {
     if (result.origin) {
       taken.insert(result.name);
+    }
+  }
+  const std::map<std::size_t, std::string> folders = resume_parts(storing, results);
+  if (std::ranges::any_of(storing.jobs, &Job::has_parts)) {
+    for (const EarlierResult& result : results) {
+      if (result.origin && exists(path_in(storing.command.output, result.name))) {
+        reserve_folder_of(result.name, taken);
+      }
+    }
+    for (const Job& job : storing.jobs) {
+      reserve_folder_of(job.stem, taken);
     }
   }
   std::map<std::string, int> listings;
@@ -103,6 +144,11 @@ void assign_stems(const Storing& storing, const std::vector<EarlierResult>& resu
   for (std::size_t position = 0; position < matches.size(); ++position) {
     Job& job = storing.jobs[position];
     const auto& [place, is_stale] = matches[position];
+    if (folders.contains(position)) {
+      taken.insert(job.stem = folders.at(position));
+      left.push_back(std::move(job));
+      continue;
+    }
     if (!place) {
       new_jobs.push_back(&left.emplace_back(std::move(job)));
       continue;
@@ -132,7 +178,7 @@ std::unique_ptr<Sink> make_folder_sink(const Storing& storing) {
     storing.originals.protect_from(result);
     if (!job.file.empty() && result.stem() != fs::path(job.file).stem()) {
       fmt::print(stderr, "{}: another input has the same stem, so its result is {}\n", job.label(),
-                 printable(result.string()));
+                 printable((job.has_parts() ? folder / job.stem : result).string()));
     }
   }
   return std::make_unique<FolderSink>(folder);

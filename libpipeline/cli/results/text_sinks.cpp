@@ -68,7 +68,8 @@ void append_tensor(std::string& line, const Tensor& tensor) {
 constexpr std::string_view before_outputs = R"(,"outputs":{)";
 
 std::string start_of_line(const Job& job) {
-  return R"({"input":)" + (job.file.empty() ? "null" : io::to_text(job.file));
+  return R"({"input":)" + (job.file.empty() ? "null" : io::to_text(job.file)) +
+         (job.number < 0 ? "" : fmt::format(R"(,"{}":{})", job.part_word(), job.number));
 }
 
 std::string to_line(const Subject& subject, const Result& result) {

@@ -19,6 +19,13 @@ for place in results results.jsonl results.npy; do
   "$stagewise" run "$model" x.npy -o "$place" --resume 2>&1 | grep 'skipping 0 of 1'
 done
 
+# Lines and sound as inputs, and a pipeline file that reads the environment.
+echo '{"x": [1, 2, 3]}' >lines.jsonl
+"$stagewise" run "$model" lines.jsonl -o - | grep -F '{"input":"lines.jsonl","line":1,"outputs":{"y":[[3.0,5.0,7.0]]}}'
+"$stagewise" run "$model" lines.jsonl -o parts && [[ -f parts/lines/line-000001.npz ]]
+"$stagewise" run "$model" three.wav --sample-rate 8000 -o - | grep -F '[[1.0,2.0,0.0]]'
+SOUND_RATE=8000 "$stagewise" run sound.yaml three.wav -o - | grep -F '[[[0.0,0.5,-0.5]]]'
+
 export XDG_CACHE_HOME=$out/cache
 "$stagewise" generate language_model Hi Ho --chat --system Quiet --max-tokens 4 --temperature 1 \
   --top-k 9 --top-p 0.9 --min-p 0.01 --repetition-penalty 1.1 --presence-penalty 0.1 \
