@@ -42,12 +42,17 @@ set_target_properties(stagewise PROPERTIES
 
 add_subdirectory(serve)
 
-stagewise_program(stagewise_cli cli cli/flags cli/inputs cli/results cli/terminal)
+# The program's objects, which the Python package also links as a library.
+add_library(stagewise_commands OBJECT)
+stagewise_sources(stagewise_commands cli cli/flags cli/inputs cli/results cli/terminal)
+target_compile_definitions(stagewise_commands PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(stagewise_commands PRIVATE
+  stagewise stagewise_serve CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
+
+add_executable(stagewise_cli)
 add_executable(stagewise::cli ALIAS stagewise_cli)
 set_target_properties(stagewise_cli PROPERTIES OUTPUT_NAME stagewise EXPORT_NAME cli)
-target_compile_definitions(stagewise_cli PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stagewise_cli PRIVATE
-  stagewise stagewise_serve CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
+target_link_libraries(stagewise_cli PRIVATE stagewise_commands)
 
 if(STAGEWISE_CUDA)
   add_subdirectory(backends/cuda)

@@ -41,7 +41,8 @@ void add_flags_for(const Programs& programs, std::vector<std::string>& command) 
       const Needs& needs = portable->package().needs;
       flags.insert("--backend=" + (needs.backend.empty() ? "cpu" : needs.backend));
       if (!needs.library.empty()) {
-        flags.insert("--load=" + needs.library);
+        // A library's path is absolute. Anything else is the name of a Python module.
+        flags.insert((needs.library.starts_with('/') ? "--load=" : "--import=") + needs.library);
       }
     }
   }

@@ -5,7 +5,8 @@
 #include "graph/base/error.hpp"
 #include "libpipeline/cli/flags/command.hpp"
 
-int main(int count, char** arguments) {
+/// The whole program. The Python package's command calls it too, and so has an interpreter.
+extern "C" int stagewise_main(int count, char** arguments) {
   using namespace stagewise;
   // A file that may grow no more is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -21,4 +22,8 @@ int main(int count, char** arguments) {
     std::fprintf(stderr, "stagewise: %s\n", current_error_message().c_str());
     return 1;
   }
+}
+
+int main(int count, char** arguments) {
+  return stagewise_main(count, arguments);
 }

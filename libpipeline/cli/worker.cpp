@@ -107,9 +107,13 @@ cluster::WorkerOptions options_of(const Command& command) {
   options.cache_folder =
       flags.cache.empty() && flags.cache_bytes > 0 ? default_cache(flags.cache_bytes) : flags.cache;
   options.cache_bytes = options.cache_folder.empty() ? 0 : flags.cache_bytes;
-  const auto libraries = std::make_shared<const Libraries>(flags.libraries);
-  options.modules = libraries->modules();
+  const auto libraries = std::make_shared<Libraries>(flags.libraries);
+  // This forks, so it comes before the imports, which may start threads.
   options.backends = offered_backends(shared);
+  for (const std::string& module : flags.python_modules) {
+    libraries->import_module(module);
+  }
+  options.modules = libraries->modules();
   options.make_unpack = [libraries, offered = options.backends] {
     return make_unpack(offered, libraries);
   };

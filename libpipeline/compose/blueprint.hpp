@@ -3,6 +3,7 @@
 #include <stagewise/builder.hpp>
 
 #include "libpipeline/compose/netlist.hpp"
+#include "libpipeline/compose/python_function.hpp"
 
 /// A composition as users describe it, before its names are resolved.
 namespace stagewise {
@@ -69,9 +70,9 @@ std::vector<std::string> modules_of_library(const std::filesystem::path& library
 
 /// The inside of `Module`.
 struct detail::ModuleAccess {
-  /// Where a built-in or a library's module is asked for.
+  /// Where a built-in or a library's module, or a Python function, is asked for.
   struct Lookup {
-    /// Empty for a built-in one.
+    /// Empty for the others.
     std::filesystem::path library;
     std::string name;
     Settings settings;
@@ -81,6 +82,8 @@ struct detail::ModuleAccess {
     Settings inherited;
     /// Then it may read no path.
     bool is_from_peer = false;
+    /// Then `name` is its import path.
+    std::optional<PythonFunction> python;
   };
 
   static Module make(std::shared_ptr<const Definition> definition, Recipe recipe);

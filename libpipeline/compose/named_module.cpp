@@ -1,4 +1,5 @@
-// Modules that are asked for by name: the built-in ones, and those of shared libraries.
+// Modules that are asked for by name: the built-in ones, those of shared libraries, and Python
+// functions.
 
 #include <dlfcn.h>
 
@@ -27,26 +28,42 @@ ModuleFactories load_factories(const fs::path& library) {
   return factories;
 }
 
+ModuleFactories::mapped_type factory_for(const ModuleAccess::Lookup& lookup,
+                                         const fs::path& library) {
+  if (lookup.python) {
+    return [&lookup](SettingsReader& reader) {
+      Settings all = lookup.settings;
+      all.insert(lookup.inherited.begin(), lookup.inherited.end());
+      return interpreter().make(*lookup.python, reader,
+                                mapped(all, [](const auto& entry) { return entry.first; }));
+    };
+  }
+  const ModuleFactories factories =
+      library.empty() ? builtin::all_factories() : load_factories(library);
+  if (!factories.contains(lookup.name)) {
+    fail("there is no module {}; {} {}", quote(lookup.name),
+         library.empty() ? "the built-in ones are" : "the library has", quote_keys(factories));
+  }
+  return factories.at(lookup.name);
+}
+
 }  // namespace
 
 Module ModuleAccess::make(const Lookup& lookup) {
-  const bool is_builtin = lookup.library.empty();
-  Recipe::Named recipe{is_builtin ? fs::path() : fs::absolute(lookup.library), lookup.name,
-                       lookup.settings};
-  const ModuleFactories factories =
-      is_builtin ? builtin::all_factories() : load_factories(recipe.library);
-  if (!factories.contains(lookup.name)) {
-    fail("there is no module {}; {} {}", quote(lookup.name),
-         is_builtin ? "the built-in ones are" : "the library has", quote_keys(factories));
-  }
+  Recipe::Named recipe{
+      .library = lookup.library.empty() ? fs::path() : fs::absolute(lookup.library),
+      .name = lookup.name,
+      .settings = lookup.settings,
+      .python = lookup.python};
+  const auto factory = factory_for(lookup, recipe.library);
 
   SettingsReader reader;
   reader.given_ = lookup.settings;
   reader.inherited_ = lookup.inherited;
   reader.folder_ = lookup.folder;
   reader.refuses_paths_ = lookup.is_from_peer;
-  const Module module = with_context([&] { return printable(lookup.name) + ": "; },
-                                     [&] { return factories.at(lookup.name)(reader); });
+  const Module module =
+      with_context([&] { return printable(lookup.name) + ": "; }, [&] { return factory(reader); });
   for (const auto& [name, value] : lookup.settings) {
     if (!reader.asked_.contains(name)) {
       fail("{} has no setting {}; it has {}", printable(lookup.name), quote(name),
@@ -59,7 +76,9 @@ Module ModuleAccess::make(const Lookup& lookup) {
   const Definition& made = *module.definition_;
   const bool gets_name =
       made.function_options() != nullptr && !made.name() && reader.paths_.empty();
-  const FunctionName name{recipe.library, lookup.name, lookup.settings, lookup.inherited};
+  const FunctionName name{
+      recipe.library, lookup.name, lookup.settings,
+      lookup.python ? with_marks(lookup.inherited, *lookup.python) : lookup.inherited};
   return make(gets_name ? made.named(name) : module.definition_, {std::move(recipe)});
 }
 

@@ -20,7 +20,7 @@ struct detail::Recipe {
     std::map<std::string, std::shared_ptr<const Recipe>> replaced;
   };
   struct Named {
-    /// Absolute; or empty, for a built-in module.
+    /// Absolute; or empty, for a built-in module or a Python function.
     std::filesystem::path library;
     std::string name;
     Settings settings;
@@ -28,6 +28,7 @@ struct detail::Recipe {
     std::map<std::string, std::filesystem::path> paths;
     /// In place of the module's own.
     std::optional<FunctionOptions> options;
+    std::optional<PythonFunction> python;
   };
   struct Gather {
     std::vector<TensorInfo> ports;

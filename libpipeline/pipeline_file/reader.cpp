@@ -12,6 +12,7 @@
 #include "libpipeline/pipeline_file/environment.hpp"
 #include "libpipeline/pipeline_file/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/pipeline_file/python_entry.hpp"
 
 namespace stagewise {
 namespace {
@@ -50,15 +51,25 @@ Settings settings_of(const Node& node) {
   return settings;
 }
 
+/// A built-in module, one of a library, or a Python function.
 Module read_named(const Entry& entry, const Settings& inherited = {}) {
-  entry.allow({"use", "library", "with", "inputs", "concurrency", "in_order", "runs_on", "cores",
-               "batch", "workers"});
+  const bool is_python = entry.find("python") != nullptr;
+  using Keys = std::vector<std::string>;
+  Keys keys =
+      is_python ? Keys{"python", "takes", "gives", "fan_out", "folder"} : Keys{"use", "library"};
+  keys.insert(keys.end(), {"with", "inputs", "concurrency", "in_order", "runs_on", "cores", "batch",
+                           "workers"});
+  entry.allow(keys);
+  const Entry& name = entry.at(keys.front());
   const Entry* const library = entry.find("library");
   ModuleAccess::Lookup lookup{library != nullptr ? "." / library->path() : fs::path(),
-                              entry.at("use").text(),
+                              name.text(),
                               {},
                               entry.folder(),
                               inherited};
+  if (is_python) {
+    lookup.python = read_python_function(entry);
+  }
   for (const Entry& setting : entry["with"].map()) {
     lookup.settings[setting.key] =
         setting.kind == Entry::Kind::List ? joined(setting.texts()) : setting.text();
@@ -73,7 +84,7 @@ Module read_named(const Entry& entry, const Settings& inherited = {}) {
       const auto named = std::ranges::find_if(settings, [&](const Entry& setting) {
         return message.find("setting " + quote(setting.key)) != std::string::npos;
       });
-      fail("{}{}", (named != settings.end() ? *named : entry.at("use")).origin(), message);
+      fail("{}{}", (named != settings.end() ? *named : name).origin(), message);
     }
   }();
   const FunctionOptions* const own = ModuleAccess::definition(module).function_options();
@@ -222,14 +233,14 @@ class Reader {
     if (entry.find("model") != nullptr) {
       return read_model_module(entry);
     }
-    if (entry.find("use") != nullptr) {
+    if (entry.find("use") != nullptr || entry.find("python") != nullptr) {
       return read_named(entry);
     }
     if (entry.find("gather") != nullptr) {
       return read_gather(entry);
     }
     if (entry.find("pipeline") == nullptr) {
-      entry.refuse(R"(a module needs one of "model", "use", "gather" and "pipeline")");
+      entry.refuse(R"(a module needs one of "model", "use", "python", "gather" and "pipeline")");
     }
     entry.allow({"pipeline", "inputs"});
     const Entry& nested = entry.at("pipeline");

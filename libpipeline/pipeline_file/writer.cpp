@@ -7,6 +7,7 @@
 #include "libpipeline/io/whole_file.hpp"
 #include "libpipeline/pipeline_file/options.hpp"
 #include "libpipeline/pipeline_file/pipeline_file.hpp"
+#include "libpipeline/pipeline_file/python_entry.hpp"
 
 namespace stagewise {
 namespace {
@@ -69,7 +70,9 @@ class Writer {
   }
 
   static void add(Entry& /*entry*/, const Recipe::Code& /*code*/) {
-    fail("a function in the program's own code cannot be saved; offer it from a shared library");
+    fail(
+        "a function in the program's own code cannot be saved; offer it from a shared library, "
+        "or in Python name it by its import path");
   }
 
   void add(Entry& entry, const Recipe::Model& model) {
@@ -87,7 +90,14 @@ class Writer {
   }
 
   void add(Entry& entry, const Recipe::Named& named) const {
-    entry.set("use", Entry::of(named.name));
+    if (named.python) {
+      write_python_function(entry, *named.python);
+      if (!named.python->folder.empty()) {
+        entry.set("folder", path_entry(named.python->folder));
+      }
+    } else {
+      entry.set("use", Entry::of(named.name));
+    }
     if (!named.library.empty()) {
       entry.set("library", path_entry(named.library));
     }

@@ -5,6 +5,13 @@ stagewise_sources(_native native)
 target_link_libraries(_native PRIVATE stagewise fmt::fmt)
 target_compile_definitions(_native PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
+# The program once more, for the package's command to call inside the interpreter.
+add_library(stagewise_program MODULE)
+target_link_libraries(stagewise_program PRIVATE stagewise_commands)
+target_link_options(stagewise_program PRIVATE LINKER:-Bsymbolic-functions)
+set_target_properties(stagewise_program PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS stagewise_program DESTINATION stagewise/lib)
+
 # A wheel has no links, so the library's file is named as those that need it know it.
 get_target_property(soversion stagewise SOVERSION)
 set_target_properties(stagewise PROPERTIES VERSION ${soversion})

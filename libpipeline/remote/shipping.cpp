@@ -25,8 +25,17 @@ std::string module_key(const std::string& library, const std::string& name) {
   return library.empty() ? "" : fmt::format("{} of {}", name, library);
 }
 
+bool is_python(const FunctionName& function) {
+  return function.library.empty() && is_import_path(function.name);
+}
+
 /// Notes the function in `needs`, and renames it as workers know it.
 void note_function(FunctionName& function, cluster::Needs& needs) {
+  if (is_python(function)) {
+    needs.library = PythonFunction{function.name}.module();
+    needs.module = function.name;
+    return;
+  }
   needs.library = function.library;
   function.library = std::filesystem::path(function.library).filename();
   needs.module = module_key(function.library, function.name);
@@ -155,10 +164,25 @@ Libraries::Libraries(const std::vector<std::filesystem::path>& files) {
   }
 }
 
+void Libraries::import_module(const std::string& module) {
+  const std::vector<std::string> paths =
+      within("Python module", module, [&] { return interpreter().offered_by(module); });
+  imported_.insert(paths.begin(), paths.end());
+  modules_.insert(paths.begin(), paths.end());
+}
+
 std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) const {
   const auto file = files_.find(function.library);
   if (!function.library.empty() && file == files_.end()) {
     fail("the worker was not started with the library {}", quote(function.library));
+  }
+  std::optional<PythonFunction> python;
+  if (is_python(function)) {
+    if (!imported_.contains(function.name)) {
+      fail("the worker does not offer the Python function {}", quote(function.name));
+    }
+    python = from_marks(function.inherited, function.name, function.ports.inputs,
+                        function.ports.outputs);
   }
   const Module module = ModuleAccess::make(
       ModuleAccess::Lookup{function.library.empty() ? std::filesystem::path() : file->second,
@@ -166,7 +190,8 @@ std::shared_ptr<const Definition> Libraries::make(const FunctionName& function) 
                            function.settings,
                            {},
                            function.inherited,
-                           true});
+                           true,
+                           python});
   const Definition& made = ModuleAccess::definition(module);
   const std::string ports = describe_ports(made.signature());
   if (made.function_options() == nullptr || ports != describe_ports(function.ports)) {

@@ -7,6 +7,7 @@
 #include "graph/hosts/search.hpp"
 #include "graph/partition/cut.hpp"
 #include "libpipeline/compile/measured_row.hpp"
+#include "libpipeline/compose/python_function.hpp"
 #include "libpipeline/core/options.hpp"
 
 namespace stagewise {
@@ -60,9 +61,12 @@ std::filesystem::path own_program() {
 }
 
 std::vector<std::string> child_command(const Options& options, int threads) {
-  std::vector<std::string> command{own_program(),    "worker",
-                                   "--as-child",     "--listen=127.0.0.1:0",
-                                   "--cache-size=0", fmt::format("--threads={}", threads)};
+  std::vector<std::string> command = python_command();
+  if (command.empty()) {
+    command.push_back(own_program());
+  }
+  command.insert(command.end(), {"worker", "--as-child", "--listen=127.0.0.1:0", "--cache-size=0",
+                                 fmt::format("--threads={}", threads)});
   if (!options.keys.empty()) {
     command.push_back("--keys=" + absolute(options.keys).string());
   }

@@ -24,6 +24,9 @@ void add_worker_commands(CLI::App& app, Command& command) {
   add_repeated(sub, "--load", flags.libraries, "Offer this library's functions; may be repeated")
       ->check(not_empty())
       ->type_name("LIBRARY");
+  add_repeated(sub, "--import", flags.python_modules, "Likewise for a Python module")
+      ->check(not_empty())
+      ->type_name("MODULE");
   add_size(sub, "--memory", command.memory, "The most to offer a pipeline (what is free)", false);
   sub.add_option("--cache", flags.cache, "Where to keep weights (~/.cache/stagewise/weights)")
       ->check(not_empty())

@@ -22,6 +22,7 @@ struct WorkerFlags {
   std::string listen = "127.0.0.1:7000";
   std::string advertise;
   std::vector<std::filesystem::path> libraries;
+  std::vector<std::string> python_modules;
   std::filesystem::path cache;
   std::int64_t cache_bytes = std::int64_t{8} << 30;
   /// It is a coordinator's `ChildWorker`.

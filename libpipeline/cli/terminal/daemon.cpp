@@ -1,10 +1,17 @@
 #include "libpipeline/cli/terminal/daemon.hpp"
 
+#include <pthread.h>
 #include <sys/resource.h>
 
+#include <atomic>
 #include <chrono>
 
 namespace stagewise::cli {
+namespace {
+
+std::atomic<pthread_t> waiting_thread;
+
+}  // namespace
 
 void allow_many_descriptors() {
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -18,6 +25,11 @@ Endings::Endings() {
   sigaddset(&signals_, SIGTERM);
   sigaddset(&signals_, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  // Threads that are there already, as NumPy's are in the Python package's command, pass them on.
+  waiting_thread = pthread_self();
+  for (const int number : {SIGTERM, SIGINT}) {
+    std::signal(number, [](int caught) { pthread_kill(waiting_thread, caught); });
+  }
   std::signal(SIGPIPE, SIG_IGN);
 }
 

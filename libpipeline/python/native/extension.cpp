@@ -22,6 +22,7 @@ NB_MODULE(_native, module) {  // NOLINT
   nb::register_exception_translator(translate);
   bind_tensors(module);
   bind_composition(module);
+  bind_imports(module);
   bind_pipeline(module);
   bind_generation(module);
   bind_session(module);

@@ -145,9 +145,14 @@ void bind_generation(nb::module_& module) {
       .def("encode", encode)
       .def("decode", decode)
       .def("context", [](const HeldModel& own) { return own.object->context(); })
+      .def("vocabulary", [](const HeldModel& own) { return own.object->vocabulary(); })
       .def("metrics", [](const HeldModel& own) { return own.object->metrics(); })
       .def("hosts", [](const HeldModel& own) { return unlocked_with(own, &LanguageModel::hosts); })
-      .def("start_profiling", [](const HeldModel& own) { own.object->start_profiling(); })
+      .def("start_profiling",
+           [](const HeldModel& own, bool has_kernels) {
+             own.object->start_profiling(has_kernels ? ProfileDetail::Kernels
+                                                     : ProfileDetail::Stages);
+           })
       .def("report",
            [](const HeldModel& own) { return unlocked_with(own, &LanguageModel::report); });
 }

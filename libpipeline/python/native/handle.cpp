@@ -117,6 +117,10 @@ Ticket Handle::submit(const Tensors& inputs, const nb::dict& options, Stream* st
   return ticket;
 }
 
+void Handle::drain() const {
+  wait_for(in_background([held = pipeline()]() mutable { std::exchange(held, nullptr)->drain(); }));
+}
+
 void Handle::close() {
   // The task outlasts its run, and must not keep the pipeline for that long.
   wait_for(in_background([held = pipeline()]() mutable { std::exchange(held, nullptr)->close(); }));

@@ -43,6 +43,8 @@ class Handle {
   Ticket submit(const Tensors& inputs, const nb::dict& options, Stream* stream, nb::handle callback,
                 bool may_block);
 
+  /// Waits for the requests submitted so far.
+  void drain() const;
   /// Takes no more requests, and waits for those under way.
   void close();
   /// Those under way, and any later ones.

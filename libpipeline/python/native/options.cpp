@@ -171,6 +171,35 @@ Options pipeline_options(const nb::dict& given) {
   return options;
 }
 
+nb::dict keywords_of(const Options& options) {
+  const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
+  const auto unless_empty = [](const auto& value) {
+    return value.empty() ? nb::none() : nb::cast(value);
+  };
+  nb::dict keywords;
+  keywords["stages"] = options.stages;
+  keywords["cuts"] = options.cuts;
+  keywords["plan"] = unless_empty(options.plan);
+  keywords["inputs"] = options.inputs;
+  keywords["outputs"] = options.outputs;
+  keywords["backends"] = options.backends;
+  keywords["place"] = options.place;
+  keywords["threads"] = options.threads;
+  keywords["in_flight"] = options.in_flight;
+  keywords["in_flight_bytes"] = options.in_flight_bytes;
+  keywords["precision"] =
+      precision_names()[static_cast<std::size_t>(options.precision.value_or(Precision()))];
+  keywords["low_memory"] = options.low_memory;
+  keywords["workers"] = options.workers;
+  keywords["keys"] = unless_empty(options.keys);
+  keywords["budget"] = unless_empty(options.budget);
+  keywords["local_fallback"] = options.failover.local_fallback;
+  keywords["tries"] = options.failover.tries;
+  keywords["silence"] = seconds(options.failover.silence);
+  keywords["patience"] = seconds(options.failover.patience);
+  return keywords;
+}
+
 ModelOptions model_options(const nb::dict& given) {
   Keywords keywords(given);
   ModelOptions options;
@@ -184,6 +213,9 @@ FunctionOptions function_options(const nb::dict& given, FunctionOptions defaults
   Keywords keywords(given);
   read_scheduling(keywords, defaults);
   keywords.read("in_order", defaults.in_order);
+  defaults.runs_on =
+      keywords.choice<RunsOn>("runs_on", {"compute_thread", "blocking_thread", "handler"})
+          .value_or(defaults.runs_on);
   keywords.require_all_known();
   return defaults;
 }
@@ -192,6 +224,7 @@ RequestOptions request_options(const nb::dict& given) {
   Keywords keywords(given);
   RequestOptions options{.order = Order::Completion};
   keywords.read("outputs", options.outputs);
+  keywords.read("into", options.into, "a dict of arrays");
   if (const auto timeout = keywords.duration<std::chrono::microseconds>("timeout")) {
     options.deadline = std::chrono::steady_clock::now() + *timeout;
   }

@@ -6,6 +6,8 @@
 namespace stagewise::python {
 
 Options pipeline_options(const nb::dict& given);
+/// The other way round.
+nb::dict keywords_of(const Options& options);
 ModelOptions model_options(const nb::dict& given);
 FunctionOptions function_options(const nb::dict& given, FunctionOptions defaults);
 RequestOptions request_options(const nb::dict& given);

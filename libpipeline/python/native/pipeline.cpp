@@ -1,6 +1,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
+#include "libpipeline/api/pipeline_state.hpp"
 #include "libpipeline/python/native/handle.hpp"
 #include "libpipeline/python/native/options.hpp"
 
@@ -38,6 +39,16 @@ Handle open_handle(Source source, const nb::dict& given) {
   return Handle(open(source, options));
 }
 
+/// The weights that are not those of the models' files, by group.
+std::map<std::string, Tensors> replaced_weights(Pipeline& pipeline) {
+  std::map<std::string, Tensors> groups;
+  const Blueprint outline = detail::PipelineState::of(pipeline).current()->composition.outline();
+  for (const Blueprint::Values& values : outline.values) {
+    groups[values.group] = values.weights;
+  }
+  return groups;
+}
+
 void bind_descriptions(nb::module_& module) {
   nb::class_<StageInfo>(module, "StageInfo")
       .def_ro("backend", &StageInfo::backend)
@@ -57,7 +68,17 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("name", &HostInfo::name)
       .def_ro("is_up", &HostInfo::is_up)
       .def_ro("problem", &HostInfo::problem)
-      .def_ro("stages", &HostInfo::stages);
+      .def_ro("stages", &HostInfo::stages)
+      .def_ro("threads", &HostInfo::threads)
+      .def_ro("gflops", &HostInfo::gflops)
+      .def_ro("memory_bytes", &HostInfo::memory_bytes)
+      .def_ro("link_bytes_per_second", &HostInfo::link_bytes_per_second)
+      .def_ro("weight_bytes_sent", &HostInfo::weight_bytes_sent)
+      .def_ro("backends", &HostInfo::backends);
+  nb::class_<StageLoad>(module, "StageLoad")
+      .def_ro("requests", &StageLoad::requests)
+      .def_ro("busy_seconds", &StageLoad::busy_seconds)
+      .def_ro("waiting_seconds", &StageLoad::waiting_seconds);
   nb::class_<Report>(module, "Report")
       .def("save", &Report::save, WithoutLock())
       .def("summary", &Report::summary);
@@ -118,6 +139,7 @@ void bind_pipeline(nb::module_& module) {
       .def_static("open", open_handle<Path>)
       .def("submit", &Handle::submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg())
+      .def("drain", &Handle::drain)
       .def("close", &Handle::close)
       .def("cancel_all", &Handle::cancel_all)
       .def("release", &Handle::release)
@@ -131,6 +153,11 @@ void bind_pipeline(nb::module_& module) {
       .def("most_in_flight", forward(in_flight))
       .def("most_bytes_in_flight", forward(bytes))
       .def("plan", forward(&Pipeline::plan))
+      .def("options",
+           [](const Handle& handle) { return keywords_of(handle.pipeline()->options()); })
+      .def("bytes_in_flight", forward(&Pipeline::bytes_in_flight))
+      .def("stage_loads", forward(&Pipeline::stage_loads))
+      .def("replaced_weights", forward(replaced_weights))
       .def("hosts", forward(&Pipeline::hosts))
       .def("metrics", forward(&Pipeline::metrics))
       .def("set_params", forward<std::string, Tensors>(&Pipeline::set_params))

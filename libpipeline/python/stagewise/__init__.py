@@ -47,7 +47,7 @@ from ._ort.interface import (
     set_seed,
 )
 from ._pipeline import Pipeline, load
-from ._plan import Backend, Host, Stage, backends
+from ._plan import Backend, Host, Stage, StageLoad, backends
 from ._ports import Port
 from ._report import Report
 from ._requests import Stream
@@ -92,6 +92,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "Stage",
+    "StageLoad",
     "StageMetrics",
     "Stream",
     "Token",

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal, Self, Unpack
 
 from . import _lifetime, _native
+from ._description import Description, Lazy, fixed_options
 from ._errors import Error
 from ._options import FilePath, GenerateOptions, Options
-from ._plan import Host
+from ._plan import Host, hosts_of, records_kernels
 from ._report import Report
 
 Prompt = str | Sequence[Mapping[str, str]] | Sequence[int]
@@ -74,7 +75,11 @@ class LanguageModel:
 
     Any threads and tasks may use it at once, and their sequences are batched. A prompt is text, a
     list of {"role": ..., "content": ...} for the model's chat template, or token ids.
+
+    A pickle holds how it was made, and the copy loads when it is first used.
     """
+
+    _lazy: Lazy["LanguageModel"] | None = None
 
     def __init__(
         self,
@@ -93,13 +98,25 @@ class LanguageModel:
             "cache_bytes": cache_bytes,
             "cache_type": cache_type,
         }
+        folder = _folder_of(model)
         self._native: _native.LanguageModel | None = _native.LanguageModel.open(
-            _folder_of(model), own, options
+            folder, own, options
         )
+        # A name on the Hub stays a name, since another machine has another cache.
+        source = Path(model).absolute() if folder is model else model
+        self._description = Description(LanguageModel, source, **own, **fixed_options(options))
+
+    def __getstate__(self) -> Description["LanguageModel"]:
+        return self._description
+
+    def __setstate__(self, description: Description["LanguageModel"]) -> None:
+        self._native, self._description, self._lazy = None, description, Lazy(description)
 
     @property
     def _running(self) -> _native.LanguageModel:
         _lifetime.require_runtime()
+        if (lazy := self._lazy) is not None:
+            return lazy.get()._running
         if self._native is None:
             raise Error("the model is closed", "closed")
         return self._native
@@ -108,6 +125,11 @@ class LanguageModel:
     def context(self) -> int:
         """The most tokens in a sequence, prompt included."""
         return self._running.context()
+
+    @property
+    def vocabulary(self) -> int:
+        """How many tokens it knows."""
+        return self._running.vocabulary()
 
     def stream(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> TokenStream:
         """Starts a generation."""
@@ -134,11 +156,11 @@ class LanguageModel:
 
     def hosts(self) -> list[Host]:
         """This machine and then the workers, as they are now; empty without workers."""
-        return [Host(one.name, one.is_up, one.problem, one.stages) for one in self._running.hosts()]
+        return hosts_of(self._running.hosts())
 
-    def start_profiling(self) -> None:
+    def start_profiling(self, detail: Literal["kernels", "stages"] = "kernels") -> None:
         """Records the steps from now on, for the report."""
-        self._running.start_profiling()
+        self._running.start_profiling(records_kernels(detail))
 
     def report(self) -> Report:
         """As a pipeline's, with the times of tokens and the cache's use."""
@@ -146,7 +168,7 @@ class LanguageModel:
 
     def close(self) -> None:
         """Frees its memory. Generations that are under way end with an `Error`."""
-        self._native = None
+        self._native, self._lazy = None, None
 
     def __enter__(self) -> Self:
         return self

@@ -1,18 +1,23 @@
 """The parts that a pipeline is composed of."""
 
+import copy
 import os
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from . import _native
 from ._callables import Function, for_runtime
+from ._description import Description, Lazy, fixed_options
+from ._model_file import ModelFile
 from ._options import FilePath, FunctionOptions, ModelOptions
 from ._ports import Port, Ports, list_ports, native_port, python_ports
-from ._values import from_tensor
+from ._settings import as_texts
+from ._values import Inputs, from_tensor, to_tensor, to_tensors
 
 if TYPE_CHECKING:
     from ._builder import Builder
@@ -20,12 +25,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Node:
-    """A model's node that is being replaced."""
+    """A model's node: one that is being replaced, or one for `Module.operators`."""
 
     type: str
     inputs: list[str]
     outputs: list[str]
-    attributes: dict[str, Any]
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+Replace = Mapping[str, Callable[[Node], "Module"]]
 
 
 @dataclass(frozen=True)
@@ -40,25 +48,6 @@ def current_call() -> Call:
     """What a module's function may know of the call that it is in."""
     call = _native.current_call()
     return Call(call.stream, call.is_stopped)
-
-
-class ModelFile:
-    """A path, or a model's bytes in a file that lasts as long as this does."""
-
-    def __init__(self, model: FilePath | bytes) -> None:
-        if isinstance(model, bytes):
-            descriptor, name = tempfile.mkstemp(".onnx")
-            self.path = Path(name)
-            weakref.finalize(self, self._remove, self.path, os.getpid())
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(model)
-        else:
-            self.path = Path(model)
-
-    @staticmethod
-    def _remove(path: Path, maker: int) -> None:
-        if os.getpid() == maker:
-            path.unlink(missing_ok=True)
 
 
 class _Replacement:
@@ -78,26 +67,40 @@ class _Replacement:
         return module._native
 
 
-def _texts(settings: Mapping[str, object]) -> dict[str, str]:
-    def text(value: object) -> str:
-        if isinstance(value, list | tuple):
-            return ",".join(map(text, value))
-        return str(value).lower() if isinstance(value, bool) else str(value)
+def _factories(replace: Replace | None) -> tuple[dict[str, Callable[..., Any]], object]:
+    """As the runtime calls them, and what must be kept alive for that."""
+    replacements = {key: _Replacement(factory) for key, factory in (replace or {}).items()}
+    return {key: for_runtime(one.make) for key, one in replacements.items()}, replacements
 
-    return {name: text(value) for name, value in settings.items()}
+
+def _attribute(name: str, value: Any) -> Any:
+    return to_tensor(name, value, None) if isinstance(value, np.ndarray) else value
 
 
 class Module:
     """A part with named ports, made by one of the static methods. Any builders may share it."""
 
-    def __init__(self, native: _native.Module, *kept: object) -> None:
-        self._native, self._kept = native, kept
+    def __init__(
+        self, native: _native.Module, description: Description["Module"], *kept: object
+    ) -> None:
+        self._native, self._description, self._kept = native, description, kept
+
+    def __getstate__(self) -> Description["Module"]:
+        return self._description
+
+    def __setstate__(self, description: Description["Module"]) -> None:
+        self._description, self._lazy = description, Lazy(description)
+
+    @cached_property
+    def _native(self) -> _native.Module:
+        """Only an unpickled module comes here."""
+        return self._lazy.get()._native
 
     @staticmethod
     def model(
         model: FilePath | bytes,
         *,
-        replace: Mapping[str, Callable[[Node], "Module"]] | None = None,
+        replace: Replace | None = None,
         **options: Unpack[ModelOptions],
     ) -> "Module":
         """An ONNX model.
@@ -106,15 +109,49 @@ class Module:
         that stands in for it. Its ports are the node's inputs and outputs, in order.
         """
         file = ModelFile(model)
-        replacements = {key: _Replacement(factory) for key, factory in (replace or {}).items()}
-        factories = {key: for_runtime(one.make) for key, one in replacements.items()}
-        return Module(_native.Module.model(file.path, factories, options), file, replacements)
+        factories, kept = _factories(replace)
+        native = _native.Module.model(file.path, factories, options)
+        fixed = fixed_options({**options, "replace": replace})
+        return Module(native, Description(Module.model, file, **fixed), kept)
+
+    @staticmethod
+    def operators(
+        nodes: Sequence[Node],
+        takes: Ports,
+        gives: Sequence[str],
+        *,
+        weights: Inputs | None = None,
+        opset: int = 21,
+        replace: Replace | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> "Module":
+        """A model written in code, of standard ONNX operators on tensors by name."""
+        nodes, ports, weights = copy.deepcopy(
+            (list(nodes), list_ports(takes), dict(weights or {}))
+        )
+        listed = [
+            _native.Node(
+                node.type,
+                node.inputs,
+                node.outputs,
+                {name: _attribute(name, value) for name, value in node.attributes.items()},
+            )
+            for node in nodes
+        ]
+        factories, kept = _factories(replace)
+        graph = list(map(native_port, ports)), to_tensors(weights, {}), listed, gives, opset
+        native = _native.Module.operators(*graph, factories, options)
+        fixed = fixed_options({**options, "weights": weights, "opset": opset, "replace": replace})
+        description = Description(Module.operators, nodes, ports, list(gives), **fixed)
+        return Module(native, description, kept)
 
     @staticmethod
     def function(
-        function: Callable[..., Any],
+        function: Callable[..., Any] | str,
         inputs: Ports,
         outputs: Ports,
+        *,
+        settings: Mapping[str, object] | None = None,
         **options: Unpack[FunctionOptions],
     ) -> "Module":
         """A callable, which gets its inputs by position, as read-only arrays.
@@ -122,51 +159,62 @@ class Module:
         It returns a tuple or a dict of its outputs, or its one output alone, and must not write to
         those afterwards. None skips an output, and the modules that read it. It runs on threads of
         its own, and what it raises is raised to that request's caller.
+
+        One that is named by its import path, "package.module:function", can be saved and can run
+        on workers. It gets `settings` as keyword arguments.
         """
-        stage = Function(function, list_ports(inputs), list_ports(outputs))
-        native = _native.Module.function(*_ports_of(stage), for_runtime(stage.once), options)
-        return Module(native, stage)
+        return _callable_module(function, inputs, outputs, False, settings, options)
 
     @staticmethod
     def fan_out(
-        function: Callable[..., Iterable[Any]],
+        function: Callable[..., Iterable[Any]] | str,
         inputs: Ports,
         outputs: Ports,
+        *,
+        settings: Mapping[str, object] | None = None,
         **options: Unpack[FunctionOptions],
     ) -> "Module":
         """Like `function`, but it yields or returns the outputs of any number of items.
 
         The modules that read them run once for each item, up to a gather.
         """
-        stage = Function(function, list_ports(inputs), list_ports(outputs))
-        native = _native.Module.fan_out(*_ports_of(stage), for_runtime(stage.for_items), options)
-        return Module(native, stage)
+        return _callable_module(function, inputs, outputs, True, settings, options)
 
     @staticmethod
     def gather(ports: Ports) -> "Module":
         """Ends a fan-out. Each port describes one item, and its output stacks them in order."""
-        return Module(_native.Module.gather([native_port(port) for port in list_ports(ports)]))
+        listed = list_ports(ports)
+        native = _native.Module.gather([native_port(port) for port in listed])
+        return Module(native, Description(Module.gather, listed))
 
     @staticmethod
     def pipeline(source: "Builder | FilePath") -> "Module":
         """A builder as it is now, or a pipeline file."""
         if isinstance(source, str | os.PathLike):
-            return Module(_native.Module.pipeline(source))
-        return Module(_native.Module.pipeline(source._native), *source._modules)
+            native = _native.Module.pipeline(source)
+            return Module(native, Description(Module.pipeline, Path(source).absolute()))
+        native = _native.Module.pipeline(source._native)
+        return Module(native, Description(Module.pipeline, copy.copy(source)))
 
     @staticmethod
     def builtin(name: str, /, **settings: object) -> "Module":
         """One of those that pipeline files have, as in `Module.builtin("top_k", k=3)`."""
-        return Module(_native.Module.builtin(name, _texts(settings)))
+        texts = as_texts(settings)
+        native = _native.Module.builtin(name, texts)
+        return Module(native, Description(Module.builtin, name, **texts | native.paths))
 
     @staticmethod
     def library(file: FilePath, name: str, /, **settings: object) -> "Module":
         """One that a shared library offers. This runs the library's code."""
-        return Module(_native.Module.library(file, name, _texts(settings)))
+        texts = as_texts(settings)
+        native = _native.Module.library(file, name, texts)
+        whole = Path(file).absolute()
+        return Module(native, Description(Module.library, whole, name, **texts | native.paths))
 
     def with_options(self, **options: Unpack[FunctionOptions]) -> "Module":
         """The same function, built-in or fan-out, with these options changed."""
-        return Module(self._native.with_options(options), self)
+        native = self._native.with_options(options)
+        return Module(native, Description(Module.with_options, self, **fixed_options(options)))
 
     @property
     def inputs(self) -> list[Port]:
@@ -179,5 +227,34 @@ class Module:
         return python_ports(self._native.outputs)
 
 
-def _ports_of(stage: Function) -> tuple[list[_native.Port], list[_native.Port]]:
-    return list(map(native_port, stage.inputs)), list(map(native_port, stage.outputs.values()))
+def _callable_module(
+    function: Callable[..., Any] | str,
+    inputs: Ports,
+    outputs: Ports,
+    is_fan_out: bool,
+    settings: Mapping[str, object] | None,
+    options: FunctionOptions,
+) -> Module:
+    sides = list_ports(inputs), list_ports(outputs)
+    stage, fixed = None, None
+    if isinstance(function, str):
+        texts = as_texts(settings or {})
+        taken, given = (list(map(_python_port, side)) for side in sides)
+        native = _native.import_function(function, taken, given, is_fan_out, texts)
+        native = native.with_options(options) if options else native
+        fixed = texts | native.paths
+    elif settings:
+        raise TypeError("settings are for an import path; give a callable's with functools.partial")
+    else:
+        stage = Function(function, *sides)
+        make = _native.Module.fan_out if is_fan_out else _native.Module.function
+        call = for_runtime(stage.for_items if is_fan_out else stage.once)
+        ports = list(map(native_port, stage.inputs)), list(map(native_port, stage.outputs.values()))
+        native = make(*ports, call, options)
+    maker = Module.fan_out if is_fan_out else Module.function
+    description = Description(maker, function, *sides, settings=fixed, **fixed_options(options))
+    return Module(native, description, stage)
+
+
+def _python_port(port: Port) -> _native.PythonPort:
+    return _native.PythonPort(native_port(port), port.dtype.__name__ if port.is_text else "")

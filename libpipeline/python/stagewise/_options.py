@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
+
+from numpy.typing import NDArray
 
 FilePath = str | os.PathLike[str]
 
@@ -78,15 +80,18 @@ class FunctionOptions(_Scheduling, total=False):
     """`concurrency` (1) bounds its calls at once; `in_order` makes it see each stream in order."""
 
     in_order: bool | None
+    runs_on: Literal["compute_thread", "blocking_thread", "handler"] | None
 
 
 class RequestOptions(TypedDict, total=False):
     """`outputs` asks for some only, and `timeout` counts from the submission.
 
-    A higher `priority` (0) goes first wherever requests wait.
+    A higher `priority` (0) goes first wherever requests wait. `into` has arrays for some outputs
+    to be written to, of exactly their types and shapes.
     """
 
     outputs: Sequence[str] | None
+    into: Mapping[str, NDArray[Any]] | None
     timeout: float | None
     when_full: Literal["wait", "refuse", "drop_oldest"] | None
     priority: int | None

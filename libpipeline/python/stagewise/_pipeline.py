@@ -1,16 +1,20 @@
 """Loading and managing pipelines."""
 
-from typing import Literal, Self, Unpack
+import pickle
+from functools import cached_property
+from typing import Literal, NoReturn, Self, Unpack
 
 from . import _callbacks, _errors, _lifetime, _native
+from ._description import Description, Lazy, fixed_options
 from ._drawing import draw
-from ._module import ModelFile, Module
+from ._model_file import ModelFile
+from ._module import Module
 from ._options import FilePath, Options
-from ._plan import Host, Stage, stages_of
+from ._plan import Host, Stage, StageLoad, hosts_of, records_kernels, stages_of
 from ._ports import Port, python_ports
 from ._report import Report
 from ._requests import Entrance, Requests, Stream
-from ._values import Inputs, to_tensors
+from ._values import Inputs, from_tensor, to_tensors
 
 
 class Pipeline(Requests):
@@ -18,13 +22,47 @@ class Pipeline(Requests):
 
     Leaving a `with` block closes it, and after an exception cancels its requests first. Inputs are
     not copied: leave an array's elements alone until its request has ended.
+
+    A pickle holds how it was made, and its replaced weights. The copy loads when it is first used.
     """
 
-    def __init__(self, handle: _native.Pipeline, *kept: object) -> None:
+    _is_profiled = False
+    _last_report: Report | None = None
+    _lazy: Lazy["Pipeline"] | None = None
+
+    def __init__(
+        self,
+        handle: _native.Pipeline,
+        *kept: object,
+        description: Description["Pipeline"] | None = None,
+    ) -> None:
         super().__init__(Entrance(handle, kept))
-        self._plan = handle.plan()
-        self._is_profiled = False
-        self._last_report: Report | None = None
+        self._description = description
+
+    def __getstate__(self) -> tuple[Description["Pipeline"] | None, Description["Pipeline"]]:
+        """How it was first made, and how to make it as it is now."""
+        if self._lazy is not None and (pending := self._lazy.pending):
+            return self._description, pending
+        if self._description is None:
+            raise pickle.PicklingError("this pipeline came neither from load nor from a Builder")
+        weights = {
+            group: {name: from_tensor(one, is_shared=True) for name, one in tensors.items()}
+            for group, tensors in self._entrance.running.replaced_weights().items()
+        }
+        return self._description, Description(_load_again, self._description, weights)
+
+    def __setstate__(self, state: tuple[Description["Pipeline"], Description["Pipeline"]]) -> None:
+        self._description, self._lazy = state[0], Lazy(state[1])
+
+    @cached_property
+    def _entrance(self) -> Entrance:  # type: ignore[override]
+        """Only an unpickled pipeline comes here."""
+        assert self._lazy is not None
+        return self._lazy.get()._entrance
+
+    @property
+    def _is_waiting_to_load(self) -> bool:
+        return self._lazy is not None and self._lazy.pending is not None
 
     @property
     def inputs(self) -> list[Port]:
@@ -49,17 +87,30 @@ class Pipeline(Requests):
     @property
     def stages(self) -> list[Stage]:
         """How it was cut."""
-        return stages_of(self._plan)
+        return stages_of(self._entrance.plan)
 
     @property
     def parameters(self) -> dict[str, list[Port]]:
         """The weights of each group that `set_params` can replace."""
-        return {name: python_ports(group.weights) for name, group in self._plan.parameters.items()}
+        groups = self._entrance.plan.parameters
+        return {name: python_ports(group.weights) for name, group in groups.items()}
 
     def hosts(self) -> list[Host]:
         """This machine and then the workers, as they are now; empty without workers."""
-        hosts = self._entrance.running.hosts()
-        return [Host(host.name, host.is_up, host.problem, host.stages) for host in hosts]
+        return hosts_of(self._entrance.running.hosts())
+
+    def options(self) -> Options:
+        """The options in force, with every choice filled in."""
+        return self._entrance.running.options()
+
+    def bytes_in_flight(self) -> int:
+        """What counts against `in_flight_bytes` now."""
+        return self._entrance.running.bytes_in_flight()
+
+    def stage_loads(self) -> list[StageLoad]:
+        """One for each of `stages`. It waits for the workers' latest."""
+        loads = self._entrance.running.stage_loads()
+        return [StageLoad(one.requests, one.busy_seconds, one.waiting_seconds) for one in loads]
 
     def metrics(self) -> _native.Metrics:
         """The counters and histograms as they are now. It never waits for a worker."""
@@ -76,17 +127,16 @@ class Pipeline(Requests):
 
     def clone(self) -> "Pipeline":
         """An independent pipeline that shares this one's present weights, and its functions."""
-        return Pipeline(self._entrance.running.clone(), *self._entrance.kept)
+        handle = self._entrance.running.clone()
+        return Pipeline(handle, *self._entrance.kept, description=self._description)
 
     def save(self, file: FilePath) -> None:
-        """Writes a pipeline file. One with Python callables is refused."""
+        """Writes a pipeline file. Python functions must have been named by their import paths."""
         self._entrance.running.save(file)
 
     def start_profiling(self, detail: Literal["kernels", "stages"] = "kernels") -> None:
         """Records the requests that are submitted from now on, and forgets any before."""
-        if detail not in ("kernels", "stages"):
-            raise ValueError(f"detail is {detail!r}, but must be 'kernels' or 'stages'")
-        self._entrance.running.start_profiling(detail == "kernels")
+        self._entrance.running.start_profiling(records_kernels(detail))
         self._is_profiled = True
 
     def stop_profiling(self) -> None:
@@ -97,16 +147,27 @@ class Pipeline(Requests):
         """What has been recorded so far, which is still there after `close`."""
         return self._last_report or Report(self._entrance.running.report())
 
+    def drain(self) -> None:
+        """Waits for the requests submitted so far, and for their futures' callbacks."""
+        handle = self._entrance.running
+        if _is_inside_request():
+            raise _errors.Error("a stage or a callback cannot drain, which would wait for itself")
+        handle.drain()
+        self._entrance.callbacks.wait_until_done()
+
     def close(self, *, cancel: bool = False) -> None:
         """Takes no more requests, waits for those under way, and frees its threads and memory.
 
         With `cancel`, or after Ctrl-C, they are cancelled, and a stage that is in the middle of a
         call ends in the background. From a stage or a future's callback it always cancels.
         """
+        if self._is_waiting_to_load:
+            self._lazy = Lazy(Description(_refuse_as_closed))
+            return
         handle = self._entrance.handle
         if not _lifetime.is_ours(handle) or handle.is_released():
             return
-        waits = not (cancel or _native.is_runtime_thread() or _callbacks.is_callback_thread())
+        waits = not (cancel or _is_inside_request())
         try:
             if waits:
                 handle.close()
@@ -126,17 +187,35 @@ class Pipeline(Requests):
         self.close(cancel=kind is not None)
 
     def __repr__(self) -> str:
+        if self._is_waiting_to_load:
+            return "<stagewise.Pipeline that has not been loaded>"
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<stagewise.Pipeline from {inputs} to {outputs} in {len(self.stages)} stages>"
 
     def _repr_svg_(self) -> str:
-        return draw(self._plan)
+        return draw(self._entrance.plan)
+
+
+def _is_inside_request() -> bool:
+    return _native.is_runtime_thread() or _callbacks.is_callback_thread()
+
+
+def _refuse_as_closed() -> NoReturn:
+    raise _errors.Error("the pipeline is closed", "closed")
+
+
+def _load_again(description: Description[Pipeline], weights: dict[str, Inputs]) -> Pipeline:
+    _lifetime.require_runtime()
+    pipeline = description.make()
+    for group, values in weights.items():
+        pipeline.set_params(group, values)
+    return pipeline
 
 
 def load(model: FilePath | bytes | Module, **options: Unpack[Options]) -> Pipeline:
     """Reads, cuts and compiles an ONNX file or its bytes, a pipeline file, or one module."""
     _lifetime.require_runtime()
-    if isinstance(model, Module):
-        return Pipeline(_native.Pipeline.open(model._native, options), model)
-    file = ModelFile(model)
-    return Pipeline(_native.Pipeline.open(file.path, options), file)
+    source = model if isinstance(model, Module) else ModelFile(model)
+    native = source._native if isinstance(source, Module) else source.path
+    handle = _native.Pipeline.open(native, options)
+    return Pipeline(handle, source, description=Description(load, source, **fixed_options(options)))

@@ -24,8 +24,12 @@ class Report:
         """What a .json report holds."""
         return dict(json.loads(self._text("report.json")))
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
+        """The table of stages and the verdict, for a terminal."""
         return self._native.summary()
+
+    def __str__(self) -> str:
+        return self.summary()
 
     def _repr_html_(self) -> str:
         page = escape(self._text("report.html"))

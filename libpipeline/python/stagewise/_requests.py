@@ -1,16 +1,17 @@
 """The ways of running requests, which a pipeline and its streams share."""
 
 import asyncio
+import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
 from . import _lifetime, _native
 from ._callbacks import Callbacks
 from ._futures import Future
 from ._options import RequestOptions
 from ._ports import python_ports
-from ._values import Inputs, Outputs, from_tensors, to_tensors
+from ._values import Inputs, Outputs, from_tensors, to_buffers, to_tensors
 
 
 class Entrance:
@@ -19,6 +20,7 @@ class Entrance:
     def __init__(self, handle: _native.Pipeline, kept: tuple[object, ...]) -> None:
         _lifetime.tie(self, handle)
         self.handle, self.kept = handle, kept
+        self.plan = handle.plan()
         self.inputs = python_ports(handle.inputs())
         self.optional_inputs = python_ports(handle.optional_inputs())
         self.outputs = python_ports(handle.outputs())
@@ -130,7 +132,8 @@ class Requests:
         may_block: bool = True,
     ) -> _native.Ticket:
         tensors = to_tensors(inputs, self._entrance.by_name)
-        return self._entrance.running.submit(tensors, options, self._lane(), callback, may_block)
+        asked = {**options, "into": to_buffers(into)} if (into := options.get("into")) else options
+        return self._entrance.running.submit(tensors, asked, self._lane(), callback, may_block)
 
     def _read(self, ticket: _native.Ticket) -> Outputs:
         return from_tensors(ticket.result(), self._entrance.outputs)
@@ -146,6 +149,9 @@ class Stream(Requests):
     def reset(self) -> None:
         """Later requests start from the initial state again."""
         self._native = self._entrance.running.open_stream()
+
+    def __reduce__(self) -> NoReturn:
+        raise pickle.PicklingError("a stream's state cannot be pickled; pickle its pipeline")
 
     def _lane(self) -> _native.Stream:
         return self._native

@@ -94,6 +94,14 @@ def to_tensors(values: Inputs, ports: Mapping[str, Port]) -> dict[str, _native.T
     }
 
 
+def to_buffers(arrays: Mapping[str, NDArray[Any]]) -> dict[str, _native.Tensor]:
+    """For outputs. These are never copied, since the result would then be lost."""
+    for name, array in arrays.items():
+        if not (isinstance(array, np.ndarray) and array.flags.carray and array.dtype.isnative):
+            raise TypeError(f"the buffer for {name!r} must be a contiguous, writable NumPy array")
+    return to_tensors(arrays, {})
+
+
 def from_tensor(tensor: _native.Tensor, *, is_shared: bool = False) -> Any:
     """What other stages may read too is read-only."""
     if (items := tensor.items) is not None:

@@ -1,5 +1,7 @@
 """A user's program for what release 0.2 has added."""
 
+import pickle
+
 import numpy as np
 import stagewise
 
@@ -30,6 +32,27 @@ def pass_strings() -> None:
     with stagewise.load(upper) as pipeline:
         assert pipeline.run({"x": ["één", ""]})["y"].tolist() == ["ÉÉN", ""]
         assert pipeline.outputs[0].labels is None
+
+
+def import_and_pickle() -> None:
+    stripped = stagewise.Module.function("textwrap:dedent", {"x": str}, {"y": str}, settings={})
+    for source in (stripped, "stored/python.yaml"):
+        with pickle.loads(pickle.dumps(stagewise.load(source))) as pipeline:
+            assert bytes(pipeline.run({"x": "  a"})["y"]) == b"a"
+
+
+def use_what_cpp_has() -> None:
+    node = stagewise.Node("Mul", ["x", "w"], ["y"])
+    double = stagewise.Module.operators(
+        [node], {"x": "float32"}, ["y"], weights={"w": np.float32(2)}, opset=21
+    )
+    with stagewise.load(double) as pipeline:
+        buffer = np.zeros((1, 3), np.float32)
+        pipeline.run(REQUEST, into={"y": buffer})
+        pipeline.drain()
+        load: stagewise.StageLoad = pipeline.stage_loads()[0]
+        assert (buffer.tolist(), load.requests, pipeline.bytes_in_flight()) == ([[-2, 2, 4]], 1, 0)
+        assert pipeline.options()["threads"] and pipeline.report().summary()
 
 
 def generate_text() -> None:
@@ -74,3 +97,5 @@ stand_in_for_onnx_runtime()
 generate_text()
 read_metrics()
 pass_strings()
+import_and_pickle()
+use_what_cpp_has()

@@ -23,7 +23,7 @@ def start_worker(command):
     """Each call gives a process and its address."""
     started = []
 
-    def start():
+    def start(*flags):
         words = [
             command,
             "worker",
@@ -33,6 +33,7 @@ def start_worker(command):
             "1",
             "--cache-size",
             "0",
+            *flags,
         ]
         started.append(subprocess.Popen(words, stdout=subprocess.PIPE, text=True))
         return started[-1], started[-1].stdout.readline().split()[2]

@@ -6,7 +6,8 @@ from typing import Any
 
 from .. import _lifetime, _native
 from .._errors import Error
-from .._module import ModelFile, Module
+from .._model_file import ModelFile
+from .._module import Module
 from .._options import FilePath, Options
 from .._pipeline import Pipeline, load
 from .._values import to_tensors
