@@ -124,7 +124,11 @@ Tensor input_from_json(const JsonValue& value, const TensorInfo& input) {
 JsonValue parse_json_line(std::string_view line) try {
   return JsonValue::parse(line);
 } catch (const JsonValue::parse_error& error) {
-  fail("it is not valid JSON, at byte {}; each line must hold one whole value", error.byte);
+  const std::string_view rest = line.substr(std::min(error.byte - 1, line.size()));
+  fail("it is not valid JSON, at byte {}; {}", error.byte,
+       rest.starts_with("NaN") || rest.starts_with("Infinity")
+           ? "write NaN and the infinities as strings"
+           : "each line must hold one whole value");
 } catch (const JsonValue::out_of_range&) {
   fail("it has a number that is too large for float64");
 }

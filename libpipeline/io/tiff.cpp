@@ -29,7 +29,7 @@ class TiffFile : NonCopyable {
           return ByteStream::of(in).seek(static_cast<std::int64_t>(offset), whence);
         },
         [](void*) { return 0; }, [](void* in) -> toff_t { return ByteStream::of(in).bytes.size(); },
-        nullptr, nullptr, options.get()));
+        map, [](void*, void*, toff_t) {}, options.get()));
     if (!file_) {
       refuse(fault_);
     }
@@ -52,6 +52,14 @@ class TiffFile : NonCopyable {
   }
 
  private:
+  /// libtiff 4.5 refuses small uncompressed tiles in a file that is not mapped. It never writes
+  /// here.
+  static int map(void* in, void** start, toff_t* size) {
+    *start = const_cast<std::byte*>(ByteStream::of(in).bytes.data());
+    *size = ByteStream::of(in).bytes.size();
+    return 1;
+  }
+
   [[gnu::format(printf, 4, 0)]] static int note_error(TIFF* /*file*/, void* fault,
                                                       const char* /*module*/, const char* format,
                                                       va_list arguments) {
@@ -78,10 +86,12 @@ class TiffFile : NonCopyable {
 
 /// libtiff's conversion of any kind of pixel to RGBA.
 struct TiffConversion : TIFFRGBAImage {
-  /// libtiff's routines for grey take a pixel for one byte when they skip the part of a tile that
-  /// lies outside the picture. Given one row at a time, they have nothing to skip.
-  void put_grey_by_rows() {
-    if (isContig != 0 && photometric <= PHOTOMETRIC_MINISBLACK && bitspersample >= 8) {
+  /// libtiff's routines for grey and palettes take a pixel for one byte when they skip the part of
+  /// a tile that lies outside the picture. Given one row at a time, they have nothing to skip.
+  void put_row_by_row() {
+    if (isContig != 0 &&
+        (photometric <= PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_PALETTE) &&
+        bitspersample >= 8) {
       put_rows = std::exchange(put.contig, put_each_row);
     }
   }
@@ -155,9 +165,13 @@ StoredImage decode_tiff(Bytes bytes) {
     TiffFile::refuse(message.data());
   }
   const AtExit end([&] { TIFFRGBAImageEnd(&conversion); });
+  if (conversion.isContig == 0 && conversion.photometric == PHOTOMETRIC_MINISWHITE) {
+    TiffFile::refuse(
+        "it has inverted grey and alpha in separate planes");  // libtiff would not invert it.
+  }
   // libtiff would mirror the picture, but it cannot turn one.
   conversion.orientation = conversion.req_orientation = ORIENTATION_TOPLEFT;
-  conversion.put_grey_by_rows();
+  conversion.put_row_by_row();
   Tensor raster = allocate_pixels(height, width, 4);
   auto* const rgba = reinterpret_cast<std::uint32_t*>(raster.bytes().data());
   if (TIFFRGBAImageGet(&conversion, rgba, width, height) == 0 || !file.fault().empty()) {

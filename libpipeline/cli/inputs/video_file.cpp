@@ -15,7 +15,6 @@
 #include "graph/base/open_file.hpp"
 #include "libpipeline/io/codecs.hpp"
 #include "libpipeline/io/frame.hpp"
-#include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -158,7 +157,7 @@ void VideoFile::finish(bool is_between_frames) {
   if (status == 0 && text.empty() && is_between_frames) {
     return;
   }
-  const std::string cause = !text.empty()         ? printable(joined(io::filled_lines(text), "; "))
+  const std::string cause = !text.empty()         ? printable(text.substr(0, text.find('\n')))
                             : WIFSIGNALED(status) ? fmt::format("signal {}", WTERMSIG(status))
                             : status != 0         ? fmt::format("status {}", WEXITSTATUS(status))
                                                   : "its last frame is not whole";

@@ -68,6 +68,26 @@ def bmp(header_size, bits, compression, after_header, pixels):
     return b"BM" + struct.pack("<8xI", 14 + len(header)) + header + pixels
 
 
+def tiled_tiff():
+    """10 x 9 pixels of grey and alpha, in a tile of 16 x 16."""
+    fields = {
+        256: 10,
+        257: 9,
+        258: 8,
+        259: 1,
+        262: 1,
+        277: 2,
+        322: 16,
+        323: 16,
+        324: 8,
+        325: 512,
+        338: 2,
+    }
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in fields.items())
+    tile = bytes(range(256)) * 2
+    return b"II*\0" + struct.pack("<I512sH", 520, tile, len(fields)) + entries + bytes(4)
+
+
 def variety():
     files = {}
     for kind, modes in {
@@ -89,6 +109,7 @@ def variety():
     masks = struct.pack("<4I", 0xFF000000, 0xFF0000, 0xFF00, 0xFF)
     return files | {
         "fax.TIFF": saved(noise("1"), "TIFF", compression="group4"),
+        "tiled.TIFF": tiled_tiff(),
         "big.TIFF": saved(noise("RGB"), "TIFF", big_tiff=True),
         "lossless.WEBP": saved(noise("RGBA"), "WEBP", lossless=True, exact=True),
         "xmp.WEBP": saved(noise("RGB"), "WEBP", xmp=XMP.encode()),
