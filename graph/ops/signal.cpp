@@ -167,8 +167,17 @@ Shapes stft_shape(const Call& call) {
                 is_halved ? length / 2 + 1 : length, 2}};
 }
 
+/// For the first and the middle bin of a real signal, which have no imaginary part. PyTorch gives a
+/// negative one the phase pi, but exports `angle` so that only a positive imaginary part leads to
+/// pi, and 0 to minus pi. Vocoders such as Kokoro's are trained on the former, so the part is made
+/// positive, by far less than a rounding error.
+Complex with_phase_as_trained(Complex bin) {
+  return {bin.real(), bin.real() < 0 ? bin.real() * -0x1p-60 : 0};
+}
+
 void evaluate_stft(const Call& call, Outputs outputs) {
-  const Signal input = complex_values(call, call.rank(0) == 3 ? call.shape(0)[2] : 1);
+  const std::int64_t parts = call.rank(0) == 3 ? call.shape(0)[2] : 1;
+  const Signal input = complex_values(call, parts);
   const std::int64_t length = frame_length(call);
   const Reals window = call.has(2) ? reals_of(call.value(2)) : Reals(length, 1);
   const Fourier fourier(length, false);
@@ -181,7 +190,9 @@ void evaluate_stft(const Call& call, Outputs outputs) {
                    std::multiplies<>());
     frame = fourier(frame);
     for (std::int64_t bin = 0; bin < shape[2]; ++bin) {
-      result.insert(result.end(), {frame[bin].real(), frame[bin].imag()});
+      const bool is_real = parts == 1 && (bin == 0 || 2 * bin == length);
+      const Complex value = is_real ? with_phase_as_trained(frame[bin]) : frame[bin];
+      result.insert(result.end(), {value.real(), value.imag()});
     }
   });
   store(std::move(result), outputs[0]);
