@@ -147,3 +147,32 @@ def test_what_lies_outside_the_chosen_inputs_and_outputs_need_not_be_decodable()
         stagewise.load(parse(WITH_FLOAT8))
     with stagewise.load(parse(WITH_FLOAT8), inputs=["numbers"], outputs=["y"]) as part:
         assert_array_equal(part.run({"numbers": noise(2)})["y"], -noise(2))
+
+
+def test_an_exported_angle_of_a_spectrum_is_pytorchs():
+    """Its first and last bins are real, and the export tells pi from minus pi by `imag > 0`."""
+    graph = parse(
+        "(float[1,400] x) => (float[1,20,11,2] y) <int64 n = {20}> { y = STFT(x, n, , n) }"
+    )
+    x = np.random.default_rng(0).uniform(-1, 1, (1, 400)).astype(np.float32)
+    (y,) = stagewise.InferenceSession(graph).run(None, {"x": x})
+    expected = np.fft.rfft(x.reshape(1, 20, 20).astype(np.float64))
+    assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=1e-5)
+    real, imaginary = y[0, :, ::10, 0], y[0, :, ::10, 1]
+    assert (real < 0).any(axis=0).all()
+    assert_array_equal(imaginary > 0, real < 0)
+
+
+def test_a_spectrogram_as_a_convolution_is_one_product():
+    graph = parse(
+        "(float[1,1,n] x, float[257,1,512] w) => (float[1,257,m] y)"
+        "{ y = Conv<strides = [160]>(x, w) }"
+    )
+    proto = onnx.load_from_string(graph)
+    proto.graph.input.pop()
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(noise(257, 1, 512), "w"))
+    with stagewise.load(proto.SerializeToString()) as pipeline:
+        pipeline.start_profiling()
+        pipeline.run({"x": noise(1, 1, 1760)})
+        (node,) = pipeline.report().to_dict()["nodes"]
+    assert node["implementation"] == "conv"

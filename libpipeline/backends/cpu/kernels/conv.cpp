@@ -152,7 +152,10 @@ Algorithm likely_algorithm(const Call& conv, const Tuning& tuning) {
   }
   for (WindowAxis& axis : window) {
     if (axis.input == free_size) {
-      axis.input = axis.output = window.size() == 1 ? 256 : 64;
+      axis.output = window.size() == 1 ? 256 : 64;
+      // A shorter input would put taps in the padding, and so favour going tap by tap.
+      axis.input =
+          std::max(axis.output, axis.source(axis.output - 1, axis.kernel - 1) + 1 - axis.pad_after);
     }
   }
   const std::int64_t images = std::max<std::int64_t>(input[0], 1);
