@@ -50,9 +50,7 @@ def compare(folder: Path, library: str) -> tuple[bool, str]:
             # Kokoro's phases turn on rounding errors, so ONNX Runtime also differs from itself.
             plain = run_side(folder, library, "onnxruntime", "unoptimised")[0][name]
             distance, own = (spectral_distance(one, expected) for one in (ours[name], plain))
-            text = (
-                f"spectra {distance:.1%} apart; ONNX Runtime, unoptimised, {own:.1%}"
-            )
+            text = f"spectra {distance:.1%} apart; ONNX Runtime, unoptimised, {own:.1%}"
             verdicts.append((distance <= 2 * own, f"the same length, {text}"))
         elif expected.dtype.kind == "f":
             distance = float(np.abs(ours[name] - expected).max())

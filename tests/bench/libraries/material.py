@@ -57,8 +57,9 @@ def prepare(folder: Path) -> None:
     for name, source in _DOWNLOADS.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(hf_hub_download(*source), folder / name)
-    # A seeded style vector stands in for Kokoro's voices, which are published apart from it.
-    style = np.random.default_rng(0).normal(0, 0.1, (1, 1, 256)).astype(np.float32)
+    # A seeded style vector stands in for Kokoro's voices, which are published apart from it. Most
+    # seeds give a roar on either runtime, and of ten this one is closest to the level of speech.
+    style = np.random.default_rng(8).normal(0, 0.15, (1, 1, 256)).astype(np.float32)
     np.savez(folder / "voices.npz", seeded=np.repeat(style, 510, axis=0))
     _draw_page(folder / "page.png")
     _record_speech(folder)

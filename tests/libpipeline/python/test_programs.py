@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[3]
 RELEASES = sorted(program.parent for program in ROOT.glob("tests/compatibility/*/program.py"))
 LISTINGS = [
     listing
-    for page in ("README.md", "docs/python.md")
+    for page in ("README.md", "docs/python.md", "docs/onnxruntime.md")
     for listing in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 ]
 

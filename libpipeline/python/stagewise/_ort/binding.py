@@ -23,7 +23,7 @@ def _value_at(address: int, element_type: Any, shape: Sequence[int] | None) -> O
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or (size > 0 and not address):
         raise InvalidArgument("a buffer must hold numbers, and its address cannot be 0")
-    memory = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
     return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
 
 

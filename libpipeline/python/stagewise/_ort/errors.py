@@ -70,7 +70,10 @@ class InvalidType(InvalidArgument, TypeError):
 _LOAD_CAUSES: list[tuple[str, type[Error]]] = [
     (r"the override of |the file is empty|holds no graph|is undefined: ", InvalidArgument),
     (r"cannot parse the file|the file is a |names no operator set", InvalidProtobuf),
-    (r"does not support these operators|has two producers|has no outputs|has a cycle", InvalidGraph),
+    (
+        r"does not support these operators|has two producers|has no outputs|has a cycle",
+        InvalidGraph,
+    ),
     (r"not supported|are supported", NotImplemented),
 ]
 _RUN_CAUSES: list[tuple[str, type[Error]]] = [(r"\bindex -?\d+ is out", InvalidArgument)]

@@ -47,7 +47,7 @@ class OrtValue:
         if not isinstance(numpy_obj, np.ndarray):
             raise errors.InvalidType(f"expected a NumPy array, not {type(numpy_obj).__name__}")
         dtype = object if numpy_obj.dtype.kind in "SU" else numpy_obj.dtype.newbyteorder("=")
-        return cls(np.require(numpy_obj, element_dtype(dtype), "CA"))
+        return cls(np.require(numpy_obj, element_dtype(dtype), ["C", "A"]))
 
     @classmethod
     def ortvalue_from_shape_and_type(
