@@ -7,7 +7,6 @@
 #include <stb/stb_image.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "graph/base/error.hpp"
 #include "libpipeline/io/codecs.hpp"
@@ -31,7 +30,7 @@ std::string_view part_of(Bytes bytes, std::size_t start, std::size_t size) {
 template <typename Number>
 Number field_at(Bytes bytes, std::size_t start) {
   Number value{};
-  std::memcpy(&value, part_of(bytes, start, sizeof value).data(), sizeof value);
+  part_of(bytes, start, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -41,10 +41,7 @@ std::vector<std::string> ffmpeg_words(const std::filesystem::path& path) {
 
 pid_t start_ffmpeg(const std::filesystem::path& path, int output, int errors) {
   std::vector<std::string> words = ffmpeg_words(path);
-  std::vector<char*> arguments;
-  for (std::string& word : words) {
-    arguments.push_back(word.data());
-  }
+  std::vector<char*> arguments = mapped(words, [](std::string& word) { return word.data(); });
   arguments.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
