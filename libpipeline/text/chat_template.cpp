@@ -138,14 +138,6 @@ std::optional<ChatTemplate> ChatTemplate::read(const std::filesystem::path& fold
   return ChatTemplate(std::move(contents));
 }
 
-RenderedChat ChatTemplate::render(std::span<const ChatMessage> messages) const {
-  auto list = nlohmann::ordered_json::array();
-  for (const ChatMessage& message : messages) {
-    list.push_back({{"role", message.role}, {"content", message.content}});
-  }
-  return render(list, {{"add_generation_prompt", true}});
-}
-
 RenderedChat ChatTemplate::render(const nlohmann::ordered_json& messages,
                                   const nlohmann::ordered_json& variables) const {
   if (!variables.is_object() && !variables.is_null()) {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,11 +11,6 @@
 /// Turns a conversation into the prompt that a model was trained on, as transformers'
 /// `apply_chat_template` does. See docs/chat-templates.md.
 namespace stagewise::text {
-
-struct ChatMessage {
-  std::string role;
-  std::string content;
-};
 
 struct RenderedChat {
   std::string text;
@@ -32,9 +26,6 @@ class ChatTemplate {
   /// From a model's folder as transformers saves it; nothing if that has no template. A template
   /// that cannot be parsed fails only when it is rendered. A broken JSON file fails here.
   static std::optional<ChatTemplate> read(const std::filesystem::path& folder);
-
-  /// Ends with the opening of the assistant's turn.
-  RenderedChat render(std::span<const ChatMessage> messages) const;
 
   /// `messages` is an array of objects. `variables` is null, or an object with such keys as
   /// `tools`, `enable_thinking` and `add_generation_prompt`, which is false unless it is given.

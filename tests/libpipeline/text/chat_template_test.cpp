@@ -1,12 +1,12 @@
 #include "libpipeline/text/chat_template.hpp"
 
+#include <stagewise/generation.hpp>
 #include "tests/libpipeline/text/jinja/rendering.hpp"
 #include "tests/support/folder.hpp"
 
 namespace stagewise::test {
 namespace {
 
-using text::ChatMessage;
 using text::ChatTemplate;
 
 constexpr std::string_view turns_template = R"({{ bos_token }}
@@ -32,7 +32,11 @@ ChatTemplate chat_of(std::string_view source) {
 /// With «» around what is literal.
 std::string prompt(const ChatTemplate& chat,
                    const std::vector<ChatMessage>& messages = {{"user", "Hi"}}) {
-  const text::RenderedChat result = chat.render(messages);
+  auto list = nlohmann::ordered_json::array();
+  for (const auto& [role, content] : messages) {
+    list.push_back({{"role", role}, {"content", content}});
+  }
+  const text::RenderedChat result = chat.render(list, {{"add_generation_prompt", true}});
   return with_ranges(result.text, result.literal);
 }
 
