@@ -158,7 +158,12 @@ ModelConfig read_config(const std::filesystem::path& file) {
     if (std::ssize(mapped.bytes()) > limits::pipeline_file_bytes) {
       fail("it has more than {} bytes", limits::pipeline_file_bytes);
     }
-    return parse_config(io::decode_text(mapped.bytes(), file.string()));
+    std::string text = io::decode_text(mapped.bytes(), file.string());
+    // A comment ends only at a line feed, and would swallow the rest of a file that has none.
+    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+      text[at] = text[at + 1] == '\n' ? ' ' : '\n';
+    }
+    return parse_config(text);
   });
 }
 

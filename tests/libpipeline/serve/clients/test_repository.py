@@ -151,6 +151,15 @@ def test_a_key_that_would_change_the_answers_is_refused(tmp_path, text):
     assert "would answer differently" in refusal_to_start("serve", tmp_path)
 
 
+@pytest.mark.parametrize(("end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16")])
+def test_a_config_may_be_saved_by_any_editor(watch, tmp_path, end, encoding):
+    for version in (1, 2):
+        tiny.scale(tmp_path / f"m/{version}/model.onnx", version)
+    text = f"# Pinned{end}version_policy {{ specific {{ versions: 1 }} }}{end}"
+    (tmp_path / "m/config.pbtxt").write_bytes(text.encode(encoding))
+    assert answer(watch()) == ("1", 1)
+
+
 def test_a_sequence_stays_with_its_version(watch, tmp_path):
     tiny.total(tmp_path / "m")
     server = watch()
