@@ -1,4 +1,5 @@
 import json
+import pickle
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -165,6 +166,15 @@ def test_an_initializer_replaces_a_weight(ort):
     options.add_initializer("w", weight)
     session = ort.InferenceSession(affine(), options)
     assert session.run(["y"], {"x": row(1)})[0].tolist() == [[4, 5, 6]]
+
+
+def test_a_pickle_of_the_pipeline_keeps_the_overrides():
+    options = stagewise.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 1)
+    options.add_initializer("w", stagewise.OrtValue.ortvalue_from_numpy(row(5)[0]))
+    copy = pickle.loads(pickle.dumps(stagewise.InferenceSession(affine(), options).pipeline))
+    assert copy.inputs[0].shape == (1, 3)
+    assert copy.run({"x": row(1)})["y"].tolist() == [[6, 6, 6]]
 
 
 def test_wrong_overrides_are_refused():

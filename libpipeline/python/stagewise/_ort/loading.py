@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import _lifetime, _native
+from .._description import Description, fixed_options
 from .._errors import Error
 from .._model_file import ModelFile
 from .._module import Module
@@ -82,6 +83,10 @@ class Loader:
                 raise errors.recast(error, errors.NoSuchFile) from None
             raise errors.load_error(error) from None
 
+    def _reopen(self, **keywords: Any) -> Pipeline:
+        """For a pickle of the pipeline, which keeps the overrides."""
+        return self._open(keywords)[0]
+
     def _open(self, keywords: dict[str, Any]) -> tuple[Pipeline, ModelMetadata, dict[str, Shape]]:
         model = self._model
         if isinstance(model, ModelFile):
@@ -89,7 +94,8 @@ class Loader:
             weights = to_tensors(self._weights, {})
             if opened := _native.open_described(model.path, keywords, *self._sizes, weights):
                 handle, metadata, shapes = opened
-                return Pipeline(handle, model), ModelMetadata(**metadata), shapes
+                again = Description(Loader._reopen, self, **fixed_options(keywords))
+                return Pipeline(handle, model, description=again), ModelMetadata(**metadata), shapes
         if any(self._sizes) or self._weights:
             raise Error("the override of a size or a weight needs an ONNX file, not a pipeline")
         source = model.path if isinstance(model, ModelFile) else model
