@@ -40,13 +40,54 @@ void Cluster::wait_for(const std::function<void(const Done&)>& begin) const {
   }
 }
 
-Table<HostIndex, HostState> Cluster::hosts(const Topology* topology) const {
-  Table<HostIndex, HostState> states;
+HostStates Cluster::hosts(const Topology* topology) const {
+  HostStates states;
   wait_for([&](const Done& done) {
     states = supervisor_->hosts(topology);
     done({});
   });
   return states;
+}
+
+History Cluster::history() const {
+  History copy;
+  wait_for([&](const Done& done) {
+    copy = supervisor_->history();
+    done({});
+  });
+  return copy;
+}
+
+void Cluster::watch(HostWatcher watcher) const {
+  wait_for([&](const Done& done) {
+    supervisor_->watch(std::move(watcher));
+    done({});
+  });
+}
+
+std::vector<Address> Cluster::entries() const {
+  std::vector<Address> addresses;
+  wait_for([&](const Done& done) {
+    addresses = supervisor_->list().entries();
+    done({});
+  });
+  return addresses;
+}
+
+void Cluster::add(const Address& entry) const {
+  wait_for([&](const Done& done) { supervisor_->list().add(entry, done); });
+}
+
+void Cluster::remove(const Address& entry) const {
+  wait_for([&](const Done& done) { supervisor_->list().remove(entry, done); });
+}
+
+void Cluster::look_up_with(Resolve resolver, Network::Duration interval) {
+  wait_for([&](const Done& done) {
+    options_.resolve = std::move(resolver);
+    options_.lookup_interval = interval;
+    done({});
+  });
 }
 
 void Cluster::await(const Version& version) const {

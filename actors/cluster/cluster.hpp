@@ -2,6 +2,7 @@
 
 #include "actors/admission/executor.hpp"
 #include "actors/cluster/cluster_options.hpp"
+#include "actors/cluster/history.hpp"
 #include "actors/cluster/placer.hpp"
 #include "actors/threads/thread_pool.hpp"
 
@@ -9,9 +10,6 @@
 namespace stagewise::cluster {
 
 class Supervisor;
-
-/// Called once, with an error or without.
-using Done = std::function<void(std::optional<std::string>)>;
 
 struct HostState {
   HostProfile profile;
@@ -23,7 +21,16 @@ struct HostState {
   double bandwidth = 0;
   std::int64_t bytes_sent = 0;
   std::vector<SubgraphIndex> stages;
+  /// What meters know it by. Once the worker is gone, another may get it.
+  HostIndex index;
+  /// What recordings and the `History` know it by. No other gets it.
+  std::uint32_t serial = 0;
+  /// When it first answered.
+  Clock::time_point joined_at;
 };
+/// This machine, and then the workers in the order of their entries.
+using HostStates = std::vector<HostState>;
+using HostWatcher = std::function<void(const HostStates&)>;
 
 /// One pipeline's workers, as its callers see them. Any thread may use it but that of its actors.
 class Cluster {
@@ -35,7 +42,18 @@ class Cluster {
   std::unique_ptr<Executor> make_executor(Executor::Services services);
 
   /// With the stages that each has of that topology, if one is given.
-  Table<HostIndex, HostState> hosts(const Topology* topology = nullptr) const;
+  HostStates hosts(const Topology* topology = nullptr) const;
+  History history() const;
+  /// The watcher is called on the coordinator's strand, soon after workers have come or gone.
+  void watch(HostWatcher watcher) const;
+
+  /// The addresses and names that are listed now.
+  std::vector<Address> entries() const;
+  /// As the public `add_worker` and `remove_worker`.
+  void add(const Address& entry) const;
+  void remove(const Address& entry) const;
+  /// Replaces the options' resolver and its interval, as tests do.
+  void look_up_with(Resolve resolver, Network::Duration interval);
 
   /// Waits until the version is ready on its hosts, and throws if it cannot be. Requests for one
   /// that is not ready wait for that themselves.

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "actors/net/network.hpp"
+#include "actors/net/resolver.hpp"
 
 namespace stagewise::cluster {
 
-/// What a pipeline on workers is set up with. The last five are as in the public `Failover`.
+/// Called once, with an error or without.
+using Done = std::function<void(std::optional<std::string>)>;
+
+/// What a pipeline on workers is set up with.
 struct ClusterOptions {
   std::vector<Address> workers;
   std::optional<Keys> keys;
@@ -15,12 +19,19 @@ struct ClusterOptions {
   /// Starts a `ChildWorker`, once the flags for its libraries and backends have been added.
   std::vector<std::string> child_command;
 
+  /// These five are as in the public `Failover`.
   bool may_fall_back = false;
   int tries = 1;
   Network::Duration silence{};
   Network::Duration patience{};
   /// Empty if nobody listens.
   std::function<void(const std::string&)> on_event;
+
+  /// What workers show for the pipeline.
+  std::string title = {};
+  Resolve resolve = cluster::resolve;
+  /// Between the lookups of a name whose workers are all up.
+  Network::Duration lookup_interval{5000};
 
   void notify(const std::string& event) const try {
     on_event ? on_event(event) : void();

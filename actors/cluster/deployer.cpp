@@ -121,6 +121,20 @@ void Deployer::review(HostIndex host) {
   }
 }
 
+void Deployer::forget(HostIndex host) {
+  bytes_sent_[host] = 0;
+  for (auto& [topology, plan] : plans_) {
+    if (plan.latest) {
+      for (Assignment::Group& group : plan.latest->groups) {
+        std::erase(group.hosts, host);
+      }
+    }
+  }
+  for (auto& [number, rollout] : rollouts_) {
+    rollout.refusals.erase(host);
+  }
+}
+
 void Deployer::take(Precautions precautions) {
   if (precautions != precautions_) {
     precautions_ = std::move(precautions);
@@ -165,6 +179,20 @@ bool Deployer::can_do_without(std::uint32_t version, const std::set<HostIndex>& 
   } catch (const Error&) {
     return false;
   }
+}
+
+bool Deployer::can_spare(const std::set<HostIndex>& hosts) const {
+  return std::ranges::all_of(rollouts_ | std::views::keys,
+                             [&](std::uint32_t version) { return can_do_without(version, hosts); });
+}
+
+std::optional<std::string> Deployer::obstacle() const {
+  for (const auto& [number, rollout] : rollouts_) {
+    if (rollout.obstacle) {
+      return rollout.obstacle;
+    }
+  }
+  return std::nullopt;
 }
 
 void Deployer::place_all() {
@@ -214,7 +242,7 @@ void Deployer::place(Rollout& rollout) {
       wanted.groups[group].hosts = {links_.child()};
     }
   }
-  if (rollout.broken_off > most_broken_off + hosts.size()) {
+  if (rollout.broken_off > most_broken_off + 1 + links_.listed().size()) {
     rollout.obstacle = "workers keep being lost while they set the stages up";
     rollout.hopeless_at = Clock::now();
   }
@@ -233,7 +261,9 @@ void Deployer::obstruct(Rollout& rollout, const std::string& reason) {
   const auto is_up = [](const WorkerLinks::Worker& worker) {
     return worker.state == WorkerLinks::State::Up;
   };
-  const bool may_pass = std::ranges::any_of(workers, is_missed);
+  // A name may yet lead to new workers, in place of those that are gone.
+  const bool may_pass = std::ranges::any_of(workers, is_missed) ||
+                        (links_.has_known_any() && std::ranges::none_of(workers, is_up));
   if (!rollout.obstacle || !may_pass) {
     rollout.hopeless_at = Clock::now() + (may_pass ? options_.patience : Network::Duration());
   }

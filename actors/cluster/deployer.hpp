@@ -61,6 +61,10 @@ class Deployer {
 
   /// That host has come, or is leaving or gone.
   void review(HostIndex host);
+  /// Moves stages if they would now be placed otherwise.
+  void place_all();
+  /// The host is gone for good, and its index may go to another.
+  void forget(HostIndex host);
   /// Moves stages if the precautions have changed.
   void take(Precautions precautions);
   /// The child process cannot be used, for that reason.
@@ -77,6 +81,10 @@ class Deployer {
   bool is_offering(HostIndex host) const;
   /// Whether all the version's stages would have a place if those hosts were gone.
   bool can_do_without(std::uint32_t version, const std::set<HostIndex>& hosts) const;
+  /// Likewise for all versions.
+  bool can_spare(const std::set<HostIndex>& hosts) const;
+  /// Why some version's stages have no place now; absent if all have one.
+  std::optional<std::string> obstacle() const;
   /// The latest version of the plan that workers know by that number; or null.
   const Rollout* latest(std::uint32_t plan_number) const;
   /// Where its stages were last deployed; null if nowhere yet.
@@ -93,7 +101,6 @@ class Deployer {
   Hosts hosts_for(const Rollout& rollout, const std::set<HostIndex>& left_out) const;
   /// Throws if a stage has no place.
   Assignment assign(const Rollout& rollout, const std::set<HostIndex>& left_out) const;
-  void place_all();
   void place(Rollout& rollout);
   /// False while the child is not up. It is started if need be.
   bool has_child();

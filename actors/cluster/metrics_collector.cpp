@@ -16,7 +16,7 @@ bool fits(const Account::OfPlan& account, const Plan& plan) {
 }  // namespace
 
 MetricsCollector::MetricsCollector(WorkerLinks& links, const Deployer& deployer)
-    : links_(links), deployer_(deployer), owed_(links.workers().size()) {}
+    : links_(links), deployer_(deployer) {}
 
 void MetricsCollector::follow(const std::shared_ptr<Recorder>& recorder) {
   if (recorder && (!recorder_ || recorder->serial() > recorder_->serial())) {
@@ -27,7 +27,7 @@ void MetricsCollector::follow(const std::shared_ptr<Recorder>& recorder) {
 void MetricsCollector::audit(std::function<void()> done) {
   const Share share = done ? Share(nullptr, [call = std::move(done)](void*) { call(); }) : nullptr;
   asked_at_ = Clock::now();
-  for (const HostIndex host : owed_.indices()) {
+  for (const HostIndex host : links_.workers().indices()) {
     if (links_.workers()[host].is_connected()) {
       links_.send(host, Audit(), Urgency::Urgent);
       owed_[host].push_back(share);
@@ -51,10 +51,10 @@ void MetricsCollector::receive(HostIndex host, const Account& account) {
       latest->version.topology->meters[stage].add_remote(host.position(), metrics);
     }
     if (recorder_ && recorder_->serial() == account.recorder && done.excerpt.all_runs > 0) {
-      const HostIndex machine = host == links_.child() ? coordinator_host : host;
+      // The child's serial number is that of this machine.
+      const WorkerLinks::Worker& worker = links_.workers()[host];
       recorder_->describe(latest->version, latest->programs);
-      recorder_->add_excerpt(latest->version, done.excerpt, machine.position(),
-                             links_.workers()[host].lead);
+      recorder_->add_excerpt(latest->version, done.excerpt, worker.serial, worker.lead);
     }
   }
   if (!owed_[host].empty()) {
@@ -71,13 +71,28 @@ bool MetricsCollector::has_settled(HostIndex host) {
 
 void MetricsCollector::forget(HostIndex host) {
   settling_.erase(host);
-  owed_[host].clear();
+  owed_.erase(host);
   // Nothing waits at a worker that is gone.
   for (std::uint32_t plan = 0; const Deployer::Rollout* const latest = deployer_.latest(plan);
        ++plan) {
     for (StageMeter& meter : latest->version.topology->meters) {
       meter.add_remote(host.position(), {});
     }
+  }
+}
+
+void MetricsCollector::erase(HostIndex host) {
+  for (std::uint32_t plan = 0; const Deployer::Rollout* const latest = deployer_.latest(plan);
+       ++plan) {
+    for (StageMeter& meter : latest->version.topology->meters) {
+      meter.forget_remote(host.position());
+    }
+  }
+}
+
+void MetricsCollector::forget_serial(std::uint32_t serial) {
+  if (recorder_) {
+    recorder_->forget_host(serial);
   }
 }
 

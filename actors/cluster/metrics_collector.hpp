@@ -23,6 +23,10 @@ class MetricsCollector {
   bool has_settled(HostIndex host);
   /// It will not answer.
   void forget(HostIndex host);
+  /// It is gone for good, and its index may go to another.
+  void erase(HostIndex host);
+  /// No report will name the worker with that serial number.
+  void forget_serial(std::uint32_t serial);
 
  private:
   /// Each worker that owes an answer has a share of it, and the last to go makes the call.
@@ -31,7 +35,7 @@ class MetricsCollector {
   WorkerLinks& links_;
   const Deployer& deployer_;
   std::shared_ptr<Recorder> recorder_;
-  Table<HostIndex, std::deque<Share>> owed_;
+  std::map<HostIndex, std::deque<Share>> owed_;
   std::set<HostIndex> settling_;
   Clock::time_point asked_at_ = Clock::now();
 };

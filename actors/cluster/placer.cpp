@@ -65,22 +65,26 @@ Placer::Placer(const Topology& topology, const Programs& programs, const Hosts& 
   }
 }
 
+std::vector<HostIndex> Placer::hosts_called(const std::string& name) const {
+  const bool is_address = name.find(':') != std::string::npos;
+  const std::string spelled = is_address ? Address::parse(name).text() : name;
+  std::vector<HostIndex> found;
+  for (const HostIndex host : hosts_.indices()) {
+    const std::optional<ListEntry>& entry = hosts_[host].entry;
+    if (entry ? hosts_[host].name == spelled || entry->name == spelled ||
+                    std::to_string(entry->number) == name
+              : host == coordinator_host && hosts_[host].name == name) {
+      found.push_back(host);
+    }
+  }
+  return found;
+}
+
 std::vector<HostIndex> Placer::requested_for(SubgraphIndex stage) const {
   std::set<HostIndex> requested;
   for (const std::string& name : plan_.subgraphs[stage].scheduling.hosts) {
-    const bool is_address = name.find(':') != std::string::npos;
-    const std::string spelled = is_address ? Address::parse(name).text() : name;
-    HostIndex found;
-    for (const HostIndex host : hosts_.indices()) {
-      const bool is_number =
-          host != coordinator_host && name == std::to_string(host.position() - 1);
-      found = is_number || hosts_[host].name == spelled ? host : found;
-    }
-    if (!found) {
-      fail("{} is not {}, a listed worker's address, or its number from 0 to {}", quote(name),
-           quote(coordinator_name), hosts_.size() - 2);
-    }
-    requested.insert(found);
+    const std::vector<HostIndex> found = hosts_called(name);
+    requested.insert(found.begin(), found.end());
   }
   return {requested.begin(), requested.end()};
 }
@@ -94,8 +98,18 @@ bool Placer::can_run(HostIndex host, SubgraphIndex stage) const {
 }
 
 void Placer::check_requested_hosts() const {
+  std::size_t last_number = 0;
+  for (const HostProfile& host : hosts_) {
+    last_number = std::max(last_number, host.entry ? host.entry->number : 0);
+  }
   for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
     const auto check = [&] {
+      for (const std::string& name : plan_.subgraphs[stage].scheduling.hosts) {
+        if (hosts_called(name).empty()) {
+          fail("{} is not {}, a listed worker's address, or its number from 0 to {}", quote(name),
+               quote(coordinator_name), last_number);
+        }
+      }
       for (const HostIndex host : requested_for(stage)) {
         if (host != coordinator_host && !needs_[stage].is_portable) {
           fail(
@@ -219,7 +233,7 @@ Assignment Placer::mended(Assignment ideal, const Assignment* before, bool may_f
   }
   for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
     if (before != nullptr && plan_.subgraphs[stage].scheduling.in_order &&
-        needs_[stage].backend.empty()) {
+        needs_[stage].backend.empty() && !before->group_at(stage).hosts.empty()) {
       const HostIndex host = before->group_at(stage).hosts[0];
       if (hosts_[host].is_usable && can_run(host, stage) && !ideal.is_at(stage, host)) {
         give({stage}, {host}, ideal);

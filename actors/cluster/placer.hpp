@@ -7,7 +7,14 @@
 /// Choosing the machines for a plan's stages, for the deployer.
 namespace stagewise::cluster {
 
+/// The address or name in the pipeline's list that a worker comes from. Modules may name either.
+struct ListEntry {
+  std::size_t number = 0;
+  std::string name;
+};
+
 struct HostProfile {
+  /// Empty for an index that no worker has now.
   std::string name;
   /// Whether it has ever answered, so that the rest is filled in.
   bool is_known = false;
@@ -17,6 +24,8 @@ struct HostProfile {
   Host figures;
   std::set<std::string> modules;
   std::set<std::string> backends;
+  /// Absent for the coordinator, and for a worker that has been retired.
+  std::optional<ListEntry> entry = {};
 };
 using Hosts = Table<HostIndex, HostProfile>;
 
@@ -52,6 +61,8 @@ class Placer {
  private:
   using Stages = std::vector<SubgraphIndex>;
 
+  /// The hosts that one of a module's `workers` stands for; none if they have been removed.
+  std::vector<HostIndex> hosts_called(const std::string& name) const;
   std::vector<HostIndex> requested_for(SubgraphIndex stage) const;
   bool can_run(HostIndex host, SubgraphIndex stage) const;
   std::vector<HostIndex> candidates_for(SubgraphIndex stage) const;

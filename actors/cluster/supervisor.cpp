@@ -23,8 +23,11 @@ constexpr std::chrono::seconds grace_for_stopped{2};
 /// A worker serves many processes, whose names for their budgets must not meet.
 Hello greeting_for(const ClusterOptions& options, const Budget& budget) {
   static const std::string process = fmt::format("{}.{} ", std::random_device()(), getpid());
-  return {
-      options.silence, {}, budget.limit(), options.budget.empty() ? "" : process + options.budget};
+  return {options.silence,
+          {},
+          budget.limit(),
+          options.budget.empty() ? "" : process + options.budget,
+          options.title};
 }
 
 }  // namespace
@@ -34,11 +37,11 @@ Supervisor::Supervisor(const ClusterOptions& options, Network& network, Coordina
       network_(network),
       coordinator_(coordinator),
       links_(
-          network, coordinator.lending_poster(), options.workers,
-          greeting_for(options, *coordinator.budget()),
+          network, coordinator.lending_poster(), greeting_for(options, *coordinator.budget()),
           {[this](HostIndex host) { on_change(host); }, [this](HostIndex host) { on_loss(host); },
            [this](HostIndex host, Message message) { on_message(host, std::move(message)); }}),
       deployer_(options, links_, coordinator),
+      list_(options, links_, deployer_, coordinator.poster()),
       collector_(links_, deployer_),
       link_router_(
           network, coordinator.budget(), coordinator.poster(),
@@ -70,25 +73,33 @@ void Supervisor::audit(Done done) {
   collector_.audit([done = std::move(done)] { done({}); });
 }
 
-Table<HostIndex, HostState> Supervisor::hosts(const Topology* topology) const {
+HostStates Supervisor::hosts(const Topology* topology) const {
   const Hosts profiles = links_.hosts(options_.threads);
   const Assignment* const assignment = deployer_.assignment_of(topology);
-  Table<HostIndex, HostState> states;
-  for (const HostIndex host : profiles.indices()) {
+  std::vector<HostIndex> shown{coordinator_host};
+  std::ranges::copy_if(links_.listed(), std::back_inserter(shown), [this](HostIndex host) {
+    return !links_.workers()[host].is_retired || links_.workers()[host].is_known;
+  });
+  HostStates states;
+  for (const HostIndex host : shown) {
     const WorkerLinks::Worker& worker = links_.workers()[host];
     HostState state{profiles[host],
                     profiles[host].is_usable ? "" : worker.problem,
                     worker.welcome.gflops,
                     worker.welcome.memory_bytes,
                     worker.bandwidth < unlimited ? worker.bandwidth : 0,
-                    deployer_.bytes_sent(host)};
+                    deployer_.bytes_sent(host),
+                    {},
+                    host,
+                    worker.serial,
+                    worker.joined_at};
     for (std::size_t stage = 0; assignment != nullptr && stage < assignment->group_of.size();
          ++stage) {
       if (assignment->is_at(SubgraphIndex(stage), host)) {
         state.stages.emplace_back(stage);
       }
     }
-    states.add(std::move(state));
+    states.push_back(std::move(state));
   }
   return states;
 }
@@ -123,6 +134,7 @@ void Supervisor::settle() {
   if (connecting_) {
     finish_connecting();
   }
+  list_.settle();
   std::erase_if(awaiting_, [this](const auto& waiter) {
     const Deployer::Offer offer = deployer_.offer(waiter.first);
     if (offer.deployment || offer.failure) {
@@ -139,12 +151,9 @@ void Supervisor::settle() {
 
 void Supervisor::finish_connecting() {
   const auto& workers = links_.workers();
-  const auto is_untried = [](const WorkerLinks::Worker& worker) {
-    return worker.address.port != 0 && !worker.is_known && worker.problem.empty();
-  };
   const bool has_none = std::ranges::none_of(workers, std::mem_fn(&WorkerLinks::Worker::is_known));
   // Workers that were started together with this program may need a moment.
-  if (std::ranges::any_of(workers, is_untried) ||
+  if (!list_.has_tried_all() ||
       (has_none &&
        Clock::now() - began_at_ < std::min(options_.patience, Network::Duration(2000)))) {
     return;
@@ -154,10 +163,9 @@ void Supervisor::finish_connecting() {
     done("no worker can be used" + links_.problems());
     return;
   }
-  for (const WorkerLinks::Worker& worker : workers) {
-    if (!worker.is_known && !worker.problem.empty()) {
-      options_.notify(fmt::format("worker {} is left out until it answers: {}",
-                                  worker.address.text(), worker.problem));
+  for (const HostIndex host : links_.listed()) {
+    if (const std::optional<std::string> notice = links_.absence_of(host)) {
+      options_.notify(*notice);
     }
   }
   done({});
@@ -182,6 +190,7 @@ void Supervisor::start_waiting() {
 void Supervisor::tick() {
   next_tick_ = call_at(Clock::now() + Network::heartbeat,
                        [this, post = coordinator_.poster()] { post([this] { tick(); }); });
+  list_.tick();
   links_.tick();
   collector_.tick();
   take_precautions();
@@ -190,9 +199,35 @@ void Supervisor::tick() {
   });
   deployer_.tidy();
   for (const HostIndex host : links_.workers().indices()) {
-    if (links_.workers()[host].state == WorkerLinks::State::Leaving) {
+    if (links_.workers()[host].is_on_its_way_out()) {
       see_off(host);
     }
+  }
+  erase_departed();
+  if (watcher_ && std::exchange(has_news_, false)) {
+    watcher_(hosts(nullptr));
+  }
+}
+
+void Supervisor::erase_departed() {
+  for (const HostIndex host : std::vector(links_.listed())) {
+    const WorkerLinks::Worker& worker = links_.workers()[host];
+    if (!worker.is_retired || worker.is_connected()) {
+      continue;
+    }
+    if (worker.is_known) {
+      options_.notify(fmt::format("worker {} has been removed", name_of(host)));
+      const std::optional<std::uint32_t> forgotten = history_.add(History::Departure{
+          worker.serial, name_of(host), worker.welcome.threads, worker.joined_at, Clock::now()});
+      if (forgotten) {
+        collector_.forget_serial(*forgotten);
+      }
+    }
+    collector_.erase(host);
+    deployer_.forget(host);
+    avoidance_.forgive(host);
+    links_.erase(host);
+    has_news_ = true;
   }
 }
 
@@ -214,6 +249,7 @@ void Supervisor::break_down(const std::string& message) {
   if (connecting_) {
     std::exchange(connecting_, nullptr)(message);
   }
+  list_.break_down(message);
   for (const auto& [version, done] : std::exchange(awaiting_, {})) {
     done(message);
   }
@@ -303,6 +339,8 @@ void Supervisor::on_change(HostIndex host) {
   if (state == WorkerLinks::State::Up) {
     links_.send(host, Begin{log_.attempt()}, Urgency::Urgent);
     avoidance_.forgive(host);
+    history_.end_outage(links_.workers()[host].serial, Clock::now());
+    has_news_ = true;
   }
   if (!connecting_ && host != links_.child()) {
     options_.notify(
@@ -317,6 +355,10 @@ void Supervisor::on_loss(HostIndex host) {
   const std::string name = is_child ? "a child process on this machine" : name_of(host);
   options_.notify(fmt::format("{}{} is lost: {}", is_child ? "" : "worker ", name,
                               links_.workers()[host].problem));
+  if (!is_child) {
+    const WorkerLinks::Worker& worker = links_.workers()[host];
+    history_.add(History::Outage{worker.serial, name, worker.problem, Clock::now()});
+  }
   collector_.forget(host);
   if (log_.is_running_on(host) || deployer_.is_offering(host)) {
     restart();
@@ -342,8 +384,10 @@ void Supervisor::restart() {
   coordinator_.restart(log_.attempt());
   link_router_.discard();
   for (const HostIndex host : links_.workers().indices()) {
-    network_.discard(links_.workers()[host].link);
-    links_.send(host, Begin{log_.attempt()}, Urgency::Urgent);
+    if (links_.workers()[host].is_connected()) {
+      network_.discard(links_.workers()[host].link);
+      links_.send(host, Begin{log_.attempt()}, Urgency::Urgent);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include "actors/cluster/cluster.hpp"
 #include "actors/cluster/metrics_collector.hpp"
 #include "actors/cluster/replay_log.hpp"
+#include "actors/cluster/worker_list.hpp"
 #include "actors/net/link_router.hpp"
 
 namespace stagewise::cluster {
@@ -22,7 +23,10 @@ class Supervisor : public Supervision {
   void connect(Done done);
   void await(std::uint32_t version, Done done);
   void audit(Done done);
-  Table<HostIndex, HostState> hosts(const Topology* topology) const;
+  HostStates hosts(const Topology* topology) const;
+  const History& history() const { return history_; }
+  void watch(HostWatcher watcher) { watcher_ = std::move(watcher); }
+  WorkerList& list() { return list_; }
   std::uint64_t replays() const { return log_.replays(); }
 
   void install(const Version& version, Programs programs) override;
@@ -39,6 +43,8 @@ class Supervisor : public Supervision {
   void start_waiting();
   void tick();
   void see_off(HostIndex host);
+  /// Drops all that is kept under the indices of retired workers that are no longer connected.
+  void erase_departed();
 
   /// Looks for a host's fault among a request's results. True if the request is to run again.
   bool retries_elsewhere(const ReplayLog::Entry& entry, Delivery& results);
@@ -56,10 +62,15 @@ class Supervisor : public Supervision {
   Coordinator& coordinator_;
   WorkerLinks links_;
   Deployer deployer_;
+  WorkerList list_;
   MetricsCollector collector_;
   LinkRouter link_router_;
   ReplayLog log_;
   Avoidance avoidance_;
+  History history_;
+  HostWatcher watcher_;
+  /// Whether workers have come or gone since the watcher was last called.
+  bool has_news_ = false;
   /// Until the first contact with all workers is over.
   Done connecting_;
   Clock::time_point began_at_ = Clock::now();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 
 namespace stagewise::cluster {
 namespace {
@@ -23,23 +24,84 @@ double rounded(double figure, double best, double tolerance, double step) {
 
 }  // namespace
 
-WorkerLinks::WorkerLinks(Network& network, Post post, const std::vector<Address>& addresses,
-                         Hello greeting, Events events)
+WorkerLinks::WorkerLinks(Network& network, Post post, Hello greeting, Events events)
     : network_(network),
       post_(std::move(post)),
       greeting_(std::move(greeting)),
       events_(std::move(events)),
-      workers_(1) {
-  for (const Address& address : addresses) {
-    workers_.add({address});
-  }
-  workers_.add({});
-}
+      workers_(limits::planned_hosts + 2) {}
 
 WorkerLinks::~WorkerLinks() {
   for (const Worker& worker : workers_) {
-    network_.close(worker.link);
+    if (worker.link != 0) {
+      network_.close(worker.link);
+    }
   }
+}
+
+HostIndex WorkerLinks::add(const Address& address, ListEntry entry) {
+  if (std::ssize(listed_) == limits::planned_hosts) {
+    return {};
+  }
+  HostIndex host(1);
+  while (workers_[host].serial != 0) {
+    host = HostIndex(host.position() + 1);
+  }
+  used_end_ = std::max(used_end_, host.position() + 1);
+  const auto number_of = [this](HostIndex other) { return workers_[other].entry.number; };
+  listed_.insert(std::ranges::upper_bound(listed_, entry.number, {}, number_of), host);
+  workers_[host] = {address, std::move(entry), ++last_serial_};
+  if (address.is_numeric()) {
+    aim(host, address);
+  }
+  return host;
+}
+
+void WorkerLinks::aim(HostIndex host, const Address& target) {
+  Worker& worker = workers_[host];
+  if (worker.target != target) {
+    worker.target = target;
+    worker.retry_at = {};
+  }
+}
+
+void WorkerLinks::rename(HostIndex host, const Address& address) {
+  workers_[host].address = address;
+  aim(host, address);
+}
+
+void WorkerLinks::note_unresolved(HostIndex host, const std::string& reason) {
+  if (!workers_[host].target) {
+    workers_[host].problem = reason;
+  }
+}
+
+void WorkerLinks::set_retired(HostIndex host, bool is_retired) {
+  Worker& worker = workers_[host];
+  worker.is_retired = is_retired;
+  if (worker.state == State::Up) {
+    worker.problem = is_retired ? "it is being removed" : "";
+    worker.leaving_since = Clock::now();
+  } else if (worker.state == State::Greeting) {
+    dismiss(host, "it is being removed");
+  }
+}
+
+void WorkerLinks::erase(HostIndex host) {
+  workers_[host] = {};
+  std::erase(listed_, host);
+}
+
+HostIndex WorkerLinks::twin_of(HostIndex host) const {
+  const Worker& worker = workers_[host];
+  const auto is_twin = [&](HostIndex other) {
+    const Worker& rival = workers_[other];
+    return other != host && rival.state != State::Down && rival.probes > 0 &&
+           rival.entry.number == worker.entry.number &&
+           rival.welcome.instance == worker.welcome.instance;
+  };
+  const auto found = std::ranges::find_if(listed_, is_twin);
+  return found != listed_.end() && worker.welcome.instance != 0 ? *found : HostIndex();
 }
 
 std::string WorkerLinks::name_of(HostIndex host) const {
@@ -52,17 +114,24 @@ Hosts WorkerLinks::hosts(int own_threads) const {
   constexpr double fastest_link = 1 << 29;
   double best_gflops = 0;
   double best_bandwidth = 0;
-  for (const HostIndex host : workers_.indices()) {
-    if (const Worker& worker = workers_[host]; worker.is_known && host != child()) {
+  for (const HostIndex host : listed_) {
+    if (const Worker& worker = workers_[host]; worker.is_known) {
       best_gflops = std::max(best_gflops, worker.welcome.gflops);
       best_bandwidth = std::max(best_bandwidth, std::min(worker.bandwidth, fastest_link));
     }
   }
   Hosts hosts;
   hosts.add({std::string(coordinator_name), true, true, {own_threads, {1}}});
-  for (std::size_t position = 1; position < child().position(); ++position) {
+  for (std::size_t position = 1; position < used_end_; ++position) {
     const Worker& worker = workers_[HostIndex(position)];
-    HostProfile host{worker.address.text(), worker.is_known, worker.state == State::Up, {1, {1}}};
+    const bool stays = worker.serial != 0 && !worker.is_retired;
+    HostProfile host{worker.serial != 0 ? worker.address.text() : "",
+                     worker.is_known && stays,
+                     worker.is_usable(),
+                     {1, {1}}};
+    if (stays) {
+      host.entry = worker.entry;
+    }
     if (worker.is_known) {
       const Welcome& welcome = worker.welcome;
       host.figures = {welcome.threads,
@@ -81,20 +150,30 @@ Hosts WorkerLinks::hosts(int own_threads) const {
 
 std::string WorkerLinks::problems() const {
   std::string text;
-  for (const HostIndex host : workers_.indices()) {
+  for (const HostIndex host : listed_) {
     const Worker& worker = workers_[host];
-    if (worker.state != State::Up && !worker.problem.empty() && host != child()) {
+    if (worker.state != State::Up && !worker.problem.empty() && !worker.is_retired) {
       text += fmt::format("; {}: {}", worker.address.text(), worker.problem);
     }
   }
   return text;
 }
 
+std::optional<std::string> WorkerLinks::absence_of(HostIndex host) const {
+  const Worker& worker = workers_[host];
+  if (worker.is_known || worker.is_retired || worker.problem.empty() || twin_of(host)) {
+    return std::nullopt;
+  }
+  return fmt::format("worker {} is left out until it answers: {}", worker.address.text(),
+                     worker.problem);
+}
+
 void WorkerLinks::tick() {
   const Clock::time_point now = Clock::now();
-  for (std::size_t position = 1; position < child().position(); ++position) {
-    const HostIndex host(position);
-    if (workers_[host].state == State::Down && workers_[host].retry_at <= now) {
+  for (const HostIndex host : listed_) {
+    const Worker& worker = workers_[host];
+    if (worker.state == State::Down && worker.retry_at <= now && worker.target &&
+        !worker.is_retired && !twin_of(host)) {
       dial(host);
     }
   }
@@ -118,7 +197,7 @@ void WorkerLinks::retire_child() {
 void WorkerLinks::dial_child_when_ready() {
   try {
     if (const std::optional<std::uint16_t> port = child_process_->port()) {
-      workers_[child()].address = {"127.0.0.1", *port};
+      rename(child(), {"127.0.0.1", *port});
       dial(child());
     }
   } catch (const Error& error) {
@@ -153,7 +232,8 @@ void WorkerLinks::dial(HostIndex host) {
   Worker& worker = workers_[host];
   worker.state = State::Greeting;
   worker.probes = 0;
-  worker.link = network_.dial(worker.address, greeting_.silence, std::move(handlers));
+  worker.dialled = worker.target.value_or(worker.address);
+  worker.link = network_.dial(worker.dialled, greeting_.silence, std::move(handlers));
   network_.send(worker.link, encode(greeting_));
 }
 
@@ -197,6 +277,11 @@ void WorkerLinks::greet(HostIndex host, Message message) {
   if (auto* const welcome = std::get_if<Welcome>(&message)) {
     if (welcome->threads > 0 && welcome->gflops > 0 && std::isfinite(welcome->gflops)) {
       worker.welcome = std::move(*welcome);
+      if (const HostIndex twin = twin_of(host)) {
+        worker.is_known = false;
+        on_close(host, "it is the same worker as " + workers_[twin].address.text());
+        return;
+      }
       probe(worker, 0);
       return;
     }
@@ -215,15 +300,17 @@ void WorkerLinks::greet(HostIndex host, Message message) {
     const double rate = ballast_bytes / std::max(seconds - 2 * worker.delay, seconds / 4);
     worker.bandwidth = worker.probes == 2 ? rate : std::max(worker.bandwidth, rate);
   }
-  // With one worker there is nothing to choose.
   const bool is_slow = worker.probes > 1 && trip > 200ms;
-  const bool has_rivals = child().position() > 2 && host != child();
+  // With one worker there is nothing to choose.
+  const bool has_rivals = listed_.size() > 1 && host != child();
   if (has_rivals && !worker.is_known && worker.probes < most_probes && !is_slow) {
     probe(worker, ballast_bytes);
     return;
   }
   worker.state = State::Up;
+  worker.joined_at = worker.is_known ? worker.joined_at : Clock::now();
   worker.is_known = true;
+  has_known_any_ = has_known_any_ || host != child();
   worker.pause = {};
   events_.change(host);
 }

@@ -42,6 +42,12 @@ bool Address::is_loopback() const {
          (inet_pton(AF_INET6, host.c_str(), &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six));
 }
 
+bool Address::is_numeric() const {
+  in6_addr either{};
+  return inet_pton(AF_INET, host.c_str(), &either) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &either) == 1;
+}
+
 std::string Address::text() const {
   return host.find(':') != std::string::npos ? fmt::format("[{}]:{}", host, port)
                                              : fmt::format("{}:{}", host, port);

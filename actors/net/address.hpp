@@ -15,6 +15,8 @@ struct Address {
 
   /// By its spelling. No name is looked up, since it might lead elsewhere the next time.
   bool is_loopback() const;
+  /// Whether the host is an IP address, and not a name.
+  bool is_numeric() const;
   std::string text() const;
 
   std::string host;

@@ -34,8 +34,8 @@ bool fill(std::span<std::byte> target, std::size_t& filled, Bytes& source) {
 
 }  // namespace
 
-Channel::Channel(bool speaks_first, std::uint32_t version)
-    : version_(version), owes_greeting_(speaks_first), speaks_first_(speaks_first) {}
+Channel::Channel(bool speaks_first, VersionRange spoken)
+    : spoken_(spoken), owes_greeting_(speaks_first), speaks_first_(speaks_first) {}
 
 void Channel::send(Payload payload, Urgency urgency, int priority) {
   const auto is_urgent = [](const Outgoing& other) { return other.urgency == Urgency::Urgent; };
@@ -55,7 +55,7 @@ void Channel::discard() {
 
 void Channel::write(std::vector<char>& out) {
   if (std::exchange(owes_greeting_, false)) {
-    Greeting greeting{.version = version_};
+    Greeting greeting{.versions = spoken_};
     append(out, bytes_of(greeting));
   }
   const bool has_chunk = credit_ > 0 && !(sending_.empty() && queue_.empty());
@@ -118,14 +118,25 @@ void Channel::read_greeting(Bytes& bytes) {
   if (greeting_.name != Greeting().name) {
     fail("it does not speak Stagewise's protocol");
   }
-  if (is_whole) {
-    owes_greeting_ = !speaks_first_;
-    if (greeting_.version != version_) {
-      fail("it speaks version {} of the protocol, and this program version {}; upgrade both",
-           greeting_.version, version_);
-    }
-    expects_ = Part::Frame;
+  const VersionRange& theirs = greeting_.versions;
+  // The greeting of an early release ends after its one version.
+  const bool is_early = head_filled_ >= sizeof greeting_ - sizeof theirs.oldest &&
+                        theirs.newest < first_lasting_version;
+  if (!is_whole && !is_early) {
+    return;
   }
+  owes_greeting_ = !speaks_first_;
+  if (theirs.newest < spoken_.oldest) {
+    fail("it speaks version {} of the protocol, and this program needs at least {}; upgrade it",
+         theirs.newest, spoken_.oldest);
+  }
+  if (theirs.oldest > spoken_.newest) {
+    fail(
+        "it needs at least version {} of the protocol, and this program speaks {}; upgrade this "
+        "one",
+        theirs.oldest, spoken_.newest);
+  }
+  expects_ = Part::Frame;
 }
 
 void Channel::read_frame(Bytes& bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <optional>
@@ -9,8 +10,16 @@
 /// The framing of messages on a link, which the network drives.
 namespace stagewise::cluster {
 
-/// Both ends of a connection must have the same. It changes with any struct that travels.
-inline constexpr std::uint32_t protocol_version = 6;
+/// The versions of the protocol that one end speaks. A link uses the newest that both do.
+struct VersionRange {
+  std::uint32_t newest = 0;
+  std::uint32_t oldest = 0;
+};
+
+/// Every later release must speak this version too. Those before it were not negotiated.
+inline constexpr std::uint32_t first_lasting_version = 7;
+/// The newest that this release speaks. docs/protocol.md says how to add one.
+inline constexpr std::uint32_t protocol_version = 7;
 
 enum class Urgency : std::uint8_t {
   Usual,
@@ -23,7 +32,7 @@ enum class Urgency : std::uint8_t {
 
 /// One end of a connection, without a socket: payloads of any size as a stream of bytes.
 ///
-/// After a greeting with the protocol's version come frames, each with a chunk of the payloads and
+/// After a greeting with the protocol's versions come frames, each with a chunk of the payloads and
 /// with credit for the other direction. No more than a window of bytes is ever without credit. An
 /// empty frame is a heartbeat.
 class Channel {
@@ -34,10 +43,13 @@ class Channel {
   static constexpr std::size_t chunk = std::size_t{128} << 10;
 
   /// The end that has accepted the connection says nothing until it is greeted.
-  explicit Channel(bool speaks_first, std::uint32_t version = protocol_version);
+  explicit Channel(bool speaks_first,
+                   VersionRange spoken = {protocol_version, first_lasting_version});
 
   /// Whether both greetings have been exchanged.
   bool is_open() const { return expects_ != Part::Greeting; }
+  /// The one that they have agreed on, once it is open.
+  std::uint32_t version() const { return std::min(spoken_.newest, greeting_.versions.newest); }
 
   void send(Payload payload, Urgency urgency = Urgency::Usual, int priority = 0);
   void discard();
@@ -47,7 +59,8 @@ class Channel {
   /// greeting.
   void write(std::vector<char>& out);
 
-  /// Gives the payloads that these bytes complete. Throws for another protocol or version.
+  /// Gives the payloads that these bytes complete. Throws for another protocol, or if no version
+  /// is common to both ends.
   std::vector<Payload> read(std::span<const std::byte> bytes);
   /// How many bytes are certain to follow.
   std::size_t expected() const { return frame_left_; }
@@ -55,7 +68,7 @@ class Channel {
  private:
   struct Greeting {
     std::array<char, 12> name{"stagewise\r\n"};
-    std::uint32_t version = 0;
+    VersionRange versions;
   };
   struct Frame {
     std::uint32_t size = 0;
@@ -79,7 +92,7 @@ class Channel {
   void read_frame(std::span<const std::byte>& bytes);
   void read_chunk(std::span<const std::byte> bytes, std::vector<Payload>& payloads);
 
-  std::uint32_t version_;
+  VersionRange spoken_;
   bool owes_greeting_;
   bool speaks_first_;
   bool is_beat_due_ = false;

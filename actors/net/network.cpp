@@ -214,6 +214,9 @@ class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
       broker_->configure_read(
           *link.handle, caf::io::receive_policy::at_most(link.channel.expected() + least_read));
       write(link);
+      if (!was_open && link.channel.is_open() && link.handlers.open) {
+        link.handlers.open(id, link.channel.version());
+      }
       for (Payload& payload : payloads) {
         link.handlers.receive(id, std::move(payload));
       }

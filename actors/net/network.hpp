@@ -20,6 +20,8 @@ struct LinkHandlers {
   std::function<void(LinkId, Payload)> receive;
   /// At most once, and not after `Network::close`. A link that never opened also ends here.
   std::function<void(LinkId, std::string reason)> close;
+  /// Before any payload, with the version of the protocol that the ends agreed on. May be empty.
+  std::function<void(LinkId, std::uint32_t version)> open = {};
 };
 
 /// Channels over CAF's sockets, with mutual TLS if there are keys. Any thread may use it, and no

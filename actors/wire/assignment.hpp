@@ -7,7 +7,7 @@
 /// Which machines run which stages.
 namespace stagewise::cluster {
 
-/// The coordinator's machine, and then the workers as they were listed.
+/// The coordinator's machine, and then the workers. The index of one that is gone is used again.
 using HostIndex = Index<struct HostKind>;
 inline constexpr HostIndex coordinator_host(0);
 inline constexpr std::string_view coordinator_name = "local";

@@ -16,7 +16,8 @@
 /// Failure: nothing is sent twice. A message that is malformed or out of turn closes its link, and
 /// a closed link makes the coordinator `Begin` a new attempt if values may have been lost.
 ///
-/// A change here, or to a struct that these hold, needs a new `protocol_version`.
+/// These structs, and all that they hold, are fixed: machines of different releases exchange them.
+/// docs/protocol.md says how to change one all the same.
 namespace stagewise::cluster {
 
 /// Stands for one pipeline's stay on one worker. It is random, so a worker that has restarted is
@@ -31,6 +32,8 @@ struct Hello {
   /// share unless that is empty.
   std::int64_t byte_limit = 0;
   std::string budget;
+  /// From a coordinator: the name of the pipeline's file, if it has one.
+  std::string title = {};
 };
 
 /// A worker's answer to a coordinator's `Hello`.
@@ -44,6 +47,8 @@ struct Welcome {
   std::int64_t memory_bytes = 0;
   std::set<std::string> modules;
   std::set<std::string> backends;
+  /// The same for all pipelines of the worker's process, which may have several addresses.
+  std::uint64_t instance = 0;
 };
 
 /// For timing the link, and comparing the clocks.
@@ -175,8 +180,38 @@ struct Account {
   std::map<std::uint32_t, OfPlan> plans;
 };
 
-using Message = std::variant<Hello, Welcome, Probe, Echo, Prepare, Want, Slice, Ready, Release,
-                             Begin, Values, Receipt, Cancel, Cutoff, Leaving, Audit, Account>;
+/// Asks how a worker is, in place of a `Hello`. It may be repeated, and starts no session.
+struct Inquiry {};
+/// Answers an `Inquiry`.
+struct Status {
+  struct Pipeline {
+    std::string name;
+    std::string title;
+    /// Those that the worker holds or has held, and the sums of their counts.
+    std::vector<std::uint32_t> stages;
+    std::uint64_t runs = 0;
+    std::uint64_t failures = 0;
+    std::uint64_t waiting = 0;
+  };
+
+  /// Such as "0.2.0".
+  std::string release;
+  bool is_draining = false;
+  int threads = 1;
+  std::chrono::nanoseconds uptime{};
+  /// What its process has used, on all threads.
+  std::chrono::nanoseconds processor_time{};
+  std::int64_t resident_bytes = 0;
+  /// As a `Welcome` would give them now.
+  std::int64_t free_bytes = 0;
+  std::set<std::string> backends;
+  std::vector<Pipeline> pipelines;
+};
+
+/// A message's place here is its number on the wire, so new ones go at the end.
+using Message =
+    std::variant<Hello, Welcome, Probe, Echo, Prepare, Want, Slice, Ready, Release, Begin, Values,
+                 Receipt, Cancel, Cutoff, Leaving, Audit, Account, Inquiry, Status>;
 
 Payload encode(const Message& message);
 /// Throws for a payload that is malformed, or whose indices lead nowhere.

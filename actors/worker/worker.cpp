@@ -1,5 +1,9 @@
 #include "actors/worker/worker.hpp"
 
+#include <unistd.h>
+
+#include <ctime>
+#include <fstream>
 #include <random>
 
 #include "actors/worker/session.hpp"
@@ -11,6 +15,28 @@ namespace stagewise::cluster {
 
 /// Each has a link, and so a descriptor. docs/limits.md lists it.
 constexpr std::size_t most_pipelines = 256;
+
+namespace {
+
+Token random_token() {
+  std::random_device random;
+  return Token{random()} << 32 | random();
+}
+
+std::chrono::nanoseconds processor_time() {
+  timespec time{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+std::int64_t resident_bytes() {
+  std::int64_t all_pages = 0;
+  std::int64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
 
 /// Knows which session each link belongs to.
 class Worker::Sessions : NonCopyable {
@@ -66,6 +92,7 @@ class Worker::Sessions : NonCopyable {
   struct Lease {
     LinkId coordinator;
     ActorOwner<Session> session;
+    std::string title;
   };
 
   void receive(LinkId link, Message message) {
@@ -78,9 +105,37 @@ class Worker::Sessions : NonCopyable {
       lease.session->take(link, std::move(message));
     } else if (const auto* const hello = std::get_if<Hello>(&message)) {
       greet(link, *hello);
+    } else if (std::holds_alternative<Inquiry>(message)) {
+      network_->send(link, encode(describe()));
     } else {
       fail("it did not begin with a greeting");
     }
+  }
+
+  Status describe() const {
+    Status all{.release = STAGEWISE_VERSION,
+               .is_draining = is_draining_,
+               .threads = options_.threads,
+               .uptime = Clock::now() - started_at_,
+               .processor_time = processor_time(),
+               .resident_bytes = resident_bytes(),
+               .free_bytes = options_.free_memory(),
+               .backends = options_.backends};
+    for (const auto& [token, lease] : leases_) {
+      Status::Pipeline pipeline{lease.session->name(), lease.title};
+      for (const auto& [stage, metrics] : lease.session->totals().read()) {
+        pipeline.stages.push_back(static_cast<std::uint32_t>(stage));
+        pipeline.runs += metrics.requests;
+        pipeline.failures += metrics.failures;
+        pipeline.waiting += metrics.queue_depth;
+      }
+      all.pipelines.push_back(std::move(pipeline));
+    }
+    // In the order in which they came: their names end in that number.
+    std::ranges::sort(all.pipelines, {}, [](const Status::Pipeline& pipeline) {
+      return std::pair(pipeline.name.size(), pipeline.name);
+    });
+    return all;
   }
 
   void greet(LinkId link, Hello hello) {
@@ -107,20 +162,21 @@ class Worker::Sessions : NonCopyable {
     if (leases_.size() >= most_pipelines) {
       fail("the worker has {} pipelines, which is its limit", leases_.size());
     }
-    std::random_device random;
-    const Token token = Token{random()} << 32 | random();
+    const Token token = random_token();
     const auto ask_out = [this, token](const std::string& reason) {
       const std::lock_guard lock(mutex_);
       evict(token, reason);
     };
-    leases_[token] = {link, ActorOwner<Session>(new Session(
-                                {options_, *network_, cache_, ask_out},
-                                fmt::format("pipeline {}", ++last_session_), link, hello))};
+    leases_[token] = {
+        link,
+        ActorOwner<Session>(new Session({options_, *network_, cache_, ask_out},
+                                        fmt::format("pipeline {}", ++last_session_), link, hello)),
+        hello.title};
     tokens_[link] = token;
     network_->send(link,
                    encode(Welcome{token, options_.advertised ? options_.advertised->text() : "",
                                   options_.threads, options_.gflops, options_.free_memory(),
-                                  options_.modules, options_.backends}));
+                                  options_.modules, options_.backends, instance_}));
   }
 
   void on_close(LinkId link, const std::string& reason) {
@@ -157,6 +213,8 @@ class Worker::Sessions : NonCopyable {
   }
 
   WorkerOptions options_;
+  Token instance_ = random_token();
+  Clock::time_point started_at_ = Clock::now();
   WeightCache cache_;
   /// Held so that its threads start with the worker, where a failure can be told.
   std::shared_ptr<ComputePool> pool_;

@@ -7,6 +7,29 @@
 #include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {
+namespace {
+
+const cluster::Cluster& workers_of(const PipelineState& state) {
+  if (!state.workers) {
+    fail(
+        "the pipeline was loaded without workers, so its stages cannot move; list one when you "
+        "load "
+        "it, which with a local fallback need not answer");
+  }
+  return *state.workers;
+}
+
+/// The hosts that are listed now, and the history that accounts for the others in a recording.
+ReportedHosts hosts_to_report(const cluster::Cluster& workers, const Topology& topology) {
+  ReportedHosts hosts;
+  for (const cluster::HostState& host : workers.hosts(&topology)) {
+    hosts.present.push_back({describe_host(host), host.serial, host.joined_at});
+  }
+  hosts.history = workers.history();
+  return hosts;
+}
+
+}  // namespace
 
 Pipeline::Pipeline(std::shared_ptr<PipelineState> state) : state_(std::move(state)) {}
 
@@ -88,13 +111,13 @@ void Pipeline::set_params(const std::string& group, const Tensors& weights) {
 }
 
 Pipeline Pipeline::clone() const {
-  return PipelineState::open(std::make_shared<PipelineState>(state_->given, state_->title),
+  return PipelineState::open(std::make_shared<PipelineState>(state_->given_now(), state_->title),
                              state_->current()->composition);
 }
 
 void Pipeline::save(const std::filesystem::path& yaml_file) const {
   const auto current = state_->current();
-  Options saved = state_->given;
+  Options saved = state_->given_now();
   if (current->composition.is_lone_model()) {  // Its module's entry has these.
     saved.backends.clear();
     saved.place.clear();
@@ -136,16 +159,19 @@ std::vector<StageLoad> Pipeline::stage_loads() const {
 }
 
 std::vector<HostInfo> Pipeline::hosts() const {
-  return state_->workers ? describe_hosts(*state_->workers, *state_->current()->version->topology)
-                         : std::vector<HostInfo>();
+  if (!state_->workers) {
+    return {};
+  }
+  return mapped(state_->workers->hosts(state_->current()->version->topology.get()), describe_host);
 }
 
 void Pipeline::add_worker(const std::string& address) {
-  fail("worker {} cannot be added yet", quote(address));
+  const cluster::Cluster& workers = workers_of(*state_);
+  workers.add(address_of_worker(address, state_->given));
 }
 
 void Pipeline::remove_worker(const std::string& address) {
-  fail("worker {} cannot be removed yet", quote(address));
+  workers_of(*state_).remove(cluster::Address::parse(address));
 }
 
 void Pipeline::start_profiling(ProfileDetail detail) {
@@ -160,9 +186,14 @@ void Pipeline::stop_profiling() {
 Report Pipeline::report() const {
   state_->audit();
   const auto current = state_->current();
+  const Recording recording =
+      state_->profiler.recording(*current->version, current->composition.compiled().programs);
+  Options in_force = options();
+  in_force.in_flight = state_->in_flight_limit;
   Report report = assemble_report(
-      state_->profiler.recording(*current->version, current->composition.compiled().programs),
-      options(), hosts());
+      recording, in_force,
+      state_->workers ? hosts_to_report(*state_->workers, *current->version->topology)
+                      : ReportedHosts());
   report.title = state_->title;
   return report;
 }

@@ -27,6 +27,22 @@ bool is_short(const Subgraph& subgraph) {
          (subgraph.estimated_seconds > 0 && subgraph.estimated_seconds < short_seconds);
 }
 
+int default_in_flight(const Plan& plan, int threads) {
+  std::size_t batch = 1;
+  std::size_t extra = 0;
+  for (const Subgraph& subgraph : plan.subgraphs) {
+    const Scheduling& scheduling = subgraph.scheduling;
+    batch = std::max(batch, scheduling.batch.size);
+    extra += scheduling.execution == Execution::Blocking ? scheduling.concurrency : 0;
+  }
+  // Where no stage takes long, many requests must share the cost of waking a thread.
+  extra += std::ranges::all_of(plan.subgraphs, is_short) ? 64 : 0;
+  // A run for each core, and enough waiting that none is idle while results go round.
+  const int stages = static_cast<int>(plan.subgraphs.size());
+  const std::size_t runs = threads + std::clamp(stages, threads, 3 * threads) + extra;
+  return static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
+}
+
 Options with_choices(Options options, const Plan& plan, const cluster::Cluster* workers) {
   options.stages = static_cast<int>(plan.subgraphs.size());
   options.threads = threads_in(options);
@@ -34,22 +50,22 @@ Options with_choices(Options options, const Plan& plan, const cluster::Cluster* 
   if (options.executor == ExecutorKind::Linear) {
     options.in_flight = 1;
   } else if (options.in_flight == 0) {
-    std::size_t batch = 1;
-    std::size_t extra = 0;
-    for (const Subgraph& subgraph : plan.subgraphs) {
-      const Scheduling& scheduling = subgraph.scheduling;
-      batch = std::max(batch, scheduling.batch.size);
-      extra += scheduling.execution == Execution::Blocking ? scheduling.concurrency : 0;
-    }
-    // Where no stage takes long, many requests must share the cost of waking a thread.
-    extra += std::ranges::all_of(plan.subgraphs, is_short) ? 64 : 0;
-    // A run for each core, and enough waiting that none is idle while results go round.
-    const int threads = workers != nullptr ? threads_of(*workers) : options.threads;
-    const std::size_t runs = threads + std::clamp(options.stages, threads, 3 * threads) + extra;
-    options.in_flight =
-        static_cast<int>(std::min<std::size_t>(runs * batch, std::numeric_limits<int>::max()));
+    options.in_flight = default_in_flight(
+        plan, workers != nullptr ? threads_of(workers->hosts()) : options.threads);
   }
   return options;
+}
+
+/// What the worker in that state has done, by stage.
+std::map<std::size_t, StageMetrics> metrics_of(const cluster::HostState& worker,
+                                               const Topology& topology) {
+  std::map<std::size_t, StageMetrics> stages;
+  for (const SubgraphIndex stage : topology.meters.indices()) {
+    if (const auto own = topology.meters[stage].read_remote(worker.index.position())) {
+      stages[stage.position()] = *own;
+    }
+  }
+  return stages;
 }
 
 std::shared_ptr<Budget> make_budget(const Options& options) {
@@ -113,6 +129,14 @@ Pipeline PipelineState::open(std::shared_ptr<PipelineState> state, Composition c
     state->entrance.set_limit(state->options.in_flight);
   }
   const std::shared_ptr<const Topology> topology = state->topology_of(whole);
+  state->in_flight_limit = state->options.in_flight;
+  if (state->workers && state->given.in_flight == 0) {
+    // The coordinator, which calls this, ends before the rest of the entrance does.
+    state->workers->watch([own = state.get(), topology](const cluster::HostStates& hosts) {
+      own->in_flight_limit = default_in_flight(topology->plan, threads_of(hosts));
+      own->entrance.set_limit(own->in_flight_limit);
+    });
+  }
   state->signature = composition.signature();
   state->plan = info_of(*topology, composition.parameters());
   state->install(std::move(composition), topology);
@@ -133,7 +157,7 @@ bool PipelineState::remembers(const Pipeline& pipeline) {
 }
 
 PipelineState::PipelineState(const Options& wanted, std::string name)
-    : workers(open_cluster(wanted)),
+    : workers(open_cluster(wanted, name)),
       given(wanted),
       title(std::move(name)),
       entrance(make_entrance(wanted, workers.get())) {}
@@ -184,14 +208,29 @@ Metrics PipelineState::metrics() const {
 }
 
 std::map<std::size_t, StageMetrics> PipelineState::metrics_at(std::size_t host) const {
-  std::map<std::size_t, StageMetrics> stages;
-  const std::shared_ptr<const Topology> topology = current()->version->topology;
-  for (const SubgraphIndex stage : topology->meters.indices()) {
-    if (const std::optional<StageMetrics> own = topology->meters[stage].read_remote(host)) {
-      stages[stage.position()] = *own;
+  const cluster::HostStates hosts = workers ? workers->hosts() : cluster::HostStates();
+  return host < hosts.size() ? metrics_of(hosts[host], *current()->version->topology)
+                             : std::map<std::size_t, StageMetrics>();
+}
+
+std::map<std::size_t, StageMetrics> PipelineState::metrics_at(const std::string& worker) const {
+  for (const cluster::HostState& host : workers ? workers->hosts() : cluster::HostStates()) {
+    if (host.profile.name == worker) {
+      return metrics_of(host, *current()->version->topology);
     }
   }
-  return stages;
+  return {};
+}
+
+Options PipelineState::given_now() const {
+  Options now = given;
+  if (workers) {
+    // The user's own spelling stays while the list is the same.
+    if (const auto entries = workers->entries(); entries != addresses_in(given)) {
+      now.workers = mapped(entries, &cluster::Address::text);
+    }
+  }
+  return now;
 }
 
 std::shared_ptr<const Version> PipelineState::version_for(Tensors& inputs) {

@@ -1,6 +1,7 @@
 // The public classes, which are handles.
 
 #include "libpipeline/generate/generator.hpp"
+#include "libpipeline/report/assemble.hpp"
 
 namespace stagewise {
 
@@ -89,7 +90,7 @@ Report LanguageModel::report() const {
   Report report = generator_->steps.pipeline().report();
   report.generation = metrics();
   // What helps a pipeline of independent requests does not help steps that wait for each other.
-  report.verdict.advice.clear();
+  std::erase_if(report.verdict.advice, std::not_fn(is_about_a_loss));
   return report;
 }
 

@@ -30,7 +30,7 @@ Tensor row_of(const Integers& numbers) {
 Integers memory_of_hosts(const cluster::Cluster* workers) {
   Integers memory;
   for (const cluster::HostState& host :
-       workers != nullptr ? workers->hosts() : Table<cluster::HostIndex, cluster::HostState>()) {
+       workers != nullptr ? workers->hosts() : cluster::HostStates()) {
     if (host.profile.is_known && host.profile.name != cluster::coordinator_name) {
       memory.push_back(host.memory_bytes);
     }

@@ -15,39 +15,6 @@ namespace {
 
 using cluster::Address;
 
-std::vector<Address> addresses_in(const Options& options) {
-  if (std::ssize(options.workers) > limits::planned_hosts) {
-    fail("there are {} workers, but the limit is {}", options.workers.size(),
-         limits::planned_hosts);
-  }
-  std::vector<Address> addresses;
-  for (const std::string& text : options.workers) {
-    const Address address = Address::parse(text);
-    if (address.port == 0) {
-      fail("worker {} has port 0, which no worker listens on", quote(text));
-    }
-    if (std::ranges::count(addresses, address) > 0) {
-      fail("worker {} is listed twice", address.text());
-    }
-    cluster::require_safe(address, !options.keys.empty());
-    addresses.push_back(address);
-  }
-  return addresses;
-}
-
-void check_failover(const Failover& failover) {
-  using namespace std::chrono_literals;
-  if (failover.tries < 1) {
-    fail("tries is {}, but must be at least 1", failover.tries);
-  }
-  if (failover.silence < 300ms || failover.silence > 1h) {
-    fail("the silence after which a worker counts as lost must be from 0.3 s to an hour");
-  }
-  if (failover.patience < 0s || failover.patience > 24h) {
-    fail("the patience for a lost worker must be from 0 s to a day");
-  }
-}
-
 /// The `stagewise` program that was installed with this library, whose folder is `lib` or one
 /// below that.
 std::filesystem::path own_program() {
@@ -73,9 +40,9 @@ std::vector<std::string> child_command(const Options& options, int threads) {
   return command;
 }
 
-std::vector<Host> known_workers(const cluster::Cluster& workers) {
+std::vector<Host> known_workers(const cluster::HostStates& all) {
   std::vector<Host> hosts;
-  for (const cluster::HostState& host : workers.hosts()) {
+  for (const cluster::HostState& host : all) {
     if (host.profile.is_known && host.profile.name != cluster::coordinator_name) {
       hosts.push_back(host.profile.figures);
     }
@@ -85,7 +52,49 @@ std::vector<Host> known_workers(const cluster::Cluster& workers) {
 
 }  // namespace
 
-std::unique_ptr<cluster::Cluster> open_cluster(const Options& options) {
+Address address_of_worker(const std::string& text, const Options& options) {
+  Address address = Address::parse(text);
+  if (address.port == 0) {
+    fail("worker {} has port 0, which no worker listens on", quote(text));
+  }
+  cluster::require_safe(address, !options.keys.empty());
+  return address;
+}
+
+std::optional<cluster::Keys> keys_in(const Options& options) {
+  return options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys));
+}
+
+std::vector<Address> addresses_in(const Options& options) {
+  if (std::ssize(options.workers) > limits::planned_hosts) {
+    fail("there are {} workers, but the limit is {}", options.workers.size(),
+         limits::planned_hosts);
+  }
+  std::vector<Address> addresses;
+  for (const std::string& text : options.workers) {
+    const Address address = address_of_worker(text, options);
+    if (std::ranges::count(addresses, address) > 0) {
+      fail("worker {} is listed twice", address.text());
+    }
+    addresses.push_back(address);
+  }
+  return addresses;
+}
+
+void check_failover(const Failover& failover) {
+  using namespace std::chrono_literals;
+  if (failover.tries < 1) {
+    fail("tries is {}, but must be at least 1", failover.tries);
+  }
+  if (failover.silence < 300ms || failover.silence > 1h) {
+    fail("the silence after which a worker counts as lost must be from 0.3 s to an hour");
+  }
+  if (failover.patience < 0s || failover.patience > 24h) {
+    fail("the patience for a lost worker must be from 0 s to a day");
+  }
+}
+
+std::unique_ptr<cluster::Cluster> open_cluster(const Options& options, const std::string& title) {
   if (options.workers.empty()) {
     return nullptr;
   }
@@ -96,42 +105,40 @@ std::unique_ptr<cluster::Cluster> open_cluster(const Options& options) {
   check_failover(failover);
   const int threads = threads_in(options);
   return std::make_unique<cluster::Cluster>(cluster::ClusterOptions{
-      addresses_in(options),
-      options.keys.empty() ? std::nullopt : std::optional(cluster::Keys(options.keys)),
-      options.budget, threads, child_command(options, threads), failover.local_fallback,
-      failover.tries, failover.silence, failover.patience, failover.on_event});
+      addresses_in(options), keys_in(options), options.budget, threads,
+      child_command(options, threads), failover.local_fallback, failover.tries, failover.silence,
+      failover.patience, failover.on_event, title});
 }
 
-std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topology& topology) {
-  std::vector<HostInfo> infos;
-  for (const cluster::HostState& host : workers.hosts(&topology)) {
-    const cluster::HostProfile& profile = host.profile;
-    HostInfo info{.name = profile.name,
-                  .is_up = profile.is_usable,
-                  .problem = host.problem,
-                  .threads = profile.is_known ? profile.figures.threads : 0,
-                  .gflops = host.gflops,
-                  .memory_bytes = host.memory_bytes,
-                  .link_bytes_per_second = host.bandwidth,
-                  .weight_bytes_sent = host.bytes_sent,
-                  .backends = {profile.backends.begin(), profile.backends.end()}};
-    info.stages = mapped(host.stages, [&](SubgraphIndex stage) { return stage.position(); });
-    infos.push_back(std::move(info));
-  }
-  return infos;
+HostInfo describe_host(const cluster::HostState& host) {
+  const cluster::HostProfile& profile = host.profile;
+  const bool has_answered = profile.is_known || host.gflops > 0;
+  return {.name = profile.name,
+          .is_up = profile.is_usable,
+          .problem = host.problem,
+          .stages = mapped(host.stages, [](SubgraphIndex stage) { return stage.position(); }),
+          .threads = has_answered ? profile.figures.threads : 0,
+          .gflops = host.gflops,
+          .memory_bytes = host.memory_bytes,
+          .link_bytes_per_second = host.bandwidth,
+          .weight_bytes_sent = host.bytes_sent,
+          .backends = {profile.backends.begin(), profile.backends.end()}};
 }
 
-int threads_of(const cluster::Cluster& workers) {
-  const std::vector<Host> known = known_workers(workers);
+int threads_of(const cluster::HostStates& hosts) {
+  const std::vector<Host> known = known_workers(hosts);
   const auto threads = sum_of<std::size_t>(
       known, [&](const Host& host) { return std::min(host.threads, limits::threads); });
-  const std::size_t listed = workers.hosts().size() - 1;
+  const std::size_t listed = hosts.size() - 1;
+  if (listed == 0) {
+    return hosts[0].profile.figures.threads;
+  }
   return static_cast<int>(known.empty() ? listed : threads * listed / known.size());
 }
 
 CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Backends& backends,
                    const Tuning& tuning, CutOptions asked) {
-  std::vector<Host> hosts = known_workers(workers);
+  std::vector<Host> hosts = known_workers(workers.hosts());
   if (!asked.assigned.empty() || !asked.cuts.empty() || hosts.empty() ||
       asked.stages > hosts.size() || graph.operations.size() == 0) {
     return asked;

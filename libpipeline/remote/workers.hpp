@@ -8,14 +8,19 @@
 /// Between a pipeline's options and its workers.
 namespace stagewise {
 
-/// Checks the options, but does not connect yet. Null if they name no workers.
-std::unique_ptr<cluster::Cluster> open_cluster(const Options& options);
+/// Each throws for what no pipeline could use.
+cluster::Address address_of_worker(const std::string& text, const Options& options);
+std::vector<cluster::Address> addresses_in(const Options& options);
+std::optional<cluster::Keys> keys_in(const Options& options);
+void check_failover(const Failover& failover);
 
-/// With the stages that each has of that topology.
-std::vector<HostInfo> describe_hosts(const cluster::Cluster& workers, const Topology& topology);
+/// Checks the options, but does not connect yet. Null if they name no workers.
+std::unique_ptr<cluster::Cluster> open_cluster(const Options& options, const std::string& title);
+
+HostInfo describe_host(const cluster::HostState& host);
 
 /// The threads of all workers, where one that has not answered counts as the mean.
-int threads_of(const cluster::Cluster& workers);
+int threads_of(const cluster::HostStates& hosts);
 
 /// The cuts that suit the workers, as far as `asked` leaves them open. The graph is simplified.
 CutOptions cut_for(const cluster::Cluster& workers, const Graph& graph, const Backends& backends,

@@ -45,30 +45,20 @@ std::string name_of(const Subgraph& subgraph) {
                              : nodes.front() + " to " + nodes.back();
 }
 
-Clock::duration busy_on(std::size_t host, const Recording::StageRecord& record) {
-  Clock::duration here = record.counts.busy;
-  for (const auto& [worker, busy] : record.busy_elsewhere) {
-    if (worker == host) {
-      return busy;
-    }
-    here -= busy;
-  }
-  return host == 0 ? here : Clock::duration();
-}
-
-Report::Host host_of(const HostInfo& info, std::size_t index, const Recording::PlanRecord& record,
-                     double seconds) {
+Report::Host host_of(const ReportedHost& host, const Recording::PlanRecord& record) {
   double busy = 0;
   for (const SubgraphIndex stage : record.stages.indices()) {
     const bool computes =
         record.plan->subgraphs[stage].scheduling.execution == Execution::ComputePool;
-    busy += computes ? seconds_in(busy_on(index, record.stages[stage])) : 0;
+    busy += computes ? seconds_in(busy_on(host.serial, record.stages[stage])) : 0;
   }
-  return {info.name, info.threads, busy > 0 ? std::min(busy / (seconds * info.threads), 1.0) : 0};
+  const double offered = host.seconds_up * host.info.threads;
+  return {host.info.name, host.info.threads, offered > 0 ? std::min(busy / offered, 1.0) : 0};
 }
 
 Report::Stage stage_of(SubgraphIndex index, const Recording::PlanRecord& whole,
-                       const Options& options, const std::vector<HostInfo>& hosts, double seconds) {
+                       const Options& options, const std::vector<ReportedHost>& hosts,
+                       double seconds) {
   const Subgraph& subgraph = whole.plan->subgraphs[index];
   const Recording::StageRecord& record = whole.stages[index];
   Report::Stage stage{.name = name_of(subgraph),
@@ -78,9 +68,9 @@ Report::Stage stage_of(SubgraphIndex index, const Recording::PlanRecord& whole,
                       .waiting_seconds = seconds_in(record.counts.waited)};
   std::size_t capacity = hosts.empty() ? capacity_of(subgraph.scheduling, options.threads) : 0;
   for (std::size_t host = 0; host < hosts.size(); ++host) {
-    const bool has_it = std::ranges::count(hosts[host].stages, index.position()) > 0;
-    capacity += has_it ? capacity_of(subgraph.scheduling, hosts[host].threads) : 0;
-    if (has_it || busy_on(host, record).count() > 0) {
+    const bool has_it = std::ranges::count(hosts[host].info.stages, index.position()) > 0;
+    capacity += has_it ? capacity_of(subgraph.scheduling, hosts[host].info.threads) : 0;
+    if (has_it || busy_on(hosts[host].serial, record).count() > 0) {
       stage.hosts.push_back(host);
     }
   }
@@ -101,7 +91,14 @@ Report::Stage stage_of(SubgraphIndex index, const Recording::PlanRecord& whole,
   return stage;
 }
 
-void add_timeline(const Recording& recording, Report& report) {
+void add_timeline(const Recording& recording, const std::vector<ReportedHost>& hosts,
+                  Report& report) {
+  // Workers whose names are forgotten share the last place.
+  const auto place_of = [&](std::uint32_t serial) {
+    const std::size_t place =
+        std::ranges::find(hosts, serial, &ReportedHost::serial) - hosts.begin();
+    return hosts.empty() ? 0 : std::min(place, hosts.size() - 1);
+  };
   const auto moment = [&](Clock::time_point time) { return seconds_in(time - recording.first); };
   // Those of one host are numbered together.
   std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> threads;
@@ -114,7 +111,7 @@ void add_timeline(const Recording& recording, Report& report) {
   for (const Recording::RunSpan& span : recording.main.runs) {
     report.runs.push_back({span.request, span.stage.position(),
                            threads.at({span.host, span.thread}), moment(span.ready),
-                           moment(span.start), moment(span.end), span.host});
+                           moment(span.start), moment(span.end), place_of(span.host)});
   }
   std::ranges::stable_sort(report.runs, {}, &Report::Run::start);
   const bool has_lost_runs = recording.main.all_runs > report.runs.size();
@@ -130,21 +127,22 @@ void add_timeline(const Recording& recording, Report& report) {
 }  // namespace
 
 Report assemble_report(const Recording& recording, const Options& options,
-                       const std::vector<HostInfo>& hosts) {
+                       const ReportedHosts& machines) {
+  const std::vector<ReportedHost> hosts = hosts_during(recording, machines);
   Report report{.verdict = figures_of(recording)};
   const Plan& plan = *recording.main.plan;
   for (const SubgraphIndex stage : plan.subgraphs.indices()) {
     report.stages.push_back(
         stage_of(stage, recording.main, options, hosts, report.verdict.seconds));
   }
-  for (std::size_t host = 0; host < hosts.size(); ++host) {
-    report.hosts.push_back(host_of(hosts[host], host, recording.main, report.verdict.seconds));
+  for (const ReportedHost& host : hosts) {
+    report.hosts.push_back(host_of(host, recording.main));
   }
   if (recording.main.stages.begin()->program) {
     add_runtime_graph(recording.main, report);
   }
-  add_timeline(recording, report);
-  judge(plan, options, report);
+  add_timeline(recording, hosts, report);
+  judge(plan, options, hosts, losses_during(recording, machines.history), report);
   return report;
 }
 

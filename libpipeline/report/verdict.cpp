@@ -15,6 +15,10 @@ namespace {
 constexpr double saturated = 0.8;
 /// Below this, a run takes little longer than the messages around it.
 constexpr double short_run_seconds = 50e-6;
+/// From this share of the time on, outages explain why machines were idle.
+constexpr double disturbed = 0.1;
+/// How all advice on a loss begins.
+constexpr std::string_view loss_advice = "Find out why ";
 
 std::string percent(double share) {
   return fmt::format("{:.0f}%", 100 * share);
@@ -26,8 +30,14 @@ std::string named(const std::string& name) {
 
 class Judge {
  public:
-  Judge(const Plan& plan, const Options& options, Report& report)
-      : plan_(plan), options_(options), report_(report), verdict_(report.verdict) {
+  Judge(const Plan& plan, const Options& options, const std::vector<ReportedHost>& hosts,
+        const Losses& losses, Report& report)
+      : plan_(plan),
+        options_(options),
+        hosts_(hosts),
+        losses_(losses),
+        report_(report),
+        verdict_(report.verdict) {
     for (const SubgraphIndex index : plan.subgraphs.indices()) {
       const Report::Stage& stage = report.stages[index.position()];
       busy_ += stage.busy_seconds;
@@ -37,6 +47,14 @@ class Judge {
   }
 
   void decide() {
+    judge_stages();
+    if (!losses_.outages.empty()) {
+      mention_losses();
+    }
+  }
+
+ private:
+  void judge_stages() {
     if (runs_ == 0 || verdict_.seconds == 0) {
       verdict_.finding = "No request has run.";
       return;
@@ -53,7 +71,9 @@ class Judge {
     const std::string label = fmt::format("Stage {} ({})", index, named(top->name));
     verdict_.finding =
         fmt::format("{} takes {} of the stages' time", label, percent(top->busy_seconds / busy_));
-    if (verdict_.mean_in_flight < 1.2 && (options_.threads > 1 || !report_.hosts.empty())) {
+    // Few requests are in flight also while they fail at once for the lack of a worker.
+    if (verdict_.mean_in_flight < 1.2 && losses_.share < disturbed &&
+        (options_.threads > 1 || !report_.hosts.empty())) {
       no_overlap();
     } else if (has_own_limit && top->busy_share >= saturated) {
       verdict_.finding = fmt::format("{} is busy {} of the time, with {} at once.", label,
@@ -71,7 +91,27 @@ class Judge {
     advise_on_kernels();
   }
 
- private:
+  void mention_losses() {
+    const cluster::History::Outage& last = losses_.outages.back();
+    verdict_.finding += losses_.outages.size() == 1
+                            ? fmt::format(" Worker {} was lost: {}.", last.name, last.reason)
+                            : fmt::format(" Workers were lost {} times, the last being {}: {}.",
+                                          losses_.outages.size(), last.name, last.reason);
+    const auto missing = std::ranges::find(losses_.outages, Clock::time_point::max(),
+                                           &cluster::History::Outage::until);
+    std::string advice =
+        missing != losses_.outages.end()
+            ? fmt::format("{}worker {} was lost, and start it again or add another.", loss_advice,
+                          missing->name)
+            : fmt::format("{}worker {} was lost.", loss_advice, last.name);
+    if (losses_.share >= disturbed) {
+      advice +=
+          " Then measure again: requests waited and ran twice, and the figures lack that worker's "
+          "last second.";
+    }
+    verdict_.advice.insert(verdict_.advice.begin(), std::move(advice));
+  }
+
   static bool shares_pool(const Scheduling& scheduling) {
     return scheduling.execution == Execution::ComputePool && scheduling.cores.empty();
   }
@@ -105,16 +145,22 @@ class Judge {
     if (top.busy_share < saturated) {
       verdict_.finding += fmt::format(", but no machine is busy more than {} of the time.",
                                       percent(top.busy_share));
-      advise_on_waiting();
-      advise("If the links are full, cut into fewer stages, or where fewer bytes cross.");
+      if (losses_.share < disturbed) {
+        advise_on_waiting();
+        advise("If the links are full, cut into fewer stages, or where fewer bytes cross.");
+      }
       return;
     }
     verdict_.finding +=
         fmt::format(", and {} is busy {} of the time.", named(top.name), percent(top.busy_share));
-    const bool has_slack =
-        std::any_of(report_.hosts.begin() + 1, report_.hosts.end(), [&](const Report::Host& host) {
-          return host.threads > 0 && host.busy_share < saturated * top.busy_share;
-        });
+    if (losses_.share >= disturbed) {
+      return;
+    }
+    bool has_slack = false;
+    for (std::size_t host = 1; host < hosts_.size(); ++host) {
+      has_slack = has_slack || (hosts_[host].info.is_up && hosts_[host].seconds_up > 0 &&
+                                report_.hosts[host].busy_share < saturated * top.busy_share);
+    }
     advise(has_slack
                ? "Other workers have time to spare. Leave the cuts and the placement open, or "
                  "use \"stagewise plan --measure --workers\"."
@@ -169,6 +215,8 @@ class Judge {
 
   const Plan& plan_;
   const Options& options_;
+  const std::vector<ReportedHost>& hosts_;
+  const Losses& losses_;
   const Report& report_;
   Report::Verdict& verdict_;
   double busy_ = 0;
@@ -179,8 +227,13 @@ class Judge {
 
 }  // namespace
 
-void judge(const Plan& plan, const Options& options, Report& report) {
-  Judge(plan, options, report).decide();
+void judge(const Plan& plan, const Options& options, const std::vector<ReportedHost>& hosts,
+           const Losses& losses, Report& report) {
+  Judge(plan, options, hosts, losses, report).decide();
+}
+
+bool is_about_a_loss(const std::string& advice) {
+  return advice.starts_with(loss_advice);
 }
 
 }  // namespace stagewise

@@ -45,6 +45,19 @@ void add_worker_commands(CLI::App& app, Command& command) {
       ->type_name("");
 }
 
+void add_status_command(CLI::App& app, Command& command) {
+  CLI::App& sub =
+      *app.add_subcommand("status", "Show each worker's version, load, memory and pipelines");
+  sub.callback([&command] { command.action = status; });
+  add_repeated(sub, "--workers", command.options.workers, "A name stands for all its addresses")
+      ->required()
+      ->delimiter(',')
+      ->type_name("HOST:PORT,...");
+  add_keys(sub, command.options);
+  add_seconds(sub, "--silence", command.options.failover.silence, "Wait so long for each (3)");
+  sub.add_flag("--json", command.json, "Print JSON");
+}
+
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
                       const char* examples, Command& command, int (*action)(const Command&)) {
   CLI::App& sub = *app.add_subcommand(name, help);
@@ -258,6 +271,7 @@ std::variant<Command, int> parse_command_line(int count, const char* const* argu
   add_input_options(checking, command);
   add_shape_option(checking, command);
   add_worker_commands(app, command);
+  add_status_command(app, command);
   app.add_subcommand("backends", "List the backends, and whether this machine can use each")
       ->callback([&command] { command.action = backends; })
       ->add_flag("--json", command.json, "Print JSON");

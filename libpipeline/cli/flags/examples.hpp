@@ -11,6 +11,7 @@ inline constexpr const char* overview = R"(Examples:
   stagewise serve resnet50.onnx chat=SmolLM2-360M-Instruct/
   stagewise run resnet50.onnx photos/ -o out/ --backend cuda,cpu --precision f16
   stagewise run resnet50.onnx photos/ -o out/ --workers a:7000,b:7000 --keys keys/
+  stagewise status --workers a:7000,b:7000 --keys keys/
 
 `stagewise COMMAND --help` has each command's options and more examples.)";
 

@@ -19,7 +19,7 @@ struct Row {
   Row() {
     hosts.add({"local", true, true, {1, {1}}});
     for (const char* const name : {"a:1", "b:1", "c:1"}) {
-      hosts.add({name, true, true, {1, {1}}});
+      hosts.add({name, true, true, {1, {1}}, {}, {}, ListEntry{hosts.size() - 1, name}});
     }
   }
 

@@ -123,13 +123,30 @@ TEST_CASE_FIXTURE(Connected, "values pass those of a lower priority, and no othe
   CHECK_EQ(order, "abcdefg");
 }
 
-TEST_CASE("both ends learn that their versions differ, before any message") {
-  Channel newer(true, protocol_version + 1);
-  Channel ours(false);
+TEST_CASE("the ends agree on the newest version that both speak, whichever has dialled") {
+  for (const bool has_dialled : {false, true}) {
+    Channel later(has_dialled, {9, 7});
+    Channel earlier(!has_dialled, {8, 7});
+    later.send({Blob::of("hello")});
+    carry(earlier, later, 1);
+    std::vector<Payload> arrived = carry(later, earlier, 1);
+    carry(earlier, later, 1);
+    std::ranges::move(carry(later, earlier), std::back_inserter(arrived));
+    CHECK_EQ(later.version(), 8);
+    CHECK_EQ(earlier.version(), 8);
+    CHECK_EQ(text_of(arrived.at(0).at(0)), "hello");
+  }
+}
+
+TEST_CASE("both ends learn that they have no version in common, before any message") {
+  Channel newer(true, {9, 8});
+  Channel ours(false, {7, 7});
   newer.send({Blob::of("hello")});
   CHECK(written(ours).empty());
-  CHECK_REFUSED(carry(newer, ours), fmt::format("it speaks version {}", protocol_version + 1));
-  CHECK_REFUSED(carry(ours, newer), fmt::format("it speaks version {}", protocol_version));
+  CHECK_REFUSED(carry(newer, ours), "it needs at least version 8 of the protocol");
+  CHECK_REFUSED(carry(ours, newer), "it speaks version 7 of the protocol");
+  const std::string_view first_release("stagewise\r\n\0\1\0\0\0", 16);
+  CHECK_REFUSED(Channel(true).read(bytes_of(first_release)), "it speaks version 1 of the protocol");
   CHECK_REFUSED(Channel(false).read(bytes_of("GET / HTTP/1.1\r\n")), "does not speak");
 }
 

@@ -129,6 +129,25 @@ void generate_text() {
          "the model");
 }
 
+void change_workers() {
+  // It is never dialled, since neither call gets that far without workers.
+  const std::string address = "127.0.0.1:7000";
+  Pipeline pipeline = relay();
+  for (const auto change : {&Pipeline::add_worker, &Pipeline::remove_worker}) {
+    bool is_refused = false;
+    try {
+      (pipeline.*change)(address);
+    } catch (const Error&) {
+      is_refused = true;
+    }
+    expect(is_refused, "a change to the workers of a pipeline without any");
+  }
+  static_assert(requires(const LanguageModel& model) {
+    model.add_worker(address);
+    model.remove_worker(address);
+  });
+}
+
 }  // namespace
 
 int main() try {
@@ -138,6 +157,7 @@ int main() try {
   report_batches();
   tell_faults_apart();
   enqueue();
+  change_workers();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

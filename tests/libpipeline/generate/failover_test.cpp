@@ -32,6 +32,27 @@ TEST_SUITE("partitions") {
   }
 }
 
+TEST_CASE("no token is lost or changed while workers replace each other") {
+  const TinyFolder tiny({.context = 100'000});
+  const Farm farm(3);
+  Options options = farm.options({.failover = {.tries = 1}});
+  options.workers.pop_back();
+  const LanguageModel model = tiny.load({}, options);
+  TokenStream stream = model.stream("Once", sampled(0));
+  Generation seen;
+  for (std::size_t turn = 0; turn < 3; ++turn) {
+    model.add_worker(farm.address((turn + 2) % 3));
+    model.remove_worker(farm.address(turn));
+    const std::uint64_t wanted = model.metrics().generated_tokens + 5;
+    while (seen.tokens.size() < wanted) {
+      seen.tokens.push_back(stream.next().value());
+    }
+  }
+  stream.cancel();
+  CHECK_GT(model.metrics().rebuilds, 0);
+  CHECK(trace_of(seen) == trace_of(tiny.load().generate("Once", sampled(std::ssize(seen.tokens)))));
+}
+
 TEST_CASE("a model is cut over all workers, and each is sent only its layers") {
   const TinyFolder tiny({.layers = 6, .hidden = 128, .intermediate = 512});
   const Farm farm(3);

@@ -119,7 +119,9 @@ TEST_CASE("each kind of message is the same after its travel") {
       Cutoff{.reason = "why"},
       Leaving{},
       Audit{},
-      Account{.plans = {{0, {.metrics = {{SubgraphIndex(0), {}}}}}}}};
+      Account{.plans = {{0, {.metrics = {{SubgraphIndex(0), {}}}}}}},
+      Inquiry{},
+      Status{.pipelines = {{.stages = {1}}}}};
   REQUIRE_EQ(messages.size(), std::variant_size_v<Message>);
   for (const Message& message : messages) {
     Channel near(true);

@@ -35,8 +35,12 @@ std::string say_to(const Farm& farm, const std::string& bytes) {
   return answer;
 }
 
-std::string greeting(char version) {
-  return std::string("stagewise\r\n") + '\0' + version + std::string(3, '\0');
+std::string greeting(const std::vector<char>& versions) {
+  std::string bytes = std::string("stagewise\r\n") + '\0';
+  for (const char version : versions) {
+    bytes += version + std::string(3, '\0');
+  }
+  return bytes;
 }
 
 TEST_CASE("keys are for their owner alone, and are never replaced") {
@@ -94,7 +98,7 @@ TEST_CASE("strangers are refused while the worker keeps serving, even with its k
   for (int round = 0; round < 10; ++round) {
     auto result = pipeline.submit({{"x", large}});
     for (int stranger = 0; stranger < 10; ++stranger) {
-      CHECK_EQ(say_to(farm, greeting(1)).find("stagewise"), std::string::npos);
+      CHECK_EQ(say_to(farm, greeting({1})).find("stagewise"), std::string::npos);
     }
     CHECK_REFUSED(builder.build(with_keys("")), "it refused the connection; it may need keys");
     CHECK_REFUSED(builder.build(with_keys(folder / "other")), "no keys, or another cluster's");
@@ -123,8 +127,10 @@ TEST_CASE("a plain worker hangs up on other protocols and versions, and keeps se
   const Farm farm(1);
   Pipeline pipeline = chain({affine(2, 1)}).build(farm.options());
   CHECK_EQ(say_to(farm, "GET / HTTP/1.1\r\n\r\n"), "");
-  CHECK_EQ(say_to(farm, greeting(99)), greeting(cluster::protocol_version));
-  CHECK_LE(say_to(farm, greeting(cluster::protocol_version) + std::string(32, '\xff')).size(), 16);
+  const std::string own = greeting({cluster::protocol_version, cluster::first_lasting_version});
+  CHECK_EQ(say_to(farm, greeting({99, 98})), own);
+  CHECK_EQ(say_to(farm, greeting({1})), own);
+  CHECK_LE(say_to(farm, own + std::string(32, '\xff')).size(), own.size());
   CHECK_EQ(answer_of(pipeline.submit(request_of(3))), 7);
   CHECK_EQ(farm.events(), "");
 }
