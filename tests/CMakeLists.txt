@@ -45,6 +45,8 @@ stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipel
 target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
 
 stagewise_suite(remote libpipeline/remote)
+target_compile_definitions(remote_tests PRIVATE
+  STAGEWISE_PINNED_PROTOCOL="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/0.2/protocol.txt")
 add_test(NAME partitions
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:remote_tests> --test-suite=partitions)
 stagewise_suite(generate libpipeline/generate)
