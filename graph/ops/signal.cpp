@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <complex>
 #include <numbers>
 
@@ -170,7 +171,8 @@ Shapes stft_shape(const Call& call) {
 /// For the first and the middle bin of a real signal, which have no imaginary part. PyTorch gives a
 /// negative one the phase pi, but exports `angle` so that only a positive imaginary part leads to
 /// pi, and 0 to minus pi. Vocoders such as Kokoro's are trained on the former, so the part is made
-/// positive, by far less than a rounding error.
+/// positive, by far less than a rounding error. That is only for lengths at which ONNX Runtime's
+/// own sign is a matter of rounding: at a power of two it gives exactly 0, and so do we.
 Complex with_phase_as_trained(Complex bin) {
   return {bin.real(), bin.real() < 0 ? bin.real() * -0x1p-60 : 0};
 }
@@ -191,7 +193,9 @@ void evaluate_stft(const Call& call, Outputs outputs) {
     frame = fourier(frame);
     for (std::int64_t bin = 0; bin < shape[2]; ++bin) {
       const bool is_real = parts == 1 && (bin == 0 || 2 * bin == length);
-      const Complex value = is_real ? with_phase_as_trained(frame[bin]) : frame[bin];
+      const Complex value = is_real && !std::has_single_bit(static_cast<std::uint64_t>(length))
+                                ? with_phase_as_trained(frame[bin])
+                                : frame[bin];
       result.insert(result.end(), {value.real(), value.imag()});
     }
   });

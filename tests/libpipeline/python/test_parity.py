@@ -163,6 +163,15 @@ def test_an_exported_angle_of_a_spectrum_is_pytorchs():
     assert_array_equal(imaginary > 0, real < 0)
 
 
+def test_real_bins_have_no_imaginary_part_where_onnx_runtime_gives_none():
+    graph = parse(
+        "(float[1,320] x) => (float[1,20,9,2] y) <int64 n = {16}> { y = STFT(x, n, , n) }"
+    )
+    for runtime in (onnxruntime, stagewise):
+        (y,) = runtime.InferenceSession(graph).run(None, {"x": noise(1, 320)})
+        assert not y[0, :, 0, 1].any()
+
+
 def test_a_spectrogram_as_a_convolution_is_one_product():
     graph = parse(
         "(float[1,1,n] x, float[257,1,512] w) => (float[1,257,m] y)"
