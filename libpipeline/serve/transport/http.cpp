@@ -230,15 +230,13 @@ class Http : public Protocol {
   void write_head(const HttpResponse& response, std::string_view framing) {
     const int status = number_of(response.status);
     keeps_alive_ = keeps_alive_ && !context_.traffic.is_draining;
-    const auto out = std::back_inserter(output_);
-    fmt::format_to(out,
-                   "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nX-Content-Type-Options: nosniff\r\n"
-                   "X-Request-Id: {}\r\nConnection: {}\r\n{}",
-                   status, view_of(http::obsolete_reason(http::int_to_status(status))),
-                   response.type, current_->head().id, keeps_alive_ ? "keep-alive" : "close",
-                   framing);
+    output_ += fmt::format(
+        "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nX-Content-Type-Options: nosniff\r\n"
+        "X-Request-Id: {}\r\nConnection: {}\r\n{}",
+        status, view_of(http::obsolete_reason(http::int_to_status(status))), response.type,
+        current_->head().id, keeps_alive_ ? "keep-alive" : "close", framing);
     for (const auto& [name, value] : response.headers) {
-      fmt::format_to(out, "{}: {}\r\n", name, value);
+      output_ += fmt::format("{}: {}\r\n", name, value);
     }
     output_ += "\r\n";
   }

@@ -1,5 +1,6 @@
 // The protocols, without sockets. tests/libpipeline/serve/clients has the real clients.
 
+#include <algorithm>
 #include <random>
 
 #include "libpipeline/serve/transport/compression.hpp"
