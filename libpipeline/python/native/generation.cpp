@@ -139,6 +139,11 @@ void bind_generation(nb::module_& module) {
   const auto decode = [](const HeldModel& own, const std::vector<std::int32_t>& ids) {
     return own.object->decode(ids);
   };
+  const auto with_address = [](auto member) {
+    return [member](const HeldModel& own, const std::string& address) {
+      unlocked_with(own, [&](const LanguageModel& model) { (model.*member)(address); });
+    };
+  };
   nb::class_<HeldModel>(module, "LanguageModel")
       .def_static("open", open_language_model)
       .def("stream", stream)
@@ -146,6 +151,8 @@ void bind_generation(nb::module_& module) {
       .def("decode", decode)
       .def("context", [](const HeldModel& own) { return own.object->context(); })
       .def("vocabulary", [](const HeldModel& own) { return own.object->vocabulary(); })
+      .def("add_worker", with_address(&LanguageModel::add_worker))
+      .def("remove_worker", with_address(&LanguageModel::remove_worker))
       .def("metrics", [](const HeldModel& own) { return own.object->metrics(); })
       .def("hosts", [](const HeldModel& own) { return unlocked_with(own, &LanguageModel::hosts); })
       .def("start_profiling",

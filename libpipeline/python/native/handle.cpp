@@ -117,8 +117,12 @@ Ticket Handle::submit(const Tensors& inputs, const nb::dict& options, Stream* st
   return ticket;
 }
 
-void Handle::drain() const {
-  wait_for(in_background([held = pipeline()]() mutable { std::exchange(held, nullptr)->drain(); }));
+void Handle::call_interruptibly(std::function<void(Pipeline&)> work) const {
+  std::future<void> end = in_background([held = pipeline(), work = std::move(work)]() mutable {
+    work(*std::exchange(held, nullptr));
+  });
+  wait_for(end);
+  end.get();
 }
 
 void Handle::close() {

@@ -43,8 +43,8 @@ class Handle {
   Ticket submit(const Tensors& inputs, const nb::dict& options, Stream* stream, nb::handle callback,
                 bool may_block);
 
-  /// Waits for the requests submitted so far.
-  void drain() const;
+  /// For a call that may wait for long. If a signal ends the wait, it goes on in the background.
+  void call_interruptibly(std::function<void(Pipeline&)> work) const;
   /// Takes no more requests, and waits for those under way.
   void close();
   /// Those under way, and any later ones.

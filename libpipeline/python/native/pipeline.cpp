@@ -20,6 +20,14 @@ auto forward(Member member) {
   };
 }
 
+/// Likewise for one that gives nothing, and whose wait answers Ctrl-C.
+template <typename... Arguments>
+auto interruptible(void (Pipeline::*member)(const Arguments&...)) {
+  return [member](const Handle& handle, const Arguments&... arguments) {
+    handle.call_interruptibly([=](Pipeline& pipeline) { (pipeline.*member)(arguments...); });
+  };
+}
+
 Pipeline open(const Path& file, const Options& options) {
   return load(file, options);
 }
@@ -127,7 +135,12 @@ void bind_pipeline(nb::module_& module) {
       .def("is_ready", &Ticket::is_ready)
       .def("cancel", [](Ticket& ticket) { ticket.stop->request(); });
 
-  const auto in_flight = [](const Pipeline& pipeline) { return pipeline.options().in_flight; };
+  const auto in_flight = [](const Handle& handle) {
+    return detail::PipelineState::of(*handle.pipeline()).in_flight_limit.load();
+  };
+  const auto workers = [](Pipeline& pipeline) {
+    return detail::PipelineState::of(pipeline).given_now().workers;
+  };
   const auto bytes = [](const Pipeline& pipeline) { return pipeline.options().in_flight_bytes; };
   const auto clone = [](const Pipeline& pipeline) { return Handle(pipeline.clone()); };
   const auto profile = [](Pipeline& pipeline, bool has_kernels) {
@@ -139,7 +152,10 @@ void bind_pipeline(nb::module_& module) {
       .def_static("open", open_handle<Path>)
       .def("submit", &Handle::submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg())
-      .def("drain", &Handle::drain)
+      .def("drain", interruptible(&Pipeline::drain))
+      .def("add_worker", interruptible(&Pipeline::add_worker))
+      .def("remove_worker", interruptible(&Pipeline::remove_worker))
+      .def("workers", forward(workers))
       .def("close", &Handle::close)
       .def("cancel_all", &Handle::cancel_all)
       .def("release", &Handle::release)
@@ -150,7 +166,7 @@ void bind_pipeline(nb::module_& module) {
       .def("inputs", forward(&Pipeline::inputs))
       .def("optional_inputs", forward(&Pipeline::optional_inputs))
       .def("outputs", forward(&Pipeline::outputs))
-      .def("most_in_flight", forward(in_flight))
+      .def("most_in_flight", in_flight)
       .def("most_bytes_in_flight", forward(bytes))
       .def("plan", forward(&Pipeline::plan))
       .def("options",

@@ -30,7 +30,7 @@ def fixed_options(options: Mapping[str, Any]) -> dict[str, Any]:
 class Description(Generic[T]):
     """A call that makes the object again."""
 
-    def __init__(self, maker: Callable[..., T], /, *arguments: object, **keywords: object) -> None:
+    def __init__(self, maker: Callable[..., T], /, *arguments: object, **keywords: Any) -> None:
         self.maker, self.arguments, self.keywords = maker, arguments, keywords
 
     def make(self) -> T:

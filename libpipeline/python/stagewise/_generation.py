@@ -158,6 +158,21 @@ class LanguageModel:
         """This machine and then the workers, as they are now; empty without workers."""
         return hosts_of(self._running.hosts())
 
+    def add_worker(self, address: str) -> None:
+        """As a pipeline's. Generations go on meanwhile."""
+        self._running.add_worker(address)
+        self._note_worker(address, is_listed=True)
+
+    def remove_worker(self, address: str) -> None:
+        """As a pipeline's. Generations go on meanwhile."""
+        self._running.remove_worker(address)
+        self._note_worker(address, is_listed=False)
+
+    def _note_worker(self, address: str, *, is_listed: bool) -> None:
+        others = [one for one in self._description.keywords["workers"] if one != address]
+        workers = [*others, address] if is_listed else others
+        self._description = self._description.with_keywords(workers=workers)
+
     def start_profiling(self, detail: Literal["kernels", "stages"] = "kernels") -> None:
         """Records the steps from now on, for the report."""
         self._running.start_profiling(records_kernels(detail))

@@ -126,9 +126,7 @@ class Module:
         **options: Unpack[ModelOptions],
     ) -> "Module":
         """A model written in code, of standard ONNX operators on tensors by name."""
-        nodes, ports, weights = copy.deepcopy(
-            (list(nodes), list_ports(takes), dict(weights or {}))
-        )
+        nodes, ports, weights = copy.deepcopy((list(nodes), list_ports(takes), dict(weights or {})))
         listed = [
             _native.Node(
                 node.type,

@@ -49,7 +49,8 @@ class Pipeline(Requests):
             group: {name: from_tensor(one, is_shared=True) for name, one in tensors.items()}
             for group, tensors in self._entrance.running.replaced_weights().items()
         }
-        return self._description, Description(_load_again, self._description, weights)
+        as_now = self._description.with_keywords(workers=self._entrance.running.workers())
+        return self._description, Description(_load_again, as_now, weights)
 
     def __setstate__(self, state: tuple[Description["Pipeline"], Description["Pipeline"]]) -> None:
         self._description, self._lazy = state[0], Lazy(state[1])
@@ -99,9 +100,21 @@ class Pipeline(Requests):
         """This machine and then the workers, as they are now; empty without workers."""
         return hosts_of(self._entrance.running.hosts())
 
+    def add_worker(self, address: str) -> None:
+        """Adds to the `workers` that it was loaded with. Stages move there while requests go on."""
+        self._entrance.running.add_worker(address)
+
+    def remove_worker(self, address: str) -> None:
+        """Returns when the worker's stages have moved and its requests have ended.
+
+        It raises, and the worker stays, if a stage would have no other place.
+        """
+        self._entrance.running.remove_worker(address)
+
     def options(self) -> Options:
         """The options in force, with every choice filled in."""
-        return self._entrance.running.options()
+        handle = self._entrance.running
+        return handle.options() | {"workers": handle.workers(), "in_flight": self.in_flight}
 
     def bytes_in_flight(self) -> int:
         """What counts against `in_flight_bytes` now."""

@@ -4,10 +4,12 @@ import asyncio
 import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from typing import Any, NoReturn, Unpack
 
 from . import _lifetime, _native
 from ._callbacks import Callbacks
+from ._errors import Error
 from ._futures import Future
 from ._options import RequestOptions
 from ._ports import python_ports
@@ -25,8 +27,15 @@ class Entrance:
         self.optional_inputs = python_ports(handle.optional_inputs())
         self.outputs = python_ports(handle.outputs())
         self.by_name = {port.name: port for port in self.inputs + self.optional_inputs}
-        self.most_in_flight = handle.most_in_flight()
+        self._most_in_flight = handle.most_in_flight()
         self.callbacks = Callbacks(handle.most_bytes_in_flight())
+
+    @property
+    def most_in_flight(self) -> int:
+        """It changes as workers come and go."""
+        with suppress(Error):  # Once it is closed, the last value stays.
+            self._most_in_flight = self.handle.most_in_flight()
+        return self._most_in_flight
 
     @property
     def running(self) -> _native.Pipeline:

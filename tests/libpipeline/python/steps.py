@@ -27,6 +27,10 @@ def read(_, file: Path):
     return file.read_text()
 
 
+def process(_):
+    return os.getpid()
+
+
 def crash(x):
     if x < 0:
         os._exit(1)

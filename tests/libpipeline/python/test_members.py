@@ -1,5 +1,7 @@
 """What Python has of the C++ API beyond loading and running."""
 
+import pickle
+
 import numpy as np
 import pytest
 import stagewise
@@ -62,6 +64,33 @@ def test_a_host_has_its_figures(start_worker):
     with stagewise.load(affine(), workers=[start_worker()[1]]) as pipeline:
         worker = pipeline.hosts()[1]
         assert (worker.threads, worker.gflops > 0, "cpu" in worker.backends) == (1, True, True)
+
+
+def test_workers_come_and_go_under_requests(start_worker):
+    (first, old), (second, new) = (start_worker("--import", "steps") for _ in range(2))
+    module = Module.function("steps:process", X, {"pid": "int64"})
+    with stagewise.load(module, workers=[old]) as pipeline:
+        futures = [pipeline.submit({"x": 1}) for _ in range(20)]
+        pipeline.add_worker(new)
+        pipeline.remove_worker(old)
+        assert {int(one.result()["pid"]) for one in futures} <= {first.pid, second.pid}
+        assert pipeline.options()["workers"] == [new]
+        first.kill()
+        for one in (pipeline, pickle.loads(pickle.dumps(pipeline))):
+            assert one.run({"x": 1})["pid"] == second.pid
+        with pytest.raises(stagewise.Error, match=old):
+            pipeline.remove_worker(old)
+
+
+def test_a_language_model_moves_to_another_worker(start_worker):
+    old, new = (start_worker()[1] for _ in range(2))
+    with stagewise.LanguageModel(LANGUAGE_MODEL, workers=[old]) as model:
+        before = model.generate("Hi", max_tokens=4).ids
+        model.add_worker(new)
+        model.remove_worker(old)
+        for one in (model, pickle.loads(pickle.dumps(model))):
+            assert one.generate("Hi", max_tokens=4).ids == before
+            assert [host.name for host in one.hosts() if host.stages and host.is_up] == [new]
 
 
 def test_a_language_model_has_a_vocabulary_and_details():
