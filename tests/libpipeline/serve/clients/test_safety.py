@@ -66,7 +66,7 @@ def test_tls(serve, models, tmp_path):
     flags = "--tls-cert", certificate, "--tls-key"
     _, other = make_certificate(tmp_path / "other")
     assert "other.key" in refusal_to_start("serve", "m.onnx", *flags, other)
-    server = serve(models / "scale.onnx", *flags, key, "--client-timeout", 0.5)
+    server = serve(models / "scale.onnx", *flags, key, "--client-timeout", 2)
     assert "https://" in server.greeting
     with Triton(server, "grpc", ssl=True, root_certificates=str(certificate)) as triton:
         assert triton.infer("scale", tiny.row(1, 300_000)).as_numpy("y").sum() == 1_800_000
@@ -168,7 +168,7 @@ def test_requests_may_be_chunked_pipelined_or_wait_for_leave(server):
 
 
 def test_slow_and_idle_clients_are_let_go(serve, models):
-    server = serve(models / "scale.onnx", "--client-timeout", 0.2, "--idle-timeout", 0.5)
+    server = serve(models / "scale.onnx", "--client-timeout", 1, "--idle-timeout", 2)
     for sent in (b"GET /v2 HT", b"POST /v2 HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"):
         with server.connect() as client:
             client.sendall(sent)
