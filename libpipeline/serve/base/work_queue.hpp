@@ -29,6 +29,15 @@ class WorkQueue : NonCopyable {
     }
   }
 
+  /// For work that is still to be posted: the destructor also waits until the result is dropped.
+  std::shared_ptr<void> expect() {
+    ++*open_;
+    return {nullptr, [open = open_](void*) {
+              --*open;
+              open->notify_all();
+            }};
+  }
+
   /// `work` must not throw.
   void post(std::function<void()> work) {
     ++*open_;

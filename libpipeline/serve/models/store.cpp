@@ -216,7 +216,8 @@ std::shared_ptr<ServedModel> ModelStore::load_version(const std::string& name, s
   const VersionFiles& files = listing.versions.at(number);
   const Clock::time_point start = Clock::now();
   const std::int64_t changes = entry.changes + (files != entry.counted ? 1 : 0);
-  const auto destroy = [this](ServedModel* model) {
+  // A runtime's thread may still hold the model of an answered request when the store ends.
+  const auto destroy = [this, expected = reaper_.expect()](ServedModel* model) mutable {
     reaper_.post([model] {
       const std::string gone = model->name();
       const std::string version = model->version();
@@ -224,6 +225,7 @@ std::shared_ptr<ServedModel> ModelStore::load_version(const std::string& name, s
       release_spare_memory();
       log(Level::Info, "freed the model", {{"model", gone}, {"version", version}});
     });
+    expected.reset();
   };
   std::shared_ptr<ServedModel> model(
       new ServedModel(name, number == unnumbered ? changes : number, files.path, config, options_),
