@@ -97,19 +97,23 @@ bool Placer::can_run(HostIndex host, SubgraphIndex stage) const {
           (needs.backend.empty() || hosts_[host].backends.contains(needs.backend)));
 }
 
-void Placer::check_requested_hosts() const {
+void Placer::require_listed(SubgraphIndex stage) const {
   std::size_t last_number = 0;
   for (const HostProfile& host : hosts_) {
     last_number = std::max(last_number, host.entry ? host.entry->number : 0);
   }
+  for (const std::string& name : plan_.subgraphs[stage].scheduling.hosts) {
+    if (hosts_called(name).empty()) {
+      fail("{} is not {}, a listed worker's address, or its number from 0 to {}", quote(name),
+           quote(coordinator_name), last_number);
+    }
+  }
+}
+
+void Placer::check_requested_hosts() const {
   for (const SubgraphIndex stage : plan_.subgraphs.indices()) {
     const auto check = [&] {
-      for (const std::string& name : plan_.subgraphs[stage].scheduling.hosts) {
-        if (hosts_called(name).empty()) {
-          fail("{} is not {}, a listed worker's address, or its number from 0 to {}", quote(name),
-               quote(coordinator_name), last_number);
-        }
-      }
+      require_listed(stage);
       for (const HostIndex host : requested_for(stage)) {
         if (host != coordinator_host && !needs_[stage].is_portable) {
           fail(

@@ -63,6 +63,7 @@ class Placer {
 
   /// The hosts that one of a module's `workers` stands for; none if they have been removed.
   std::vector<HostIndex> hosts_called(const std::string& name) const;
+  void require_listed(SubgraphIndex stage) const;
   std::vector<HostIndex> requested_for(SubgraphIndex stage) const;
   bool can_run(HostIndex host, SubgraphIndex stage) const;
   std::vector<HostIndex> candidates_for(SubgraphIndex stage) const;

@@ -76,10 +76,10 @@ for name in connections buffered_bytes sequences load_failures_total responses_t
   preemptions_total cache{,_used}_bytes time_{to_first_token,between_tokens}_seconds build_info; do
   grep "^# TYPE stagewise_$name " metrics
 done
-"$stagewise" status --workers "$worker" --silence 9 --json >status
+"$stagewise" status --workers "$worker" --silence 9 --json >workers.json
 for key in address state version protocol uptime_seconds threads load {resident,free}_bytes backends \
   pipelines name title stages runs failures waiting; do
-  grep "\"$key\":" status
+  grep "\"$key\":" workers.json
 done
 curl --silent --noproxy '*' "$(grep -o '[^ ]*$' worker.out)/metrics" >metrics
 for name in worker_pipelines "${stage[@]}"; do
