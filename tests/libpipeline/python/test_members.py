@@ -1,6 +1,7 @@
 """What Python has of the C++ API beyond loading and running."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,7 +67,8 @@ def test_a_host_has_its_figures(start_worker):
         assert (worker.threads, worker.gflops > 0, "cpu" in worker.backends) == (1, True, True)
 
 
-def test_workers_come_and_go_under_requests(start_worker):
+def test_workers_come_and_go_under_requests(start_worker, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     (first, old), (second, new) = (start_worker("--import", "steps") for _ in range(2))
     module = Module.function("steps:process", X, {"pid": "int64"})
     with stagewise.load(module, workers=[old]) as pipeline:
