@@ -207,12 +207,6 @@ Metrics PipelineState::metrics() const {
   return all;
 }
 
-std::map<std::size_t, StageMetrics> PipelineState::metrics_at(std::size_t host) const {
-  const cluster::HostStates hosts = workers ? workers->hosts() : cluster::HostStates();
-  return host < hosts.size() ? metrics_of(hosts[host], *current()->version->topology)
-                             : std::map<std::size_t, StageMetrics>();
-}
-
 std::map<std::size_t, StageMetrics> PipelineState::metrics_at(const std::string& worker) const {
   for (const cluster::HostState& host : workers ? workers->hosts() : cluster::HostStates()) {
     if (host.profile.name == worker) {

@@ -56,9 +56,7 @@ struct detail::PipelineState {
   /// Waits until the metrics and the recording include all that the workers have done.
   void audit() const;
   Metrics metrics() const;
-  /// What one worker has done, by stage. `host` is its place in `Pipeline::hosts`.
-  std::map<std::size_t, StageMetrics> metrics_at(std::size_t host) const;
-  /// Likewise by its name there, which stays right while workers come and go.
+  /// What one worker has done, by stage. `worker` is its name in `Pipeline::hosts`.
   std::map<std::size_t, StageMetrics> metrics_at(const std::string& worker) const;
   /// `given`, with the workers that are listed now.
   Options given_now() const;

@@ -74,7 +74,8 @@ int serve_models(const Command& command) {
   start_taking_snapshots(snapshot_folder());
   const ServeFlags& flags = command.serve;
   const auto ports = ports_of(flags);
-  const serve::Access access(flags.access, mapped(ports, [](auto port) { return port.second; }));
+  const serve::Access access(flags.access,
+                             mapped(ports, [](const auto& port) { return port.second; }));
   serve::Traffic traffic(flags.limits);
   std::optional<serve::Service> service;
   serve::Server server(traffic, flags.access.tls);  // After the service, so that it stops first.
@@ -91,6 +92,7 @@ int serve_models(const Command& command) {
   loading.get();
 
   std::vector<std::string> places;
+  places.reserve(ports.size());
   for (const auto& [scheme, address] : ports) {
     places.push_back(fmt::format("{}{}://{}", scheme == Scheme::Http ? "http" : "grpc",
                                  flags.access.tls.certificate.empty() ? "" : "s",

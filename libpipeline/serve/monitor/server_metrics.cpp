@@ -40,7 +40,7 @@ void add_workers(Exposition& all, const Labels& labels, Pipeline& pipeline) {
                   hosts[host].is_up);
     all.add_counter("worker_weight_bytes_sent_total", "Weights that a worker's cache has lacked.",
                     own, hosts[host].weight_bytes_sent);
-    for (const auto& [stage, metrics] : PipelineState::of(pipeline).metrics_at(host)) {
+    for (const auto& [stage, metrics] : PipelineState::of(pipeline).metrics_at(hosts[host].name)) {
       all.add_stage("worker_stage", with_label(own, "stage", std::to_string(stage)), metrics);
     }
   }

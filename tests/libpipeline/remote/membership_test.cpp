@@ -154,11 +154,10 @@ TEST_CASE("a worker gets none of the counts of the one whose place it takes") {
   pipeline.remove_worker(farm.address(0));
   pipeline.add_worker(farm.address(2));
   CHECK_EQ(pipeline.hosts().at(1).name, farm.address(2));
-  CHECK(state.metrics_at(1).empty());
+  CHECK(state.metrics_at(farm.address(2)).empty());
 
   wait_for_use(pipeline, farm, 2);
   const Report report = pipeline.report();
-  CHECK_EQ(state.metrics_at(1).at(0).requests, 1);
   CHECK_EQ(state.metrics_at(farm.address(2)).at(0).requests, 1);
   CHECK_EQ(report.hosts.at(report.runs.front().host).name, farm.address(0));
   CHECK_EQ(report.hosts.at(report.runs.back().host).name, farm.address(2));
