@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(stagewise VERSION 0.1.0 LANGUAGES CXX)
+project(stagewise VERSION 0.2.0 LANGUAGES CXX)
 
 option(STAGEWISE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(STAGEWISE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
