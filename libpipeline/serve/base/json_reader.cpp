@@ -63,7 +63,7 @@ class TreeReader {
     if (depth > most_json_depth) {
       fail("the JSON is nested more than {} deep", most_json_depth);
     }
-    switch (value.type()) {
+    switch (value.type().value()) {
       case ondemand::json_type::object:
         return read_object(value.get_object(), depth);
       case ondemand::json_type::array: {
@@ -119,6 +119,17 @@ class TreeReader {
   std::int64_t values_ = 0;
 };
 
+/// The three words that JSON lacks, and that Python's and Triton's writers use.
+std::optional<double> non_finite_in(std::string_view token) {
+  if (!token.starts_with('N') && !token.starts_with('I') && !token.starts_with("-I")) {
+    return std::nullopt;
+  }
+  static const std::map<std::string_view, double> words{
+      {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+  const auto found = words.find(trimmed(token));
+  return found != words.end() ? std::optional(found->second) : std::nullopt;
+}
+
 /// Nothing if a `T` cannot hold the value.
 template <typename T>
 std::optional<T> element_from(ondemand::value& value, std::string_view token) {
@@ -131,14 +142,10 @@ std::optional<T> element_from(ondemand::value& value, std::string_view token) {
                ? std::optional(static_cast<T>(number))
                : std::nullopt;
   } else {
-    double number = 0;
-    if (token.starts_with('N') || token.starts_with('I') || token.starts_with("-I")) {
-      token = trimmed(token);
-      number = token == "NaN" ? NAN : token == "Infinity" ? INFINITY : -INFINITY;
-      return token == "NaN" || token == "Infinity" || token == "-Infinity"
-                 ? std::optional(convert_number<T>(number))
-                 : std::nullopt;
+    if (const std::optional<double> word = non_finite_in(token)) {
+      return convert_number<T>(*word);
     }
+    double number = 0;
     const bool is_number = value.get(number) == simdjson::SUCCESS;
     const T element = convert_number<T>(number);
     return is_number && std::isfinite(static_cast<Arithmetic<T>>(element)) ? std::optional(element)

@@ -13,7 +13,7 @@ std::optional<Sequences::Step> step_in(Fields& parameters) {
   Sequences::Step step{.is_start = parameters.flag("sequence_start").value_or(false),
                        .is_end = parameters.flag("sequence_end").value_or(false)};
   const Json* const id = parameters.find("sequence_id");
-  if (id == nullptr || *id == 0 || *id == "") {
+  if (id == nullptr || *id == 0 || *id == Json("")) {
     if (step.is_start || step.is_end) {
       parameters.refuse("sequence_id", "must be neither 0 nor empty at a sequence's start or end");
     }
@@ -51,7 +51,7 @@ struct Inference {
       sequence->last_used = Clock::now();
     }
     if (const auto* const failure = std::get_if<Failure>(&outcome)) {
-      const Refusal refusal(*failure);
+      Refusal refusal(*failure);
       job.end(refusal.status());
       return refusal;
     }
@@ -106,8 +106,8 @@ void submit(Exchange& exchange, const std::shared_ptr<Inference>& inference,
   options.stream = inference->sequence ? &inference->sequence->stream : nullptr;
   options.order = inference->sequence ? Order::Submission : Order::Completion;
   // A callback would cost one more thread's waking on the way to the connection's.
-  auto receiver = [held = exchange.shared_from_this(), inference](Outcome ended) mutable {
-    held->post([one = std::move(inference), outcome = std::move(ended)]() mutable {
+  auto receiver = [held = exchange.shared_from_this(), open = inference](Outcome ended) mutable {
+    held->post([one = std::move(open), outcome = std::move(ended)]() mutable {
       one->done(one->conclude(std::move(outcome)));
     });
   };

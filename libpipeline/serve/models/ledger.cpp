@@ -24,7 +24,8 @@ void Ledger::leave(int priority, std::size_t places) {
   const std::lock_guard lock(mutex_);
   const std::size_t taken = std::min(places, queue_);
   statistics_.queued -= taken;
-  if ((places_by_priority_[priority] -= taken) == 0) {
+  places_by_priority_[priority] -= taken;
+  if (places_by_priority_[priority] == 0) {
     places_by_priority_.erase(priority);
   }
 }

@@ -27,7 +27,7 @@ void Sequences::advance(const std::string& model_name, const Step& step,
       refuse(Status::Overloaded, "the server has {} open sequences, which is its limit",
              open_.size());
     }
-    sequence = std::shared_ptr<Sequence>(new Sequence{model, model->pipeline().open_stream()});
+    sequence = std::make_shared<Sequence>(model, model->pipeline().open_stream());
   }
   submit(sequence);
   if (step.is_end) {

@@ -18,7 +18,7 @@ std::vector<std::string> stops_in(Fields& fields) {
     if (!stop.is_string()) {
       fields.refuse("stop", "must be a string or a list of strings");
     }
-    if (stop != "") {
+    if (!stop.get_ref<const std::string&>().empty()) {
       stops.push_back(stop);
     }
   }

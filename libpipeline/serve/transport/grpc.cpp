@@ -72,12 +72,10 @@ class Grpc : public Protocol {
       is_broken_ = !call->tick(now) || is_broken_;
     }
     const bool is_leaving = context_.is_surplus || context_.traffic.is_draining;
-    if (has_warned_) {
-      // The calls that were on their way at the warning have come by now.
-      say_goodbye();
-    } else if (is_leaving) {
+    // A warning comes a tick earlier, so that the calls which were on their way have come by then.
+    if (is_leaving && !has_warned_) {
       has_warned_ = nghttp2_submit_shutdown_notice(session_.get()) == 0;
-    } else if (calls_.empty() && context_.has_idled(last_call_, now)) {
+    } else if (is_leaving || (calls_.empty() && context_.has_idled(last_call_, now))) {
       say_goodbye();
     }
   }

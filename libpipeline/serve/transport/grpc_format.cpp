@@ -76,7 +76,7 @@ std::optional<Clock::duration> parse_grpc_timeout(std::string_view text) {
   static const std::map<char, double> unit_seconds{{'H', 3600}, {'M', 60},   {'S', 1},
                                                    {'m', 1e-3}, {'u', 1e-6}, {'n', 1e-9}};
   std::uint32_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), &text.back(), count);
+  const auto [end, error] = std::from_chars(&text.front(), &text.back(), count);
   if (error != std::errc() || end != &text.back() || !unit_seconds.contains(text.back())) {
     fail("the grpc-timeout {} is not a number and a unit", quote(text));
   }

@@ -143,7 +143,9 @@ class Server::Sockets {
   cluster::Address listen(const cluster::Address& address, Scheme scheme, Handler& handler) try {
     asio::io_context& context = loops_.front().context();
     const tcp::endpoint endpoint =
-        *tcp::resolver(context).resolve(address.host, std::to_string(address.port), {}).begin();
+        *tcp::resolver(context)
+             .resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service)
+             .begin();
     const auto port = std::make_shared<Port>(
         Port{tcp::acceptor(context, endpoint), asio::steady_timer(context), scheme, handler});
     cluster::Address bound{address.host, port->acceptor.local_endpoint().port()};
