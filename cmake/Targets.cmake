@@ -115,7 +115,7 @@ function(stagewise_program target)
   stagewise_sources(${target} ${ARGN})
 endfunction()
 
-# A backend that is loaded on demand. Whatever needs the program gets it too.
+# A backend that is loaded on demand. The program does not depend on it, so it comes with `all`.
 function(stagewise_plugin name)
   set(target stagewise_backend_${name})
   add_library(${target} MODULE)
@@ -125,7 +125,6 @@ function(stagewise_plugin name)
   target_link_options(${target} PRIVATE ${STAGEWISE_NO_UNDEFINED})
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stagewise)
-  add_dependencies(stagewise_cli ${target})
 endfunction()
 
 # Below the folder of the library, where that looks for them.
