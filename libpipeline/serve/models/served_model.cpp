@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include <stagewise/builder.hpp>
-
-#include "graph/base/mapped_file.hpp"
 #include "graph/partition/typical_shapes.hpp"
 #include "libpipeline/checkpoint/conversion.hpp"
-#include "libpipeline/compile/cutting.hpp"
 #include "libpipeline/generate/generator.hpp"
-#include "libpipeline/pipeline_file/pipeline_file.hpp"
 #include "libpipeline/serve/base/log.hpp"
 
 namespace stagewise::serve {
@@ -28,79 +23,6 @@ constexpr std::chrono::microseconds longest_brief_run{50};
 bool is_language_folder(const fs::path& path) {
   return exists(path / "genai_config.json") ||
          (checkpoint::is_checkpoint(path) && !exists(path / "model.onnx"));
-}
-
-fs::path file_in(const fs::path& folder, const ModelConfig& config) {
-  if (!config.file_name.empty()) {
-    return folder / config.file_name;
-  }
-  for (const char* const name :
-       {"pipeline.yaml", "pipeline.yml", "model.onnx/model.onnx", "model.onnx"}) {
-    if (std::error_code missing; exists(folder / name, missing)) {
-      return folder / name;
-    }
-  }
-  fail("{} has no model.onnx or pipeline.yaml, and is no language model's or encoder's folder",
-       printable(folder.string()));
-}
-
-bool all_begin_free(const std::vector<TensorInfo>& inputs, const std::vector<TensorInfo>& outputs) {
-  const auto begins_free = [](const TensorInfo& port) {
-    return port.shape && !port.shape->empty() && port.shape->front() == free_size;
-  };
-  return std::ranges::all_of(inputs, begins_free) && std::ranges::all_of(outputs, begins_free);
-}
-
-Builder with_states(const Module& model, const std::vector<ModelConfig::State>& states) {
-  Builder builder;
-  builder.add("model", model);
-  for (const ModelConfig::State& state : states) {
-    const TensorInfo* const input = find_named(model.inputs(), state.input);
-    if (input == nullptr) {
-      fail("the state's input_name {} is not among the model's inputs, {}", quote(state.input),
-           quote_names(model.inputs()));
-    }
-    builder.state("model." + state.output, "model." + state.input, {input->type, state.shape});
-  }
-  for (const TensorInfo& input : model.inputs()) {
-    if (std::ranges::count(states, input.name, &ModelConfig::State::input) == 0) {
-      builder.input(input.name, {"model." + input.name});
-    }
-  }
-  for (const TensorInfo& output : model.outputs()) {
-    builder.output(output.name, "model." + output.name);
-  }
-  return builder;
-}
-
-/// Batches and state make a model into a composition, whose cuts belong to its module.
-Pipeline load_configured(const fs::path& file, const ModelConfig& config, Options options) {
-  if (config.states.empty() && (!config.batch_delay || config.max_batch_size < 2)) {
-    return load(file, options);
-  }
-  if (is_pipeline_file(file)) {
-    fail("a pipeline file has its own batches and state, so its config.pbtxt must give none");
-  }
-  ModelOptions own = model_options_of(options);
-  Module model = Module::model(file, own);
-  if (config.batch_delay && all_begin_free(model.inputs(), model.outputs())) {
-    own.batching = {std::max(config.max_batch_size, 1), *config.batch_delay};
-    model = Module::model(file, own);
-  }
-  options.stages = 0;
-  options.cuts = options.inputs = options.outputs = {};
-  options.plan.clear();
-  options.place.clear();
-  return with_states(model, config.states).build(options);
-}
-
-std::vector<TensorInfo> described_outputs(const Signature& signature) {
-  return mapped(signature.outputs, [&](TensorInfo output) {
-    if (!output.shape && signature.stated_shapes.contains(output.name)) {
-      output.shape = signature.stated_shapes.at(output.name);
-    }
-    return output;
-  });
 }
 
 Tensors zeros_for(const std::vector<TensorInfo>& inputs) {
@@ -134,10 +56,7 @@ ServedModel::ServedModel(std::string name, std::int64_t version, const fs::path&
   } else if (is_folder && is_language_folder(path)) {
     generator_ = std::make_unique<Generator>(path, options.language, own);
   } else {
-    pipeline_ = load_configured(is_folder ? file_in(path, config_) : path, config_, own);
-    outputs_ = described_outputs(PipelineState::of(*pipeline_).signature);
-    takes_batches_ = all_begin_free(pipeline_->inputs(), outputs_) &&
-                     (!config_.is_given || config_.max_batch_size > 0);
+    tensors_ = load_tensor_model(path, config_, own);
   }
 }
 
@@ -163,7 +82,9 @@ void ServedModel::require_kind(ModelKind wanted) const {
 }
 
 Pipeline& ServedModel::pipeline() {
-  return generator_ ? generator_->steps.pipeline() : encoder_ ? encoder_->pipeline() : *pipeline_;
+  return generator_ ? generator_->steps.pipeline()
+         : encoder_ ? encoder_->pipeline()
+                    : tensors_->pipeline;
 }
 
 bool ServedModel::is_ready() {
@@ -190,7 +111,7 @@ void ServedModel::warm_up(ServedModel* previous) {
 
 void ServedModel::warm_up_tensors(ServedModel* previous) {
   // A function may do more than compute, so it gets no request that a client has not sent to it.
-  if (std::ranges::any_of(pipeline_->plan().stages,
+  if (std::ranges::any_of(tensors_->pipeline.plan().stages,
                           [](const StageInfo& stage) { return stage.reasons.empty(); })) {
     return;
   }
@@ -198,7 +119,7 @@ void ServedModel::warm_up_tensors(ServedModel* previous) {
   try {
     if (previous != nullptr) {
       const std::lock_guard lock(previous->sample_mutex_);
-      PipelineState::of(*pipeline_).signature.check(previous->sample_);
+      PipelineState::of(tensors_->pipeline).signature.check(previous->sample_);
       sample = previous->sample_;
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the new version takes other inputs.
@@ -206,12 +127,15 @@ void ServedModel::warm_up_tensors(ServedModel* previous) {
   const auto real = sample.empty() ? std::nullopt : try_request([&] { return sample; });
   if (!sample.empty() && !real) {
     keep_sample(sample);
-  } else if (const auto made_up = try_request([&] { return zeros_for(pipeline_->inputs()); })) {
+  } else if (const auto made_up =
+                 try_request([&] { return zeros_for(tensors_->pipeline.inputs()); })) {
     // Zeros of a guessed shape may be wrong for a sound model, but not for one that has no shape
     // to guess and no integer that could be a size.
-    const bool are_zeros_fair = std::ranges::all_of(pipeline_->inputs(), [](const auto& input) {
-      return input.shape && is_fixed(*input.shape) && kind_of(input.type) == NumberKind::Floating;
-    });
+    const bool are_zeros_fair =
+        std::ranges::all_of(tensors_->pipeline.inputs(), [](const auto& input) {
+          return input.shape && is_fixed(*input.shape) &&
+                 kind_of(input.type) == NumberKind::Floating;
+        });
     if (real || (previous != nullptr && are_zeros_fair)) {
       fail("it loads, but fails when it runs: {}", real.value_or(*made_up));
     }
@@ -223,12 +147,13 @@ void ServedModel::warm_up_tensors(ServedModel* previous) {
 std::optional<std::string> ServedModel::try_request(
     const std::function<Tensors()>& make_inputs) try {
   const Tensors inputs = make_inputs();
-  pipeline_->run(inputs, {.deadline = Clock::now() + longest_warm_up});
+  tensors_->pipeline.run(inputs, {.deadline = Clock::now() + longest_warm_up});
   // Caches take a few runs to fill, and a run may be interrupted.
   const Clock::time_point end = Clock::now() + 100 * longest_brief_run;
-  const bool may_be_brief = PipelineState::of(*pipeline_).has_shortcut();
+  const bool may_be_brief = PipelineState::of(tensors_->pipeline).has_shortcut();
   for (Clock::time_point start; may_be_brief && brief_bytes_ < 0 && (start = Clock::now()) < end;) {
-    PipelineState::of(*pipeline_).submit(inputs, {}, [](const Outcome&) {}, {.is_brief = true});
+    PipelineState::of(tensors_->pipeline)
+        .submit(inputs, {}, [](const Outcome&) {}, {.is_brief = true});
     brief_bytes_ = Clock::now() - start < longest_brief_run ? bytes_in(inputs) : -1;
   }
   return std::nullopt;

@@ -4,8 +4,8 @@
 
 #include "graph/base/non_copyable.hpp"
 #include "libpipeline/embed/encoder.hpp"
-#include "libpipeline/serve/models/config.hpp"
 #include "libpipeline/serve/models/ledger.hpp"
+#include "libpipeline/serve/models/tensor_model.hpp"
 
 namespace stagewise::serve {
 
@@ -45,14 +45,14 @@ class ServedModel : NonCopyable {
   embed::Encoder& encoder() { return *encoder_; }
   Ledger& ledger() { return ledger_; }
 
-  /// Its outputs as clients are told of them: with the file's shapes where the rules give none.
-  const std::vector<TensorInfo>& outputs() const { return outputs_; }
-  /// None for a model that takes text, like `outputs`.
+  /// As clients are told of them; none for a model that takes text.
   std::vector<TensorInfo> inputs() const {
-    return pipeline_ ? pipeline_->inputs() : std::vector<TensorInfo>();
+    return tensors_ ? tensors_->pipeline.inputs() : std::vector<TensorInfo>();
   }
-  /// Whether the first axis of all its tensors counts as a batch.
-  bool takes_batches() const { return takes_batches_; }
+  std::vector<TensorInfo> outputs() const {
+    return tensors_ ? tensors_->outputs : std::vector<TensorInfo>();
+  }
+  bool takes_batches() const { return tensors_ && tensors_->takes_batches; }
 
   /// Whether each of its stages has a host that is up. It waits for the coordinator.
   bool is_ready();
@@ -76,11 +76,10 @@ class ServedModel : NonCopyable {
   ModelConfig config_;
   std::chrono::system_clock::time_point loaded_at_ = std::chrono::system_clock::now();
   Ledger ledger_;
-  std::optional<Pipeline> pipeline_;
+  // It has one of these three.
+  std::optional<TensorModel> tensors_;
   std::unique_ptr<detail::Generator> generator_;
   std::optional<embed::Encoder> encoder_;
-  std::vector<TensorInfo> outputs_;
-  bool takes_batches_ = false;
   /// Of the inputs of a brief request; negative if none is known.
   std::int64_t brief_bytes_ = -1;
 
