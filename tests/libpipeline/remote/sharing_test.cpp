@@ -68,8 +68,10 @@ TEST_CASE("a worker keeps to the bound on bytes while a later stage is stuck") {
   Pipeline pipeline =
       chain({on({"0"}, "constant", {{"size", std::to_string(mebibyte / 4)}}), hold.module()})
           .build(farm.options({.in_flight = 100, .in_flight_bytes = 4 * mebibyte}));
+  // The first results may spend the bound before this loop ends, and it must not wait for room
+  // then.
   for (int request = 0; request < 100; ++request) {
-    pipeline.submit(request_of(0));
+    pipeline.submit(request_of(0), {.when_full = WhenFull::Enqueue});
   }
   hold.wait_until_held();
   // Not a measurement: it only gives a worker that ignores the bound the chance to show it.
