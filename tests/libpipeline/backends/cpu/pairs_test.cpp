@@ -114,7 +114,10 @@ TEST_CASE(
     return k == 4 || column % 9 == 0 ? 0 : value;
   });
   const std::array odd{0.0F, infinity, -infinity, std::nanf(""), 1e30F};
-  const Tensor left = matrix_of({12, 600}, [&](float value, int row, int k) {
+  const Tensor left = matrix_of({17, 600}, [&](float value, int row, int k) {
+    if (row >= 12) {
+      return k == 0 ? odd.at(row % 5) : value;
+    }
     return row == 0 ? 0 : k == (row < 5 ? 599 : 4) && row < 10 ? odd.at(row % 5) : value;
   });
   Sketch model = paired_product(left, weights);
