@@ -137,15 +137,17 @@ void ServedModel::warm_up_tensors(ServedModel* previous) {
                  kind_of(input.type) == NumberKind::Floating;
         });
     if (real || (previous != nullptr && are_zeros_fair)) {
-      fail("it loads, but fails when it runs: {}", real.value_or(*made_up));
+      // The fault stays, so that a version which only lacked workers or memory is tried again.
+      const Error cause = real.value_or(*made_up);
+      throw Error(fmt::format("it loads, but fails when it runs: {}", cause.what()),
+                  ErrorKind::Failed, cause.fault());
     }
     log(Level::Debug, "the model takes no zeros, so it starts cold",
-        {{"model", name_}, {"version", version_}, {"error", *made_up}});
+        {{"model", name_}, {"version", version_}, {"error", made_up->what()}});
   }
 }
 
-std::optional<std::string> ServedModel::try_request(
-    const std::function<Tensors()>& make_inputs) try {
+std::optional<Error> ServedModel::try_request(const std::function<Tensors()>& make_inputs) try {
   const Tensors inputs = make_inputs();
   tensors_->pipeline.run(inputs, {.deadline = Clock::now() + longest_warm_up});
   // Caches take a few runs to fill, and a run may be interrupted.
@@ -158,7 +160,7 @@ std::optional<std::string> ServedModel::try_request(
   }
   return std::nullopt;
 } catch (const Error& error) {
-  return error.kind() != ErrorKind::TimedOut ? std::optional(error.what()) : std::nullopt;
+  return error.kind() != ErrorKind::TimedOut ? std::optional(error) : std::nullopt;
 }
 
 bool ServedModel::is_brief(const Tensors& inputs) const {

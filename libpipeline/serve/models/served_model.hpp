@@ -69,7 +69,7 @@ class ServedModel : NonCopyable {
  private:
   void warm_up_tensors(ServedModel* previous);
   /// Why the request failed; nothing if it did not, or was only slow.
-  std::optional<std::string> try_request(const std::function<Tensors()>& make_inputs);
+  std::optional<Error> try_request(const std::function<Tensors()>& make_inputs);
 
   std::string name_;
   std::string version_;
