@@ -110,8 +110,6 @@ std::chrono::microseconds time_of(std::uint64_t microseconds) {
       std::min<std::uint64_t>(microseconds, std::chrono::microseconds(longest_timeout).count()));
 }
 
-}  // namespace
-
 ModelConfig parse_config(const std::string& text) {
   Complaints complaints;
   protobuf::TextFormat::Parser parser;
@@ -151,6 +149,8 @@ ModelConfig parse_config(const std::string& text) {
   }
   return config;
 }
+
+}  // namespace
 
 ModelConfig read_config(const std::filesystem::path& file) {
   return with_context(naming(file), [&] {

@@ -37,9 +37,8 @@ struct ModelConfig {
   std::set<std::string> ignored;
 };
 
-/// Throws for a key that would change the model's answers, and that the server lacks.
-ModelConfig parse_config(const std::string& text);
-/// Errors name the file.
+/// Throws for a key that would change the model's answers, and that the server lacks. Errors name
+/// the file.
 ModelConfig read_config(const std::filesystem::path& file);
 
 }  // namespace stagewise::serve
