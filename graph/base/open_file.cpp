@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <system_error>
+#include <cerrno>
 
 #include "graph/base/error.hpp"
 
@@ -12,18 +12,18 @@ namespace stagewise {
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 OpenFile::OpenFile(const std::filesystem::path& path)
     : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  std::string fault;
-  if (descriptor_ < 0 || fstat(descriptor_, &status_) != 0) {
-    fault = std::generic_category().message(errno);
-  } else if (!S_ISREG(status_.st_mode)) {
-    fault = S_ISDIR(status_.st_mode) ? "it is a folder" : "it is not a regular file";
-  } else {
+  const int cause = descriptor_ < 0 || fstat(descriptor_, &status_) != 0 ? errno : 0;
+  if (cause == 0 && S_ISREG(status_.st_mode)) {
     return;
   }
   if (descriptor_ >= 0) {
     close(descriptor_);
   }
-  fail("cannot read the file: {}", fault);
+  if (cause != 0) {
+    fail_with_errno(cause, "cannot read the file");
+  }
+  fail("cannot read the file: it is {}",
+       S_ISDIR(status_.st_mode) ? "a folder" : "not a regular file");
 }
 
 OpenFile::~OpenFile() {

@@ -109,7 +109,7 @@ std::span<std::byte> map_file_or_snapshot(const fs::path& path, const OpenFile& 
                          ? map_snapshot(file, *folder)
                          : map_for_reading(file.descriptor(), file.size());
   if (data == MAP_FAILED) {
-    fail("cannot read the file: {}", std::generic_category().message(errno));
+    fail_with_errno(errno, "cannot read the file");
   }
   return {static_cast<std::byte*>(data), file.size()};
 }

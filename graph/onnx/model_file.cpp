@@ -19,7 +19,7 @@ void check_contents(const OpenFile& file) {
   std::array<char, 32> start{};
   const ssize_t count = pread(file.descriptor(), start.data(), start.size(), 0);
   if (count < 0) {
-    fail("cannot read the file: {}", std::generic_category().message(errno));
+    fail_with_errno(errno, "cannot read the file");
   }
   const std::string_view text(start.data(), count);
   if (text.empty()) {

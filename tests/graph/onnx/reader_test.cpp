@@ -2,6 +2,7 @@
 
 #include <google/protobuf/text_format.h>
 #include <onnx/onnx_pb.h>
+#include <sys/resource.h>
 
 #include "graph/onnx/writer.hpp"
 #include "graph/ops/inference.hpp"
@@ -73,6 +74,27 @@ TEST_CASE("files that are no model say what they are") {
   CHECK_REFUSED(read_model(Folder() / "absent.onnx"), "No such file");
   CHECK_REFUSED(read_model(Folder().path()), "it is a folder");
 }
+
+#ifndef STAGEWISE_SANITIZED  // UBSan needs descriptors of its own.
+TEST_CASE("a lack of descriptors is the machine's fault, and a missing file the request's") {
+  const auto fault_of_reading = []() -> std::optional<Fault> {
+    try {
+      read_model("no such model.onnx");
+      return std::nullopt;
+    } catch (const Error& error) {
+      return error.fault();
+    }
+  };
+  rlimit usual{};
+  REQUIRE_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const std::optional<Fault> without_descriptors = fault_of_reading();
+  REQUIRE_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  CHECK(without_descriptors == Fault::Runtime);
+  CHECK(fault_of_reading() == Fault::Request);
+}
+#endif
 
 TEST_CASE("broken graphs name the tensor") {
   CHECK_REFUSED(read(model_with(R"(node { op_type: "Neg" input: "ghost" output: "y" })")),
