@@ -49,7 +49,9 @@ std::vector<std::vector<Neighbours>> align_samples(const Call& call, double from
   const float length = static_cast<float>(to) * scale - (is_centred ? 0.5F : 0) - start;
   const double bin = (is_centred ? length : std::max(length, 1.0F)) / static_cast<float>(bins);
   const std::int64_t stated = attributes.integer("sampling_ratio", 0);
-  const std::int64_t count = stated > 0 ? stated : convert_number<std::int64_t>(std::ceil(bin));
+  // A region that ends before it starts has no samples.
+  const std::int64_t count =
+      stated > 0 ? stated : convert_number<std::int64_t>(std::ceil(std::max(bin, 0.0)));
   if (count > limits::window_extent / bins) {
     fail("a region from {} to {} needs too many samples", from, to);
   }

@@ -104,5 +104,15 @@ TEST_CASE("inputs that do not fit name the node and the shapes") {
   CHECK_REFUSED(evaluate_one("Relu", {zeros({1})}, {}, 1000), "opset 1000");
 }
 
+TEST_CASE("a region that is turned inside out has no samples, however large it is") {
+  for (const float end : {-9.0F, -1e19F, -infinity}) {
+    CHECK_RIGHT(evaluate_one("RoiAlign",
+                             {Tensor::of<float>({1, 1, 1, 1}, {1}),
+                              Tensor::of<float>({1, 4}, {0, 0, end, 1}), integers({0})},
+                             {{"output_width", 3}}),
+                zeros({1, 1, 1, 3}));
+  }
+}
+
 }  // namespace
 }  // namespace stagewise::test
