@@ -118,7 +118,10 @@ void read_numbered(Forest& forest, const Attributes& attributes) {
 /// From opset 5 on, tests and leaves are two lists, and a leaf has one weight.
 void read_indexed(Forest& forest, const Attributes& attributes) {
   const auto test_numbered = [](double number) {
-    return static_cast<Test>(index_below(std::llround(number), 7, "mode"));
+    if (!(number >= 0 && number <= static_cast<double>(Test::Member))) {
+      fail("mode {} is out of range", number);
+    }
+    return static_cast<Test>(std::lround(number));
   };
   read_tests(forest, attributes, mapped(attributes.reals("nodes_modes"), test_numbered),
              "nodes_splits");

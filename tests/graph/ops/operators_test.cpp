@@ -114,5 +114,15 @@ TEST_CASE("a region that is turned inside out has no samples, however large it i
   }
 }
 
+TEST_CASE("NaN is refused where processors would make different integers of it") {
+  CHECK_REFUSED(evaluate_one("Resize", {zeros({0}), {}, floats({infinity})}),
+                "a scale of inf is out of range");
+  CHECK_REFUSED(
+      evaluate_one("ai.onnx.ml.TreeEnsemble", {zeros({1, 1})},
+                   {{"n_targets", 1}, {"tree_roots", Integers{0}}, {"nodes_modes", floats({NAN})}},
+                   5),
+      "mode nan is out of range");
+}
+
 }  // namespace
 }  // namespace stagewise::test
