@@ -133,6 +133,13 @@ ProductShape product_shape(const Call& call) {
           .right = right.factor(batch.size())};
 }
 
+bool is_plain_product(const Operation& operation) {
+  const Attributes& attributes = operation.attributes;
+  return operation.is("MatMul") ||
+         (operation.is("Gemm") && !attributes.flag("transA") &&
+          attributes.number("alpha", 1) == 1 && attributes.number("beta", 1) == 1);
+}
+
 Operators matmul_operators() {
   return {
       {.type = "MatMul",

@@ -26,4 +26,8 @@ struct ProductShape {
 /// Throws if the factors do not fit each other.
 ProductShape product_shape(const Call& call);
 
+/// Whether it is a `MatMul`, or a `Gemm` that scales nothing and does not transpose its left
+/// factor.
+bool is_plain_product(const Operation& operation);
+
 }  // namespace stagewise

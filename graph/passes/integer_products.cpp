@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "graph/ir/editor.hpp"
-
 #include "graph/ops/inference.hpp"
+#include "graph/ops/matmul.hpp"
 #include "graph/ops/reals.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -35,12 +35,8 @@ class Rewriter : Editor {
 
  private:
   static bool is_product(const Operation& operation) {
-    const Attributes& attributes = operation.attributes;
-    const bool is_plain_gemm = operation.is("Gemm") && !attributes.flag("transA") &&
-                               attributes.number("alpha", 1) == 1 &&
-                               attributes.number("beta", 1) == 1;
-    return (operation.is("Conv") || operation.is("MatMul") || is_plain_gemm) &&
-           operation.input(0) && operation.input(1) && operation.outputs.size() == 1;
+    return (operation.is("Conv") || is_plain_product(operation)) && operation.input(0) &&
+           operation.input(1) && operation.outputs.size() == 1;
   }
 
   /// No tensor unless it is a constant, or a quantised one as training leaves it.

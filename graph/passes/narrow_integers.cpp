@@ -4,6 +4,7 @@
 
 #include "graph/ir/editor.hpp"
 #include "graph/ops/block_weights.hpp"
+#include "graph/ops/matmul.hpp"
 #include "graph/ops/reals.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -225,10 +226,7 @@ class Packer : Editor {
       const auto table = dequantised(operation.input(0));
       return table && add_gather(operation, *table, "axis");
     }
-    const bool is_plain_gemm = operation.is("Gemm") && !attributes.flag("transA") &&
-                               attributes.number("alpha", 1) == 1 &&
-                               attributes.number("beta", 1) == 1;
-    return (operation.is("MatMul") || is_plain_gemm) && add_product(operation);
+    return is_plain_product(operation) && add_product(operation);
   }
 
   void add_packed(const Operation& origin, std::string type, std::vector<OperandIndex> inputs,
