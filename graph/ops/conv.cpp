@@ -10,18 +10,21 @@ Window conv_window(const Call& call) {
   return sliding_window(call.attributes(), call.shape(0), Sizes(call.shape(1)).subspan(2));
 }
 
-namespace {
-
-Shapes conv_shape(const Call& call) {
+std::int64_t conv_groups(const Call& call) {
   call.require_rank(1, 3);
   call.require_rank(0, call.rank(1), call.rank(1));
-  const Shape& input = call.shape(0);
   const Shape& weights = call.shape(1);
-
   const std::int64_t groups = call.attributes().integer("group", 1);
   if (groups < 1 || (weights[0] != free_size && weights[0] % groups != 0)) {
     fail("weights of shape {} do not divide into {} groups", to_string(weights), groups);
   }
+  return groups;
+}
+
+Shapes conv_shape(const Call& call) {
+  const std::int64_t groups = conv_groups(call);
+  const Shape& input = call.shape(0);
+  const Shape& weights = call.shape(1);
   const std::int64_t expected = element_count(Shape{weights[1], groups});
   if (!merge_sizes(input[1], expected)) {
     fail("input has {} channels, the weights expect {}", input[1], expected);
@@ -36,6 +39,8 @@ Shapes conv_shape(const Call& call) {
   }
   return {windowed_shape(input[0], weights[0], conv_window(call))};
 }
+
+namespace {
 
 void evaluate_conv(const Call& call, Outputs outputs) {
   const Reals input = reals_of(call.value(0));

@@ -3,6 +3,7 @@
 #include "graph/ops/conv_transpose.hpp"
 
 #include "graph/base/limits.hpp"
+#include "graph/ops/conv.hpp"
 #include "graph/ops/reals.hpp"
 
 namespace stagewise {
@@ -23,13 +24,8 @@ Integers spatial_list(const Call& call, std::string_view name) {
 }
 
 Shapes conv_transpose_shape(const Call& call) {
-  call.require_rank(1, 3);
-  call.require_rank(0, call.rank(1), call.rank(1));
+  const std::int64_t groups = conv_groups(call);
   const Shape& weights = call.shape(1);
-  const std::int64_t groups = call.attributes().integer("group", 1);
-  if (groups < 1 || (weights[0] != free_size && weights[0] % groups != 0)) {
-    fail("weights of shape {} do not divide into {} groups", to_string(weights), groups);
-  }
   if (!merge_sizes(call.shape(0)[1], weights[0])) {
     fail("input has {} channels, the weights expect {}", call.shape(0)[1], weights[0]);
   }

@@ -8,7 +8,6 @@
 
 #include "graph/ops/conv.hpp"
 #include "graph/ops/grid_axis.hpp"
-#include "graph/ops/registry.hpp"
 
 namespace stagewise {
 namespace {
@@ -88,9 +87,8 @@ void evaluate_affine_grid(const Call& call, Outputs outputs) {
 }
 
 Shapes deform_conv_shape(const Call& call) {
-  const Operation conv{.type = "Conv", .opset = call.opset(), .attributes = call.attributes()};
-  const Shape output = find_operator(conv)->shapes(
-      Call(conv, {&call.fact(0), &call.fact(1), call.has(3) ? &call.fact(3) : nullptr}))[0];
+  const Shape output = conv_shape(Call(
+      call.operation(), {&call.fact(0), &call.fact(1), call.has(3) ? &call.fact(3) : nullptr}))[0];
   const std::int64_t groups = call.attributes().integer("offset_group", 1);
   if (groups < 1 || (call.shape(0)[1] != free_size && call.shape(0)[1] % groups != 0)) {
     fail("{} channels do not divide into {} offset groups", call.shape(0)[1], groups);

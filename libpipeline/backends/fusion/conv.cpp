@@ -1,19 +1,20 @@
 #include "libpipeline/backends/fusion/conv.hpp"
 
-#include "graph/ops/registry.hpp"
+#include "graph/ops/conv.hpp"
 
 namespace stagewise {
+
+void check_filters(const Operation& conv, const Fact& weights, const Fact* bias) {
+  const Fact any_input{ElementType::Float32, Shape(weights.shape.value().size(), free_size)};
+  conv_shape(Call(conv, {&any_input, &weights, bias}));
+}
 
 bool is_constant_conv(const GraphView& view, OperationIndex head) {
   const Call call = view.call(head);
   if (!call.operation().is("Conv") || !view.is_float(head) || !call.knows(1) || !call.knows(2)) {
     return false;
   }
-  // Where the input's rank is not known, nothing has checked the weights yet.
-  const Fact any_input{ElementType::Float32, Shape(call.rank(1), free_size)};
-  const Fact* const bias = call.has(2) ? &call.fact(2) : nullptr;
-  find_operator(call.operation())
-      ->shapes(Call(call.operation(), {&any_input, &call.fact(1), bias}));
+  check_filters(call.operation(), call.fact(1), call.has(2) ? &call.fact(2) : nullptr);
   return call.value(1).size() > 0;
 }
 

@@ -5,6 +5,10 @@
 /// Finding convolutions, and folding what follows them into their weights.
 namespace stagewise {
 
+/// Throws unless the weights and the bias suit the convolution's attributes. Where the rank of its
+/// input is not known, no shape rule has checked them yet.
+void check_filters(const Operation& conv, const Fact& weights, const Fact* bias = nullptr);
+
 /// Whether `head` is a float32 `Conv` whose weights and bias are constants.
 bool is_constant_conv(const GraphView& view, OperationIndex head);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/ops/registry.hpp"
 #include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise {
@@ -139,13 +138,6 @@ bool take_requantisation(const Call& call, QuantisedProduct& product) {
                              [](double scale) { return std::isfinite(scale); });
 }
 
-/// Where the input's rank is not known, nothing has checked the weights yet.
-void check_filters(const Call& call, std::size_t weights) {
-  const Operation conv{.type = "Conv", .opset = call.opset(), .attributes = call.attributes()};
-  const Fact any_input{ElementType::Float32, Shape(call.rank(weights), free_size)};
-  find_operator(conv)->shapes(Call(conv, {&any_input, &call.fact(weights)}));
-}
-
 }  // namespace
 
 std::optional<Requantiser> quantiser_after(const GraphView& view, OperandIndex floats) {
@@ -180,7 +172,7 @@ std::optional<QuantisedProduct> match_quantised_product(const GraphView& view,
     return std::nullopt;
   }
   if (is_convolution) {
-    check_filters(call, weights);
+    check_filters(operation, call.fact(weights));
   }
   const ChannelAxis channels{call.shape(weights)[is_convolution ? 0 : 1], call.rank(weights) - 1};
   const std::optional<Reals> zeros = for_filters(call, weights + 2, channels.count);
