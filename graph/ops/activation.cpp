@@ -22,6 +22,18 @@ std::pair<Tensor, Tensor> clip_bounds(const Call& call) {
   return {bound(1, "min"), bound(2, "max")};
 }
 
+double sigmoid(double x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+double softplus(double x) {
+  return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+}
+
+double softsign(double x) {
+  return x / (1 + std::abs(x));
+}
+
 namespace {
 
 void evaluate_clip(const Call& call, Outputs outputs) {
@@ -50,14 +62,6 @@ void evaluate_shrink(const Call& call, Outputs outputs) {
     x = x < -threshold ? x + bias : x > threshold ? x - bias : 0;
   }
   store(std::move(values), outputs[0]);
-}
-
-double sigmoid(double x) {
-  return 1 / (1 + std::exp(-x));
-}
-
-double softplus(double x) {
-  return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
 }
 
 RealFunction celu(const Attributes& attributes) {
@@ -111,10 +115,6 @@ double hard_swish(double x) {
 
 double mish(double x) {
   return x * std::tanh(softplus(x));
-}
-
-double softsign(double x) {
-  return x / (1 + std::abs(x));
 }
 
 }  // namespace

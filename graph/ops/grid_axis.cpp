@@ -25,11 +25,4 @@ double GridAxis::brought_inside(double pixel) const {
   return std::clamp(pixel, 0.0, size_ - 1);
 }
 
-/// Keys's kernel with a = -0.75.
-double GridAxis::cubic_weight(double distance) {
-  constexpr double a = -0.75;
-  return distance <= 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
-                       : a * (((distance - 5) * distance + 8) * distance - 4);
-}
-
 }  // namespace stagewise

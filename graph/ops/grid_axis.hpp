@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ops/operator.hpp"
+#include "graph/ops/resampling.hpp"
 
 namespace stagewise {
 
@@ -34,14 +34,13 @@ class GridAxis {
     for (int step = 1 - reach_; step <= reach_; ++step) {
       const double distance =
           std::isfinite(position) ? std::abs(position - base - step) : std::abs(step);
-      add(base + step, reach_ == 1 ? 1 - distance : cubic_weight(distance));
+      add(base + step, reach_ == 1 ? 1 - distance : cubic_weight(distance, -0.75));
     }
   }
 
  private:
   /// Negative or NaN for a pixel that is left out.
   double brought_inside(double pixel) const;
-  static double cubic_weight(double distance);
 
   double size_;
   /// The neighbours on each side, or 0 for the nearest alone.

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "graph/base/text.hpp"
+#include "graph/ops/activation.hpp"
 #include "graph/ops/reals.hpp"
 
 namespace stagewise {
@@ -35,9 +36,9 @@ Activation make_activation(const std::string& spelled, std::span<const float>& a
   const std::map<std::string_view, double (*)(double)> plain{
       {"relu", [](double x) { return std::max(x, 0.0); }},
       {"tanh", [](double x) { return std::tanh(x); }},
-      {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
-      {"softsign", [](double x) { return x / (1 + std::abs(x)); }},
-      {"softplus", [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }}};
+      {"sigmoid", sigmoid},
+      {"softsign", softsign},
+      {"softplus", softplus}};
   if (plain.contains(name)) {
     return plain.at(name);
   }

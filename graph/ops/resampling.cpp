@@ -5,6 +5,13 @@
 
 namespace stagewise {
 
+double cubic_weight(double distance, double a) {
+  if (distance <= 1) {
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  }
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
 Resampler::Resampler(const Operation& operation)
     : mode_(operation.attributes.choice("mode", {"nearest", "linear", "bilinear", "cubic"})),
       mapping_(operation.attributes.choice(
@@ -66,11 +73,7 @@ std::int64_t Resampler::nearest(const ResizeAxis& axis, float source) const {
 
 double Resampler::filter(double distance) const {
   const double x = std::abs(distance);
-  if (mode_ != "cubic") {
-    return std::max(1 - x, 0.0);
-  }
-  const double a = cubic_coefficient_;
-  return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+  return mode_ == "cubic" ? cubic_weight(x, cubic_coefficient_) : std::max(1 - x, 0.0);
 }
 
 Sample Resampler::interpolate(const ResizeAxis& axis, double source) const {

@@ -23,6 +23,9 @@ struct Sample {
   std::vector<double> weights;
 };
 
+/// Keys's cubic kernel with the coefficient `a`, for a distance of 0 or more.
+double cubic_weight(double distance, double a);
+
 class Resampler {
  public:
   /// Throws for a mode that it does not know.

@@ -4,6 +4,7 @@
 #include <array>
 #include <numbers>
 
+#include "graph/ops/activation.hpp"
 #include "graph/tensor/strings.hpp"
 
 namespace stagewise {
@@ -36,7 +37,7 @@ ScoreTransform score_transform_of(const Attributes& attributes) {
 void transform_scores(ScoreTransform transform, std::span<double> scores) {
   if (transform == ScoreTransform::Logistic || transform == ScoreTransform::Probit) {
     for (double& score : scores) {
-      score = transform == ScoreTransform::Probit ? probit(score) : 1 / (1 + std::exp(-score));
+      score = transform == ScoreTransform::Probit ? probit(score) : sigmoid(score);
     }
   } else if (transform != ScoreTransform::None) {
     const double largest = std::ranges::max(scores);
