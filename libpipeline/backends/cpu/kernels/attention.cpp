@@ -225,7 +225,7 @@ std::optional<Match> match_attention(const GraphView& view, OperationIndex head)
     return [=, precision = packing.tuning().precision](Scheduler& scheduler) {
       if (!(spelled ? schedule_spelled(scheduler, *spelled, precision)
                     : schedule_operator(scheduler, head, precision))) {
-        std::ranges::for_each(operations, [&](auto one) { schedule_plain(scheduler, one); });
+        schedule_plain(scheduler, operations);
       }
     };
   };

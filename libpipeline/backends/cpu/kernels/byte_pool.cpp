@@ -76,7 +76,7 @@ Match pool_match(const std::vector<OperationIndex>& operations, const Quantisati
     const Window window = window_of(pool);
     const std::int64_t pixels = element_count(Sizes(pool.shape(0)).subspan(2));
     if (window.size() > 2 || pixels == 0 || pixels > most_byte_taps) {
-      std::ranges::for_each(operations, [&](auto one) { schedule_plain(scheduler, one); });
+      schedule_plain(scheduler, operations);
       return;
     }
     scheduler.add(BytePoolStep{

@@ -14,8 +14,7 @@ void schedule_cache_update(Scheduler& scheduler, OperationIndex pad, OperationIn
   const Operation& operation = call.operation();
   const std::vector<Padding> pads = paddings(scheduler.call(pad));
   if (std::ranges::any_of(pads, [](Padding one) { return one.before < 0 || one.after < 0; })) {
-    schedule_plain(scheduler, pad);
-    schedule_plain(scheduler, scatter);
+    schedule_plain(scheduler, {pad, scatter});
     return;
   }
   const Slot cache = scheduler.write(operation.outputs[0], Layout::RowMajor);

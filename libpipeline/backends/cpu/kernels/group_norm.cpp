@@ -82,7 +82,7 @@ void schedule_group_norm(Scheduler& scheduler, const GroupNorm& norm) {
   const Shape& grouped = scheduler.shape(norm.grouped);
   if (shape.size() < 3 || shape[1] != channels || shape != scheduler.shape(output) ||
       shape != scheduler.shape(norm.ungrouped) || grouped[0] != shape[0]) {
-    std::ranges::for_each(norm.operations, [&](auto one) { schedule_plain(scheduler, one); });
+    schedule_plain(scheduler, norm.operations);
     return;
   }
   const View scales{scheduler.scratch(shape[0] * channels), {channels, 1}};

@@ -36,5 +36,7 @@ std::int64_t transformed_bytes(const Call& call, const Tuning& tuning);
 
 /// Runs an operation by its plain evaluation: the fallback for whatever a kernel cannot take.
 void schedule_plain(Scheduler& scheduler, OperationIndex index);
+/// Likewise for all that a kernel has fused, in their order.
+void schedule_plain(Scheduler& scheduler, const std::vector<OperationIndex>& operations);
 
 }  // namespace stagewise::cpu

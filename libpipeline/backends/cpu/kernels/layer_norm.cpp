@@ -13,9 +13,7 @@ void schedule_layer_norm(Scheduler& scheduler, const LayerNorm& norm) {
   const Sizes line = Sizes(shape).subspan(normalise_axis(norm.axis, std::ssize(shape)));
   for (const OperandIndex parameter : {norm.scale, norm.shift}) {
     if (parameter && !fits_line(scheduler.shape(parameter), shape, line)) {
-      for (const OperationIndex operation : norm.operations) {
-        schedule_plain(scheduler, operation);
-      }
+      schedule_plain(scheduler, norm.operations);
       return;
     }
   }

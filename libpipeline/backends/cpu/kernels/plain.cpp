@@ -55,6 +55,12 @@ void schedule_plain(Scheduler& scheduler, OperationIndex index) {
   scheduler.note("plain");
 }
 
+void schedule_plain(Scheduler& scheduler, const std::vector<OperationIndex>& operations) {
+  for (const OperationIndex index : operations) {
+    schedule_plain(scheduler, index);
+  }
+}
+
 std::optional<Match> match_plain(const GraphView& /*view*/, OperationIndex head) {
   return ready_match({head}, [head](Scheduler& scheduler) { schedule_plain(scheduler, head); });
 }
