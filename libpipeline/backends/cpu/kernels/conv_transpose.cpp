@@ -135,11 +135,7 @@ void schedule_spread(Scheduler& scheduler, OperationIndex head, const Spreader& 
   if (panels.routines.weights_per_word > 1) {
     scheduler.note("conv_transpose_bf16");
   }
-  Product product{.panels = panels,
-                  .row_starts = offsets_of(Shape{rows}, {input_shape[1]}),
-                  .segments = {0},
-                  .output_stride = spreader.groups * panels.columns};
-  product.count_in_words();
+  const Product product = product_of_rows(panels, rows, spreader.groups);
   const Window window = transposed_window(scheduler.call(head));
   // With few rows, threads must share out the weights instead.
   if (spreader.groups == 1 && tiles_output(window) && rows >= 256) {

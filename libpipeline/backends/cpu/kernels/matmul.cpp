@@ -37,12 +37,8 @@ void schedule_packed(Scheduler& scheduler, const Epilogue& epilogue, const Dense
     scheduler.note("matmul_bf16");
   }
   schedule_with_epilogue(scheduler, epilogue, Layout::RowMajor, [&](EpilogueTarget target) {
-    Product product{.panels = panels,
-                    .row_starts = offsets_of(Shape{rows}, {shape.depth}),
-                    .segments = {0},
-                    .output_stride = shape.columns,
-                    .activation = target.activation};
-    product.count_in_words();
+    Product product = product_of_rows(panels, rows);
+    product.activation = target.activation;
     scheduler.add([=](const Frame& frame) {
       product.run(weights.operands(0, frame.floats(left), frame.floats(target.residual),
                                    frame.floats(target.output)),
@@ -113,10 +109,7 @@ void schedule_products(Scheduler& scheduler, const ProductShape& shape, std::arr
   });
 
   const Slot no_bias = scheduler.constant(Tensor(ElementType::Float32, {panels.padded_columns()}));
-  const Product product{.panels = panels,
-                        .row_starts = offsets_of(Shape{shape.rows}, {shape.depth}),
-                        .segments = {0},
-                        .output_stride = shape.columns};
+  const Product product = product_of_rows(panels, shape.rows);
   scheduler.add([=, lefts = offsets_of(shape.batch, shape.left.batch),
                  output_floats = shape.rows * shape.columns](const Frame& frame) {
     const auto operands = [&](std::int64_t item) {

@@ -32,15 +32,6 @@ DenseWeights pack_directions(const Tensor& weights, const Reals& biases, std::in
   return {panels, packed};
 }
 
-Product product_of_rows(const Panels& panels, std::int64_t rows) {
-  Product product{.panels = panels,
-                  .row_starts = offsets_of(Shape{rows}, {panels.depth}),
-                  .segments = {0},
-                  .output_stride = panels.columns};
-  product.count_in_words();
-  return product;
-}
-
 /// Arithmetic on one item's vectors of `size` floats.
 struct Gates {
   void apply(Activation::Kind kind, float* values, std::int64_t count) const {

@@ -5,6 +5,15 @@
 
 namespace stagewise::cpu {
 
+Product product_of_rows(const Panels& panels, std::int64_t rows, std::int64_t groups) {
+  Product product{.panels = panels,
+                  .row_starts = offsets_of(Shape{rows}, {groups * panels.depth}),
+                  .segments = {0},
+                  .output_stride = groups * panels.columns};
+  product.count_in_words();
+  return product;
+}
+
 Shape padded_shape(Shape shape, const Window& window) {
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
     shape[axis + 2] += window[axis].pad_before + window[axis].pad_after;

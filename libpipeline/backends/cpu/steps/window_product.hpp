@@ -7,6 +7,10 @@
 /// What the kernels share that hand a left factor to a `Product`.
 namespace stagewise::cpu {
 
+/// A product whose left factor is a row-major matrix. With several groups, each row of that and of
+/// the output holds all of them side by side, and this is the product of one.
+Product product_of_rows(const Panels& panels, std::int64_t rows, std::int64_t groups = 1);
+
 /// The shape of an input [N, C, ...] with the window's padding around it.
 Shape padded_shape(Shape shape, const Window& window);
 
