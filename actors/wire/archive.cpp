@@ -36,9 +36,8 @@ Tensor get_elements(Unpacker& in, ElementType type) {
   require_sound(type != ElementType::String);  // Its bytes would be pointers.
   const Layout layout = in.get<bool>() ? Layout::ChannelsLast : Layout::RowMajor;
   auto shape = in.get<Shape>();
-  require_sound(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }));
-  check_limits(type, shape);
-  const auto size = static_cast<std::size_t>(element_count(shape) * size_of(type));
+  require_sound(is_fixed(shape));
+  const auto size = static_cast<std::size_t>(checked_byte_count(type, shape));
   if (size < least_blob) {
     Tensor tensor = allocate_tensor(type, std::move(shape), layout);
     in.read(tensor.bytes().data(), size);

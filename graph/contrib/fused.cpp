@@ -1,7 +1,6 @@
 // Activations, and products with something fused into them.
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/contrib/expansion.hpp"
 #include "graph/tensor/layout.hpp"
@@ -89,8 +88,7 @@ OperandIndex transposed_factor(Expansion& to, OperandIndex factor, const std::st
   if ((!moves_batch && !swaps) || to.shape(factor).size() < 2) {
     return factor;
   }
-  Integers axes(to.shape(factor).size());
-  std::iota(axes.begin(), axes.end(), 0);
+  Axes axes = memory_order(Layout::RowMajor, to.shape(factor).size());
   if (moves_batch) {
     std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
   }

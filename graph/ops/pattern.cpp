@@ -95,9 +95,8 @@ void evaluate_reverse(const Call& call, Outputs outputs) {
 }
 
 Shapes crop_or_pad_shape(const Call& call) {
-  Integers axes(call.rank(0));
-  std::iota(axes.begin(), axes.end(), 0);
-  axes = call.attributes().integers("axes", axes);
+  const Axes axes =
+      call.attributes().integers("axes", memory_order(Layout::RowMajor, call.rank(0)));
   call.require_shape(1, {std::ssize(axes)});
   const Integers sizes = call.knows(1) ? call.integers(1) : Integers(axes.size(), free_size);
   if (call.knows(1)) {

@@ -103,8 +103,7 @@ std::vector<FusionGroup> groups_on(const Backend& backend, const Graph& graph,
 ByteCounts bytes_of(const Facts& facts) {
   ByteCounts bytes;
   for (const Fact& fact : facts) {
-    const std::int64_t width = fact.type == ElementType::Undefined ? 0 : size_of(fact.type);
-    bytes.add(static_cast<double>(element_count(*fact.shape) * width));
+    bytes.add(static_cast<double>(element_count(*fact.shape) * size_of(fact.type)));
   }
   return bytes;
 }

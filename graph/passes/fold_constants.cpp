@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/backend/profile.hpp"
 #include "graph/contrib/expansion.hpp"
 #include "graph/ops/inference.hpp"
 #include "graph/ops/paged_attention.hpp"
@@ -33,11 +34,8 @@ std::int64_t bytes_of(const std::vector<OperandIndex>& operands, const Facts& fa
 /// Decides what is worth folding in one graph.
 class Allowance {
  public:
-  explicit Allowance(const Facts& facts) {
-    for (const Fact& fact : facts) {
-      left_ += fact.value ? allowance_per_weight_byte * std::ssize(fact.value.bytes()) : 0;
-    }
-  }
+  explicit Allowance(const Graph& graph)
+      : left_(first_allowance + allowance_per_weight_byte * weight_bytes_of(graph)) {}
 
   /// A `Constant` node is a weight, and adds to it.
   bool admits(const Operation& operation, const Facts& facts) {
@@ -66,7 +64,7 @@ class Allowance {
   }
 
  private:
-  std::int64_t left_ = first_allowance;
+  std::int64_t left_;
 };
 
 bool lacks_types(const Graph& graph, const Operation& operation) {
@@ -172,7 +170,7 @@ void add_folded(Graph& graph, Operation operation, Folding& folding) {
 }  // namespace
 
 void fold_constants(Graph& graph, const Fallback& fallback) {
-  Folding folding{Allowance(graph.facts), streamed_weights(graph), fallback};
+  Folding folding{Allowance(graph), streamed_weights(graph), fallback};
   for (Operation& operation : std::exchange(graph.operations, {})) {
     add_folded(graph, std::move(operation), folding);
   }

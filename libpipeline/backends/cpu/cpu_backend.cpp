@@ -21,9 +21,7 @@ constexpr double seconds_per_kernel = 1e-6;
 constexpr double seconds_per_foreign_kernel = 1e-4;
 
 double bytes_of(const Fact& fact) {
-  return fact.type == ElementType::Undefined
-             ? 0
-             : static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
+  return static_cast<double>(element_count(*fact.shape) * size_of(fact.type));
 }
 
 /// A fused kernel costs its products' arithmetic, and the traffic at its two ends.

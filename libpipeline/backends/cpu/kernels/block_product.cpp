@@ -70,8 +70,7 @@ class BlockProduct {
     parallel_for(frame.context, bands * panels_.count(), work, [&](auto first, auto last) {
       const Scratch sums(band_rows * width_);
       for (std::int64_t item = first; item < last; ++item) {
-        const std::int64_t band = item / panels_.count();
-        const Range rows{rows_ * band / bands, rows_ * (band + 1) / bands};
+        const Range rows = part_of(rows_, item / panels_.count(), bands);
         const float* const panel = panels_.panel(item % panels_.count());
         multiply({panels_.format, frame.floats(left_) + rows.first * stride_, stride_, rows.size(),
                   panel + width_, panels_.blocks(), panel, sums.data()});

@@ -50,8 +50,7 @@ class AttentionStep {
     const std::int64_t work = 3 * scoring_.work(all_.rows / parts);
     parallel_for(frame.context, heads * parts, work, [&](auto first, auto last) {
       for (std::int64_t item = first; item < last; ++item) {
-        const std::int64_t part = item % parts;
-        const Range rows{all_.rows * part / parts, all_.rows * (part + 1) / parts};
+        const Range rows = part_of(all_.rows, item % parts, parts);
         is_direct() ? attend_directly(frame, item / parts) : attend(frame, item / parts, rows);
       }
     });
