@@ -1,5 +1,6 @@
 #include "tests/support/faults.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <random>
 #include <thread>
@@ -137,7 +138,11 @@ std::vector<WorkerFault> faults_of(Farm& farm) {
 FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Failover& failover) {
   FaultTrial trial;
   std::mt19937 random(seed);
-  const std::vector<WorkerFault> kinds = faults_of(farm);
+  std::vector<WorkerFault> kinds = faults_of(farm);
+  if (faults < std::ssize(kinds)) {
+    // Too few to try each kind, so the seed chooses.
+    std::ranges::shuffle(kinds, random);
+  }
   std::unique_ptr<Traffic> traffic;
   for (int number = 0; number < faults; ++number) {
     const bool is_in_setup = number % 4 == 0;

@@ -21,5 +21,7 @@ void measure_coordinator(const std::filesystem::path& small_model);
 void measure_scaling();
 void measure_transfers();
 void measure_faults();
+/// Four faults that the seed chooses, on new workers. Throws if a result is wrong or missing.
+void try_faults(unsigned seed);
 
 }  // namespace stagewise::bench

@@ -1,5 +1,6 @@
-// cluster_bench MODEL [PART...]: the model must take one input of a fixed shape. Under
-// tests/own-network.sh, the faults include partitions.
+// cluster_bench MODEL [PART...]: the model must take one input of a fixed shape.
+// cluster_bench --seed N: one short trial of faults.
+// Under tests/own-network.sh, the faults include partitions.
 
 #include <algorithm>
 
@@ -41,7 +42,11 @@ Builder relay(std::size_t workers, const std::string& name, const Settings& sett
 int main(int count, char** arguments) try {
   using namespace stagewise::bench;
   if (count < 2) {
-    throw stagewise::Error("usage: cluster_bench MODEL [PART...]");
+    throw stagewise::Error("usage: cluster_bench MODEL [PART...], or cluster_bench --seed N");
+  }
+  if (count == 3 && arguments[1] == std::string_view("--seed")) {
+    try_faults(static_cast<unsigned>(std::stoul(arguments[2])));
+    return 0;
   }
   const std::filesystem::path model = arguments[1];
   const std::vector<std::string> wanted(arguments + 2, arguments + count);

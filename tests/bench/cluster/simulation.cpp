@@ -18,6 +18,17 @@ Builder replicated(std::size_t workers, const std::string& name, const Settings&
   return chain({test::test_module(name, settings).with(options)});
 }
 
+Farm farm_for_faults() {
+  return Farm(3, Farm::has_own_network() ? Farm::Wiring::Namespaces : Farm::Wiring::Loopback);
+}
+
+void check(const test::FaultTrial& trial, const Farm& farm) {
+  if (trial.right != trial.submitted || !trial.first_flaw.empty()) {
+    throw Error(fmt::format("{} of {} results are right; {}\n{}", trial.right, trial.submitted,
+                            trial.first_flaw, farm.events()));
+  }
+}
+
 }  // namespace
 
 void measure_coordinator(const std::filesystem::path& small_model) {
@@ -66,7 +77,7 @@ void measure_scaling() {
 }
 
 void measure_faults() {
-  Farm farm(3, Farm::has_own_network() ? Farm::Wiring::Namespaces : Farm::Wiring::Loopback);
+  Farm farm = farm_for_faults();
   test::FaultTrial trial = test::stream_through_faults(farm, 100, 1, {});
   print_row("100 faults",
             fmt::format("{} of {} results right and in their turn", trial.right, trial.submitted));
@@ -76,9 +87,18 @@ void measure_faults() {
               fmt::format("{:.2f} s, at worst {:.2f} s of {}", seconds[seconds.size() / 2],
                           seconds.back(), seconds.size()));
   }
-  if (trial.right != trial.submitted || !trial.first_flaw.empty()) {
-    throw Error(trial.first_flaw);
+  check(trial, farm);
+}
+
+void try_faults(unsigned seed) {
+  Farm farm = farm_for_faults();
+  const test::FaultTrial trial = test::stream_through_faults(farm, 4, seed, {});
+  check(trial, farm);
+  std::string faults;
+  for (const auto& [kind, seconds] : trial.recoveries) {
+    faults += fmt::format("; {} {:.2f} s", kind, seconds.front());
   }
+  fmt::print("seed {}: {} results right{}\n", seed, trial.right, faults);
 }
 
 }  // namespace stagewise::bench
