@@ -161,6 +161,9 @@ FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Fa
     traffic->wait_for_fresh_result();
     trial.recoveries[fault.name + (is_in_setup ? ", in set-up" : "")].push_back(
         std::chrono::duration<double>(Clock::now() - struck).count());
+    // Lets every request that has met this fault end. One that also met the next would be failed
+    // on purpose, lest it take the last of three workers.
+    traffic->wait_for_fresh_result();
     fault.heal(worker);
   }
   traffic.reset();
