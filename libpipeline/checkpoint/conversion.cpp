@@ -7,6 +7,7 @@
 
 #include "libpipeline/checkpoint/cache.hpp"
 #include "libpipeline/checkpoint/decoder_graph.hpp"
+#include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::checkpoint {
 namespace {
@@ -50,7 +51,7 @@ bool is_checkpoint(const fs::path& folder) {
 Converted convert(const fs::path& folder, const Conversion& conversion, const fs::path& cache) {
   const fs::path config_file = folder / "config.json";
   const std::string text =
-      with_context(naming(config_file), [&] { return read_json_text(config_file); });
+      with_context(naming(config_file), [&] { return io::read_text(config_file); });
   const Config config =
       with_context(naming(config_file), [&] { return parse_config(text, conversion.context); });
   const Safetensors stored(folder);

@@ -138,14 +138,10 @@ std::vector<std::int64_t> Fields::sizes(const std::string& key) const {
   return required(key, "a list of whole numbers from 0 on", list_of(&is_size));
 }
 
-std::string read_json_text(const std::filesystem::path& file) {
-  return io::decode_text(MappedFile(file).bytes(), file.string());
-}
-
 void with_fields(const std::filesystem::path& file,
                  const std::function<void(const Fields&)>& read) {
   if (std::error_code missing; exists(file, missing)) {
-    with_context(naming(file), [&] { read(Fields::parse(read_json_text(file))); });
+    with_context(naming(file), [&] { read(Fields::parse(io::read_text(file))); });
   }
 }
 

@@ -55,9 +55,6 @@ class Fields {
   std::shared_ptr<const nlohmann::json> object_;
 };
 
-/// The text of a JSON file, in UTF-8. Errors leave it to the caller to name the file.
-std::string read_json_text(const std::filesystem::path& file);
-
 /// Does nothing if there is no such file. Errors name the file, those of `read` too.
 void with_fields(const std::filesystem::path& file, const std::function<void(const Fields&)>& read);
 

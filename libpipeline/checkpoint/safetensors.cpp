@@ -8,6 +8,7 @@
 #include "graph/tensor/element_type.hpp"
 #include "graph/tensor/shape.hpp"
 #include "libpipeline/checkpoint/fields.hpp"
+#include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::checkpoint {
 namespace {
@@ -68,7 +69,7 @@ void require_covered(const StoredTensors& tensors, io::Bytes data) {
 
 /// The name of each tensor's file.
 std::map<std::string, std::string> read_shard_index(const std::filesystem::path& index) {
-  const Fields map = Fields::parse(read_json_text(index)).object("weight_map");
+  const Fields map = Fields::parse(io::read_text(index)).object("weight_map");
   std::map<std::string, std::string> shards;
   for (const std::string& tensor : map.keys()) {
     const std::string& file = shards[tensor] = map.text(tensor);

@@ -6,6 +6,7 @@
 #include "graph/base/mapped_file.hpp"
 #include "libpipeline/checkpoint/fields.hpp"
 #include "libpipeline/embed/encoder.hpp"
+#include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::embed {
 namespace {
@@ -211,9 +212,8 @@ EncoderFolder::EncoderFolder(fs::path folder)
               [&](const Fields& config) { read_model_config(config, stated, *this); });
   with_fields(path / "config_sentence_transformers.json", reader(read_library_config));
   if (const fs::path file = path / "modules.json"; has_file(file)) {
-    with_context(naming(file), [&] {
-      read_modules(Fields::parse_list(checkpoint::read_json_text(file)), *this);
-    });
+    with_context(naming(file),
+                 [&] { read_modules(Fields::parse_list(io::read_text(file)), *this); });
   } else {
     with_fields(path / "1_Pooling/config.json", reader(read_pooling_module));
   }

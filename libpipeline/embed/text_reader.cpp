@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/base/mapped_file.hpp"
+#include "libpipeline/io/text_file.hpp"
 #include "libpipeline/text/tokenizer/unicode.hpp"
 
 namespace stagewise::embed {
@@ -44,7 +45,7 @@ bool adjust_tokenizer(nlohmann::json& file, const EncoderFolder& folder) {
 text::Tokenizer read_tokenizer(const EncoderFolder& folder) {
   const std::filesystem::path path = folder.path / "tokenizer.json";
   return with_context(naming(path), [&] {
-    const std::string json = checkpoint::read_json_text(path);
+    const std::string json = io::read_text(path);
     // The tokenizer goes first, since it checks the file and says best what is wrong with it.
     const text::Tokenizer tokenizer = text::Tokenizer::parse(json);
     nlohmann::json file = nlohmann::json::parse(json);

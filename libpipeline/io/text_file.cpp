@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
 
 namespace stagewise::io {
 namespace {
@@ -50,6 +51,10 @@ std::string decode_text(Bytes bytes, const std::string& file) {
   }
   constexpr std::string_view mark = "\xef\xbb\xbf";
   return text->substr(text->starts_with(mark) ? mark.size() : 0);
+}
+
+std::string read_text(const std::filesystem::path& file) {
+  return decode_text(MappedFile(file).bytes(), file.string());
 }
 
 std::vector<std::string> filled_lines(std::string_view text) {

@@ -38,8 +38,7 @@ std::string key_in(std::string_view authorization) {
 
 std::set<std::string> read_key_hashes(const std::filesystem::path& file) {
   std::set<std::string> hashes;
-  for (const std::string& line :
-       io::filled_lines(io::decode_text(MappedFile(file).bytes(), file.string()))) {
+  for (const std::string& line : io::filled_lines(io::read_text(file))) {
     if (line.starts_with('#')) {
       continue;
     }

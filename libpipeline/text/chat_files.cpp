@@ -18,10 +18,6 @@ bool is_listed(const std::filesystem::path& file) {
   return std::filesystem::exists(std::filesystem::symlink_status(file, ignored));
 }
 
-std::string text_in(const std::filesystem::path& file) {
-  return io::decode_text(MappedFile(file).bytes(), file.string());
-}
-
 /// An empty object if there is no such file.
 nlohmann::json chat_settings_in(const std::filesystem::path& file) {
   if (!is_listed(file)) {
@@ -30,7 +26,7 @@ nlohmann::json chat_settings_in(const std::filesystem::path& file) {
   return with_context(naming(file), [&] {
     nlohmann::json settings;
     try {
-      settings = nlohmann::json::parse(text_in(file));
+      settings = nlohmann::json::parse(io::read_text(file));
     } catch (const nlohmann::json::exception& error) {
       const std::string_view message = error.what();
       fail("it is not JSON: {}", abridged(message.substr(message.find(' ') + 1), 200));
@@ -44,7 +40,7 @@ nlohmann::json chat_settings_in(const std::filesystem::path& file) {
 
 TemplateSource template_in(const std::filesystem::path& file) {
   try {
-    return {file, text_in(file)};
+    return {file, io::read_text(file)};
   } catch (const Error& error) {
     return {.file = file, .error = error.what()};
   }

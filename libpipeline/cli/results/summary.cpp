@@ -80,7 +80,7 @@ std::string summarise(const std::vector<TensorInfo>& outputs, const Tensors& res
 
 Labels::Labels(const std::filesystem::path& file, const std::vector<TensorInfo>& outputs) {
   with_context(naming(file), [&] {
-    labels_ = io::filled_lines(io::decode_text(MappedFile(file).bytes(), file));
+    labels_ = io::filled_lines(io::read_text(file));
     std::string shapes;
     for (const TensorInfo& output : outputs) {
       if (output.type != ElementType::String &&
