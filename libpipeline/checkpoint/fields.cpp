@@ -6,6 +6,7 @@
 #include "graph/base/error.hpp"
 #include "graph/base/mapped_file.hpp"
 #include "graph/base/text.hpp"
+#include "libpipeline/io/json_document.hpp"
 #include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::checkpoint {
@@ -28,20 +29,10 @@ auto list_of(const auto& fits) {
   };
 }
 
-std::shared_ptr<const json> parse_json(std::string_view text) {
-  try {
-    return std::make_shared<const json>(json::parse(text));
-  } catch (const json::exception& error) {
-    // The library's message starts with its own name for the error, in brackets.
-    const std::string_view message = error.what();
-    fail("it is not valid JSON: {}", abridged(message.substr(message.find(']') + 2), 200));
-  }
-}
-
 }  // namespace
 
 Fields Fields::parse(std::string_view text) {
-  const std::shared_ptr<const json> parsed = parse_json(text);
+  const auto parsed = std::make_shared<const json>(io::parse_json(text));
   if (!parsed->is_object()) {
     fail("it is not a JSON object");
   }
@@ -49,7 +40,7 @@ Fields Fields::parse(std::string_view text) {
 }
 
 std::vector<Fields> Fields::parse_list(std::string_view text) {
-  const std::shared_ptr<const json> parsed = parse_json(text);
+  const auto parsed = std::make_shared<const json>(io::parse_json(text));
   if (!list_of(std::mem_fn(&json::is_object))(*parsed)) {
     fail("it is not a JSON list of objects");
   }

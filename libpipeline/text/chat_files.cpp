@@ -4,7 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/mapped_file.hpp"
-#include "graph/base/text.hpp"
+#include "libpipeline/io/json_document.hpp"
 #include "libpipeline/io/text_file.hpp"
 
 namespace stagewise::text {
@@ -24,13 +24,7 @@ nlohmann::json chat_settings_in(const std::filesystem::path& file) {
     return nlohmann::json::object();
   }
   return with_context(naming(file), [&] {
-    nlohmann::json settings;
-    try {
-      settings = nlohmann::json::parse(io::read_text(file));
-    } catch (const nlohmann::json::exception& error) {
-      const std::string_view message = error.what();
-      fail("it is not JSON: {}", abridged(message.substr(message.find(' ') + 1), 200));
-    }
+    nlohmann::json settings = io::parse_json(io::read_text(file));
     if (!settings.is_object()) {
       fail("it is not a JSON object");
     }

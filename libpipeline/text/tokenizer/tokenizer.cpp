@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/base/mapped_file.hpp"
-#include "graph/base/text.hpp"
 #include "libpipeline/io/bytes.hpp"
+#include "libpipeline/io/json_document.hpp"
 #include "libpipeline/text/tokenizer/added_tokens.hpp"
 #include "libpipeline/text/tokenizer/decoder.hpp"
 #include "libpipeline/text/tokenizer/post_processor.hpp"
@@ -15,16 +15,6 @@
 
 namespace stagewise::text {
 namespace {
-
-nlohmann::json parse_document(std::string_view json) {
-  try {
-    return nlohmann::json::parse(json);
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();  // It starts with a code in brackets.
-    fail("it is not JSON, as a tokenizer.json is: {}",
-         abridged(message.substr(message.find(' ') + 1), 200));
-  }
-}
 
 TracedText traced(std::string_view text, std::span<const Range> literal) {
   if (const std::size_t place = valid_size(text); place < text.size()) {
@@ -151,7 +141,7 @@ Tokenizer Tokenizer::read(const std::filesystem::path& file) {
 }
 
 Tokenizer Tokenizer::parse(std::string_view json) {
-  const nlohmann::json document = parse_document(json);
+  const nlohmann::json document = io::parse_json(json, "JSON, as a tokenizer.json is");
   if (!document.contains("model")) {
     fail(R"(it has no "model", so it is not a tokenizer.json)");
   }

@@ -159,7 +159,7 @@ TEST_CASE("chat: a broken template fails when it is rendered, and broken JSON wh
   const ChatTemplate number = chat_from({{"tokenizer_config.json", R"({"chat_template": 1})"}});
   CHECK_REFUSED(prompt(number), "neither a string nor a list");
   CHECK_REFUSED(chat_from({{"tokenizer_config.json", "{"}}),
-                "tokenizer_config.json: it is not JSON");
+                "tokenizer_config.json: it is not valid JSON");
 }
 
 TEST_CASE("chat: threads render one template at the same time") {
