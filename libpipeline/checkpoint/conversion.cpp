@@ -29,11 +29,11 @@ std::string identity_of(const std::vector<fs::path>& files) {
   return identity;
 }
 
-std::string entry_name(const std::string& config, const std::string& identity,
-                       std::optional<WeightFormat> format, std::int64_t context) {
-  const std::string key =
-      fmt::format("{} {} {}\n{}{}", format_version, format ? static_cast<int>(*format) : -1,
-                  context, identity, config);
+std::string entry_name(const std::string& config, const std::string& identity, Weights format,
+                       std::int64_t context) {
+  // Caches know the formats by numbers from -1.
+  const std::string key = fmt::format("{} {} {}\n{}{}", format_version,
+                                      static_cast<int>(format) - 1, context, identity, config);
   const XXH128_hash_t hash = XXH3_128bits(key.data(), key.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }

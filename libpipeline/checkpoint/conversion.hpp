@@ -2,16 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <stagewise/generation.hpp>
 
 /// Turning a Hugging Face folder of safetensors into an ONNX decoder, for text generation to load.
 namespace stagewise::checkpoint {
 
-enum class WeightFormat : std::uint8_t { Float32, BFloat16, Q8, Q4 };
-
 struct Conversion {
-  /// Absent: as they are stored, which loses nothing.
-  std::optional<WeightFormat> weights;
+  Weights weights = Weights::AsStored;
   /// The most tokens of a sequence; 0 for the model's own limit.
   std::int64_t context = 0;
 };

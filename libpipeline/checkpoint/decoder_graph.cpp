@@ -28,7 +28,7 @@ std::string weight_prefix(const std::string& scope) {
 
 class DecoderBuilder {
  public:
-  DecoderBuilder(const Config& config, std::optional<WeightFormat> format, ModelWriter& model)
+  DecoderBuilder(const Config& config, Weights format, ModelWriter& model)
       : config_(config), format_(format), model_(model) {}
 
   void build(const DecoderWeights& weights) {
@@ -62,9 +62,7 @@ class DecoderBuilder {
 
  private:
   /// The head's rounding errors go straight into the logits, so it never has fewer than 8 bits.
-  std::optional<WeightFormat> head_format() const {
-    return format_ == WeightFormat::Q4 ? WeightFormat::Q8 : format_;
-  }
+  Weights head_format() const { return format_ == Weights::Q4 ? Weights::Q8 : format_; }
 
   Shape cache_shape() const { return {free_size, config_.kv_heads, free_size, config_.head_size}; }
 
@@ -191,7 +189,7 @@ class DecoderBuilder {
   }
 
   const Config& config_;
-  std::optional<WeightFormat> format_;
+  Weights format_;
   ModelWriter& model_;
   /// What every attention reads.
   OperandIndex last_positions_;
@@ -206,8 +204,8 @@ class DecoderBuilder {
 
 }  // namespace
 
-void write_decoder(const Config& config, const DecoderWeights& weights,
-                   std::optional<WeightFormat> format, const std::filesystem::path& folder) {
+void write_decoder(const Config& config, const DecoderWeights& weights, Weights format,
+                   const std::filesystem::path& folder) {
   ModelWriter model(folder);
   DecoderBuilder(config, format, model).build(weights);
   model.commit();

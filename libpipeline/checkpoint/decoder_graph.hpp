@@ -7,7 +7,7 @@
 namespace stagewise::checkpoint {
 
 /// Writes the model and its weights file into `folder`.
-void write_decoder(const Config& config, const DecoderWeights& weights,
-                   std::optional<WeightFormat> format, const std::filesystem::path& folder);
+void write_decoder(const Config& config, const DecoderWeights& weights, Weights format,
+                   const std::filesystem::path& folder);
 
 }  // namespace stagewise::checkpoint

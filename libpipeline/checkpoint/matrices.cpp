@@ -30,9 +30,9 @@ void for_each_row(const Matrix& matrix, std::span<float> row, const std::functio
   }
 }
 
-ElementType float_type_for(const Matrix& matrix, std::optional<WeightFormat> format) {
-  if (format) {
-    return format == WeightFormat::BFloat16 ? ElementType::BFloat16 : ElementType::Float32;
+ElementType float_type_for(const Matrix& matrix, Weights format) {
+  if (format != Weights::AsStored) {
+    return format == Weights::BFloat16 ? ElementType::BFloat16 : ElementType::Float32;
   }
   const ElementType first = matrix.front().tensor.type;
   const auto is_alike = [&](const Rows& rows) { return rows.tensor.type == first; };
@@ -102,11 +102,11 @@ OperandIndex as_float32(ModelWriter& model, const std::string& scope, OperandInd
 }  // namespace
 
 WrittenMatrix write_matrix(ModelWriter& model, const std::string& name, const Matrix& matrix,
-                           std::optional<WeightFormat> format, MatrixUse use) {
+                           Weights format, MatrixUse use) {
   WrittenMatrix written{.rows = sum_of<std::int64_t>(matrix, &Rows::count),
                         .depth = matrix.front().tensor.shape[1]};
-  if (format == WeightFormat::Q4 || format == WeightFormat::Q8) {
-    written.bits = format == WeightFormat::Q4 ? 4 : 8;
+  if (format == Weights::Q4 || format == Weights::Q8) {
+    written.bits = format == Weights::Q4 ? 4 : 8;
     write_quantised(model, name, matrix, written);
     return written;
   }

@@ -34,9 +34,9 @@ struct WrittenMatrix {
 /// `Product` is for `add_product` alone. `Table` is for `add_lookup`, and for a tied head too.
 enum class MatrixUse : std::uint8_t { Product, Table };
 
-/// Without a `format`, the weights keep their type. Only a few rows are in memory at a time.
+/// Only a few rows are in memory at a time.
 WrittenMatrix write_matrix(ModelWriter& model, const std::string& name, const Matrix& matrix,
-                           std::optional<WeightFormat> format, MatrixUse use);
+                           Weights format, MatrixUse use);
 
 /// The product of each row with the last axis of `input`.
 OperandIndex add_product(ModelWriter& model, const std::string& scope, OperandIndex input,

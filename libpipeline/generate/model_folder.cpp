@@ -1,7 +1,6 @@
 #include "libpipeline/generate/model_folder.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "graph/base/error.hpp"
 #include "libpipeline/checkpoint/conversion.hpp"
@@ -14,13 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 using checkpoint::Fields;
 using checkpoint::with_fields;
-
-std::optional<checkpoint::WeightFormat> format_of(Weights weights) {
-  using enum checkpoint::WeightFormat;
-  return std::array<std::optional<checkpoint::WeightFormat>, 5>{std::nullopt, Float32, BFloat16, Q8,
-                                                                Q4}
-      .at(static_cast<std::size_t>(weights));
-}
 
 std::vector<text::Token> end_tokens_in(const fs::path& folder, const text::Tokenizer& tokenizer) {
   std::vector<text::Token> tokens;
@@ -69,7 +61,7 @@ ModelFolder::ModelFolder(const fs::path& folder, const LanguageOptions& language
   end_tokens = end_tokens_in(folder, *tokenizer);
   if (!is_onnx) {
     const checkpoint::Converted converted = checkpoint::convert(
-        folder, {format_of(language.weights), language.context}, io::cache_folder("models"));
+        folder, {language.weights, language.context}, io::cache_folder("models"));
     decoder = converted.model;
     context = converted.context;
     return;

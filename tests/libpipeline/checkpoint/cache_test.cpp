@@ -46,8 +46,8 @@ TEST_CASE("a second conversion finds the first, by any path to the same files") 
 TEST_CASE("other options, another configuration and newer weights each get their own entry") {
   const TinyCheckpoint tiny;
   std::set models{tiny.convert().model, tiny.convert({.context = 100}).model,
-                  tiny.convert({.weights = checkpoint::WeightFormat::Q8}).model,
-                  tiny.convert({.weights = checkpoint::WeightFormat::Q4}).model};
+                  tiny.convert({.weights = Weights::Q8}).model,
+                  tiny.convert({.weights = Weights::Q4}).model};
   const fs::path weights = tiny.folder / "model.safetensors";
   fs::last_write_time(weights, fs::last_write_time(weights) + std::chrono::seconds(1));
   models.insert(tiny.convert().model);

@@ -9,8 +9,6 @@
 namespace stagewise::test {
 namespace {
 
-using checkpoint::WeightFormat;
-
 /// The type of each weight whose name has `part`.
 std::vector<ElementType> types_of_weights(const std::filesystem::path& model,
                                           std::string_view part) {
@@ -44,7 +42,7 @@ TEST_CASE("weights keep their type unless a format is asked for, and widening ch
   const Tokens tokens = some_tokens(8);
   for (const ElementType type : {ElementType::Float16, ElementType::BFloat16}) {
     const TinyCheckpoint tiny({.layers = 1, .dtype = type});
-    const checkpoint::Conversion widen{.weights = WeightFormat::Float32};
+    const checkpoint::Conversion widen{.weights = Weights::Float32};
     CHECK_EQ(types_of_weights(tiny.convert().model, "MatMul"), std::vector(6, type));
     CHECK_EQ(types_of_weights(tiny.convert(widen).model, "MatMul"),
              std::vector(6, ElementType::Float32));
@@ -73,9 +71,8 @@ TEST_CASE("each format stays near the reference, whatever the depth, tied or not
                                  .is_tied = is_tied});
       const Tensor expected = reference_logits(tiny.model, tokens);
       // The logits have a deviation of 2, so unrelated ones would be about 10 apart.
-      for (const auto& [format, bound] : {std::pair(WeightFormat::BFloat16, 0.08F),
-                                          {WeightFormat::Q8, 0.25F},
-                                          {WeightFormat::Q4, 2.5F}}) {
+      for (const auto& [format, bound] :
+           {std::pair(Weights::BFloat16, 0.08F), {Weights::Q8, 0.25F}, {Weights::Q4, 2.5F}}) {
         const float gap = largest_gap(tiny.logits(tokens, {.weights = format}), expected);
         CHECK_LT(gap, bound);
         CHECK_GT(gap, bound / 20);
@@ -87,10 +84,10 @@ TEST_CASE("each format stays near the reference, whatever the depth, tied or not
 TEST_CASE("tied embeddings are stored once in each format") {
   const TinyCheckpoint tiny({.layers = 1, .is_tied = true});
   using enum ElementType;
-  for (const auto& [format, types] : {std::pair(WeightFormat::Float32, std::vector{Float32}),
-                                      {WeightFormat::BFloat16, {BFloat16}},
-                                      {WeightFormat::Q8, {UInt8, Float32}},
-                                      {WeightFormat::Q4, {UInt8, Float32}}}) {
+  for (const auto& [format, types] : {std::pair(Weights::Float32, std::vector{Float32}),
+                                      {Weights::BFloat16, {BFloat16}},
+                                      {Weights::Q8, {UInt8, Float32}},
+                                      {Weights::Q4, {UInt8, Float32}}}) {
     const std::filesystem::path model = tiny.convert({.weights = format}).model;
     CHECK_EQ(types_of_weights(model, "embed_tokens"), types);
     CHECK(types_of_weights(model, "lm_head").empty());
