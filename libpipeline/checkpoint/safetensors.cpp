@@ -119,9 +119,7 @@ void StoredTensor::read(std::int64_t first, std::span<float> into) const {
 }
 
 void StoredTensor::evict(std::int64_t first, std::int64_t count) const {
-  if (file) {
-    MappedFile::evict(bytes.subspan(first * size_of(type), count * size_of(type)));
-  }
+  MappedFile::evict(bytes.subspan(first * size_of(type), count * size_of(type)));
 }
 
 StoredTensors decode_safetensors(io::Bytes bytes) {
