@@ -10,8 +10,8 @@ stagewise_part(stagewise_api
   core builtin backends backends/custom backends/function backends/fusion backends/plain compile
   compose pipeline_file report remote api planning text text/jinja text/tokenizer checkpoint generate
   embed
-  USES cereal::cereal nlohmann_json::nlohmann_json PkgConfig::pcre2-8 PkgConfig::utf8proc
-    PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
+  USES cereal::cereal nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::pcre2-8
+    PkgConfig::utf8proc PkgConfig::xxhash yaml-cpp ${CMAKE_DL_LIBS})
 target_compile_definitions(stagewise_api PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")
 
 # The report's page, with its style and its scripts put in, as a constant.

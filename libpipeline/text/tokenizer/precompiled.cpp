@@ -1,6 +1,7 @@
 // SentencePiece's table of replacements, which T5 and XLM-R carry in base64. It holds the size of a
 // double-array trie, the trie's 32-bit units, and the replacements, each with a zero byte after it.
 
+#include <openssl/evp.h>
 #include <utf8proc.h>
 
 #include <cstring>
@@ -13,25 +14,18 @@ namespace stagewise::text {
 namespace {
 
 std::string bytes_of_base64(const Field& field) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const std::string_view text = field.text();
-  std::string bytes;
-  std::uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const std::size_t value = digits.find(digit);
-    if (value == std::string_view::npos) {
-      field.refuse("it is not base64");
-    }
-    bits = bits << 6 | static_cast<std::uint32_t>(value);
-    count += 6;
-    if (count >= 8) {
-      count -= 8;
-      bytes += static_cast<char>(bits >> count);
-    }
+  std::string text = field.text();
+  const std::size_t digits = text.find_last_not_of('=') + 1;
+  // OpenSSL takes only whole groups of four digits, and decodes their padding too.
+  text.resize((digits + 3) / 4 * 4, '=');
+  std::string bytes(text.size(), '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(text.data()),
+                                   static_cast<int>(text.size()));
+  if (size < 0) {
+    field.refuse("it is not base64");
   }
-  return bytes;
+  return bytes.substr(0, digits * 3 / 4);
 }
 
 /// Where the grapheme cluster that starts at `place` ends.
