@@ -4,6 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/non_copyable.hpp"
+#include "libpipeline/io/byte_stream.hpp"
 #include "libpipeline/io/codecs.hpp"
 
 namespace stagewise::io {
@@ -12,9 +13,9 @@ namespace {
 /// A file that has been read up to the pixels of its first frame.
 class GifReader : NonCopyable {
  public:
-  explicit GifReader(Bytes bytes) : rest_(bytes) {
+  explicit GifReader(Bytes bytes) : stream_{bytes} {
     int error = 0;
-    file_.reset(DGifOpen(&rest_, read_next, &error));
+    file_.reset(DGifOpen(&stream_, read_next, &error));
     if (!file_) {
       refuse(error);
     }
@@ -61,15 +62,12 @@ class GifReader : NonCopyable {
 
  private:
   static int read_next(GifFileType* file, GifByteType* target, int wanted) {
-    Bytes& rest = *static_cast<Bytes*>(file->UserData);
-    const std::size_t count = std::min<std::size_t>(wanted, rest.size());
-    std::copy_n(rest.begin(), count, reinterpret_cast<std::byte*>(target));
-    rest = rest.subspan(count);
-    return static_cast<int>(count);
+    return static_cast<int>(ByteStream::of(file->UserData).read(target, wanted));
   }
 
   [[noreturn]] void refuse(int error) const {
-    const char* const cause = rest_.empty() ? "the file is truncated" : GifErrorString(error);
+    const bool is_at_end = stream_.position == std::ssize(stream_.bytes);
+    const char* const cause = is_at_end ? "the file is truncated" : GifErrorString(error);
     fail("cannot decode the GIF image: {}", cause != nullptr ? cause : "the file is damaged");
   }
 
@@ -106,7 +104,7 @@ class GifReader : NonCopyable {
     rgb[2] = colour.Blue;
   }
 
-  Bytes rest_;
+  ByteStream stream_;
   std::unique_ptr<GifFileType, void (*)(GifFileType*)> file_{
       nullptr, [](GifFileType* file) { DGifCloseFile(file, nullptr); }};
   GraphicsControlBlock control_{.TransparentColor = NO_TRANSPARENT_COLOR};
