@@ -42,10 +42,7 @@ bool is_causal(Graph graph, OperandIndex mask, std::int64_t context) {
 class Pager : Editor {
  public:
   Pager(Graph& decoder, OperandIndex places, std::int64_t context, ElementType cache_type)
-      : Editor(decoder), places_(places), context_(context), cache_type_(cache_type) {
-    unchanged_ = decoder;
-    unchanged_.operations = old();
-  }
+      : Editor(decoder), places_(places), context_(context), cache_type_(cache_type) {}
 
   void run() {
     for (const Operation& operation : old()) {
@@ -137,13 +134,20 @@ class Pager : Editor {
                : std::pair(OperandIndex(), OperandIndex());
   }
 
+  /// The decoder with its old operations.
+  Graph as_read() const {
+    Graph whole = graph();
+    whole.operations = old();
+    return whole;
+  }
+
   void add_multi_head(const Operation& attention) {
     const auto [keys, past] = fresh_and_past(attention, 1);
     const OperandIndex values = fresh_and_past(attention, 2).first;
     const Shape past_shape = past ? graph().facts[past].shape.value_or(Shape()) : Shape();
     const OperandIndex mask = attention.input(5);
     if (!keys || !values || past_shape.size() != 4 || attention.input(3) || attention.input(4) ||
-        !mask || (causal_.insert(mask).second && !is_causal(unchanged_, mask, context_))) {
+        !mask || (causal_.insert(mask).second && !is_causal(as_read(), mask, context_))) {
       fail("only causal attention over a past, as ONNX Runtime GenAI exports it, can generate");
     }
     Attributes attributes = attention.attributes;
@@ -154,7 +158,6 @@ class Pager : Editor {
   OperandIndex places_;
   std::int64_t context_;
   ElementType cache_type_;
-  Graph unchanged_;
   /// The masks that have been tried.
   std::set<OperandIndex> causal_;
 };
