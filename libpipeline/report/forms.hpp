@@ -28,6 +28,11 @@ inline std::optional<double> microseconds_of(const Report::Node& node) {
                         : std::nullopt;
 }
 
+/// 0 if it has no times.
+inline double mean_seconds(const Histogram& times) {
+  return times.count() > 0 ? times.sum_seconds / static_cast<double>(times.count()) : 0;
+}
+
 /// `total` for each of the stage's requests.
 inline double per_request(const Report::Stage& stage, double total) {
   return stage.requests > 0 ? total / static_cast<double>(stage.requests) : 0;

@@ -31,8 +31,7 @@ Json to_json(const Report::Verdict& verdict) {
 }
 
 Json to_json(const Histogram& times) {
-  const auto count = static_cast<double>(std::max<std::uint64_t>(times.count(), 1));
-  return {{"mean", 1e3 * times.sum_seconds / count},
+  return {{"mean", 1e3 * mean_seconds(times)},
           {"p50", 1e3 * times.quantile(0.5)},
           {"p99", 1e3 * times.quantile(0.99)}};
 }

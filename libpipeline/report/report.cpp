@@ -47,8 +47,7 @@ bool is_model(const std::filesystem::path& file) {
 }
 
 std::string say_times(const Histogram& times) {
-  const auto count = static_cast<double>(std::max<std::uint64_t>(times.count(), 1));
-  return fmt::format("{} on average, and 99% within {}", say_seconds(times.sum_seconds / count),
+  return fmt::format("{} on average, and 99% within {}", say_seconds(mean_seconds(times)),
                      say_seconds(times.quantile(0.99)));
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/base/text.hpp"
 #include "libpipeline/generate/generator.hpp"
+#include "libpipeline/report/forms.hpp"
 #include "libpipeline/report/words.hpp"
 
 namespace stagewise::serve {
@@ -66,8 +67,7 @@ Histogram since(const Histogram& before, Histogram now) {
 }
 
 std::string mean_of(const Histogram& times) {
-  return times.count() > 0 ? say_seconds(times.sum_seconds / static_cast<double>(times.count()))
-                           : "–";
+  return times.count() > 0 ? say_seconds(mean_seconds(times)) : "–";
 }
 
 /// What one model has done between two samples.
