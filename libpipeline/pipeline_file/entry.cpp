@@ -58,6 +58,12 @@ std::size_t Entry::choice(const std::vector<std::string>& choices) const {
   return parsed([&](const std::string& written) { return io::parse_choice(written, choices); });
 }
 
+void Entry::check_version(int newest) const {
+  if (integer(1) > newest) {
+    refuse(fmt::format("this release reads format version {}, and the file is newer", newest));
+  }
+}
+
 std::vector<Entry> Entry::list() const {
   if (kind == Kind::Map) {
     refuse("it must be a list");
@@ -96,6 +102,11 @@ const Entry& Entry::at(std::string_view name) const {
     refuse(fmt::format("{} is missing", quote(name)));
   }
   return *child;
+}
+
+bool Entry::is_set(std::string_view name) const {
+  const Entry* const child = find(name);
+  return child != nullptr && child->flag();
 }
 
 const Entry& Entry::operator[](std::string_view name) const {

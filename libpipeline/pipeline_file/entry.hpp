@@ -46,6 +46,8 @@ struct Entry {
   std::int64_t integer(std::int64_t least = 0,
                        std::int64_t most = std::numeric_limits<int>::max()) const;
   std::size_t choice(const std::vector<std::string>& choices) const;
+  /// For the version of a file's format. Throws if it is above `newest`.
+  void check_version(int newest) const;
   /// Relative to its file.
   std::filesystem::path path() const { return folder() / text(); }
   std::filesystem::path folder() const { return file->parent_path(); }
@@ -60,6 +62,8 @@ struct Entry {
   /// Null if it is missing.
   const Entry* find(std::string_view name) const;
   const Entry& at(std::string_view name) const;
+  /// The flag under that key; false if it is missing.
+  bool is_set(std::string_view name) const;
   /// An empty entry if it is missing.
   const Entry& operator[](std::string_view name) const;
 

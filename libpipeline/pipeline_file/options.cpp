@@ -13,7 +13,7 @@ namespace stagewise {
 namespace {
 
 /// In the order of `RunsOn`.
-std::vector<std::string> venue_names() {
+std::vector<std::string> runs_on_names() {
   return {"compute_thread", "blocking_thread", "handler"};
 }
 
@@ -178,8 +178,8 @@ TensorInfo read_port(const Entry& entry) {
   if (const Entry* const shape = entry.find("shape"); shape && shape->kind != Entry::Kind::Empty) {
     port.shape = read_shape(*shape);
   }
-  port.is_sequence = entry.find("sequence") != nullptr && entry.at("sequence").flag();
-  port.is_optional = entry.find("optional") != nullptr && entry.at("optional").flag();
+  port.is_sequence = entry.is_set("sequence");
+  port.is_optional = entry.is_set("optional");
   return port;
 }
 
@@ -212,7 +212,7 @@ std::optional<FunctionOptions> read_function_options(const Entry& module, Functi
     options.in_order = in_order->flag();
   }
   if (const Entry* const runs_on = module.find("runs_on")) {
-    options.runs_on = static_cast<RunsOn>(runs_on->choice(venue_names()));
+    options.runs_on = static_cast<RunsOn>(runs_on->choice(runs_on_names()));
   }
   return options;
 }
@@ -220,7 +220,7 @@ std::optional<FunctionOptions> read_function_options(const Entry& module, Functi
 void write_options(Entry& module, const FunctionOptions& options) {
   module.set("concurrency", value_entry(options.concurrency));
   module.set("in_order", value_entry(options.in_order));
-  module.set("runs_on", Entry::of(venue_names()[static_cast<std::size_t>(options.runs_on)]));
+  module.set("runs_on", Entry::of(runs_on_names()[static_cast<std::size_t>(options.runs_on)]));
   module.set("cores", list_entry(options.cores));
   module.set("batch", batching_entry(options.batching));
   module.set("workers", list_entry(options.workers));
@@ -269,7 +269,7 @@ Options read_pipeline_options(const Entry& entry) {
   if (const Entry* const precision = entry.find("precision")) {
     options.precision = static_cast<Precision>(precision->choice(precision_names()));
   }
-  options.low_memory = entry.find("low_memory") != nullptr && entry.at("low_memory").flag();
+  options.low_memory = entry.is_set("low_memory");
   return options;
 }
 

@@ -18,7 +18,7 @@ PythonPort read_python_port(const Entry& entry) {
   PythonPort port{{entry.key, ElementType::UInt8, Shape{free_size}}, text};
   if (is_map) {
     entry.allow({"type", "optional"});
-    port.is_optional = entry.find("optional") != nullptr && entry.at("optional").flag();
+    port.is_optional = entry.is_set("optional");
   }
   return port;
 }
@@ -45,10 +45,9 @@ bool holds_module(const std::filesystem::path& folder, const std::string& module
 }  // namespace
 
 PythonFunction read_python_function(const Entry& module) {
-  PythonFunction function{module.at("python").text(),
-                          mapped(module["takes"].map(), read_python_port),
-                          mapped(module.at("gives").map(), read_python_port),
-                          module.find("fan_out") != nullptr && module.at("fan_out").flag()};
+  PythonFunction function{
+      module.at("python").text(), mapped(module["takes"].map(), read_python_port),
+      mapped(module.at("gives").map(), read_python_port), module.is_set("fan_out")};
   const Entry* const named = module.find("folder");
   const auto folder = absolute("." / (named != nullptr ? named->path() : module.folder()));
   if (holds_module(folder, function.module())) {

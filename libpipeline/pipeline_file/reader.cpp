@@ -191,10 +191,7 @@ class Reader {
       root.refuse(fmt::format("a pipeline file starts with its format version, \"stagewise: {}\"",
                               pipeline_file_version));
     }
-    if (version->integer(1) > pipeline_file_version) {
-      version->refuse(fmt::format("this release reads format version {}, and the file is newer",
-                                  pipeline_file_version));
-    }
+    version->check_version(pipeline_file_version);
     const Options options = read_pipeline_options(root["options"]);
     open_files_.push_back(path);
     const AtExit done([this] { open_files_.pop_back(); });

@@ -101,10 +101,7 @@ Cluster read_hosts(const std::filesystem::path& file, const Host& usual,
                    const std::vector<std::string>& backends) {
   int entries_left = limits::pipeline_file_entries;
   const Entry root = Entry::read(file, entries_left);
-  if (const Entry& version = root.at("stagewise"); version.integer(1) > hosts_file_version) {
-    version.refuse(fmt::format("this release reads format version {}, and the file is newer",
-                               hosts_file_version));
-  }
+  root.at("stagewise").check_version(hosts_file_version);
   root.allow({"stagewise", "hosts", "caller"});
   Cluster cluster;
   for (const Entry& entry : root.at("hosts").map()) {
