@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "graph/base/at_exit.hpp"
@@ -26,15 +28,6 @@ auto read_arrays(const Entry& entry, const Decode& decode) {
       [&] { return with_context(naming(path), [&] { return decode(MappedFile(path).bytes()); }); });
 }
 
-template <typename Values>
-std::string joined(const Values& values) {
-  std::string text;
-  for (const auto& value : values) {
-    text += fmt::format("{},", value);
-  }
-  return text.substr(0, text.size() - (text.empty() ? 0 : 1));
-}
-
 /// Tensors have no form as a setting.
 Settings settings_of(const Node& node) {
   Settings settings;
@@ -43,7 +36,7 @@ Settings settings_of(const Node& node) {
       if constexpr (std::is_arithmetic_v<Kind> || std::is_same_v<Kind, std::string>) {
         settings[attribute.first] = fmt::format("{}", value);
       } else if constexpr (!std::is_same_v<Kind, Tensor>) {
-        settings[attribute.first] = joined(value);
+        settings[attribute.first] = fmt::format("{}", fmt::join(value, ","));
       }
     };
     std::visit(add, attribute.second);
@@ -72,7 +65,7 @@ Module read_named(const Entry& entry, const Settings& inherited = {}) {
   }
   for (const Entry& setting : entry["with"].map()) {
     lookup.settings[setting.key] =
-        setting.kind == Entry::Kind::List ? joined(setting.texts()) : setting.text();
+        setting.kind == Entry::Kind::List ? joined(setting.texts(), ",") : setting.text();
   }
   // A fault in a setting is shown at that setting's own line.
   const Module module = [&] {
