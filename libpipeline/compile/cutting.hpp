@@ -34,6 +34,15 @@ inline ModelOptions model_options_of(const Options& options) {
           .place = options.place};
 }
 
+/// What is left for a composition whose model has been given `model_options_of` them.
+inline Options without_model_options(Options options) {
+  options.stages = 0;
+  options.cuts = options.inputs = options.outputs = {};
+  options.plan.clear();
+  options.place.clear();
+  return options;
+}
+
 Cutting cutting_of(const std::filesystem::path& model, const Options& options);
 
 Model read_part(const std::filesystem::path& model, const Cutting& cutting);

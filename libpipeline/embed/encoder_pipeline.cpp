@@ -94,17 +94,12 @@ Pipeline EncoderPipeline::build(Model model, const EncoderFolder& folder, Option
   } else {
     builder.output(result_name, output);
   }
-  // These have gone to the model.
-  options.stages = 0;
-  options.cuts.clear();
-  options.plan.clear();
-  options.place.clear();
   // The workers' threads are not known yet, so with those the pipeline chooses.
   if (options.in_flight == 0 && options.workers.empty() && graph_.may_batch) {
     check_executor_options(options);
     options.in_flight = in_flight_per_thread * threads_in(options);
   }
-  return builder.build(options);
+  return builder.build(without_model_options(options));
 }
 
 Tensors EncoderPipeline::request_for(const text::Encoding& encoding, std::int64_t unpooled,

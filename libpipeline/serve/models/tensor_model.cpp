@@ -66,7 +66,8 @@ std::vector<TensorInfo> described_outputs(const Signature& signature) {
 }
 
 /// Batches and state make a model into a composition, whose cuts belong to its module.
-TensorModel compose_configured(const fs::path& file, const ModelConfig& config, Options options) {
+TensorModel compose_configured(const fs::path& file, const ModelConfig& config,
+                               const Options& options) {
   if (is_pipeline_file(file)) {
     fail("a pipeline file has its own batches and state, so its config.pbtxt must give none");
   }
@@ -77,11 +78,8 @@ TensorModel compose_configured(const fs::path& file, const ModelConfig& config, 
     own.batching = {std::max(config.max_batch_size, 1), *config.batch_delay};
     model = Module::model(file, own);
   }
-  options.stages = 0;
-  options.cuts = options.inputs = options.outputs = {};
-  options.plan.clear();
-  options.place.clear();
-  return {with_states(model, config.states).build(options), std::move(outputs)};
+  return {with_states(model, config.states).build(without_model_options(options)),
+          std::move(outputs)};
 }
 
 TensorModel load_plain(const fs::path& file, const Options& options) {
