@@ -1,6 +1,7 @@
 #include <stagewise/module.hpp>
 
 #include "graph/base/error.hpp"
+#include "graph/base/mapped_file.hpp"
 #include "graph/onnx/part.hpp"
 #include "libpipeline/compile/cutting.hpp"
 #include "libpipeline/compose/recipe.hpp"
@@ -44,7 +45,7 @@ Module Module::model(const std::filesystem::path& onnx_file, const ModelOptions&
     Model model = read_model(onnx_file);
     return model_module(std::move(model), options, {std::filesystem::absolute(onnx_file)});
   };
-  return with_context([&] { return printable(onnx_file.string()) + ": "; }, read);
+  return with_context(naming(onnx_file), read);
 }
 
 Module Module::operators(const OperatorGraph& graph, const ModelOptions& options) {

@@ -37,7 +37,7 @@ Json to_json(const PlanInfo& plan) {
   for (const SharedPort& shared : plan.shared) {
     Json& entry = json["shared"].emplace_back(to_json(shared.port));
     entry["inputs"] = shared.inputs;
-    entry["output"] = shared.output ? Json(*shared.output) : Json();
+    entry["output"] = io::value_or_null(shared.output);
   }
   json["parameters"] = Json::object();
   for (const auto& [name, group] : plan.parameters) {

@@ -11,7 +11,6 @@
 #include <stagewise/backend.hpp>
 
 #include "actors/cluster/child_worker.hpp"
-#include "actors/threads/compute_pool.hpp"
 #include "actors/threads/control_groups.hpp"
 #include "actors/worker/weight_cache.hpp"
 #include "libpipeline/cli/flags/command.hpp"
@@ -23,6 +22,7 @@
 #include "libpipeline/io/text_file.hpp"
 #include "libpipeline/remote/machine.hpp"
 #include "libpipeline/remote/shipping.hpp"
+#include "libpipeline/remote/workers.hpp"
 #include "libpipeline/report/words.hpp"
 #include "libpipeline/serve/worker_monitor.hpp"
 
@@ -101,9 +101,7 @@ cluster::WorkerOptions options_of(const Command& command) {
     options.advertised = cluster::Address::parse(flags.advertise);
     cluster::require_safe(*options.advertised, !shared.keys.empty());
   }
-  if (!shared.keys.empty()) {
-    options.keys.emplace(shared.keys);
-  }
+  options.keys = keys_in(shared);
   options.cache_folder =
       flags.cache.empty() && flags.cache_bytes > 0 ? default_cache(flags.cache_bytes) : flags.cache;
   options.cache_bytes = options.cache_folder.empty() ? 0 : flags.cache_bytes;
@@ -117,7 +115,7 @@ cluster::WorkerOptions options_of(const Command& command) {
   options.make_unpack = [libraries, offered = options.backends] {
     return make_unpack(offered, libraries);
   };
-  options.threads = shared.threads > 0 ? shared.threads : ComputePool::available_cores();
+  options.threads = threads_in(shared);
   options.gflops = measure_gflops();
   options.free_memory = [limit = command.memory] {
     return limit > 0 ? std::min(limit, free_memory()) : free_memory();

@@ -122,9 +122,8 @@ Head reranking_head(const EncoderFolder& folder, bool has_probabilities) {
 
 Head read_head(const EncoderFolder& folder, const EncoderGraph& graph) {
   using enum EncoderGraph::Result;
-  return graph.result == Logits || graph.result == Probabilities
-             ? reranking_head(folder, graph.result == Probabilities)
-             : embedding_head(folder, graph.result == Embedding);
+  return graph.scores() ? reranking_head(folder, graph.result == Probabilities)
+                        : embedding_head(folder, graph.result == Embedding);
 }
 
 }  // namespace stagewise::embed

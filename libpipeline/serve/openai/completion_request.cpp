@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
+#include "graph/ops/next_token.hpp"
 #include "libpipeline/generate/generator.hpp"
 #include "libpipeline/serve/openai/completion.hpp"
 
 namespace stagewise::serve::openai {
 namespace {
-
-constexpr std::int64_t most_logprobs = 20;
 
 std::vector<std::string> stops_in(Fields& fields) {
   const Json* const given = fields.find("stop");
@@ -124,7 +123,8 @@ void complete_chat(Request request, Fields& fields) {
   plan.is_chat = true;
   GenerateOptions& options = plan.options;
   options.max_tokens = fields.integer("max_completion_tokens", 1).value_or(options.max_tokens);
-  const std::int64_t alternatives = fields.integer("top_logprobs", 0, most_logprobs).value_or(0);
+  const std::int64_t alternatives =
+      fields.integer("top_logprobs", 0, most_alternatives).value_or(0);
   if (fields.flag("logprobs").value_or(false)) {
     options.logprobs = alternatives;
   } else if (alternatives > 0) {
@@ -153,7 +153,7 @@ void complete_text(Request request, Fields& fields) {
   CompletionPlan plan = read_plan(fields, request.priority);
   GenerateOptions& options = plan.options;
   options.max_tokens = options.max_tokens > 0 ? options.max_tokens : usual_max_tokens;
-  options.logprobs = fields.integer("logprobs", 0, most_logprobs);
+  options.logprobs = fields.integer("logprobs", 0, most_alternatives);
   const bool echoes = fields.flag("echo").value_or(false);
   if (echoes && options.logprobs) {
     fields.refuse("echo", "is supported by this server only without logprobs");
