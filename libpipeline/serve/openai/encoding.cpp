@@ -62,9 +62,6 @@ class Encoding : public std::enable_shared_from_this<Encoding> {
       throw Refusal(*failure);
     }
     results_[index] = request_.model->encoder().result(std::get<Tensors>(outcome));
-    if (!std::ranges::all_of(results_[index], [](float one) { return std::isfinite(one); })) {
-      refuse(Status::Internal, "the model's result for text {} is not finite", index);
-    }
     if (++done_ == results_.size()) {
       job_.end(Status::Ok, done_);
       request_.resources.code(
