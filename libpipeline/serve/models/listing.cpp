@@ -123,7 +123,8 @@ Listing list_model(const fs::path& path, const fs::path& root) try {
   return {.problem = error.what()};
 }
 
-std::map<std::string, Listing> list_repository(const fs::path& root) {
+std::map<std::string, Listing> list_repository(const fs::path& root,
+                                               const std::optional<std::string>& only) {
   std::map<std::string, Listing> listings;
   for (const fs::path& entry : entries_of(root)) {
     if (!is_folder(entry) && !is_pipeline_file(entry) &&
@@ -131,6 +132,9 @@ std::map<std::string, Listing> list_repository(const fs::path& root) {
       continue;
     }
     const std::string name = default_name(entry);
+    if (only && name != *only) {
+      continue;
+    }
     listings[name] =
         listings.contains(name)
             ? Listing{.problem = fmt::format("the repository has {} and another model of that name",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "libpipeline/serve/models/config.hpp"
 
@@ -35,8 +36,9 @@ struct Listing {
 /// that leads out of it is a problem.
 Listing list_model(const std::filesystem::path& path, const std::filesystem::path& root = {});
 
-/// By the models' names. Throws if the folder cannot be read.
-std::map<std::string, Listing> list_repository(const std::filesystem::path& root);
+/// By the models' names: all, or `only` that one. Throws if the folder cannot be read.
+std::map<std::string, Listing> list_repository(const std::filesystem::path& root,
+                                               const std::optional<std::string>& only = {});
 
 /// The name of a model that is given none: its folder's, or its file's without the ending.
 std::string default_name(const std::filesystem::path& path);

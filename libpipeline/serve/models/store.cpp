@@ -103,7 +103,7 @@ Listing ModelStore::list(const std::string& name) const {
     return list_model(named->second);
   }
   if (!sources_.repository.empty()) {
-    if (auto found = list_repository(sources_.repository).extract(name)) {
+    if (auto found = list_repository(sources_.repository, name).extract(name)) {
       return std::move(found.mapped());
     }
   }
