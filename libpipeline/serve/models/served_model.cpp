@@ -19,6 +19,10 @@ constexpr std::chrono::seconds longest_warm_up{30};
 /// Handing a request to a compute thread, and its result back, costs about as much.
 constexpr std::chrono::microseconds longest_brief_run{50};
 
+/// No first use explains a first run this long, so the model is not run again to see if it is
+/// brief.
+constexpr std::chrono::milliseconds longest_first_brief_run{250};
+
 /// Safetensors beside a model.onnx are what that was exported from.
 bool is_language_folder(const fs::path& path) {
   return exists(path / "genai_config.json") ||
@@ -149,10 +153,12 @@ void ServedModel::warm_up_tensors(ServedModel* previous) {
 
 std::optional<Error> ServedModel::try_request(const std::function<Tensors()>& make_inputs) try {
   const Tensors inputs = make_inputs();
-  tensors_->pipeline.run(inputs, {.deadline = Clock::now() + longest_warm_up});
+  const Clock::time_point first = Clock::now();
+  tensors_->pipeline.run(inputs, {.deadline = first + longest_warm_up});
   // Caches take a few runs to fill, and a run may be interrupted.
   const Clock::time_point end = Clock::now() + 100 * longest_brief_run;
-  const bool may_be_brief = PipelineState::of(tensors_->pipeline).has_shortcut();
+  const bool may_be_brief = Clock::now() - first < longest_first_brief_run &&
+                            PipelineState::of(tensors_->pipeline).has_shortcut();
   for (Clock::time_point start; may_be_brief && brief_bytes_ < 0 && (start = Clock::now()) < end;) {
     PipelineState::of(tensors_->pipeline)
         .submit(inputs, {}, [](const Outcome&) {}, {.is_brief = true});
