@@ -4,6 +4,7 @@
 #include <array>
 
 #include "graph/partition/typical_shapes.hpp"
+#include "libpipeline/backends/function/function_program.hpp"
 #include "libpipeline/checkpoint/conversion.hpp"
 #include "libpipeline/generate/generator.hpp"
 #include "libpipeline/serve/base/log.hpp"
@@ -115,8 +116,8 @@ void ServedModel::warm_up(ServedModel* previous) {
 
 void ServedModel::warm_up_tensors(ServedModel* previous) {
   // A function may do more than compute, so it gets no request that a client has not sent to it.
-  if (std::ranges::any_of(tensors_->pipeline.plan().stages,
-                          [](const StageInfo& stage) { return stage.reasons.empty(); })) {
+  if (std::ranges::count(tensors_->pipeline.plan().stages, function_backend_name,
+                         &StageInfo::backend) > 0) {
     return;
   }
   Tensors sample;
