@@ -52,5 +52,44 @@ outputs: {{y: only.y}}
   CHECK_EQ(runs_in_warm_up(", replace: {Identity: {use: decode_image}}"), 0);
 }
 
+TEST_CASE(
+    "a version whose warm-up lacked memory or workers is tried again, and a broken one is not") {
+  static std::exception_ptr fault;
+  add_backend("ailing", [](const Settings&) {
+    const auto compile = [](const OperatorGraph& graph, Precision) -> Function {
+      return [name = graph.outputs[0]](const Tensors&) {
+        if (fault) {
+          std::rethrow_exception(fault);
+        }
+        return Tensors{{name, floats({0, 0})}};
+      };
+    };
+    return CustomBackend{"", [](const OperatorGraph&) { return std::nullopt; }, compile};
+  });
+  const Error no_worker("no worker is left", ErrorKind::Failed, Fault::Runtime);
+  for (const auto& [cause, may_pass] : {std::pair(std::make_exception_ptr(std::bad_alloc()), true),
+                                        {std::make_exception_ptr(no_worker), true},
+                                        {std::make_exception_ptr(Error("broken")), false}}) {
+    const Folder root;
+    const auto add_version = [&](const std::string& number) {
+      save_model(root / "model" / number / "model.onnx", "Neg", floats({1, 2}));
+    };
+    add_version("2");
+    serve::ModelStore store({.repository = root.path()}, {{.place = {{"Neg", "ailing"}}}});
+
+    fault = cause;
+    add_version("3");
+    CHECK_REFUSED(store.load("model"), "it loads, but fails when it runs");
+    CHECK_EQ(store.find("model")->version(), "2");
+
+    // A change to another version's files stands in for the pause before the next try.
+    fault = nullptr;
+    add_version("1");
+    store.poll();
+    store.poll();
+    CHECK_EQ(store.find("model")->version(), may_pass ? "3" : "2");
+  }
+}
+
 }  // namespace
 }  // namespace stagewise::test
