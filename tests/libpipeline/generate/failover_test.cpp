@@ -106,7 +106,9 @@ TEST_CASE("a stream that has no worker left fails after its tokens, and says why
 TEST_CASE("pages that were lost while nothing ran are not taken for cached") {
   const TinyFolder tiny;
   Farm farm(2);
-  const LanguageModel model = tiny.load({}, farm.options({.failover = {.tries = 1}}));
+  // A worker whose link seems slow might otherwise get only the head, and so no cache.
+  const Options halves{.cuts = {"/model/layers.1/mlp/Mul/output_0"}, .failover = {.tries = 1}};
+  const LanguageModel model = tiny.load({}, farm.options(halves));
   const Generation before = model.generate(some_tokens(100, 1), sampled(9));
   farm.kill(1);
   wait_until("its stage has moved", [&] { return model.hosts()[1].stages.size() == 2; });
