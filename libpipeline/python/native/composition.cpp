@@ -1,8 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/variant.h>
 
-#include <algorithm>
-
+#include "graph/base/mapped.hpp"
 #include "libpipeline/compose/recipe.hpp"
 #include "libpipeline/python/native/options.hpp"
 

@@ -80,7 +80,7 @@ void call_when_ready(const HeldStream& stream, nb::handle callback) {
 }
 
 void bind_results(nb::module_& module) {
-  nb::class_<Token>(module, "Token")
+  nb::class_<Token>(module, "Token", "One generated token.")
       .def_ro("id", &Token::id)
       .def_ro("text", &Token::text)
       .def_ro("logprob", &Token::logprob)
@@ -88,7 +88,8 @@ void bind_results(nb::module_& module) {
   const auto reason = [](const Generation& generation) {
     return generation.finish_reason == FinishReason::Stop ? "stop" : "length";
   };
-  nb::class_<Generation>(module, "Generation")
+  nb::class_<Generation>(module, "Generation",
+                         "All that a language model has generated for one prompt.")
       .def_ro("prompt_ids", &Generation::prompt_ids)
       .def_ro("prompt_logprobs", &Generation::prompt_logprobs)
       .def_ro("tokens", &Generation::tokens)
@@ -98,7 +99,8 @@ void bind_results(nb::module_& module) {
       .def_ro("seed", &Generation::seed)
       .def_ro("cached_tokens", &Generation::cached_tokens);
   using Counts = GenerationMetrics;
-  nb::class_<Counts>(module, "GenerationMetrics")
+  nb::class_<Counts>(module, "GenerationMetrics",
+                     "What a language model has counted since it was loaded.")
       .def_ro("running", &Counts::running)
       .def_ro("waiting", &Counts::waiting)
       .def_ro("prompt_tokens", &Counts::prompt_tokens)
@@ -156,9 +158,8 @@ void bind_generation(nb::module_& module) {
       .def("metrics", [](const HeldModel& own) { return own.object->metrics(); })
       .def("hosts", [](const HeldModel& own) { return unlocked_with(own, &LanguageModel::hosts); })
       .def("start_profiling",
-           [](const HeldModel& own, bool has_kernels) {
-             own.object->start_profiling(has_kernels ? ProfileDetail::Kernels
-                                                     : ProfileDetail::Stages);
+           [](const HeldModel& own, nb::handle detail) {
+             own.object->start_profiling(profile_detail(detail));
            })
       .def("report",
            [](const HeldModel& own) { return unlocked_with(own, &LanguageModel::report); });

@@ -268,4 +268,16 @@ GenerateOptions generate_options(const nb::dict& given) {
   return options;
 }
 
+ProfileDetail profile_detail(nb::handle word) {
+  if (word.equal(nb::str("kernels"))) {
+    return ProfileDetail::Kernels;
+  }
+  if (word.equal(nb::str("stages"))) {
+    return ProfileDetail::Stages;
+  }
+  throw nb::value_error(
+      fmt::format("detail is {}, but must be 'kernels' or 'stages'", nb::repr(word).c_str())
+          .c_str());
+}
+
 }  // namespace stagewise::python

@@ -13,5 +13,6 @@ FunctionOptions function_options(const nb::dict& given, FunctionOptions defaults
 RequestOptions request_options(const nb::dict& given);
 LanguageOptions language_options(const nb::dict& given);
 GenerateOptions generate_options(const nb::dict& given);
+ProfileDetail profile_detail(nb::handle word);
 
 }  // namespace stagewise::python

@@ -93,13 +93,14 @@ void bind_descriptions(nb::module_& module) {
 }
 
 void bind_metrics(nb::module_& module) {
-  nb::class_<Histogram>(module, "Histogram")
+  nb::class_<Histogram>(module, "Histogram", "How often each length of time has occurred.")
       .def_static("upper_bound", &Histogram::upper_bound)
       .def("quantile", &Histogram::quantile)
       .def_prop_ro("count", &Histogram::count)
       .def_ro("buckets", &Histogram::buckets)
       .def_ro("sum_seconds", &Histogram::sum_seconds);
-  nb::class_<StageMetrics>(module, "StageMetrics")
+  nb::class_<StageMetrics>(module, "StageMetrics",
+                           "What one stage has counted, where each item of a fan-out is a request.")
       .def_ro("requests", &StageMetrics::requests)
       .def_ro("failures", &StageMetrics::failures)
       .def_ro("queue_depth", &StageMetrics::queue_depth)
@@ -114,7 +115,7 @@ void bind_metrics(nb::module_& module) {
     }
     return counts;
   };
-  nb::class_<Metrics>(module, "Metrics")
+  nb::class_<Metrics>(module, "Metrics", "What a pipeline has counted since it was loaded.")
       .def_ro("succeeded", &Metrics::succeeded)
       .def_prop_ro("errors", errors)
       .def_ro("replays", &Metrics::replays)
@@ -143,8 +144,8 @@ void bind_pipeline(nb::module_& module) {
   };
   const auto bytes = [](const Pipeline& pipeline) { return pipeline.options().in_flight_bytes; };
   const auto clone = [](const Pipeline& pipeline) { return Handle(pipeline.clone()); };
-  const auto profile = [](Pipeline& pipeline, bool has_kernels) {
-    pipeline.start_profiling(has_kernels ? ProfileDetail::Kernels : ProfileDetail::Stages);
+  const auto profile = [](const Handle& handle, nb::handle detail) {
+    forward<ProfileDetail> (&Pipeline::start_profiling)(handle, profile_detail(detail));
   };
   nb::class_<Handle>(module, "Pipeline")
       .def_static("open", open_handle<Builder>)
@@ -179,7 +180,7 @@ void bind_pipeline(nb::module_& module) {
       .def("set_params", forward<std::string, Tensors>(&Pipeline::set_params))
       .def("clone", forward(clone))
       .def("save", forward<Path>(&Pipeline::save))
-      .def("start_profiling", forward<bool>(profile))
+      .def("start_profiling", profile)
       .def("stop_profiling", forward(&Pipeline::stop_profiling))
       .def("report", forward(&Pipeline::report));
 }

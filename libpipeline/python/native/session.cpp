@@ -38,8 +38,9 @@ nb::dict metadata_of(const ModelDescription& description) {
   fields["graph_description"] = lenient_text(description.graph_description);
   fields["graph_name"] = lenient_text(description.graph_name);
   fields["producer_name"] = lenient_text(description.producer_name);
-  // That is how ONNX Runtime says that there is none.
-  fields["version"] = description.version.value_or(std::numeric_limits<std::int64_t>::max());
+  if (description.version) {
+    fields["version"] = *description.version;
+  }
   return fields;
 }
 

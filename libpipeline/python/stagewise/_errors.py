@@ -36,6 +36,11 @@ _numbers = itertools.count()
 _lock = threading.RLock()
 
 
+def as_message(text: str) -> str:
+    """Escapes what the runtime's messages cannot hold: zero bytes and lone surrogates."""
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
 def message_for(exception: BaseException) -> str:
     """Holds the traceback, in case the exception is gone when its request ends."""
     number = next(_numbers)
@@ -43,8 +48,8 @@ def message_for(exception: BaseException) -> str:
         if not _native.current_call().is_stopped:
             _kept[number] = exception
         _kept.pop(number - _MOST_KEPT, None)
-    text = "".join(traceback.format_exception(exception)).replace("\0", "\\0")
-    return f"Python exception {number}:\n{text.encode(errors='backslashreplace').decode()}"
+    text = "".join(traceback.format_exception(exception))
+    return f"Python exception {number}:\n{as_message(text)}"
 
 
 def release_frames() -> None:

@@ -12,6 +12,17 @@ from ._errors import Error
 from ._values import Outputs
 
 
+def event_for_threads() -> tuple[asyncio.Event, Callable[..., None]]:
+    """An event of the running loop, and a function with which any thread can set it."""
+    loop, event = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake(*_: object) -> None:
+        with suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(event.set)
+
+    return event, wake
+
+
 class Future(concurrent.futures.Future[Outputs]):
     """A standard future that can also be awaited, and cancelled while it runs."""
 
@@ -23,12 +34,7 @@ class Future(concurrent.futures.Future[Outputs]):
         self._size = 0
 
     def __await__(self) -> Generator[Any, None, Outputs]:
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake(_: object) -> None:
-            with suppress(RuntimeError):  # The loop has been closed.
-                loop.call_soon_threadsafe(ended.set)
-
+        ended, wake = event_for_threads()
         super().add_done_callback(wake)
         try:
             yield from ended.wait().__await__()

@@ -1,17 +1,16 @@
 """Generating text with a language model."""
 
-import asyncio
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self, Unpack
 
 from . import _lifetime, _native
 from ._description import Description, Lazy, fixed_options
 from ._errors import Error
+from ._futures import event_for_threads
 from ._options import FilePath, GenerateOptions, Options
-from ._plan import Host, hosts_of, records_kernels
+from ._plan import Host, copies
 from ._report import Report
 
 Prompt = str | Sequence[Mapping[str, str]] | Sequence[int]
@@ -41,12 +40,7 @@ class TokenStream:
 
     async def __anext__(self) -> _native.Token:
         _lifetime.require_runtime()
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake() -> None:
-            with suppress(RuntimeError):  # The loop has been closed.
-                loop.call_soon_threadsafe(ready.set)
-
+        ready, wake = event_for_threads()
         self._native.when_ready(wake)
         await ready.wait()
         if (token := self._native.next()) is None:
@@ -156,7 +150,7 @@ class LanguageModel:
 
     def hosts(self) -> list[Host]:
         """This machine and then the workers, as they are now; empty without workers."""
-        return hosts_of(self._running.hosts())
+        return copies(Host, self._running.hosts())
 
     def add_worker(self, address: str) -> None:
         """As a pipeline's. Generations go on meanwhile."""
@@ -175,7 +169,7 @@ class LanguageModel:
 
     def start_profiling(self, detail: Literal["kernels", "stages"] = "kernels") -> None:
         """Records the steps from now on, for the report."""
-        self._running.start_profiling(records_kernels(detail))
+        self._running.start_profiling(detail)
 
     def report(self) -> Report:
         """As a pipeline's, with the times of tokens and the cache's use."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _native
 from ._callables import Function
-from ._errors import Error, message_for
+from ._errors import Error, as_message, message_for
 from ._ports import Port, python_ports
 from ._settings import read_settings
 
@@ -45,7 +45,7 @@ def _describe(exception: BaseException) -> str:
         text += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
     elif isinstance(exception, Error):
         text = str(exception)
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    return as_message(text)
 
 
 def _failing_with_text(

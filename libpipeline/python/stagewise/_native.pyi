@@ -167,14 +167,29 @@ class StageLoad:
     waiting_seconds: float
 
 class Histogram:
+    """How often each length of time has occurred.
+
+    `buckets` has 64 counts, and the last of them also takes all longer times.
+    """
+
     buckets: list[int]
     count: int
     sum_seconds: float
     @staticmethod
-    def upper_bound(bucket: int, /) -> float: ...
-    def quantile(self, share: float, /) -> float: ...
+    def upper_bound(bucket: int, /) -> float:
+        """In seconds: a microsecond for bucket 0, and twice as much for every second one after."""
+    def quantile(self, share: float, /) -> float:
+        """The least upper bound that this share of the times are within; 0 if there are none."""
 
 class StageMetrics:
+    """What one stage has counted, where each item of a fan-out is a request.
+
+    `requests` are those that it has run, and `failures` those of them that failed. `queue_depth`
+    counts those that have all their inputs now, and no thread yet. `batch_fill` is the mean number
+    of requests in a run, as a share of the batch size. `waiting` times each request from having
+    its inputs to starting, and `busy` times each run.
+    """
+
     requests: int
     failures: int
     queue_depth: int
@@ -183,6 +198,14 @@ class StageMetrics:
     busy: Histogram
 
 class Metrics:
+    """What a pipeline has counted since it was loaded.
+
+    `errors` counts the requests that failed or were refused, by `Error.kind`. `replays` counts
+    how often one was started again after a worker's loss or fault. `in_flight` are those that have
+    not ended, and `queue_depth` those of them that wait for room. `latency` times each success from
+    its submission. What `stages` says of workers is up to a second behind.
+    """
+
     succeeded: int
     errors: dict[str, int]
     replays: int
@@ -240,7 +263,7 @@ class Pipeline:
     def set_params(self, group: str, weights: dict[str, Tensor], /) -> None: ...
     def clone(self) -> Pipeline: ...
     def save(self, file: FilePath, /) -> None: ...
-    def start_profiling(self, has_kernels: bool, /) -> None: ...
+    def start_profiling(self, detail: str, /) -> None: ...
     def stop_profiling(self) -> None: ...
     def report(self) -> Report: ...
 
@@ -263,12 +286,27 @@ def request_fits(
 def can_start(backend: str, /) -> bool: ...
 
 class Token:
+    """One generated token.
+
+    `text` is what it adds, in whole characters, and so may be empty. With the option `logprobs`,
+    `logprob` is its log-probability before penalties and temperature, and `alternatives` has the
+    likeliest tokens as pairs of an id and a log-probability.
+    """
+
     id: int
     text: str
     logprob: float
     alternatives: list[tuple[int, float]]
 
 class Generation:
+    """All that a language model has generated for one prompt.
+
+    `tokens` and their `ids` include the one that ended the text. `finish_reason` is "stop" at an
+    end-of-text token or a stop string. `seed` is the one that was given or drawn. `cached_tokens`
+    counts the prompt's tokens that were in the cache already. `prompt_logprobs` is empty unless
+    the option of that name is set.
+    """
+
     prompt_ids: list[int]
     prompt_logprobs: list[float]
     tokens: list[Token]
@@ -279,6 +317,16 @@ class Generation:
     cached_tokens: int
 
 class GenerationMetrics:
+    """What a language model has counted since it was loaded.
+
+    `running` sequences hold a share of the cache now, and `waiting` ones wait for one.
+    `cached_tokens` are those of `prompt_tokens` that were found in the cache. `steps` are runs of
+    the model, and `computed_tokens` their rows. `preemptions` counts how often a sequence gave up
+    its share for an earlier one, and `rebuilds` how often the cache was computed again.
+    `cache_bytes` is the cache's bound. Sequences hold `cache_used_bytes` of it now, have held
+    `cache_peak_bytes` at most, and have left `cache_kept_bytes` behind for their next turns.
+    """
+
     running: int
     waiting: int
     prompt_tokens: int
@@ -313,5 +361,5 @@ class LanguageModel:
     def remove_worker(self, address: str, /) -> None: ...
     def metrics(self) -> GenerationMetrics: ...
     def hosts(self) -> list[HostInfo]: ...
-    def start_profiling(self, has_kernels: bool, /) -> None: ...
+    def start_profiling(self, detail: str, /) -> None: ...
     def report(self) -> Report: ...

@@ -10,7 +10,7 @@ from ._drawing import draw
 from ._model_file import ModelFile
 from ._module import Module
 from ._options import FilePath, Options
-from ._plan import Host, Stage, StageLoad, hosts_of, records_kernels, stages_of
+from ._plan import Host, Stage, StageLoad, copies
 from ._ports import Port, python_ports
 from ._report import Report
 from ._requests import Entrance, Requests, Stream
@@ -88,7 +88,7 @@ class Pipeline(Requests):
     @property
     def stages(self) -> list[Stage]:
         """How it was cut."""
-        return stages_of(self._entrance.plan)
+        return copies(Stage, self._entrance.plan.stages)
 
     @property
     def parameters(self) -> dict[str, list[Port]]:
@@ -98,7 +98,7 @@ class Pipeline(Requests):
 
     def hosts(self) -> list[Host]:
         """This machine and then the workers, as they are now; empty without workers."""
-        return hosts_of(self._entrance.running.hosts())
+        return copies(Host, self._entrance.running.hosts())
 
     def add_worker(self, address: str) -> None:
         """Adds to the `workers` that it was loaded with. Stages move there while requests go on."""
@@ -122,8 +122,7 @@ class Pipeline(Requests):
 
     def stage_loads(self) -> list[StageLoad]:
         """One for each of `stages`. It waits for the workers' latest."""
-        loads = self._entrance.running.stage_loads()
-        return [StageLoad(one.requests, one.busy_seconds, one.waiting_seconds) for one in loads]
+        return copies(StageLoad, self._entrance.running.stage_loads())
 
     def metrics(self) -> _native.Metrics:
         """The counters and histograms as they are now. It never waits for a worker."""
@@ -149,7 +148,7 @@ class Pipeline(Requests):
 
     def start_profiling(self, detail: Literal["kernels", "stages"] = "kernels") -> None:
         """Records the requests that are submitted from now on, and forgets any before."""
-        self._entrance.running.start_profiling(records_kernels(detail))
+        self._entrance.running.start_profiling(detail)
         self._is_profiled = True
 
     def stop_profiling(self) -> None:

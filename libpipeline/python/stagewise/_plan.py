@@ -1,6 +1,8 @@
 """Descriptions of where things run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from typing import TypeVar
 
 from . import _native
 
@@ -58,23 +60,14 @@ class Backend:
     description: str
 
 
-def stages_of(plan: _native.PlanInfo) -> list[Stage]:
-    return [
-        Stage(one.backend, one.nodes, one.inputs, one.outputs, one.estimated_share, one.reasons)
-        for one in plan.stages
-    ]
+_Record = TypeVar("_Record", Stage, Host, StageLoad, Backend)
 
 
-def hosts_of(hosts: list[_native.HostInfo]) -> list[Host]:
-    return [Host(*(getattr(host, one.name) for one in fields(Host))) for host in hosts]
-
-
-def records_kernels(detail: str) -> bool:
-    if detail not in ("kernels", "stages"):
-        raise ValueError(f"detail is {detail!r}, but must be 'kernels' or 'stages'")
-    return detail == "kernels"
+def copies(kind: type[_Record], natives: Iterable[object]) -> list[_Record]:
+    """As dataclasses, from the native objects that have the same fields."""
+    return [kind(*(getattr(native, one.name) for one in fields(kind))) for native in natives]
 
 
 def backends() -> list[Backend]:
     """Those that this machine has."""
-    return [Backend(one.name, one.is_usable, one.description) for one in _native.list_backends()]
+    return copies(Backend, _native.list_backends())

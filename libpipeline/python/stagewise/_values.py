@@ -62,7 +62,8 @@ def _borrow(value: Any, port: Port | None) -> _native.Tensor:
     if port is not None and port.dtype is not None and np.dtype(port.dtype).kind == "O":
         return _copy_strings(value)
     array = _to_array(value, port)
-    if isinstance(array, np.ma.MaskedArray):
+    # Naming numpy.ma imports it, which a plain array need not wait for.
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask")
     if array.dtype.kind == "O":
         raise TypeError(f"a {type(value).__name__} is no array of numbers")

@@ -46,6 +46,7 @@ class IOBinding:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        """As `bind_cpu_input`, for an `OrtValue`."""
         self.bind_cpu_input(name, ortvalue)
 
     def bind_input(
@@ -91,9 +92,11 @@ class IOBinding:
         return [copy.deepcopy(output._value) for output in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
+        """Unbinds all inputs."""
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        """Unbinds all outputs, and forgets their results."""
         self._buffers.clear()
         self._results.clear()
 

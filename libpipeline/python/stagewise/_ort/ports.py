@@ -22,7 +22,7 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
-    """What a model's file says of itself."""
+    """What a model's file says of itself. Without a `version`, that is the largest int64."""
 
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
     description: str = ""

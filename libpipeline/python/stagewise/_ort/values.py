@@ -83,9 +83,11 @@ class OrtValue:
         np.copyto(own, given.reshape(own.shape))
 
     def shape(self) -> list[int]:
+        """Of a tensor."""
         return list(self.numpy().shape)
 
     def data_ptr(self) -> int:
+        """The address of a tensor's first element."""
         return self.numpy().ctypes.data
 
     def data_type(self) -> str:
@@ -99,22 +101,28 @@ class OrtValue:
         return code_of(self.numpy().dtype)
 
     def tensor_size_in_bytes(self) -> int:
+        """Of all its elements."""
         return self.numpy().nbytes
 
     def device_name(self) -> str:
+        """Always "cpu"."""
         return "cpu"
 
     def has_value(self) -> bool:
+        """False for an absent optional."""
         return self._value is not None
 
     def is_tensor(self) -> bool:
+        """Whether it is one array."""
         return isinstance(self._value, np.ndarray)
 
     def is_tensor_sequence(self) -> bool:
+        """Whether it is a list of arrays."""
         items = self._value
         return isinstance(items, list) and all(isinstance(item, np.ndarray) for item in items)
 
     def is_sparse_tensor(self) -> bool:
+        """Always False."""
         return False
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
