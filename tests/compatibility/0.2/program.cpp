@@ -117,6 +117,12 @@ void generate_text() {
   expect(whole.text == text && whole.finish_reason == FinishReason::Length, "a generation");
   expect(whole.prompt_ids == model.encode(chat) && model.decode({120}) == "x", "its tokens");
 
+  expect(whole.seed == 1 && whole.cached_tokens == 0 &&
+             whole.prompt_logprobs.size() + 1 == whole.prompt_ids.size() &&
+             whole.tokens[0].logprob <= whole.tokens[0].alternatives.at(0).second,
+         "its probabilities");
+
+  model.start_profiling(ProfileDetail::Stages);
   TokenStream stream = model.stream(whole.prompt_ids, options);
   const std::optional<Token> first = stream.next();
   expect(first && first->id == whole.tokens[0].id && stream.result().text == text, "a stream");
@@ -124,9 +130,25 @@ void generate_text() {
   stream.cancel();
   const GenerationMetrics counts = model.metrics();
   expect(counts.generated_tokens == 8 && counts.cache_used_bytes == 0, "the counts");
+  expect(counts.running + counts.waiting + counts.preemptions + counts.rebuilds == 0, "no strain");
+  expect(counts.steps > 0 && counts.computed_tokens + counts.cached_tokens >= counts.prompt_tokens,
+         "the steps");
+  expect(counts.cache_bytes >= counts.cache_peak_bytes &&
+             counts.cache_bytes >= counts.cache_kept_bytes,
+         "the cache");
+  expect(counts.time_to_first_token.count() == 2 && counts.time_between_tokens.count() == 6,
+         "the times of tokens");
   expect(model.context() == 64 && model.vocabulary() == 272 && model.hosts().empty() &&
              model.report().generation.has_value(),
          "the model");
+}
+
+void store_weights() {
+  for (const Weights weights : {Weights::AsStored, Weights::BFloat16, Weights::Q8, Weights::Q4}) {
+    const LanguageModel model("stored/language_model", LanguageOptions{.weights = weights});
+    const std::string first = model.generate("Hi", {.max_tokens = 1}).text;
+    expect(model.generate("Hi", {.stop = {first}}).finish_reason == FinishReason::Stop, "a stop");
+  }
 }
 
 void change_workers() {
@@ -152,6 +174,7 @@ void change_workers() {
 
 int main() try {
   generate_text();
+  store_weights();
   pass_strings();
   read_metrics();
   report_batches();

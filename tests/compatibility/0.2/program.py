@@ -1,12 +1,33 @@
 """A user's program for what release 0.2 has added."""
 
+import inspect
 import pickle
+import subprocess
+import sys
+from functools import reduce
+from pathlib import Path
 
 import numpy as np
 import stagewise
 
 MODEL = "../0.1/model.onnx"
 REQUEST = {"x": np.array([[-1, 1, 2]], np.float32)}
+
+
+def find_names() -> None:
+    """A line of names.txt has a name, and then its parameters, fields or members."""
+    for line in Path("names.txt").read_text().splitlines():
+        name, *parts = line.split()
+        found: object = reduce(getattr, name.split("."), stagewise)
+        if inspect.isroutine(found):
+            assert [one for one in inspect.signature(found).parameters if one in parts] == parts, (
+                line
+            )
+        else:
+            fields = [
+                getattr(found, key, ()) for key in ("__annotations__", "__dataclass_fields__")
+            ]
+            assert set(dir(found)).union(*fields) >= set(parts), line
 
 
 def read_metrics() -> None:
@@ -39,6 +60,23 @@ def import_and_pickle() -> None:
     for source in (stripped, "stored/python.yaml"):
         with pickle.loads(pickle.dumps(stagewise.load(source))) as pipeline:
             assert bytes(pipeline.run({"x": "  a"})["y"]) == b"a"
+
+
+def run_functions_on_a_worker() -> None:
+    offer = ["worker", "--listen", "127.0.0.1:0", "--cache-size", "0", "--import", "letters"]
+    words = [sys.executable, "-B", "-m", "stagewise", *offer]
+    with subprocess.Popen(
+        words, cwd="stored/functions", stdout=subprocess.PIPE, text=True
+    ) as worker:
+        try:
+            assert worker.stdout is not None
+            address = worker.stdout.readline().split()[2]
+            with stagewise.load("stored/letters.yaml", workers=[address]) as pipeline:
+                assert pipeline.run({"x": b"ab"})["y"].tolist() == [[97, 98]] * 2
+                host = pipeline.hosts()[1]
+                assert host.stages and host.threads > 0 and "cpu" in host.backends
+        finally:
+            worker.terminate()
 
 
 def use_what_cpp_has() -> None:
@@ -93,9 +131,11 @@ def stand_in_for_onnx_runtime() -> None:
     assert binding.copy_outputs_to_cpu()[0].tolist() == [[0, 3, 5]]
 
 
+find_names()
 stand_in_for_onnx_runtime()
 generate_text()
 read_metrics()
 pass_strings()
 import_and_pickle()
+run_functions_on_a_worker()
 use_what_cpp_has()
