@@ -10,7 +10,7 @@ set(libpipeline
   backends/cuda/device backends/cuda/schedule backends/cuda/kernels backends/cuda
   backends/ort backends/custom compile compose pipeline_file report remote api generate embed planning
   serve/base serve/transport serve/models serve/kserve serve/openai serve/monitor serve
-  cli/flags cli/terminal cli/inputs cli/results cli python/native)
+  cli/flags cli/terminal cli/inputs cli/results cli python/native python/stand_in)
 foreach(top graph actors libpipeline)
   list(TRANSFORM ${top} PREPEND ${top}/)
   list(APPEND layers ${top}/include/stagewise ${${top}})

@@ -1,6 +1,10 @@
 # The Python package's native part, which only pip builds. The program and the libraries lie beside it.
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE)
+# In nanobind's split mode the module uses only Python's stable ABI, from 3.11 on. What depends on
+# the interpreter's version comes from the package nanobind-backend. That name becomes a macro, in
+# which clang-tidy would take a hyphen for a minus; pip knows both spellings.
+nanobind_add_module(_native
+  BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend NB_SUPPRESS_WARNINGS NOMINSIZE)
 stagewise_sources(_native native)
 target_link_libraries(_native PRIVATE stagewise fmt::fmt)
 target_compile_definitions(_native PRIVATE STAGEWISE_VERSION="${PROJECT_VERSION}")

@@ -1,11 +1,14 @@
 """The installed wheel: what it holds, the name it can take, and the library that it finds."""
 
+import ast
+import ctypes
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from importlib.metadata import files
+from importlib.metadata import distribution, files
 from pathlib import Path
 
 import onnxruntime
@@ -15,7 +18,11 @@ from sketches import affine
 
 CHECKOUT = Path(__file__).resolve().parents[3]
 PACKAGE = Path(stagewise.__file__).parent
+BUNDLED = PACKAGE.with_name("stagewise.libs")
+# Each with a function that only the real library has.
+STAND_INS = {"libjbig.so.0": "arith_decode", "libmp3lame.so.0": "get_lame_version"}
 
+needs_debian = pytest.mark.skipif(not shutil.which("dpkg-query"), reason="this is not Debian")
 needs_plugin = pytest.mark.skipif(
     not (PACKAGE / "lib/stagewise/libstagewise_backend_ort.so").exists(),
     reason="the wheel was built without ONNX Runtime's headers",
@@ -40,6 +47,79 @@ def test_no_file_holds_a_path_of_the_build():
     path = re.compile(rb"(?<![\w.])" + re.escape(bytes(CHECKOUT)) + b"/")
     holders = [file for file in shipped if bytes(CHECKOUT) in file.read_bytes()]
     assert [file for file in holders if path.search(file.read_bytes())] == []
+
+
+def test_one_wheel_suits_every_python():
+    assert "Tag: cp311-abi3-" in distribution("stagewise").read_text("WHEEL")
+    assert Path(stagewise._native.__file__).name == "_native.abi3.so"
+
+
+def test_native_classes_have_the_summaries_of_their_stubs():
+    stubs = {
+        node.name: ast.get_docstring(node)
+        for node in ast.parse((PACKAGE / "_native.pyi").read_text()).body
+        if isinstance(node, ast.ClassDef) and node.name in stagewise.__all__
+    }
+    native = {
+        name for name in stubs if getattr(stagewise, name) is getattr(stagewise._native, name)
+    }
+    assert "Metrics" in native
+    for name in native:
+        assert getattr(stagewise, name).__doc__ == stubs[name].splitlines()[0]
+
+
+@needs_debian
+def test_each_bundled_library_has_its_licence():
+    wheel = distribution("stagewise")
+    rows = re.findall(r"^\| (\S+) \| (\S+) \|", wheel.read_text("licenses/BUNDLED.md"), re.M)
+    packages = dict(rows[1:])
+    bundled = {re.sub(r"-\w{8}\.so", ".so", file.name) for file in BUNDLED.iterdir()}
+    assert bundled - packages.keys() == set(STAND_INS)
+    for package in packages.values():
+        assert "copyright" in wheel.read_text(f"licenses/bundled/{package}").lower()
+    assert "GNU LESSER" in wheel.read_text("licenses/bundled/common-licenses/LGPL-2.1")
+
+
+@needs_debian
+def test_the_stand_ins_hold_no_codec():
+    for name, inner_function in STAND_INS.items():
+        (file,) = BUNDLED.glob(name.replace(".so", "-*.so"))
+        assert hasattr(ctypes.CDLL(name), inner_function)
+        assert not hasattr(ctypes.CDLL(file), inner_function)
+
+
+def write_jbig_tiff(file, row):
+    """One row of eight pixels, through the machine's libtiff."""
+    tiff = ctypes.CDLL("libtiff.so")
+    tiff.TIFFOpen.restype = ctypes.c_void_p
+    opened = ctypes.c_void_p(tiff.TIFFOpen(bytes(file), b"w"))
+    width, height, bits, compression, photometric = 256, 257, 258, 259, 262
+    for tag, value in {width: 8, height: 1, bits: 1, compression: 34661, photometric: 1}.items():
+        assert tiff.TIFFSetField(opened, tag, value) == 1
+    assert (
+        tiff.TIFFWriteEncodedStrip(opened, 0, (ctypes.c_ubyte * 1)(row), ctypes.c_ssize_t(1)) == 1
+    )
+    tiff.TIFFClose(opened)
+
+
+@needs_debian
+def test_only_jbig_pictures_need_the_machines_libjbig(command, tmp_path):
+    stored = CHECKOUT / "tests/compatibility/0.2/stored"
+    write_jbig_tiff(tmp_path / "fax.tiff", 0b11010000)
+    words = [command, "run", stored / "picture.yaml", "-o", "-"]
+    image = json.loads(output_of([*words, "fax.tiff"], tmp_path))["outputs"]["image"]
+    assert [pixel[0] for pixel in image[0]] == [255, 255, 0, 255, 0, 0, 0, 0]
+
+    for name in STAND_INS:  # The loader finds these first, and cannot load them.
+        (tmp_path / name).touch()
+    result = subprocess.run(
+        [*words, tmp_path / "fax.tiff", stored / "pictures/two.tiff"],
+        env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1 and "Debian's package libjbig0" in result.stderr
+    assert "[[[255,0,0],[0,51,255]]]" in result.stdout
 
 
 def test_libraries_import_the_stand_in(tmp_path):
