@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and runs examples/function_library outside the checkout, as a user's project, and after an
-# installation examples/custom_backend too.
+# installation examples/custom_backend too. The package's program also runs, generates and serves.
 #
 #   outside.sh install|deb|fetch SOURCE_FOLDER BUILD_FOLDER
 set -euo pipefail
@@ -66,6 +66,10 @@ cmake --build "$project_build" --parallel "$(nproc)"
 cd "$project_build"
 [[ $(./my_program) == "best 40" ]]
 [[ $("$program" bench pipeline.yaml --seconds 0.05) == *throughput* ]]
+
+if [[ $way == deb ]]; then
+  "$source/tests/installed.sh" "$program"
+fi
 
 if [[ $way == install ]]; then
   rm -r "$work/project"
