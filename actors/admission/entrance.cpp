@@ -169,7 +169,7 @@ void Entrance::submit(Submission request, std::optional<Clock::time_point> deadl
   if (deadline || stop.stop_possible()) {
     submission.receiver = [receiver = std::move(submission.receiver),
                            watch = std::make_shared<Watch>(remnant_, entry, deadline, stop)](
-                              Outcome outcome) { receiver(std::move(outcome)); };
+                              Outcome&& outcome) { receiver(std::move(outcome)); };
   }
   const bool is_stopped = submission.request->progress.is_stopped();
   if (submission.when_full == WhenFull::DropOldest && !is_stopped && !admission_.has_room(*entry) &&

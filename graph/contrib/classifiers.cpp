@@ -102,7 +102,7 @@ OperandIndex tree_classifier(Expansion& to) {
   Reals base = given.reals("base_values");
   if (has_one_score) {
     forest.set("target_ids", Integers(targets.size()));
-    base = {base.empty() ? 0 : base.back()};
+    base = Reals(1, base.empty() ? 0 : base.back());
   }
   base.resize(std::max<std::size_t>(base.size(), has_one_score ? 1 : classes));
   forest.set("base_values", std::vector<float>(base.begin(), base.end()));

@@ -10,6 +10,11 @@
 namespace stagewise {
 namespace {
 
+/// Some releases of RE2 take no `std::string_view`.
+re2::StringPiece piece_of(std::string_view text) {
+  return {text.data(), text.size()};
+}
+
 using Tokens = std::vector<std::string_view>;
 
 std::unique_ptr<const RE2> compile_expression(const std::string& pattern, bool prefers_longest) {
@@ -37,8 +42,9 @@ Types full_match_type(const Call& call) {
 
 void evaluate_full_match(const Call& call, Outputs outputs) {
   const auto matcher = call.attributes().parsed<FullMatcher>();
-  std::ranges::transform(strings_in(call.value(0)), outputs[0].values<bool>().begin(),
-                         [&](auto text) { return RE2::FullMatch(text, *matcher->expression); });
+  std::ranges::transform(
+      strings_in(call.value(0)), outputs[0].values<bool>().begin(),
+      [&](auto text) { return RE2::FullMatch(piece_of(text), *matcher->expression); });
 }
 
 class Tokenizer {
@@ -72,7 +78,7 @@ class Tokenizer {
   /// The first match from `start` on. It has no data if there is none.
   static std::string_view search(const RE2& expression, std::string_view text, std::size_t start) {
     re2::StringPiece match;
-    return expression.Match(text, start, text.size(), RE2::UNANCHORED, &match, 1)
+    return expression.Match(piece_of(text), start, text.size(), RE2::UNANCHORED, &match, 1)
                ? std::string_view(match.data(), match.size())
                : std::string_view();
   }
