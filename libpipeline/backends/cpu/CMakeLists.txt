@@ -1,9 +1,14 @@
-# Tiles are arrays of vectors, which the scalable instruction sets do not allow. SSSE3 would only
-# lengthen the build, as would the emulated vectors that some compilers get for scalar code.
+# The routines are compiled for these instruction sets alone, whichever others a release of Highway
+# has. Tiles are arrays of vectors, which the scalable sets do not allow, and the rest would only
+# lengthen the build.
 add_library(stagewise_highway INTERFACE)
 target_link_libraries(stagewise_highway INTERFACE hwy::hwy)
 target_compile_definitions(stagewise_highway INTERFACE HWY_BROKEN_EMU128=1
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_BASELINE_NEON|HWY_SCALAR))")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # This turns off Highway's own choice at run time, whose NEON asks for AES. A Raspberry Pi 4 has none.
+  target_compile_definitions(stagewise_highway INTERFACE TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 
 # Each of these includes itself, once for each instruction set.
 stagewise_keep_apart(simd/*.cpp)

@@ -91,7 +91,7 @@ class BlockProduct {
 
   void multiply(const BlockTile& all) const {
     if (multiply_rounded_ == nullptr) {
-      all.rows <= BlockRoutines::few_rows ? routines_.multiply_few(all) : multiply_widened(all);
+      all.rows <= routines_.few_rows ? routines_.multiply_few(all) : multiply_widened(all);
       return;
     }
     // A lone tile fetches its own weights a little ahead. Several share out the next panel's.

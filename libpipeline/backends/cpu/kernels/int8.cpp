@@ -71,11 +71,16 @@ Slot padded_bytes(Scheduler& scheduler, const Image& image, const Int8Weights& w
   return slot;
 }
 
-/// Signed bytes become 128 more.
+/// What the bytes and their zero point must gain to be signed or not, as the routines take them.
+std::int64_t left_shift(const QuantisationSlots& levels, const Int8Weights& weights) {
+  return (levels.is_signed ? 128 : 0) - (weights.is_left_signed ? 128 : 0);
+}
+
+/// A `shift` of 128 either way flips each byte's top bit.
 template <typename T>
-Slot unsigned_copy(Scheduler& scheduler, Slot bytes, std::int64_t count, bool is_signed) {
+Slot shifted_copy(Scheduler& scheduler, Slot bytes, std::int64_t count, std::int64_t shift) {
   const Slot copy = scheduler.scratch(count / 4 * std::int64_t{sizeof(T)});
-  scheduler.add([=, flip = is_signed ? 128 : 0](const Frame& frame) {
+  scheduler.add([=, flip = shift != 0 ? 128 : 0](const Frame& frame) {
     parallel_for(frame.context, count / 4, 1, [&](auto first, auto last) {
       const auto* const source = frame.elements<std::uint8_t>(bytes);
       std::transform(source + 4 * first, source + 4 * last, frame.elements<T>(copy) + 4 * first,
@@ -91,7 +96,7 @@ Slot starting_sums(Scheduler& scheduler, const QuantisedProduct& product,
   const Panels& panels = weights.panels;
   const Slot slot = scheduler.scratch(weights.groups * panels.padded_columns());
   scheduler.add([=, &product, &weights, &panels](const Frame& frame) {
-    const std::int64_t zero = levels.in(frame).zero + (levels.is_signed ? 128 : 0);
+    const std::int64_t zero = levels.in(frame).zero + left_shift(levels, weights);
     for (std::int64_t group = 0, filter = 0; group < weights.groups; ++group) {
       auto* const sums = frame.elements<std::int32_t>(slot) + group * panels.padded_columns();
       std::fill(sums + panels.columns, sums + panels.padded_columns(), 0);
@@ -160,13 +165,12 @@ void schedule_dense(Scheduler& scheduler, const QuantisedProduct& quantised,
   padded[1] = weights.groups * weights.padded_channels;
   const Panels& panels = weights.panels;
   Slot left = padded_bytes(scheduler, image, weights, padded);
+  const std::int64_t shift = left_shift(image.levels, weights);
   if (panels.routines.left_per_word == 2) {
-    left =
-        unsigned_copy<std::int16_t>(scheduler, left, element_count(padded), image.levels.is_signed);
-  } else if (image.levels.is_signed || scheduler.is_input(left)) {
+    left = shifted_copy<std::int16_t>(scheduler, left, element_count(padded), shift);
+  } else if (shift != 0 || scheduler.is_input(left)) {
     // A caller's bytes need not be aligned as words.
-    left =
-        unsigned_copy<std::uint8_t>(scheduler, left, element_count(padded), image.levels.is_signed);
+    left = shifted_copy<std::uint8_t>(scheduler, left, element_count(padded), shift);
   }
   const Product product = window_product(panels, weights.groups, padded[0], image.window,
                                          strides_of(Layout::ChannelsLast, padded));

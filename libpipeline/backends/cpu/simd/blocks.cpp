@@ -80,11 +80,20 @@ class Widener {
       return hn::PromoteTo(floats, hn::LoadU(hn::Rebind<Half, Floats>(),
                                              reinterpret_cast<const Half*>(words) + k * lanes));
     } else {
-      const Words shifted = shifted_down(words, 8 * (k % 4) + bits * (k / 4));
+      const int shift = 8 * (k % 4) + bits * (k / 4);
+      const Words shifted = shifted_down(words, shift);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
       if (bits < 8) {
         // It looks at four bits of each index, so it masks and converts in one step.
         return Vector{_mm512_permutexvar_ps(shifted.raw, load(table_.data()).raw)};
+      }
+#elif HWY_ARCH_ARM_A64
+      if (Kind == Coding::Codes) {
+        // NEON has no gather, and Highway's stand-in goes through memory twice.
+        const auto code = [&](int lane) {
+          return format_.codes[std::bit_cast<std::uint32_t>(words[lane]) >> shift & 15];
+        };
+        return Vector(float32x4_t{code(0), code(1), code(2), code(3)});
       }
 #endif
       const Words level = hn::And(shifted, splat_word((1 << bits) - 1));
@@ -119,32 +128,35 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockTile& tile) {
   const std::int64_t stride = tile.left_stride;
   const float* left = tile.left;
   for (std::int64_t first = 0; first < tile.blocks; first += chunk_blocks) {
-    Sums<FloatDot, Rows, tile_vectors> sums;
-    sums.start(first == 0 ? tile.bias : no_bias.data());
+    const float* const start = first == 0 ? tile.bias : no_bias.data();
+    auto sums = registers_of<Rows, tile_vectors>(
+        [&](auto, auto v) STAGEWISE_INLINED { return load(start + v * lanes); });
     for (std::int64_t count = std::min(chunk_blocks, tile.blocks - first); count > 0;
          --count, left += tile.format.block) {
-      widener.read_block([&](std::int64_t k, const Line& weights) HWY_ATTR {
-        STAGEWISE_UNROLLED
-        for (std::size_t r = 0; r < Rows; ++r) {
-          const Vector factor = load_splat(left + r * stride + k);
-          STAGEWISE_UNROLLED
-          for (std::int64_t v = 0; v < tile_vectors; ++v) {
-            accumulate(sums.sums[r][v], factor, weights[v]);
-          }
-        }
+      widener.read_block([&](std::int64_t k, const Line& weights) STAGEWISE_INLINED {
+        Vector factor = splat(0);
+        for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+          factor = v == 0 ? load_factor(left + r * stride + k) : factor;
+          accumulate_by(sum, factor, weights[v]);
+        });
       });
     }
-    if (first > 0) {
-      sums.add_residual(tile.sums, panel_width);
-    }
-    sums.set_aside(tile.sums);
+    for_registers(sums, [&, totals = tile.sums](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+      float* const total = totals + r * panel_width + v * lanes;
+      store(first > 0 ? hn::Add(sum, load(total)) : sum, total);
+    });
   }
 }
 
+/// With more, NEON's registers would not hold the sums beside the weights and their scales.
+inline constexpr std::int64_t few_rows = HWY_ARCH_ARM_A64 ? 3 : 4;
+
 template <Coding Kind>
 void multiply_few_as(const BlockTile& tile) {
-  static constexpr std::array by_rows{multiply_rows<Kind, 1>, multiply_rows<Kind, 2>,
-                                      multiply_rows<Kind, 3>, multiply_rows<Kind, 4>};
+  static constexpr auto by_rows = []<std::size_t... Less>(std::index_sequence<Less...>) {
+    return std::array{multiply_rows<Kind, Less + 1>...};
+  }
+  (std::make_index_sequence<few_rows>());
   by_rows[tile.rows - 1](tile);
 }
 
@@ -165,9 +177,14 @@ void widen(const BlockFormat& format, const float* panel, std::int64_t blocks, f
 
 inline constexpr std::int64_t rounded_rows = tile_vectors == 4 ? 6 : 4;
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+/// NEON's dot product takes the levels as signed, so it takes those of 8 bits less 128.
+constexpr int level_offset(std::int64_t bits) {
+  return HWY_ARCH_ARM_A64 && bits == 8 ? 128 : 0;
+}
 
-/// The exact sums of one block. The levels are the unsigned factor, and the row the signed one.
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64
+
+/// The exact sums of one block. On x86 the levels are the unsigned factor, and the row the signed.
 template <typename Dot, int Bits, std::size_t Rows, std::size_t Vectors>
 HWY_INLINE void add_levels(Registers<Rows, Vectors>& sums, const float* left, std::int64_t stride,
                            const float* words, std::int64_t lines) {
@@ -178,13 +195,15 @@ HWY_INLINE void add_levels(Registers<Rows, Vectors>& sums, const float* left, st
       STAGEWISE_UNROLLED
       for (std::size_t v = 0; v < Vectors; ++v) {
         const auto mask = static_cast<std::int32_t>(0x01010101U * ((1U << Bits) - 1));
-        levels[v] =
-            as_floats(hn::And(shifted_down(words + v * lanes, Bits * field), splat_word(mask)));
+        const auto flip = static_cast<std::int32_t>(0x01010101U * level_offset(Bits));
+        const Words own = hn::And(shifted_down(words + v * lanes, Bits * field), splat_word(mask));
+        levels[v] = as_floats(hn::Xor(own, splat_word(flip)));
       }
       Vector bytes = splat(0);
       for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
-        bytes = v == 0 ? load_splat(left + r * stride + field) : bytes;
-        Dot::multiply_add(sum, levels[v], bytes);
+        bytes = v == 0 ? Dot::left_at(left + r * stride + field) : bytes;
+        HWY_ARCH_ARM_A64 ? Dot::multiply_add(sum, bytes, levels[v])
+                         : Dot::multiply_add(sum, levels[v], bytes);
       });
     }
   }
@@ -202,16 +221,14 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_part(const BlockTile& tile, std::
   const float* ahead = tile.ahead + first / Vectors * ahead_floats * tile.blocks;
   const float* left = tile.left;
   const float* panel = tile.panel;
-  Registers<Rows, Vectors> totals;
-  for_registers(totals, [&](Vector& total, auto, auto v)
-                            STAGEWISE_INLINED { total = load(tile.bias + (first + v) * lanes); });
+  auto totals = registers_of<Rows, Vectors>(
+      [&](auto, auto v) STAGEWISE_INLINED { return load(tile.bias + (first + v) * lanes); });
   for (std::int64_t count = tile.blocks; count > 0; --count, ahead += ahead_floats) {
     for (std::int64_t at = 0; at < ahead_floats; at += 16) {
       __builtin_prefetch(ahead + at, 0, 2);
     }
-    Registers<Rows, Vectors> sums;
-    for_registers(sums, [&](Vector& sum, auto r, auto)
-                            STAGEWISE_INLINED { sum = splat(left[r * stride + words + 2]); });
+    auto sums = registers_of<Rows, Vectors>(
+        [&](auto r, auto) STAGEWISE_INLINED { return splat(left[r * stride + words + 2]); });
     const float* const zeros = panel + scale_floats;
     const float* const levels = zeros + (has_zeros ? panel_width : 0);
     add_levels<Dot, Bits>(sums, left, stride, levels + first * lanes, lines);
@@ -223,9 +240,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_part(const BlockTile& tile, std::
                             sum);
       });
     }
-    Registers<1, Vectors> scales;
-    for_registers(scales, [&](Vector& scale, auto, auto v) STAGEWISE_INLINED {
-      scale = scales_at(panel, first + v, scale_floats < panel_width);
+    const auto scales = registers_of<1, Vectors>([&](auto, auto v) STAGEWISE_INLINED {
+      return scales_at(panel, first + v, scale_floats < panel_width);
     });
     for_registers(totals, [&](Vector& total, auto r, auto v) STAGEWISE_INLINED {
       accumulate(total, sums[r][v], hn::Mul(scales[0][v], splat(left[r * stride + words])));
@@ -255,13 +271,21 @@ void multiply_rounded(const BlockTile& tile) {
   by_rows[tile.rows - 1](tile);
 }
 
-/// Without VNNI, products of 8-bit levels could saturate.
 std::array<BlockRoutines::Multiply, 3> rounded_routines() {
+#if HWY_ARCH_ARM_A64
+  if (has_neon_dot_product()) {
+    return {multiply_rounded<NeonDot, 2>, multiply_rounded<NeonDot, 4>,
+            multiply_rounded<NeonDot, 8>};
+  }
+  return {};
+#else
   if (has_vnni()) {
     return {multiply_rounded<VnniDot, 2>, multiply_rounded<VnniDot, 4>,
             multiply_rounded<VnniDot, 8>};
   }
+  // Without VNNI, products of 8-bit levels could saturate.
   return {multiply_rounded<SmallDot, 2>, multiply_rounded<SmallDot, 4>, nullptr};
+#endif
 }
 
 #else
@@ -277,6 +301,7 @@ HWY_FLATTEN void round_blocks(const BlockFormat& format, const float* input, std
   static_assert(sizeof(RoundedBlock) == 3 * sizeof(float));
   const hn::RebindToSigned<Floats> integers;
   const std::int64_t length = format.block;
+  const float zero = format.usual_zero - static_cast<float>(level_offset(bits_of(format.coding)));
   for (; blocks > 0; --blocks, input += length, output += gives_floats ? length : length / 4 + 3) {
     // As integers, magnitudes keep their order, and NaN is the largest.
     Words most = splat_word(0);
@@ -298,8 +323,7 @@ HWY_FLATTEN void round_blocks(const BlockFormat& format, const float* input, std
     if (!gives_floats) {
       const auto sum = static_cast<float>(
           static_cast<std::int16_t>(hn::GetLane(hn::SumOfLanes(integers, total))));
-      const RoundedBlock rounded{largest / 127, sum,
-                                 static_cast<std::int32_t>(-format.usual_zero * sum)};
+      const RoundedBlock rounded{largest / 127, sum, static_cast<std::int32_t>(-zero * sum)};
       std::memcpy(output + length / 4, &rounded, sizeof rounded);
     }
   }
@@ -320,7 +344,7 @@ HWY_FLATTEN void finish(const BlockSums& shared) {
 }
 
 BlockRoutines routines() {
-  return {multiply_few, widen, rounded_routines(), rounded_rows, round_blocks, finish};
+  return {multiply_few, few_rows, widen, rounded_routines(), rounded_rows, round_blocks, finish};
 }
 
 }  // namespace

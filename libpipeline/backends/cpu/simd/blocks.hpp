@@ -48,7 +48,7 @@ inline constexpr std::int64_t block_chunk = 256;
 /// The words that follow each block's bytes in a row that is rounded to int8.
 struct RoundedBlock {
   float scale;
-  /// The sum of the bytes, and that times minus the usual zero.
+  /// The sum of the bytes, and that times minus the usual zero, as the routines see the levels.
   float sum;
   std::int32_t start;
 };
@@ -86,8 +86,8 @@ struct BlockRoutines {
   using Multiply = void (*)(const BlockTile& tile);
 
   /// Of floats, for up to `few_rows`, with the weights widened in registers.
-  static constexpr std::int64_t few_rows = 4;
-  void (*multiply_few)(const BlockTile& tile);
+  Multiply multiply_few;
+  std::int64_t few_rows;
   /// Widens some blocks into a panel of floats, for more rows.
   void (*widen)(const BlockFormat& format, const float* panel, std::int64_t blocks, float* floats);
   /// Of rounded rows, for each of the first three codings. Null where floats must stand in.

@@ -101,6 +101,7 @@ struct IntegerDot {
   static constexpr std::int64_t passes = 1;
   static constexpr bool has_subtotals = false;
 
+  static HWY_INLINE Vector left_at(const float* word) { return load_splat(word); }
   static HWY_INLINE Vector weights_for(std::int64_t /*pass*/, Vector weights) { return weights; }
   static HWY_INLINE Vector add(Vector one, Vector other) {
     return as_floats(hn::Add(as_words(one), as_words(other)));
@@ -134,6 +135,20 @@ struct VnniDot : IntegerDot {
 inline bool has_vnni() {
   return HWY_TARGET == HWY_AVX2 ? has_avx_vnni() : has_avx512_vnni();
 }
+
+#elif HWY_ARCH_ARM_A64
+
+/// Both factors are signed.
+struct NeonDot : IntegerDot {
+  static HWY_INLINE Vector left_at(const float* word) { return load_factor(word); }
+  static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
+#ifndef __ARM_FEATURE_DOTPROD
+    // The assembler then takes it, while the compiler keeps to what every processor has.
+    asm volatile(".arch armv8.2-a+dotprod");
+#endif
+    asm volatile("sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sum.raw) : "w"(left.raw), "w"(weights.raw));
+  }
+};
 
 #endif
 

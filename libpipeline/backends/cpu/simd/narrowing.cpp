@@ -193,8 +193,6 @@ HWY_FLATTEN void pool_bytes(const BytePool& shared, std::uint8_t* output) {
   });
 }
 
-/// Only where the processor converts, since Highway's own conversion neither rounds nor keeps NaN.
-inline constexpr bool converts_float16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 void to_float16(const float* input, Float16* output, std::int64_t count) {

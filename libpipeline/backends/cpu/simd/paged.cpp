@@ -235,16 +235,15 @@ HWY_INLINE void store_cached(Vector value, float* target) {
 }
 
 HWY_INLINE void store_cached(Vector value, Half* target) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  const hn::Rebind<Half, Floats> halves;
-  hn::StoreU(hn::DemoteTo(halves, value), halves, target);
-#else
-  // Highway's own conversion truncates here.
-  std::array<float, lanes> wide;
-  store(value, wide.data());
-  std::ranges::transform(wide, reinterpret_cast<Float16*>(target),
-                         [](float one) { return Float16(one); });
-#endif
+  if constexpr (converts_float16) {
+    const hn::Rebind<Half, Floats> halves;
+    hn::StoreU(hn::DemoteTo(halves, value), halves, target);
+  } else {
+    std::array<float, lanes> wide;
+    store(value, wide.data());
+    std::ranges::transform(wide, reinterpret_cast<Float16*>(target),
+                           [](float one) { return Float16(one); });
+  }
 }
 
 template <typename Cached>

@@ -39,6 +39,9 @@ HWY_INLINE float power_of_two_below(float value) {
 
 /// The size of the numbers in each lane.
 struct Magnitude {
+  /// Empty braces would leave NEON's vectors unset.
+  static HWY_INLINE Magnitude none() { return {splat(0), splat(0)}; }
+
   HWY_INLINE void add(Vector value) {
     squares = hn::MulAdd(value, value, squares);
     largest = hn::Max(largest, hn::Abs(value));
@@ -76,7 +79,7 @@ HWY_INLINE bool find_scales(const PairPanels& all, float* scales) {
   Vector squares = splat(0);
   Vector fractions = splat(0);
   for_columns(all, [&](std::int64_t column, const float* weights, std::int64_t stride) HWY_ATTR {
-    Magnitude own{};
+    Magnitude own = Magnitude::none();
     for (std::int64_t k = 0; k < all.depth; ++k) {
       const Vector value = load(weights + k * stride);
       own.add(value);
@@ -98,7 +101,10 @@ HWY_INLINE void find_factors(const PairPanels& all, const float* scales, float* 
   constexpr std::int64_t together = 32;
   for (std::int64_t first = 0; first < all.depth; first += together) {
     const std::int64_t count = std::min(together, all.depth - first);
-    std::array<Magnitude, together> lines{};
+    std::array<Magnitude, together> lines;
+    for (Magnitude& line : lines) {
+      line = Magnitude::none();
+    }
     for_columns(all, [&](std::int64_t column, const float* weights, std::int64_t stride) HWY_ATTR {
       const Vector inverse = inverse_or_zero(load(scales + column));
       for (std::int64_t k = 0; k < count; ++k) {

@@ -8,6 +8,8 @@
 #define STAGEWISE_HAS_FEATURE(name) false
 #endif
 
+#include <sys/auxv.h>
+
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -34,6 +36,14 @@ bool has_avx_vnni() {
   return STAGEWISE_HAS_FEATURE("avxvnni") && !is_limited;
 }
 
+bool has_neon_dot_product() {
+#if HWY_ARCH_ARM_A64
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 && !is_limited;
+#else
+  return false;
+#endif
+}
+
 bool has_separate_adders() {
 #if HWY_ARCH_X86
   return STAGEWISE_HAS_FEATURE("avx512f") && __builtin_cpu_is("amd") != 0;
@@ -43,6 +53,9 @@ bool has_separate_adders() {
 }
 
 std::string instruction_sets() {
+  if constexpr (HWY_ARCH_ARM_A64) {
+    return has_neon_dot_product() ? "NEON, dot product" : "NEON";
+  }
   const std::int64_t best = hwy::SupportedAndGeneratedTargets().front();
   if (best > HWY_AVX3) {
     return fmt::format("{}{}", hwy::TargetName(best),
@@ -58,10 +71,16 @@ void limit_instruction_sets() {
   if (name.empty()) {
     return;
   }
+#if HWY_ARCH_ARM_A64
+  const std::map<std::string_view, std::int64_t> best{{"neon", HWY_NEON}};
+  const char* const known = "neon";
+#else
   const std::map<std::string_view, std::int64_t> best{
       {"avx2", HWY_AVX2}, {"sse4", HWY_SSE4}, {"scalar", HWY_EMU128}};
+  const char* const known = "avx2, sse4 or scalar";
+#endif
   if (!best.contains(name)) {
-    fail("STAGEWISE_MAX_ISA is {}, but must be avx2, sse4 or scalar", quote(name));
+    fail("STAGEWISE_MAX_ISA is {}, but must be {}", quote(name), known);
   }
   static std::once_flag once;
   std::call_once(once, [&] {

@@ -8,6 +8,8 @@ namespace stagewise::cpu {
 bool has_avx512_bfloat16();
 bool has_avx512_vnni();
 bool has_avx_vnni();
+/// ARM's `sdot`, which came with ARMv8.2.
+bool has_neon_dot_product();
 /// Whether it adds AVX-512 vectors at full speed while its FMA units are busy, as AMD's do.
 bool has_separate_adders();
 

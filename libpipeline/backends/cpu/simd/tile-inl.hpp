@@ -32,9 +32,10 @@ struct FloatDot {
   static constexpr std::int64_t passes = 1;
   static constexpr bool has_subtotals = true;
 
+  static HWY_INLINE Vector left_at(const float* word) { return load_factor(word); }
   static HWY_INLINE Vector weights_for(std::int64_t /*pass*/, Vector weights) { return weights; }
   static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
-    accumulate(sum, left, weights);
+    accumulate_by(sum, left, weights);
   }
   static HWY_INLINE Vector add(Vector one, Vector other) { return hn::Add(one, other); }
   static HWY_INLINE Vector limit(Vector sum, Vector low, Vector high) {
@@ -65,6 +66,12 @@ struct Sums {
                       const float* weights) {
     STAGEWISE_UNROLLED
     for (std::int64_t pass = 0; pass < Dot::passes; ++pass) {
+#if HWY_ARCH_ARM_A64
+      // Each pass loads the weights anew, since no registers are left to keep them in.
+      if (pass > 0) {
+        asm volatile("" : "+r"(weights));
+      }
+#endif
       std::array<Vector, Vectors> line;
       STAGEWISE_UNROLLED
       for (std::size_t v = 0; v < Vectors; ++v) {
@@ -72,7 +79,7 @@ struct Sums {
       }
       STAGEWISE_UNROLLED
       for (std::size_t r = 0; r < Rows; ++r) {
-        const Vector factor = load_splat(rows[r] + at + pass);
+        const Vector factor = Dot::left_at(rows[r] + at + pass);
         STAGEWISE_UNROLLED
         for (std::size_t v = 0; v < Vectors; ++v) {
           Dot::multiply_add(sums[r][v], factor, line[v]);

@@ -58,12 +58,14 @@ TileRoutines tile_routines();
 /// them, and elsewhere float32.
 TileRoutines bfloat16_tile_routines();
 
-/// For int8 weights. The left factor is uint8 where the processor has an exact dot product for
+/// For int8 weights. The left factor is bytes where the processor has an exact dot product for
 /// them, and elsewhere int16; then the weights of a word are in the order 0, 2, 1, 3.
 struct Int8TileRoutines {
   TileRoutines any;
   /// Where no two weights of a column in a half word have magnitudes that add up to more than 128.
   TileRoutines small;
+  /// Otherwise the left factor is from 0 to 255.
+  bool is_left_signed = false;
 };
 
 Int8TileRoutines int8_tile_routines();

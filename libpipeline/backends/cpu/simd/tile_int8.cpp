@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace stagewise::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64
 
 /// Exact for any weights, at half the rate of the others.
 struct WideningDot : IntegerDot {
@@ -23,17 +23,31 @@ struct WideningDot : IntegerDot {
   }
   static HWY_INLINE void multiply_add(Vector& sum, Vector left, Vector weights) {
     Vector products;
+#if HWY_ARCH_ARM_A64
+    // The product of an unsigned byte and a signed one fits in 16 bits.
+    asm volatile("mul %1.8h, %2.8h, %3.8h\n\tsadalp %0.4s, %1.8h"
+                 : "+w"(sum.raw), "=w"(products.raw)
+                 : "w"(left.raw), "w"(weights.raw));
+#else
     asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
                  : "+v"(sum.raw), "=v"(products.raw)
                  : "v"(left.raw), "v"(weights.raw));
+#endif
   }
 };
 
 Int8TileRoutines routines() {
+#if HWY_ARCH_ARM_A64
+  if (has_neon_dot_product()) {
+    return {routines_of<NeonDot>(), routines_of<NeonDot>(), true};
+  }
+  return {routines_of<WideningDot>(), routines_of<WideningDot>()};
+#else
   if (has_vnni()) {
     return {routines_of<VnniDot>(), routines_of<VnniDot>()};
   }
   return {routines_of<WideningDot>(), routines_of<SmallDot>()};
+#endif
 }
 
 #else

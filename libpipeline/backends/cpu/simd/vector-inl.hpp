@@ -85,6 +85,18 @@ HWY_INLINE Vector load_splat(const float* source) {
 #endif
 }
 
+/// One word, for `accumulate_by` and its like. NEON multiplies by a register's first lane, which
+/// saves it the broadcast; elsewhere the word is in every lane.
+HWY_INLINE Vector load_factor(const float* source) {
+#if HWY_ARCH_ARM_A64
+  Vector first;
+  asm volatile("ldr %s0, %1" : "=w"(first.raw) : "m"(*source));
+  return first;
+#else
+  return load_splat(source);
+#endif
+}
+
 HWY_INLINE void store(Vector value, float* target) {
   hn::StoreU(value, floats, target);
 }
@@ -137,10 +149,28 @@ template <typename V>
 HWY_INLINE void accumulate(V& sum, V one, V other) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(one.raw), "v"(other.raw));
+#elif HWY_ARCH_ARM_A64
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(one.raw), "w"(other.raw));
 #else
   sum = hn::MulAdd(one, other, sum);
 #endif
 }
+
+/// The same with a `factor` from `load_factor`.
+HWY_INLINE void accumulate_by(Vector& sum, Vector factor, Vector other) {
+#if HWY_ARCH_ARM_A64
+  // Given `sum.raw` itself, GCC may write each result to memory as well.
+  auto raw = sum.raw;
+  asm volatile("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(raw) : "w"(factor.raw), "w"(other.raw));
+  sum.raw = raw;
+#else
+  accumulate(sum, factor, other);
+#endif
+}
+
+/// Whether the processor converts float16. Highway's own conversion neither rounds nor keeps NaN.
+inline constexpr bool converts_float16 =
+    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64;
 
 /// A tile of accumulators.
 template <std::size_t Rows, std::size_t Vectors>
@@ -158,6 +188,20 @@ HWY_INLINE void for_registers(Registers<Rows, Vectors>& registers, const auto& v
 template <std::size_t Rows, std::size_t Vectors>
 HWY_INLINE void for_registers(Registers<Rows, Vectors>& registers, const auto& visit) {
   for_registers(registers, visit, std::make_integer_sequence<std::int64_t, Rows * Vectors>());
+}
+
+template <std::size_t Rows, std::size_t Vectors, std::int64_t... Places>
+HWY_INLINE Registers<Rows, Vectors> registers_of(
+    const auto& make, std::integer_sequence<std::int64_t, Places...> /*all*/) {
+  constexpr std::int64_t width = Vectors;
+  return {make(Places / width, Places % width)...};
+}
+
+/// Each is `make(row, vector)`. On ARM, merely declaring the array would be a loop of constructors.
+template <std::size_t Rows, std::size_t Vectors>
+HWY_INLINE Registers<Rows, Vectors> registers_of(const auto& make) {
+  return registers_of<Rows, Vectors>(make,
+                                     std::make_integer_sequence<std::int64_t, Rows * Vectors>());
 }
 
 /// Keeps NaN. The bounds must be numbers.

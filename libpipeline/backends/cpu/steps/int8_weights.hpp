@@ -6,9 +6,8 @@
 
 namespace stagewise::cpu {
 
-/// The weights of a quantised product as int8 panels, for an unsigned left factor. With `a` for
-/// that and `z` for its zero point, a filter's result is `sum(a * weight) - z * total - zero *
-/// sum(a)`.
+/// The weights of a quantised product as int8 panels. With `a` for the left factor and `z` for its
+/// zero point, a filter's result is `sum(a * weight) - z * total - zero * sum(a)`.
 struct Int8Weights {
   Int8Weights(const QuantisedProduct& product, const Tensor& weights, std::int64_t group_count,
               Packing& packing);
@@ -19,6 +18,8 @@ struct Int8Weights {
   std::int64_t padded_channels;
   /// Those of one group, with rows in the order (tap, channel).
   Panels panels;
+  /// Whether their routines take the left factor as signed.
+  bool is_left_signed;
   /// Group after group.
   Tensor packed;
   /// For each filter: its zero point, and the sum of its weights less that.

@@ -1,4 +1,4 @@
-// Products by Winograd's inner product. The scalar routines use it on every machine.
+// Products by Winograd's inner product. The scalar routines use it on every x86 machine.
 #include <hwy/targets.h>
 
 #include <cmath>
@@ -6,6 +6,8 @@
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/schedule/dense_weights.hpp"
 #include "tests/libpipeline/backends/cpu/tuned.hpp"
+
+#if HWY_ARCH_X86
 
 namespace stagewise::test {
 namespace {
@@ -152,3 +154,5 @@ TEST_CASE("in pairs, a row's result is the same whatever other rows there are") 
 
 }  // namespace
 }  // namespace stagewise::test
+
+#endif

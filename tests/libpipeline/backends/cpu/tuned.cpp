@@ -92,7 +92,9 @@ void check_tuned(const Sketch& model, Tolerance tolerance, const Tuning& tuning)
   }
   const Tensors expected = model.expected();
   hwy::SetSupportedTargetsForTest(0);
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+  // ARM has one, which Highway may deny to a processor without AES, though it runs there.
+  for (const std::int64_t target : HWY_ARCH_ARM_A64 ? std::vector<std::int64_t>{HWY_STATIC_TARGET}
+                                                    : hwy::SupportedAndGeneratedTargets()) {
     INFO(fmt::format("{} under {}", description, hwy::TargetName(target)));
     hwy::SetSupportedTargetsForTest(target);
     check_program(model, expected, tolerance, tuning);
