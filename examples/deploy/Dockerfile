@@ -4,7 +4,7 @@
 FROM debian:12-slim AS build
 WORKDIR /source
 # The packages come first, so that a change to the code does not install them again.
-COPY scripts/build-packages scripts/install-packages scripts/
+COPY scripts/build-packages scripts/install-packages scripts/libraries.txt scripts/
 RUN scripts/build-packages dpkg-dev file
 COPY . .
 RUN cmake --preset default -DSTAGEWISE_TESTS=OFF -DSTAGEWISE_EXAMPLES=OFF -DSTAGEWISE_CUDA=OFF \

@@ -116,7 +116,7 @@ def test_the_messages_to_troubleshoot_are_in_the_source():
         for folder in ("actors", "cmake", "graph", "libpipeline")
         for file in (ROOT / folder).rglob("*")
         if file.suffix in (".cmake", ".cpp", ".py")
-    ]
+    ] + [ROOT / "scripts/install-packages"]
     # A long message is written as several literals.
     source = re.sub(r'"\s*\n\s*"', "", "".join(file.read_text("utf-8") for file in files))
     cells = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/troubleshooting.md"), re.MULTILINE)
