@@ -23,8 +23,7 @@ from repository import Repository
 CLIENTS = 8
 ROUNDS = 20
 # By how much the last quarter's median may exceed the second's. The first quarter fills caches.
-# What malloc keeps of freed memory varies by about 3 MiB either way.
-ALLOWED_GROWTH = {"MiB": 4, "threads": 1, "descriptors": 1}
+ALLOWED_GROWTH = {"MiB": 2, "threads": 1, "descriptors": 1}
 # Each of these must fall to 0 when the clients pause.
 GAUGES = [
     "queue_places",
