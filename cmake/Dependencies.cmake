@@ -116,9 +116,12 @@ if(missing_packages)
     "  sudo apt-get install ${missing_packages}${without_tests}")
 endif()
 
-# ONNX's later releases name their targets in a namespace.
+# Later releases of these two name their targets in a namespace.
 if(TARGET ONNX::onnx_proto)
   add_library(onnx_proto ALIAS ONNX::onnx_proto)
+endif()
+if(NOT TARGET yaml-cpp)
+  add_library(yaml-cpp ALIAS yaml-cpp::yaml-cpp)
 endif()
 
 if(SKBUILD)

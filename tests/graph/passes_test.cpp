@@ -1,5 +1,7 @@
 #include "graph/passes/passes.hpp"
 
+#include <algorithm>
+
 #include "graph/ops/inference.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"

@@ -205,7 +205,7 @@ TEST_CASE("a request goes through all its stages before the bulk of a pipeline o
     bulk.drain();
     const Numbers seen = hold.seen();
     REQUIRE_EQ(seen.at(1), 7);
-    return Numbers(seen.begin() + 10, seen.end()) == Numbers{1, 2};
+    return std::ranges::equal(std::span(seen).subspan(10), Numbers{1, 2});
   });
 }
 

@@ -171,6 +171,9 @@ struct Descent {
   /// A subtotal is a piece of one segment, or as many whole ones as fit.
   HWY_INLINE void sum_in_subtotals(const float* bias) {
     HWY_ALIGN std::array<float, Rows * width> total;
+    if constexpr (is_fallback) {
+      total = {};  // GCC 14 would warn of a read that never happens.
+    }
     const std::int64_t length = tile.segment_length;
     auto segment = tile.segments.begin();
     const auto end = tile.segments.end();
