@@ -15,6 +15,12 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   string(PREPEND CMAKE_CXX_FLAGS "-O2 -DNDEBUG ")
 endif()
 
+# Other processors compute as x86 does. A fused multiply-add that the code did not ask for would move
+# results that are then rounded, such as quantised values and the pixels that Resize picks.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fsigned-char;-Wno-psabi>")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

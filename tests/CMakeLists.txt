@@ -1,7 +1,15 @@
-find_package(doctest REQUIRED)
-find_package(rapidcheck REQUIRED)
-find_path(ONNX_TEST_DATA node/test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data REQUIRED)
-find_path(FASHION_MNIST t10k-images-idx3-ubyte.gz PATHS /usr/share/datasets/fashion-mnist REQUIRED)
+# Where tests and their scripts find our programs. For another processor, each is a script there that
+# starts the emulator.
+set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(programs ${PROJECT_BINARY_DIR}/emulated)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  foreach(name stagewise failover generate_tests)
+    file(GENERATE OUTPUT ${programs}/${name}
+      CONTENT "#!/bin/sh\nexec '${emulator}' '${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}' \"$@\"\n"
+      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  endforeach()
+endif()
 
 add_library(test_modules MODULE)
 stagewise_sources(test_modules libpipeline/library)
@@ -20,7 +28,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_G
   target_compile_options(stagewise_test_support PUBLIC -Wno-c2y-extensions)
 endif()
 target_compile_definitions(stagewise_test_support PRIVATE
-  STAGEWISE_PROGRAM="$<TARGET_FILE:stagewise_cli>"
+  STAGEWISE_PROGRAM="${programs}/stagewise"
   STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
 add_dependencies(stagewise_test_support stagewise_cli test_modules)
 
@@ -28,7 +36,7 @@ add_dependencies(stagewise_test_support stagewise_cli test_modules)
 function(stagewise_suite name)
   stagewise_program(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE stagewise_test_support)
-  add_test(NAME ${name} COMMAND ${name}_tests --test-suite-exclude=page,partitions)
+  add_test(NAME ${name} COMMAND ${name}_tests --test-suite-exclude=mixed,page,partitions)
 endfunction()
 
 stagewise_suite(graph graph graph/onnx graph/ops graph/plan)
@@ -39,6 +47,16 @@ stagewise_suite(actors actors actors/cluster)
 
 stagewise_suite(cpu libpipeline/backends/cpu)
 target_link_libraries(cpu_tests PRIVATE stagewise_highway)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # An emulated Cortex-A72 has no dot product, so the choice at run time is tested too.
+  add_test(NAME cpu_without_dot_product COMMAND cpu_tests)
+  set_tests_properties(cpu_without_dot_product PROPERTIES ENVIRONMENT
+    $<IF:$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>,QEMU_CPU=cortex-a72,STAGEWISE_MAX_ISA=neon>)
+  if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT STAGEWISE_SANITIZE)
+    add_test(NAME spills COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/spills.py ${CMAKE_OBJDUMP}
+      $<FILTER:$<TARGET_OBJECTS:stagewise_cpu>,INCLUDE,simd/tile|simd/blocks> COMMAND_EXPAND_LISTS)
+  endif()
+endif()
 
 stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file
   libpipeline/planning libpipeline/report)
@@ -48,10 +66,12 @@ stagewise_suite(remote libpipeline/remote)
 target_compile_definitions(remote_tests PRIVATE
   STAGEWISE_PINNED_PROTOCOL="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/0.2/protocol.txt")
 add_test(NAME partitions
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:remote_tests> --test-suite=partitions)
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh ${CMAKE_CROSSCOMPILING_EMULATOR}
+    $<TARGET_FILE:remote_tests> --test-suite=partitions)
 stagewise_suite(generate libpipeline/generate)
 add_test(NAME generate_partitions
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh $<TARGET_FILE:generate_tests> --test-suite=partitions)
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/own-network.sh ${CMAKE_CROSSCOMPILING_EMULATOR}
+    $<TARGET_FILE:generate_tests> --test-suite=partitions)
 set_tests_properties(remote partitions generate generate_partitions
   PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
@@ -93,13 +113,14 @@ add_test(NAME includes
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
 
 add_test(NAME tutorial
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.sh ${PROJECT_SOURCE_DIR} $<TARGET_FILE_DIR:stagewise_cli>)
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.sh ${PROJECT_SOURCE_DIR} ${programs})
 
 add_test(NAME missing_packages
   COMMAND ${CMAKE_COMMAND} --fresh -G Ninja -S ${PROJECT_SOURCE_DIR} -B missing_packages
     -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
 set_tests_properties(missing_packages PROPERTIES
-  PASS_REGULAR_EXPRESSION "sudo apt-get install [^\n]*libtbb-dev zlib1g-dev")
+  PASS_REGULAR_EXPRESSION "lacks TBB, ZLIB.*sudo apt-get install [^\n]*libtbb-dev zlib1g-dev")
+add_test(NAME other_systems COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other-systems.sh ${PROJECT_SOURCE_DIR})
 
 # Each builds examples/function_library, as a project outside the checkout.
 if(STAGEWISE_INSTALL)
@@ -126,7 +147,7 @@ if(STAGEWISE_EXAMPLES)
   set_tests_properties(fan_out PROPERTIES PASS_REGULAR_EXPRESSION "^2 hits: 30 50\n0 hits:\n$")
 
   add_test(NAME failover
-    COMMAND ${PROJECT_SOURCE_DIR}/examples/failover/run $<TARGET_FILE_DIR:failover>)
+    COMMAND ${PROJECT_SOURCE_DIR}/examples/failover/run ${programs})
   set_tests_properties(failover PROPERTIES
     PASS_REGULAR_EXPRESSION "is lost.*\n2000 results came for 2000 requests, and 2000 were right")
 

@@ -33,3 +33,20 @@ jobs:
           key: compiled-${{ github.sha }}
           restore-keys: compiled-
       - run: .ci/run
+
+  systems:
+    strategy:
+      matrix:
+        include:
+          - {image: "debian:13", command: scripts/test}
+          - {image: "debian:12", command: scripts/test-arm}
+    runs-on: ubuntu-24.04
+    container:
+      image: ${{ matrix.image }}
+      options: --init
+    timeout-minutes: 90
+    steps:
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git python3
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: ${{ matrix.command }}

@@ -6,7 +6,7 @@ foreach(release 0.1 0.2)
   target_link_libraries(compatible_${release} PRIVATE stagewise)
   add_test(NAME compatible_${release} COMMAND compatible_${release} WORKING_DIRECTORY ${folder})
   add_test(NAME compatible_${release}_commands
-    COMMAND ${folder}/commands.sh $<TARGET_FILE:stagewise_cli> WORKING_DIRECTORY ${folder})
+    COMMAND ${folder}/commands.sh ${programs}/stagewise WORKING_DIRECTORY ${folder})
   set_tests_properties(compatible_${release} PROPERTIES
     ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
