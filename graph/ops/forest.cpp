@@ -234,11 +234,12 @@ void evaluate_forest(const Call& call, Outputs outputs) {
 }  // namespace
 
 Forest::Forest(const Attributes& attributes)
-    : targets(index_below(attributes.required<std::int64_t>("n_targets") - 1, 1 << 24,
-                          "the last target") +
-              1),
+    : targets(attributes.required<std::int64_t>("n_targets")),
       base_values(attributes.reals("base_values")),
       transform(score_transform_of(attributes)) {
+  if (constexpr std::int64_t most = 1 << 24; targets < 1 || targets > most) {
+    fail("n_targets is {}, but must be from 1 to {}", targets, most);
+  }
   (attributes.has("tree_roots") ? read_indexed : read_numbered)(*this, attributes);
   require_no_cycle(nodes);
   if (!base_values.empty()) {

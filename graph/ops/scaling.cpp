@@ -98,6 +98,9 @@ Real local_response_norm(const Call& call) {
   call.require_rank(0, 2);
   const Attributes& attributes = call.attributes();
   const auto size = attributes.required<std::int64_t>("size");
+  if (size < 1) {
+    fail("size is {}, but must be at least 1", size);
+  }
   const AxisSplit split(call.shape(0), 1);
   const Real x = Real(call.value(0)).as({split.outer, 1, split.extent, split.inner});
   const Real squares =

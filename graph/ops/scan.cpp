@@ -14,11 +14,12 @@ struct Roles {
       : is_batched(call.opset() < 9),
         first(is_batched ? 1 : 0),
         scanned(call.attributes().required<std::int64_t>("num_scan_inputs")),
-        states(static_cast<std::int64_t>(call.input_count()) - first - scanned),
         attributes(call.attributes()) {
-    if (scanned < 1 || states < 0) {
+    const std::int64_t given = static_cast<std::int64_t>(call.input_count()) - first;
+    if (scanned < 1 || scanned > given) {
       fail("num_scan_inputs is {}, which does not suit its {} inputs", scanned, call.input_count());
     }
+    states = given - scanned;
   }
 
   std::int64_t listed(std::string_view name, std::int64_t place) const {
@@ -37,7 +38,7 @@ struct Roles {
   bool is_batched;
   std::int64_t first;
   std::int64_t scanned;
-  std::int64_t states;
+  std::int64_t states = 0;
   const Attributes& attributes;
 };
 

@@ -114,6 +114,16 @@ TEST_CASE("a region that is turned inside out has no samples, however large it i
   }
 }
 
+TEST_CASE("a count in an attribute is checked before anything is computed from it") {
+  const Tensor input = zeros({1, 2, 2});
+  CHECK_REFUSED(evaluate_one("LRN", {input}, {{"size", smallest}}),
+                "size is -9223372036854775808, but must be at least 1");
+  CHECK_REFUSED(evaluate_one("Scan", {input}, {{"num_scan_inputs", smallest}}),
+                "num_scan_inputs is -9223372036854775808, which does not suit its 1 inputs");
+  CHECK_REFUSED(evaluate_one("ai.onnx.ml.TreeEnsemble", {input}, {{"n_targets", smallest}}, 5),
+                "n_targets is -9223372036854775808, but must be from 1 to 16777216");
+}
+
 TEST_CASE("NaN is refused where processors would make different integers of it") {
   CHECK_REFUSED(evaluate_one("Resize", {zeros({0}), {}, floats({infinity})}),
                 "a scale of inf is out of range");
