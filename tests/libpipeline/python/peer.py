@@ -1,5 +1,9 @@
 """Comparing a few nodes of any domain with ONNX Runtime."""
 
+import hashlib
+import os
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -22,6 +26,12 @@ def node(kind, reads, writes="y", **attributes):
     return helper.make_node(name, reads, writes, domain=domain, **attributes)
 
 
+def keep_seed(model):
+    """For scripts/fuzz, since no C++ test writes the operators that these models have."""
+    if (seeds := os.environ.get("STAGEWISE_SEEDS")) and len(model) <= 8192:
+        Path(seeds, "model", hashlib.sha256(model).hexdigest()).write_bytes(model)
+
+
 def model_of(nodes, inputs, weights=None, ml_opset=3):
     """Its outputs are those of its last node."""
     tensors = [
@@ -31,11 +41,13 @@ def model_of(nodes, inputs, weights=None, ml_opset=3):
     ports = [port(name, value.dtype, value.shape) for name, value in inputs.items()]
     outputs = [helper.make_empty_tensor_value_info(name) for name in nodes[-1].output if name]
     opsets = {"": 21, "com.microsoft": 1, "ai.onnx.ml": ml_opset}
-    return helper.make_model(
+    model = helper.make_model(
         helper.make_graph(nodes, "test", ports, outputs, tensors),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         ir_version=10,
     ).SerializeToString()
+    keep_seed(model)
+    return model
 
 
 def peer_results(model, inputs):
