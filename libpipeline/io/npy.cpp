@@ -13,6 +13,8 @@ namespace stagewise::io {
 namespace {
 
 constexpr std::uint32_t longest_header = 1 << 16;
+/// Strings of no width take no bytes in a file, so its size does not bound their number.
+constexpr std::int64_t most_strings_of_no_width = 10'000;
 
 constexpr auto type_codes = std::to_array<std::pair<std::string_view, ElementType>>({
     {"b1", ElementType::Bool},
@@ -127,8 +129,13 @@ Tensor read_elements(const Header& header, const ReadNext& read) {
 /// NumPy pads each string with zeros.
 Tensor strings_from(const Tensor& characters) {
   const Shape& shape = characters.shape();
-  Tensor strings = allocate_tensor(ElementType::String, Shape(shape.begin(), shape.end() - 1));
+  const Shape outer(shape.begin(), shape.end() - 1);
   const std::int64_t width = shape.back() * size_of(characters.type());
+  if (width == 0 && element_count(outer) > most_strings_of_no_width) {
+    fail("it has {} strings of no width, and the limit is {}; save it as array.astype('U1')",
+         element_count(outer), most_strings_of_no_width);
+  }
+  Tensor strings = allocate_tensor(ElementType::String, outer);
   for (std::int64_t at = 0; at < strings.size(); ++at) {
     const Bytes own = characters.bytes().subspan(at * width, width);
     std::string text =

@@ -1,5 +1,6 @@
 #include <zip.h>
 
+#include "graph/tensor/strings.hpp"
 #include "libpipeline/io/input_file.hpp"
 #include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
@@ -47,6 +48,14 @@ TEST_CASE(".npy files that cannot be used say why") {
   const std::string whole = npy_of(floats({1}));
   for (std::size_t length = 0; length < whole.size(); ++length) {
     CHECK_REFUSED(io::decode_npy(bytes_of(whole.substr(0, length))), "truncated");
+  }
+}
+
+TEST_CASE("a header alone cannot ask for any number of strings") {
+  CHECK_RIGHT(decode(header("'<U0'", "False", "(2,)"), ""), string_tensor({2}, {"", ""}));
+  for (const char* const type : {"'<U0'", "'|S0'"}) {
+    CHECK_REFUSED(decode(header(type, "False", "(1000, 500000)"), ""),
+                  "500000000 strings of no width, and the limit is 10000");
   }
 }
 
