@@ -1,5 +1,7 @@
 // ONNX's own cases: FOLDER/SET/NAME/{model.onnx,test_data_set_N/{input,output}_N.pb}.
 
+#include <set>
+
 #include <stagewise/pipeline.hpp>
 
 #include "tests/models/case_data.hpp"
@@ -13,8 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Its expected values in libonnx-testdata 1.12 are wrong: ONNX has corrected them since.
-constexpr std::string_view corrected_case = "test_maxunpool_export_with_output_shape";
+using Names = std::set<std::string>;
+
+/// Their expected values in Debian's libonnx-testdata are wrong: ONNX has corrected them since. In
+/// 1.17, those of QLinearMatMul wrap around where they should saturate.
+const Names corrected_cases{
+    "test_maxunpool_export_with_output_shape", "test_qlinearmatmul_2D_int8_float16",
+    "test_qlinearmatmul_2D_int8_float32", "test_qlinearmatmul_3D_int8_float16",
+    "test_qlinearmatmul_3D_int8_float32"};
 
 void check_result(const std::string& name, const Tensor& actual, const Tensor& expected) {
   // The distributions of random operators have tests of their own.
@@ -57,7 +65,7 @@ bool passes(const fs::path& folder, const std::string& backend) {
 }
 
 /// The least numbers that must pass: of the cases with plain ports, and of the others.
-void check_all_cases(int least_plain, int least_others, std::string_view left_out = "") {
+void check_all_cases(int least_plain, int least_others, const Names& left_out = {}) {
   const auto root = models_folder();
   const auto backend = backend_under_test();
   if (!root || !backend) {
@@ -70,7 +78,7 @@ void check_all_cases(int least_plain, int least_others, std::string_view left_ou
          fs::exists(*root / set) ? names_in(*root / set) : std::vector<std::string>()) {
       const bool is_plain = has_plain_ports(*root / set / name / "model.onnx");
       ++cases[is_plain];
-      passing[is_plain] += name != left_out && passes(*root / set / name, *backend) ? 1 : 0;
+      passing[is_plain] += !left_out.contains(name) && passes(*root / set / name, *backend) ? 1 : 0;
     }
   }
   fmt::print("{} of {} cases with plain ports pass, and {} of {} others\n", passing[true],
@@ -79,8 +87,8 @@ void check_all_cases(int least_plain, int least_others, std::string_view left_ou
   CHECK_GE(passing[false], least_others);
 }
 
-TEST_CASE("libonnx-testdata 1.12" * doctest::test_suite("conformance")) {
-  check_all_cases(1026, 24, corrected_case);
+TEST_CASE("libonnx-testdata 1.12 or later" * doctest::test_suite("conformance")) {
+  check_all_cases(1026, 24, corrected_cases);
 }
 
 TEST_CASE("onnx 1.24" * doctest::test_suite("conformance_current")) {
