@@ -1,12 +1,16 @@
-# Where tests and their scripts find our programs. For another processor, each is a script there that
-# starts the emulator.
+# The library and the tests' scripts start these programs from bin/. So for another processor, each
+# is a script there that starts the emulator.
 set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 if(CMAKE_CROSSCOMPILING_EMULATOR)
-  set(programs ${PROJECT_BINARY_DIR}/emulated)
+  if(STAGEWISE_EXAMPLES)
+    set(example failover)
+  endif()
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
-  foreach(name stagewise failover generate_tests)
-    file(GENERATE OUTPUT ${programs}/${name}
-      CONTENT "#!/bin/sh\nexec '${emulator}' '${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}' \"$@\"\n"
+  foreach(target stagewise_cli ${example})
+    set_target_properties(${target} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_SYSTEM_PROCESSOR})
+    file(GENERATE OUTPUT ${programs}/$<TARGET_FILE_NAME:${target}>
+      CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:${target}>' \"$@\"\n"
       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   endforeach()
 endif()
@@ -119,7 +123,7 @@ add_test(NAME missing_packages
   COMMAND ${CMAKE_COMMAND} --fresh -G Ninja -S ${PROJECT_SOURCE_DIR} -B missing_packages
     -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
 set_tests_properties(missing_packages PROPERTIES
-  PASS_REGULAR_EXPRESSION "lacks TBB, ZLIB.*sudo apt-get install [^\n]*libtbb-dev zlib1g-dev")
+  PASS_REGULAR_EXPRESSION "lacks [^\n]*TBB, ZLIB.*sudo apt-get install [^\n]*libtbb-dev zlib1g-dev")
 add_test(NAME other_systems COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other-systems.sh ${PROJECT_SOURCE_DIR})
 
 # Each builds examples/function_library, as a project outside the checkout.
