@@ -99,6 +99,10 @@ void Process::signal(int number) const {
   if (child_ != 0) {
     kill(child_, number);
   }
+  // Its threads go on for a moment, and could still answer a request.
+  if (siginfo_t info{}; child_ != 0 && number == SIGSTOP) {
+    waitid(P_PID, child_, &info, WSTOPPED | WEXITED | WNOWAIT);
+  }
 }
 
 Finished Process::finish(bool ends_input) const {
