@@ -169,8 +169,9 @@ TEST_CASE("the default bound on requests follows the workers") {
   const std::atomic<int>& limit = PipelineState::of(pipeline).in_flight_limit;
   pipeline.add_worker(farm.address(1));
   wait_until("it has doubled", [&] { return limit == 2 * pipeline.options().in_flight; });
-  wait_for_use(pipeline, farm, 1);
+  wait_until("both have stages", [&] { return !pipeline.hosts()[2].stages.empty(); });
   pipeline.remove_worker(farm.address(0));
+  wait_for_use(pipeline, farm, 1);
   wait_until("it is as before", [&] { return limit == pipeline.options().in_flight; });
 }
 
