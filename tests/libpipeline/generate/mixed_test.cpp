@@ -53,7 +53,9 @@ TEST_SUITE("mixed") {
     const TinyFolder tiny({.context = 100'000});
     for (const Weights weights : {Weights::Float32, Weights::Q8, Weights::Q4}) {
       MixedFarm farm;
-      const LanguageModel model = tiny.load({weights}, farm.options());
+      // An emulated worker is so slow that it would otherwise get no layer.
+      const LanguageModel model =
+          tiny.load({weights}, farm.options({.cuts = {"/model/layers.1/mlp/Mul/output_0"}}));
       CHECK_EQ(model.hosts()[1].stages.size(), 1);
       CHECK_EQ(model.hosts()[2].stages.size(), 1);
       GenerateOptions greedy{.max_tokens = 8, .temperature = 0, .ignore_eos = true, .logprobs = 0};
