@@ -141,9 +141,14 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockTile& tile) {
         });
       });
     }
-    for_registers(sums, [&, totals = tile.sums](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
-      float* const total = totals + r * panel_width + v * lanes;
-      store(first > 0 ? hn::Add(sum, load(total)) : sum, total);
+    float* const totals = tile.sums;
+    if (first > 0) {
+      for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+        sum = hn::Add(sum, load(totals + r * panel_width + v * lanes));
+      });
+    }
+    for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+      store(sum, totals + r * panel_width + v * lanes);
     });
   }
 }
