@@ -129,8 +129,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockTile& tile) {
   const float* left = tile.left;
   for (std::int64_t first = 0; first < tile.blocks; first += chunk_blocks) {
     const float* const start = first == 0 ? tile.bias : no_bias.data();
-    auto sums = registers_of<Rows, tile_vectors>(
-        [&](auto, auto v) STAGEWISE_INLINED { return load(start + v * lanes); });
+    Registers<Rows, tile_vectors> sums;
+    for_registers(
+        sums, [&](Vector& sum, auto, auto v) STAGEWISE_INLINED { sum = load(start + v * lanes); });
     for (std::int64_t count = std::min(chunk_blocks, tile.blocks - first); count > 0;
          --count, left += tile.format.block) {
       widener.read_block([&](std::int64_t k, const Line& weights) STAGEWISE_INLINED {
@@ -226,14 +227,16 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_part(const BlockTile& tile, std::
   const float* ahead = tile.ahead + first / Vectors * ahead_floats * tile.blocks;
   const float* left = tile.left;
   const float* panel = tile.panel;
-  auto totals = registers_of<Rows, Vectors>(
-      [&](auto, auto v) STAGEWISE_INLINED { return load(tile.bias + (first + v) * lanes); });
+  Registers<Rows, Vectors> totals;
+  for_registers(totals, [&](Vector& total, auto, auto v)
+                            STAGEWISE_INLINED { total = load(tile.bias + (first + v) * lanes); });
   for (std::int64_t count = tile.blocks; count > 0; --count, ahead += ahead_floats) {
     for (std::int64_t at = 0; at < ahead_floats; at += 16) {
       __builtin_prefetch(ahead + at, 0, 2);
     }
-    auto sums = registers_of<Rows, Vectors>(
-        [&](auto r, auto) STAGEWISE_INLINED { return splat(left[r * stride + words + 2]); });
+    Registers<Rows, Vectors> sums;
+    for_registers(sums, [&](Vector& sum, auto r, auto)
+                            STAGEWISE_INLINED { sum = splat(left[r * stride + words + 2]); });
     const float* const zeros = panel + scale_floats;
     const float* const levels = zeros + (has_zeros ? panel_width : 0);
     add_levels<Dot, Bits>(sums, left, stride, levels + first * lanes, lines);
@@ -245,8 +248,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rounded_part(const BlockTile& tile, std::
                             sum);
       });
     }
-    const auto scales = registers_of<1, Vectors>([&](auto, auto v) STAGEWISE_INLINED {
-      return scales_at(panel, first + v, scale_floats < panel_width);
+    Registers<1, Vectors> scales;
+    for_registers(scales, [&](Vector& scale, auto, auto v) STAGEWISE_INLINED {
+      scale = scales_at(panel, first + v, scale_floats < panel_width);
     });
     for_registers(totals, [&](Vector& total, auto r, auto v) STAGEWISE_INLINED {
       accumulate(total, sums[r][v], hn::Mul(scales[0][v], splat(left[r * stride + words])));

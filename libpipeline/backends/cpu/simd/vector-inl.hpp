@@ -190,20 +190,6 @@ HWY_INLINE void for_registers(Registers<Rows, Vectors>& registers, const auto& v
   for_registers(registers, visit, std::make_integer_sequence<std::int64_t, Rows * Vectors>());
 }
 
-template <std::size_t Rows, std::size_t Vectors, std::int64_t... Places>
-HWY_INLINE Registers<Rows, Vectors> registers_of(
-    const auto& make, std::integer_sequence<std::int64_t, Places...> /*all*/) {
-  constexpr std::int64_t width = Vectors;
-  return {make(Places / width, Places % width)...};
-}
-
-/// Each is `make(row, vector)`. On ARM, merely declaring the array would be a loop of constructors.
-template <std::size_t Rows, std::size_t Vectors>
-HWY_INLINE Registers<Rows, Vectors> registers_of(const auto& make) {
-  return registers_of<Rows, Vectors>(make,
-                                     std::make_integer_sequence<std::int64_t, Rows * Vectors>());
-}
-
 /// Keeps NaN. The bounds must be numbers.
 template <typename V>
 HWY_INLINE V clamp(V value, V low, V high) {
