@@ -118,7 +118,7 @@ void read_numbered(Forest& forest, const Attributes& attributes) {
 /// From opset 5 on, tests and leaves are two lists, and a leaf has one weight.
 void read_indexed(Forest& forest, const Attributes& attributes) {
   const auto test_numbered = [](double number) {
-    if (!(number >= 0 && number <= static_cast<double>(Test::Member))) {
+    if (std::isnan(number) || number < 0 || number > static_cast<double>(Test::Member)) {
       fail("mode {} is out of range", number);
     }
     return static_cast<Test>(std::lround(number));

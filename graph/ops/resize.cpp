@@ -25,7 +25,7 @@ std::vector<float> given_scales(const Call& call) {
 
 void set_scale(ResizeAxis& axis, float scale, bool to_nearest) {
   const float exact = scale * static_cast<float>(axis.input);
-  if (!(scale > 0 && exact <= static_cast<float>(limits::tensor_bytes))) {
+  if (std::isnan(exact) || scale <= 0 || exact > static_cast<float>(limits::tensor_bytes)) {
     fail("a scale of {} is out of range", scale);
   }
   axis.scale = scale;
