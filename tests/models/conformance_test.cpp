@@ -1,6 +1,7 @@
 // ONNX's own cases: FOLDER/SET/NAME/{model.onnx,test_data_set_N/{input,output}_N.pb}.
 
-#include <set>
+#include <algorithm>
+#include <array>
 
 #include <stagewise/pipeline.hpp>
 
@@ -15,11 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Names = std::set<std::string>;
-
 /// Their expected values in Debian's libonnx-testdata are wrong: ONNX has corrected them since. In
 /// 1.17, those of QLinearMatMul wrap around where they should saturate.
-const Names corrected_cases{
+constexpr std::array<std::string_view, 5> corrected_cases{
     "test_maxunpool_export_with_output_shape", "test_qlinearmatmul_2D_int8_float16",
     "test_qlinearmatmul_2D_int8_float32", "test_qlinearmatmul_3D_int8_float16",
     "test_qlinearmatmul_3D_int8_float32"};
@@ -65,7 +64,8 @@ bool passes(const fs::path& folder, const std::string& backend) {
 }
 
 /// The least numbers that must pass: of the cases with plain ports, and of the others.
-void check_all_cases(int least_plain, int least_others, const Names& left_out = {}) {
+void check_all_cases(int least_plain, int least_others,
+                     std::span<const std::string_view> left_out = {}) {
   const auto root = models_folder();
   const auto backend = backend_under_test();
   if (!root || !backend) {
@@ -78,7 +78,8 @@ void check_all_cases(int least_plain, int least_others, const Names& left_out = 
          fs::exists(*root / set) ? names_in(*root / set) : std::vector<std::string>()) {
       const bool is_plain = has_plain_ports(*root / set / name / "model.onnx");
       ++cases[is_plain];
-      passing[is_plain] += !left_out.contains(name) && passes(*root / set / name, *backend) ? 1 : 0;
+      const bool is_left_out = std::ranges::count(left_out, name) > 0;
+      passing[is_plain] += !is_left_out && passes(*root / set / name, *backend) ? 1 : 0;
     }
   }
   fmt::print("{} of {} cases with plain ports pass, and {} of {} others\n", passing[true],
