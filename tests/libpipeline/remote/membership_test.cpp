@@ -311,7 +311,8 @@ TEST_CASE("the status names each worker's pipelines, and the workers that do not
   const Finished mixed = ask({all, "--json"});
   CHECK_EQ(mixed.status, 1);
   const auto workers = nlohmann::json::parse(mixed.output);
-  CHECK_EQ(workers[0]["state"].get<std::string>(), "up");
+  INFO(mixed.output);
+  REQUIRE_EQ(workers[0]["state"].get<std::string>(), "up");
   CHECK_EQ(workers[0]["protocol"].get<std::uint32_t>(), cluster::protocol_version);
   CHECK_GT(workers[0]["resident_bytes"].get<std::int64_t>(), mebibyte);
   CHECK_EQ(workers[0]["pipelines"].size(), 1);
