@@ -160,8 +160,6 @@ void require_issued(X509& certificate, X509& authority, int purpose) {
   }
 }
 
-thread_local bool forgets_errors = false;
-
 }  // namespace
 
 void make_keys(const fs::path& folder) {
@@ -232,18 +230,6 @@ Keys::Keys(const fs::path& folder) {
             SSL_CTX_use_PrivateKey_file(trial.get(), key_->c_str(), SSL_FILETYPE_PEM) == 1 &&
             SSL_CTX_load_verify_locations(trial.get(), authority_->c_str(), nullptr) == 1);
   });
-}
-
-void forget_tls_errors() {
-  const auto on_free = [](void*, void*, CRYPTO_EX_DATA*, int, long, void*) {
-    if (forgets_errors) {
-      ERR_clear_error();
-    }
-  };
-  [[maybe_unused]] static const int slot =
-      CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_SSL, 0, nullptr, nullptr, nullptr, on_free);
-  forgets_errors = true;
-  ERR_clear_error();
 }
 
 }  // namespace stagewise::cluster

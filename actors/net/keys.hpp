@@ -30,8 +30,4 @@ class Keys {
   std::shared_ptr<const std::string> key_;
 };
 
-/// Makes this thread forget OpenSSL's errors, now and whenever a session is freed on it. CAF leaves
-/// those of a refused client there, and would blame them on the next connection that has to wait.
-void forget_tls_errors();
-
 }  // namespace stagewise::cluster

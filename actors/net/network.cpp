@@ -7,8 +7,10 @@
 #include <caf/openssl/manager.hpp>
 #include <caf/openssl/middleman_actor.hpp>
 #include <caf/send.hpp>
+#include <caf/thread_hook.hpp>
 
 #include "actors/net/actor_thread.hpp"
+#include "actors/net/tls_errors.hpp"
 #include "actors/threads/threads.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/non_copyable.hpp"
@@ -51,7 +53,6 @@ class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
     broker_ = &broker;
     broker.set_error_handler([](caf::error&) {});
     set_timer();
-    forget_tls_errors();
     using Names = std::set<std::string>;
     return {
         [](const BrokerCall& call) { call.work(); },
@@ -60,7 +61,6 @@ class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
         [this](const caf::io::new_data_msg& data) { read(by_handle_.at(data.handle), data.buf); },
         [this](const caf::io::new_connection_msg& accepted) { admit(accepted.handle); },
         [this](const caf::io::connection_closed_msg& closed) {
-          forget_tls_errors();
           if (const auto found = by_handle_.find(closed.handle); found != by_handle_.end()) {
             end(found->second, why_closed(links_.at(found->second)));
           }
@@ -297,11 +297,19 @@ class LinkBroker : public std::enable_shared_from_this<LinkBroker> {
   bool is_stopping_ = false;
 };
 
+/// CAF makes its sessions on its I/O thread, and on those of the helpers that dial.
+struct TlsThreadHook : caf::thread_hook {
+  void init(caf::actor_system& /*system*/) override {}
+  void thread_started() override { isolate_tls_errors(); }
+  void thread_terminates() override {}
+};
+
 void configure(caf::actor_system_config& config, const std::optional<Keys>& keys) {
   config.load<caf::io::middleman>();
   config.set("middleman.workers", 0);
   if (keys) {
     config.load<caf::openssl::manager>();
+    config.add_thread_hook<TlsThreadHook>();
     config.openssl_cafile = keys->authority_path();
     config.openssl_certificate = keys->certificate_path();
     config.openssl_key = keys->key_path();

@@ -125,6 +125,35 @@ TEST_CASE("on SIGTERM a worker does not wait for a call whose request has timed 
   CHECK_EQ(farm.process(0).finish().status, 0);
 }
 
+TEST_CASE("giving up a frozen worker closes no other link that has keys") {
+  const Farm farm(2, Farm::Wiring::LoopbackWithKeys);
+  farm.process(1).signal(SIGSTOP);
+  std::atomic<int> answers = 0;
+  std::atomic<bool> has_closed = false;
+  cluster::Network network{cluster::Keys(farm.keys())};
+  const auto ask = [&](cluster::LinkId link) {
+    network.send(link, cluster::encode(cluster::Inquiry()));
+  };
+  // Many busy links, so that one is served right after the link that was given up.
+  for (int count = 0; count < 8; ++count) {
+    ask(network.dial(cluster::Address::parse(farm.address(0)), 1h,
+                     {[&](cluster::LinkId link, const cluster::Payload&) {
+                        ++answers;
+                        ask(link);
+                      },
+                      [&](cluster::LinkId, const std::string&) { has_closed = true; }}));
+  }
+  for (int round = 0; round < 100 && !has_closed; ++round) {
+    const cluster::LinkId frozen = network.dial(cluster::Address::parse(farm.address(1)), 1h,
+                                                {[](cluster::LinkId, const cluster::Payload&) {},
+                                                 [](cluster::LinkId, const std::string&) {}});
+    const int enough = answers + 50;
+    wait_until("the others go on", [&] { return answers > enough || has_closed; });
+    network.close(frozen);
+  }
+  CHECK_FALSE(has_closed);
+}
+
 TEST_CASE("a pipeline that is one too many for a worker is told the limit") {
   const Farm farm(1);
   cluster::Network network(std::nullopt);
