@@ -80,6 +80,11 @@ HWY_INLINE Vector load_splat(const float* source) {
   Vector all;
   asm("vpbroadcastd %1, %0" : "=v"(all.raw) : "m"(*source));
   return all;
+#elif HWY_ARCH_ARM_A64
+  // Left to itself, GCC 14 loads so many words ahead that a tile's sums lose their registers.
+  Vector all;
+  asm volatile("ld1r {%0.4s}, %1" : "=w"(all.raw) : "Q"(*source));
+  return all;
 #else
   return splat(*source);
 #endif
