@@ -128,29 +128,22 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockTile& tile) {
   const std::int64_t stride = tile.left_stride;
   const float* left = tile.left;
   for (std::int64_t first = 0; first < tile.blocks; first += chunk_blocks) {
-    const float* const start = first == 0 ? tile.bias : no_bias.data();
-    Registers<Rows, tile_vectors> sums;
-    for_registers(
-        sums, [&](Vector& sum, auto, auto v) STAGEWISE_INLINED { sum = load(start + v * lanes); });
+    Sums<FloatDot, Rows, tile_vectors> chunk;
+    chunk.start(first == 0 ? tile.bias : no_bias.data());
     for (std::int64_t count = std::min(chunk_blocks, tile.blocks - first); count > 0;
          --count, left += tile.format.block) {
       widener.read_block([&](std::int64_t k, const Line& weights) STAGEWISE_INLINED {
         Vector factor = splat(0);
-        for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
+        for_registers(chunk.sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
           factor = v == 0 ? load_factor(left + r * stride + k) : factor;
           accumulate_by(sum, factor, weights[v]);
         });
       });
     }
-    float* const totals = tile.sums;
     if (first > 0) {
-      for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
-        sum = hn::Add(sum, load(totals + r * panel_width + v * lanes));
-      });
+      chunk.add_residual(tile.sums, panel_width);
     }
-    for_registers(sums, [&](Vector& sum, auto r, auto v) STAGEWISE_INLINED {
-      store(sum, totals + r * panel_width + v * lanes);
-    });
+    chunk.set_aside(tile.sums);
   }
 }
 
