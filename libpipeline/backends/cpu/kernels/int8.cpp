@@ -73,7 +73,7 @@ Slot padded_bytes(Scheduler& scheduler, const Image& image, const Int8Weights& w
 
 /// What the bytes and their zero point must gain to be signed or not, as the routines take them.
 std::int64_t left_shift(const QuantisationSlots& levels, const Int8Weights& weights) {
-  return (levels.is_signed ? 128 : 0) - (weights.is_left_signed ? 128 : 0);
+  return (levels.is_signed ? 128 : 0) - (weights.panels.routines.is_left_signed ? 128 : 0);
 }
 
 /// A `shift` of 128 either way flips each byte's top bit.

@@ -50,6 +50,8 @@ struct TileRoutines {
   std::int64_t weights_per_word;
   std::int64_t left_per_word;
   void (*multiply)(Tile& tile);
+  /// For int8 weights: whether the left factor is from -128 to 127, and not from 0 to 255.
+  bool is_left_signed = false;
 };
 
 TileRoutines tile_routines();
@@ -64,8 +66,6 @@ struct Int8TileRoutines {
   TileRoutines any;
   /// Where no two weights of a column in a half word have magnitudes that add up to more than 128.
   TileRoutines small;
-  /// Otherwise the left factor is from 0 to 255.
-  bool is_left_signed = false;
 };
 
 Int8TileRoutines int8_tile_routines();

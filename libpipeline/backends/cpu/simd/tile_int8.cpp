@@ -39,7 +39,9 @@ struct WideningDot : IntegerDot {
 Int8TileRoutines routines() {
 #if HWY_ARCH_ARM_A64
   if (has_neon_dot_product()) {
-    return {routines_of<NeonDot>(), routines_of<NeonDot>(), true};
+    TileRoutines all = routines_of<NeonDot>();
+    all.is_left_signed = true;
+    return {all, all};
   }
   return {routines_of<WideningDot>(), routines_of<WideningDot>()};
 #else

@@ -61,7 +61,6 @@ Int8Weights::Int8Weights(const QuantisedProduct& product, const Tensor& weights,
       padded_channels(round_up(channels, word)),
       panels{weights.size() / product.filters / channels * padded_channels,
              product.filters / groups},
-      is_left_signed(int8_tile_routines().is_left_signed),
       ones_panels{panels.depth, 1} {
   const std::int64_t taps = panels.depth / padded_channels;
   Tensor ordered = by_filters(weights, product.is_convolution, {product.filters, taps, channels},

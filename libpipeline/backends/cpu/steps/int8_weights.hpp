@@ -18,8 +18,6 @@ struct Int8Weights {
   std::int64_t padded_channels;
   /// Those of one group, with rows in the order (tap, channel).
   Panels panels;
-  /// Whether their routines take the left factor as signed.
-  bool is_left_signed;
   /// Group after group.
   Tensor packed;
   /// For each filter: its zero point, and the sum of its weights less that.
