@@ -70,7 +70,7 @@ forbid("." "onnx/|google/" "^graph/onnx/(.*[.]cpp|functions[.]hpp)$|^libpipeline
 forbid("." "tbb/" "^(actors|libpipeline/backends/cpu)/.*[.]cpp$")
 forbid("." "re2/" "^graph/ops/tokenizer[.]cpp$")
 forbid("." "pcre2" "^libpipeline/text/tokenizer/.*[.]cpp$")
-forbid("." "openssl/" "^(actors/net/keys|libpipeline/(serve/.*|text/tokenizer/precompiled))[.]cpp$")
+forbid("." "openssl/" "^(actors/net/(keys|tls_errors)|libpipeline/(serve/.*|text/tokenizer/precompiled))[.]cpp$")
 forbid("." "nghttp2/" "^libpipeline/serve/transport/grpc")
 forbid("." "prometheus/" "^libpipeline/serve/monitor/")
 forbid("." "simdjson|spdlog/" "^libpipeline/serve/base/.*[.]cpp$")
