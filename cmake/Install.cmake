@@ -19,6 +19,11 @@ foreach(folder IN LISTS STAGEWISE_PUBLIC_FOLDERS)
 endforeach()
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/stagewise)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/stagewise)
+# The notices of the header libraries that are compiled into Stagewise. Boost asks for none.
+foreach(package libcereal-dev libcli11-dev libstb-dev nlohmann-json3-dev)
+  install(FILES /usr/share/doc/${package}/copyright OPTIONAL
+    DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/stagewise/bundled RENAME ${package})
+endforeach()
 
 # The public headers include no other library's, so the package needs to find none.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stagewise)
