@@ -39,6 +39,22 @@ FOREIGN_OPTIONS = {
     "--model",
 }
 SERVER = "127.0.0.1:8000"
+# What the manual's pieces of C++ take for granted.
+CPP_PREAMBLE = """
+#include <iostream>
+#include <stagewise/stagewise.hpp>
+using namespace stagewise;
+using namespace std::chrono_literals;
+extern Pipeline pipeline;
+extern Tensor image;
+extern Tensors inputs, query;
+extern std::vector<Tensors> passages;
+extern std::vector<TensorInfo> takes, gives;
+extern Function score;
+extern Callback store;
+extern float* my_floats;
+Module my_function(const Node&);
+"""
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -134,6 +150,18 @@ def test_the_generated_files_are_current(script):
 def test_the_first_cpp_program_is_the_one_that_is_built():
     _, _, text = listings(ROOT / "docs/cpp-api.md")[0]
     assert text in (ROOT / "examples/first_program/main.cpp").read_text("utf-8")
+
+
+def test_every_piece_of_cpp_compiles():
+    source = CPP_PREAMBLE
+    for page in PAGES:
+        for language, _, text in listings(page):
+            if language == "cpp" and "main(" not in text and page.name != "cpp-reference.md":
+                source += f'void piece_{len(source)}() {{\n#line 1 "{page.name}"\n{text};}}\n'
+    assert source != CPP_PREAMBLE
+    folders = [f"-I{folder}" for folder in ROOT.glob("*/include")]
+    words = ["c++", "-std=c++20", "-fsyntax-only", *folders, "-xc++", "-"]
+    subprocess.run(words, input=source, text=True, check=True)
 
 
 @each_page
