@@ -1,22 +1,40 @@
-"""The networks of the GPU benchmark, and PyTorch running them with CUDA graphs."""
+"""The networks of the GPU benchmark, and PyTorch running them with CUDA graphs.
+
+Their weights are seeded random numbers, so the machine needs no model hub.
+"""
 
 import time
 from typing import Any
 
 import numpy as np
-import timm
 import torch
+import torchvision
 import transformers
 from export_models import IMAGE_SHAPE, TOKENS
 from export_zoo import Arrays, Fields
 
 
 def resnet50() -> Any:
-    return timm.create_model("hf-hub:timm/resnet50.a1_in1k", pretrained=True).eval()
+    """Its batch norms are fitted to random images and its branches damped, as training leaves
+    them. Otherwise its values would outgrow float16."""
+    torch.manual_seed(0)
+    network = torchvision.models.resnet50()
+    for name, module in network.named_modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+            torch.nn.init.constant_(module.weight, 0.2 if name.endswith("bn3") else 1)
+    with torch.no_grad():
+        network(torch.randn(4, *IMAGE_SHAPE[1:]))
+    return network.eval()
 
 
 def minilm() -> Any:
-    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    """The architecture of all-MiniLM-L6-v2."""
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
+    )
+    model = transformers.BertModel(config, add_pooling_layer=False)
     return Fields(model, ["input_ids", "attention_mask"], ["last_hidden_state"]).eval()
 
 
