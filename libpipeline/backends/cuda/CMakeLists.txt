@@ -51,6 +51,7 @@ endif()
 
 # A driver refuses PTX from a newer toolkit than its own, so each generation of cards from 7.5 on
 # gets machine code. That of its first member runs on the others. The PTX is for cards yet to come.
+# The source is compiled twice, since TensorFloat-32 came with 8.0.
 execute_process(COMMAND ${NVCC_PROGRAM} --list-gpu-code OUTPUT_VARIABLE codes)
 string(REGEX MATCHALL "[0-9]+" codes "${codes}")
 list(SORT codes COMPARE NATURAL)
@@ -58,22 +59,27 @@ set(last_generation 0)
 foreach(code IN LISTS codes)
   math(EXPR generation "${code} / 10")
   if(code GREATER_EQUAL 75 AND generation GREATER last_generation)
-    list(APPEND machine_codes sm_${code})
+    if(code LESS 80)
+      list(APPEND targets -gencode arch=compute_75,code=sm_${code})
+    else()
+      list(APPEND targets -gencode arch=compute_80,code=sm_${code})
+    endif()
     set(last_generation ${generation})
   endif()
 endforeach()
-list(JOIN machine_codes , machine_codes)
+list(APPEND targets -gencode arch=compute_80,code=compute_80)
 if(CMAKE_CXX_FLAGS MATCHES "-Werror( |$)")
   list(APPEND compile -Werror all-warnings)
 endif()
-add_custom_command(OUTPUT launch.o
-  COMMAND ${compile} -O3 -arch=compute_75 -code=${machine_codes},compute_75
-    -MD -MF launch.d -c ${CMAKE_CURRENT_SOURCE_DIR}/device/launch.cu
-    -o ${CMAKE_CURRENT_BINARY_DIR}/launch.o
-  DEPENDS device/launch.cu
-  DEPFILE launch.d)
 
 stagewise_plugin(cuda device)
-target_sources(stagewise_backend_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
+foreach(name attention launch)
+  add_custom_command(OUTPUT ${name}.o
+    COMMAND ${compile} -O3 ${targets} -MD -MF ${name}.d
+      -c ${CMAKE_CURRENT_SOURCE_DIR}/device/${name}.cu -o ${CMAKE_CURRENT_BINARY_DIR}/${name}.o
+    DEPENDS device/${name}.cu
+    DEPFILE ${name}.d)
+  target_sources(stagewise_backend_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+endforeach()
 target_link_libraries(stagewise_backend_cuda PRIVATE ${CMAKE_DL_LIBS}
   stagewise_cuda ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDA_cudnn_LIBRARY})

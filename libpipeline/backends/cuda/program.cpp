@@ -142,14 +142,19 @@ class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
     return schedule;
   }
 
-  /// No kernel is asked for one result that is empty.
+  /// No kernel is asked for one result that is empty. That of sibling layers has several results,
+  /// which are all empty then.
   static void schedule_kernel(Scheduler& scheduler, const Built& built,
                               const std::vector<OperandIndex>& outputs) {
-    if (const Shape& shape = scheduler.shape(outputs[0]);
-        outputs.size() == 1 && element_count(shape) == 0) {
-      scheduler.define(outputs[0], scheduler.make(scheduler.facts()[outputs[0]].type, shape));
-    } else {
+    if (outputs.size() > 1 || element_count(scheduler.shape(outputs[0])) > 0) {
       built.kernel(scheduler);
+      return;
+    }
+    for (const OperationIndex index : built.operations) {
+      const OperandIndex result = scheduler.operation(index).outputs[0];
+      if (const Shape& shape = scheduler.shape(result); element_count(shape) == 0) {
+        scheduler.define(result, scheduler.make(scheduler.facts()[result].type, shape));
+      }
     }
   }
 

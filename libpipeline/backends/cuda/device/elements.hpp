@@ -19,6 +19,12 @@
 /// `items`, so that a host compiler can build it too, and tests can run it without a device.
 namespace stagewise::cuda {
 
+/// A wide job gives each thread this many neighbouring elements, which it moves in one access.
+inline constexpr int pack_width = 4;
+
+template <typename T, int Width>
+struct alignas(Width * sizeof(T)) Pack : std::array<T, Width> {};
+
 /// Device memory of float32, float16, int32, int64 or bool.
 struct Elements {
   template <typename T>
@@ -55,6 +61,54 @@ struct Elements {
       default:
         static_cast<bool*>(data)[at] = value != 0;
     }
+  }
+
+  /// Those at `at`, `at + step` and so on.
+  template <typename T, int Width>
+  STAGEWISE_DEVICE Pack<T, Width> load(std::int64_t at, std::int64_t step) const {
+    if (const auto* const floats = pack_at<float, Width>(ElementType::Float32, at, step)) {
+      return converted<T>(*floats);
+    }
+    if (const auto* const halves = pack_at<__half, Width>(ElementType::Float16, at, step)) {
+      return converted<T>(converted<float>(*halves));
+    }
+    Pack<T, Width> pack;
+    for (int place = 0; place < Width; ++place) {
+      pack[place] = load<T>(at + place * step);
+    }
+    return pack;
+  }
+
+  template <typename T, int Width>
+  STAGEWISE_DEVICE void store(std::int64_t at, std::int64_t step, Pack<T, Width> pack) const {
+    if (auto* const floats = pack_at<float, Width>(ElementType::Float32, at, step)) {
+      *floats = converted<float>(pack);
+    } else if (auto* const halves = pack_at<__half, Width>(ElementType::Float16, at, step)) {
+      *halves = converted<__half>(converted<float>(pack));
+    } else {
+      for (int place = 0; place < Width; ++place) {
+        store(at + place * step, pack[place]);
+      }
+    }
+  }
+
+  /// Null unless several elements of that type lie there side by side, and aligned.
+  template <typename T, int Width>
+  STAGEWISE_DEVICE Pack<T, Width>* pack_at(ElementType wanted, std::int64_t at,
+                                           std::int64_t step) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(data) + at * sizeof(T);
+    const bool is_whole =
+        Width > 1 && type == wanted && step == 1 && address % sizeof(Pack<T, Width>) == 0;
+    return is_whole ? reinterpret_cast<Pack<T, Width>*>(static_cast<T*>(data) + at) : nullptr;
+  }
+
+  template <typename To, typename From, int Width>
+  static STAGEWISE_DEVICE Pack<To, Width> converted(Pack<From, Width> pack) {
+    Pack<To, Width> result;
+    for (int place = 0; place < Width; ++place) {
+      result[place] = static_cast<To>(pack[place]);
+    }
+    return result;
   }
 
   /// As `Cast` has it: a float saturates, and NaN is 0.
@@ -171,6 +225,22 @@ inline STAGEWISE_DEVICE float activate(const Activation& activation, float x) {
       return tanhf(x);
   }
   return x;
+}
+
+/// The commonest kinds are tested for once, and not for each element.
+template <int Width>
+STAGEWISE_DEVICE Pack<float, Width> activate(const Activation& activation,
+                                             Pack<float, Width> pack) {
+  const auto each = [&](const Activation& known) {
+    for (int place = 0; place < Width; ++place) {
+      pack[place] = activate(known, pack[place]);
+    }
+    return pack;
+  };
+  using Kind = Activation::Kind;
+  return activation.kind == Kind::Clamp  ? each({.bounds = activation.bounds})
+         : activation.kind == Kind::Gelu ? each({.kind = Kind::Gelu})
+                                         : each(activation);
 }
 
 }  // namespace stagewise::cuda

@@ -27,11 +27,11 @@ struct Warp {
 };
 
 /// A team is within one block, so all its threads take the same side of the test.
-template <typename Team, typename Kind>
+template <typename Team, int Width, typename Kind>
 __global__ void run_items(const __grid_constant__ Kind job) {
   const std::uint32_t item = blockIdx.x * (block_threads / Team::size) + threadIdx.x / Team::size;
   if (item < job.items) {
-    job.template run<Team>(item);
+    job.template run<Team, Width>(item);
   }
 }
 
@@ -42,7 +42,10 @@ cudaError_t launch_as(const Kind& job, cudaStream_t stream) {
   if (job.items == 0) {
     return cudaSuccess;
   }
-  run_items<Team><<<(job.items + teams - 1) / teams, block_threads, 0, stream>>>(job);
+  with_width(job, [&](auto width) {
+    run_items<Team, decltype(width)::value>
+        <<<(job.items + teams - 1) / teams, block_threads, 0, stream>>>(job);
+  });
   return cudaGetLastError();
 }
 

@@ -12,6 +12,17 @@ namespace stagewise::cuda {
 
 using Job = std::variant<Map<float>, Map<std::int64_t>, Gather, Slide, Softmax, Normalise, Reduce>;
 
+/// Calls `visit` with the number of elements that a thread of the job takes at once, as a constant.
+void with_width(const auto& job, const auto& visit) {
+  if constexpr (requires { job.is_wide; }) {
+    if (job.is_wide) {
+      visit(std::integral_constant<int, pack_width>());
+      return;
+    }
+  }
+  visit(std::integral_constant<int, 1>());
+}
+
 /// Enqueues all its items, of which it has fewer than 2^31.
 cudaError_t launch(const Job& job, cudaStream_t stream);
 

@@ -9,7 +9,7 @@ namespace stagewise::cuda {
 struct Softmax {
   static constexpr bool by_warps = true;
 
-  template <typename Team>
+  template <typename Team, int /*Width*/>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
     const auto starts = lines(item);
     const auto score = [&](std::int64_t at) {
@@ -50,28 +50,37 @@ struct Softmax {
 struct Normalise {
   static constexpr bool by_warps = true;
 
-  template <typename Team>
+  template <typename Team, int Width>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
     const std::int64_t start = item * length;
+    const std::int64_t first = Team::lane() * Width;
     float sum = 0;
-    for (std::int64_t at = Team::lane(); at < length; at += Team::size) {
-      sum += input.load<float>(start + at);
+    for (std::int64_t at = first; at < length; at += Team::size * Width) {
+      for (const float value : input.load<float, Width>(start + at, 1)) {
+        sum += value;
+      }
     }
     const float mean = Team::sum(sum) / static_cast<float>(length);
     float squares = 0;
-    for (std::int64_t at = Team::lane(); at < length; at += Team::size) {
-      const float deviation = input.load<float>(start + at) - mean;
-      squares += deviation * deviation;
+    for (std::int64_t at = first; at < length; at += Team::size * Width) {
+      for (const float value : input.load<float, Width>(start + at, 1)) {
+        squares += (value - mean) * (value - mean);
+      }
     }
     const float inverse = 1 / sqrtf(Team::sum(squares) / static_cast<float>(length) + epsilon);
-    for (std::int64_t at = Team::lane(); at < length; at += Team::size) {
-      const float standard = (input.load<float>(start + at) - mean) * inverse;
-      output.store(start + at, standard * (scale != nullptr ? scale[at] : 1) +
-                                   (shift != nullptr ? shift[at] : 0));
+    for (std::int64_t at = first; at < length; at += Team::size * Width) {
+      Pack<float, Width> values = input.load<float, Width>(start + at, 1);
+      for (int place = 0; place < Width; ++place) {
+        values[place] =
+            (values[place] - mean) * inverse * (scale != nullptr ? scale[at + place] : 1) +
+            (shift != nullptr ? shift[at + place] : 0);
+      }
+      output.store(start + at, 1, values);
     }
   }
 
   std::uint32_t items;
+  bool is_wide;
   std::int64_t length;
   float epsilon;
   Elements input;
@@ -84,7 +93,7 @@ struct Normalise {
 struct Reduce {
   static constexpr bool by_warps = true;
 
-  template <typename Team>
+  template <typename Team, int /*Width*/>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
     const std::int64_t start = kept(item)[0];
     float total = is_largest ? -INFINITY : 0;

@@ -2,7 +2,7 @@
 
 #include "libpipeline/backends/cuda/device/elements.hpp"
 
-/// Jobs with an item for each element of their output.
+/// Jobs with an item for each element of their output, or for each pack of them if they are wide.
 namespace stagewise::cuda {
 
 enum class MapKind : std::uint8_t {
@@ -84,20 +84,29 @@ struct Map {
     return a;
   }
 
-  template <typename Team>
+  template <typename Team, int Width>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
-    const auto offsets = indexer(item);
-    const T value = apply(inputs[0].template load<T>(offsets[0]),
-                          inputs[1].data != nullptr ? inputs[1].template load<T>(offsets[1]) : 0,
-                          inputs[2].data != nullptr ? inputs[2].template load<T>(offsets[2]) : 0);
-    if constexpr (std::is_integral_v<T>) {
-      output.store(offsets[3], value);
-    } else {
-      output.store(offsets[3], activate(activation, value));
+    const auto offsets = indexer(item * Width);
+    const auto& steps = indexer.strides[0];
+    const auto input = [&](int place) {
+      return inputs[place].data != nullptr
+                 ? inputs[place].template load<T, Width>(offsets[place], steps[place])
+                 : Pack<T, Width>{};
+    };
+    Pack<T, Width> values = input(0);
+    const Pack<T, Width> second = input(1);
+    const Pack<T, Width> third = input(2);
+    for (int place = 0; kind != MapKind::Copy && place < Width; ++place) {
+      values[place] = apply(values[place], second[place], third[place]);
     }
+    if constexpr (std::is_floating_point_v<T>) {
+      values = activate(activation, values);
+    }
+    output.store(offsets[3], steps[3], values);
   }
 
   std::uint32_t items;
+  bool is_wide;
   MapKind kind;
   Activation activation;
   Indexer<4> indexer;
@@ -109,30 +118,32 @@ struct Map {
 struct Gather {
   static constexpr bool by_warps = false;
 
-  template <typename Team>
+  template <typename Team, int Width>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
+    item *= Width;
     auto index = indices.load<std::int64_t>(item / inner % count);
     index += index < 0 ? extent : 0;
     if (index < 0 || index >= extent) {
-      *fault = 1;
+      *fault = std::byte{1};
       return;
     }
     const std::int64_t at = (item / inner / count * extent + index) * inner + item % inner;
     if (table.type == ElementType::Float32 || table.type == ElementType::Float16) {
-      output.store(item, table.load<float>(at));
+      output.store(item, 1, table.load<float, Width>(at, 1));
     } else {
-      output.store(item, table.load<std::int64_t>(at));
+      output.store(item, 1, table.load<std::int64_t, Width>(at, 1));
     }
   }
 
   std::uint32_t items;
+  bool is_wide;
   std::uint32_t count;
   std::uint32_t inner;
   std::int64_t extent;
   Elements table;
   Elements indices;
   Elements output;
-  std::int32_t* fault;
+  std::byte* fault;
 };
 
 /// A window over two axes of a strided input, for pools and depthwise convolutions. The output is
@@ -152,14 +163,20 @@ struct Slide {
     std::uint32_t output;
   };
 
-  template <typename Team>
+  template <typename Team, int Width>
   STAGEWISE_DEVICE void run(std::uint32_t item) const {
+    item *= Width;
     const std::uint32_t channel = item % channels;
     const std::uint32_t pixel = item / channels;
     const std::int64_t top = pixel / x.output % y.output * y.stride - y.pad_before;
     const std::int64_t left = pixel % x.output * x.stride - x.pad_before;
     const std::int64_t start = pixel / x.output / y.output * strides[0] + channel * strides[1];
-    float total = kind == Kind::Max ? -INFINITY : kind == Kind::Weighted ? weights[channel] : 0;
+    Pack<float, Width> totals;
+    for (int place = 0; place < Width; ++place) {
+      totals[place] = kind == Kind::Max        ? -INFINITY
+                      : kind == Kind::Weighted ? weights[channel + place]
+                                               : 0;
+    }
     float count = 0;
     for (std::int64_t down = 0; down < y.kernel; ++down) {
       for (std::int64_t along = 0; along < x.kernel; ++along) {
@@ -169,21 +186,31 @@ struct Slide {
         const bool is_padding = row < y.input + y.pad_after && column < x.input + x.pad_after;
         count += is_inside || (is_padding && kind == Kind::MeanWithPadding) ? 1.0F : 0.0F;
         if (is_inside) {
-          total = add(total, input.load<float>(start + row * strides[2] + column * strides[3]),
-                      (1 + down * x.kernel + along) * channels + channel);
+          add(totals,
+              input.load<float, Width>(start + row * strides[2] + column * strides[3], strides[1]),
+              (1 + down * x.kernel + along) * channels + channel);
         }
       }
     }
     const bool is_mean = kind == Kind::Mean || kind == Kind::MeanWithPadding;
-    output.store(item, activate(activation, is_mean ? total / fmaxf(count, 1) : total));
+    for (int place = 0; is_mean && place < Width; ++place) {
+      totals[place] /= fmaxf(count, 1);
+    }
+    output.store(item, 1, activate(activation, totals));
   }
 
-  STAGEWISE_DEVICE float add(float total, float value, std::int64_t weight) const {
-    return kind == Kind::Max ? larger(total, value)
-                             : total + (kind == Kind::Weighted ? value * weights[weight] : value);
+  template <int Width>
+  STAGEWISE_DEVICE void add(Pack<float, Width>& totals, Pack<float, Width> values,
+                            std::int64_t first_weight) const {
+    for (int place = 0; place < Width; ++place) {
+      const float weight = kind == Kind::Weighted ? weights[first_weight + place] : 1;
+      totals[place] = kind == Kind::Max ? larger(totals[place], values[place])
+                                        : totals[place] + values[place] * weight;
+    }
   }
 
   std::uint32_t items;
+  bool is_wide;
   std::uint32_t channels;
   Kind kind;
   Axis y;

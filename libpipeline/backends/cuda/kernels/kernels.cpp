@@ -8,6 +8,7 @@
   RULE(pool)                  \
   RULE(cudnn)                 \
   RULE(attention)             \
+  RULE(siblings)              \
   RULE(cublas)                \
   RULE(layer_norm)            \
   RULE(softmax)               \

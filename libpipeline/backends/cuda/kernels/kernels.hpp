@@ -16,11 +16,12 @@ struct Match {
     return {std::move(operations), [kernel = std::move(kernel)](Arithmetic) { return kernel; }};
   }
 
-  /// In topological order. Only the last one's outputs are needed outside.
+  /// In topological order. The kernel runs where the last one stood.
   std::vector<OperationIndex> operations;
   std::function<Kernel(Arithmetic)> build;
   /// A constant input that the built kernel has its own copy of.
   OperandIndex packed;
+  std::vector<OperandIndex> also_packed;
   std::string_view rule;
 };
 

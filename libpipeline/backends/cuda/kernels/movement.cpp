@@ -20,13 +20,14 @@ void schedule_gather(Scheduler& scheduler, OperationIndex index) {
   const Array indices = in_row_major(scheduler, gather.inputs[1]);
   const AxisSplit split(table.shape, scheduler.call(index).axis(0));
   const Array output = scheduler.make(table.type, scheduler.shape(gather.outputs[0]));
-  const Array fault = scheduler.fault(fmt::format(
+  const Schedule::Fault fault = scheduler.fault(fmt::format(
       "{}: an index is out of range for an axis of size {}", gather.label(), split.extent));
+  const bool is_wide = fills_packs(split.inner);
   scheduler.add([=](const Frame& frame) {
-    frame.launch(Gather{item_count(output.shape), item_count(indices.shape),
+    frame.launch(Gather{item_count(output.shape, is_wide), is_wide, item_count(indices.shape),
                         static_cast<std::uint32_t>(split.inner), split.extent,
                         frame.elements(table), frame.elements(indices), frame.elements(output),
-                        reinterpret_cast<std::int32_t*>(frame.address(fault))});
+                        frame.pinned + fault.pinned_offset});
   });
   scheduler.define(gather.outputs[0], output);
 }

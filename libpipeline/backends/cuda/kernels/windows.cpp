@@ -23,7 +23,8 @@ void schedule_slide(Scheduler& scheduler, OperationIndex head, OperandIndex resu
                     const Window& window, Slide job, const Array& weights = {}) {
   const Array input = planar(scheduler.at(scheduler.operation(head).inputs[0]));
   const Array output = scheduler.make(input.type, scheduler.shape(result), Layout::ChannelsLast);
-  job.items = item_count(output.shape);
+  job.is_wide = fills_packs(output.shape[1]);
+  job.items = item_count(output.shape, job.is_wide);
   job.channels = static_cast<std::uint32_t>(output.shape[1]);
   job.y = axis_of(planar(window)[0]);
   job.x = axis_of(window.back());

@@ -86,17 +86,16 @@ std::vector<Value> Lane::run(const Arguments& arguments) try {
 std::vector<Value> Lane::run_through(const Arguments& arguments) {
   const Schedule& schedule = *arguments.schedule;
   reserve(schedule);
-  const Frame frame{schedule, workspace_.get(), stream_.get(), cudnn()};
+  const Frame frame{schedule, workspace_.get(), pinned_.get(), stream_.get(), cudnn()};
+  for (const Schedule::Fault& fault : schedule.faults) {
+    frame.pinned[fault.pinned_offset] = std::byte{0};
+  }
   for (std::size_t port = 0; port < arguments.inputs.size(); ++port) {
     bring_in(frame, schedule.inputs[port], arguments.inputs[port]);
   }
   arguments.times.empty() ? compute(frame, arguments.schedule)
                           : compute_timed(frame, arguments.times);
 
-  const auto take_out = [&](const Schedule::Port& port) {
-    copy(pinned_.get() + port.pinned_offset, frame.address(port.array), port.array.bytes(),
-         cudaMemcpyDeviceToHost);
-  };
   std::vector<Tensor> outputs(schedule.outputs.size());
   for (std::size_t place = 0; place < outputs.size(); ++place) {
     const Schedule::Port& port = schedule.outputs[place];
@@ -109,17 +108,15 @@ std::vector<Value> Lane::run_through(const Arguments& arguments) {
       outputs[place] = make_tensor(port.array.type, port.array.shape, nullptr,
                                    {.layout = port.layout, .device = resident});
     } else {
-      take_out(port);
+      copy(frame.pinned + port.pinned_offset, frame.address(port.array), port.array.bytes(),
+           cudaMemcpyDeviceToHost);
     }
-  }
-  for (const Schedule::Fault& fault : schedule.faults) {
-    take_out(fault.flag);
   }
   wait(arguments.spins);
 
-  for (const auto& [flag, message] : schedule.faults) {
-    if (pinned_.get()[flag.pinned_offset] != std::byte{0}) {
-      throw Error(message);
+  for (const Schedule::Fault& fault : schedule.faults) {
+    if (frame.pinned[fault.pinned_offset] != std::byte{0}) {
+      throw Error(fault.message);
     }
   }
   for (std::size_t place = 0; place < outputs.size(); ++place) {
@@ -141,6 +138,7 @@ void Lane::reserve(const Schedule& schedule) {
     workspace_bytes_ = schedule.workspace_bytes;
   }
   if (!pinned_ || pinned_bytes_ < schedule.pinned_bytes) {
+    replays_.clear();
     pinned_.reset();
     pinned_ = allocate_pinned(schedule.pinned_bytes);
     pinned_bytes_ = schedule.pinned_bytes;
@@ -163,8 +161,14 @@ void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor
     return;
   }
   const Tensor host = to_host(input);
-  std::ranges::copy(host.bytes(), pinned_.get() + port.pinned_offset);
-  copy(target, pinned_.get() + port.pinned_offset, port.array.bytes(), cudaMemcpyHostToDevice);
+  // The device fetches each piece while this thread copies the next.
+  constexpr std::size_t piece_bytes = std::size_t{1} << 20;
+  for (std::size_t at = 0; at < host.bytes().size(); at += piece_bytes) {
+    const std::size_t bytes = std::min(piece_bytes, host.bytes().size() - at);
+    std::byte* const staged = frame.pinned + port.pinned_offset + at;
+    std::copy_n(host.bytes().data() + at, bytes, staged);
+    copy(target + at, staged, bytes, cudaMemcpyHostToDevice);
+  }
 }
 
 void Lane::compute(const Frame& frame, const std::shared_ptr<const Schedule>& schedule) {

@@ -41,6 +41,7 @@ struct Frame {
 
   const Schedule& schedule;
   std::byte* workspace;
+  std::byte* pinned;
   cudaStream_t stream;
   cudnnHandle_t cudnn;
 };
@@ -65,9 +66,10 @@ struct Schedule {
     Tensor known;
   };
 
-  /// An int32 that a kernel sets when the request is wrong.
+  /// A byte that a kernel sets when the request is wrong. It lies in pinned memory, which the
+  /// device can write to, so that a right request pays for no copy of it.
   struct Fault {
-    Port flag;
+    std::size_t pinned_offset = 0;
     std::string message;
   };
 

@@ -39,11 +39,13 @@ Step map_step(MapKind kind, const std::vector<Array>& inputs, const Array& outpu
     return permute(broadcast_strides(input.shape, input.strides, rank), order);
   });
   const Indexer<4> indexer = indexer_of(permute(output.shape, order), strides);
-  const std::uint32_t items = item_count(output.shape);
+  const bool is_wide = fills_packs(indexer.sizes[0]);
+  const std::uint32_t items = item_count(output.shape, is_wide);
   const bool has_floats = std::ranges::any_of(
       inputs, [](const Array& input) { return kind_of(input.type) == NumberKind::Floating; });
-  return has_floats ? step_of(Map<float>{items, kind, activation, indexer}, inputs, output)
-                    : step_of(Map<std::int64_t>{items, kind, activation, indexer}, inputs, output);
+  return has_floats ? step_of(Map<float>{items, is_wide, kind, activation, indexer}, inputs, output)
+                    : step_of(Map<std::int64_t>{items, is_wide, kind, activation, indexer}, inputs,
+                              output);
 }
 
 Scheduler::Scheduler(const Setting& setting, Facts facts, const std::vector<Layout>& input_layouts)
@@ -94,12 +96,10 @@ Array Scheduler::dense(const Array& array, Layout layout, ElementType type) {
   return copy;
 }
 
-Array Scheduler::fault(std::string message) {
-  Array flag = make(ElementType::Int32, {});
-  map(MapKind::Copy, {constant(Uploaded(Tensor(ElementType::Int32, {})))}, flag);
-  schedule_.faults.push_back({port_for(flag, Layout::RowMajor), std::move(message)});
-  lifetimes_[flag.slot].last = SIZE_MAX;
-  return flag;
+Schedule::Fault Scheduler::fault(std::string message) {
+  schedule_.faults.push_back({schedule_.pinned_bytes, std::move(message)});
+  schedule_.pinned_bytes += device_alignment;
+  return schedule_.faults.back();
 }
 
 Schedule::Port Scheduler::port_for(const Array& array, Layout layout) {

@@ -22,6 +22,16 @@ struct Arithmetic {
 /// As a job counts. Throws for 2^31 or more.
 std::uint32_t item_count(Sizes shape);
 
+/// Whether a job whose neighbouring elements come in runs of that length can be wide.
+inline bool fills_packs(std::int64_t run) {
+  return run % pack_width == 0;
+}
+
+/// One for each element, or for each pack of them.
+inline std::uint32_t item_count(Sizes shape, bool is_wide) {
+  return item_count(shape) / (is_wide ? pack_width : 1);
+}
+
 /// Throws for more axes than a job has.
 template <std::size_t Arrays>
 Indexer<Arrays> indexer_of(Sizes shape, const std::array<Strides, Arrays>& strides) {
@@ -83,8 +93,8 @@ class Scheduler {
            const Activation& activation = {}) {
     add(map_step(kind, inputs, output, activation));
   }
-  /// A flag that is 0 at first. A run that sets it fails with that message.
-  Array fault(std::string message);
+  /// A run that sets the fault's flag fails with that message.
+  Schedule::Fault fault(std::string message);
 
   void add(Step step) { schedule_.steps.back().push_back(std::move(step)); }
   void next_kernel() { schedule_.steps.emplace_back(); }

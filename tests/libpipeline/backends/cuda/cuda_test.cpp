@@ -84,6 +84,44 @@ Sketch transformer(std::int64_t items) {
   return model;
 }
 
+struct AttentionCase {
+  std::int64_t queries;
+  std::int64_t keys;
+  std::int64_t key_depth;
+  std::int64_t value_depth;
+  /// Empty for none.
+  Shape mask;
+  bool clears_nan = false;
+};
+
+/// Two items of three heads, whose keys and values come from sibling layers.
+Sketch attention(const AttentionCase& sizes) {
+  Sketch model;
+  const auto heads = [&](OperandIndex x, std::int64_t depth, const Integers& order) {
+    const auto weights = model.add("Div", {model.weights({8, 3 * depth}), model.scalar(2)});
+    x = model.add("Add", {model.add("MatMul", {x, weights}), model.weights({3 * depth})});
+    return model.add("Transpose", {model.add("Reshape", {x, model.list({0, 0, 3, depth})})},
+                     {{"perm", order}});
+  };
+  const auto memory = model.input({2, sizes.keys, 8});
+  auto y =
+      model.add("MatMul", {heads(model.input({2, sizes.queries, 8}), sizes.key_depth, {0, 2, 1, 3}),
+                           heads(memory, sizes.key_depth, {0, 2, 3, 1})});
+  y = model.add("Div", {y, model.scalar(std::sqrt(static_cast<float>(sizes.key_depth)))});
+  if (!sizes.mask.empty()) {
+    // It hides the first 70 scores: all of some rows, or more than a tile of one.
+    Tensor mask = random_floats(sizes.mask, 1);
+    std::fill_n(mask.values<float>().begin(), 70, -INFINITY);
+    y = model.add("Add", {y, model.input(mask)});
+  }
+  y = model.add("Softmax", {y});
+  if (sizes.clears_nan) {
+    y = model.add("Where", {model.add("IsNaN", {y}), model.scalar(0), y});
+  }
+  model.output(model.add("MatMul", {y, heads(memory, sizes.value_depth, {0, 2, 1, 3})}));
+  return model;
+}
+
 struct OneThread : RunContext {
   int parallelism() const override { return 1; }
 };
@@ -94,6 +132,47 @@ TEST_SUITE("cuda") {
       for (const Sketch& model : {convolutional(), transformer(1), transformer(3)}) {
         check_on(*cuda, model);
       }
+    }
+  }
+
+  TEST_CASE("attention is right for any lengths, depths and masks") {
+    const auto cuda = backend_under_test();
+    if (!cuda) {
+      return;
+    }
+    for (const AttentionCase& sizes : std::vector<AttentionCase>{
+             {1, 1, 8, 8},
+             {70, 9, 32, 32, {2, 1, 70, 9}},
+             {70, 9, 16, 40, {70, 9}, true},
+             {17, 131, 64, 64, {2, 1, 1, 131}},
+             {5, 75, 128, 72, {3, 5, 75}, true},
+             {80, 3, 24, 8, {80, 1}, true},
+             {5, 75, 136, 8, {75}},
+             {0, 3, 8, 8},
+         }) {
+      INFO(sizes.queries, " queries, ", sizes.keys, " keys of ", sizes.key_depth);
+      check_on(*cuda, attention(sizes));
+    }
+  }
+
+  TEST_CASE("layers with one input are one product, whenever their results are needed") {
+    const auto cuda = backend_under_test();
+    if (!cuda) {
+      return;
+    }
+    for (const Shape& shape : {Shape{5}, Shape{2, 3, 5}, Shape{0, 5}}) {
+      Sketch model;
+      const auto x = model.input(shape);
+      const auto late = model.add("MatMul", {x, model.weights({5, 8})});
+      const auto early = model.add("MatMul", {x, model.weights({5, 16})});
+      model.output(early);
+      model.output(model.add("Softmax", {early}));
+      model.output(model.add("Add", {late, model.weights({8})}));
+      check_on(*cuda, model);
+      Pipeline pipeline = load_sketch(model, {.backends = {*cuda}});
+      pipeline.start_profiling();
+      pipeline.run(model.request);
+      CHECK_EQ(pipeline.report().nodes.size(), 2);
     }
   }
 
@@ -152,6 +231,49 @@ TEST_SUITE("cuda") {
     const Report report = pipeline.report();
     CHECK_EQ(report.nodes.at(2).implementation, "cudnn");
     CHECK_GT(report.nodes.at(2).seconds, 0);
+  }
+
+  TEST_CASE("a ReLU that is fused into a library's call keeps NaN") {
+    const auto cuda = backend_under_test();
+    if (!cuda) {
+      return;
+    }
+    for (const bool is_conv : {false, true}) {
+      INFO("of a convolution: ", is_conv);
+      Sketch model;
+      Tensor x = random_floats({2, 16, 8, 16}, 1);
+      x.values<float>()[0] = NAN;
+      const auto y = model.add(
+          is_conv ? "Conv" : "MatMul",
+          {model.input("x", x), model.weights(is_conv ? Shape{16, 16, 3, 3} : Shape{16, 16})});
+      model.output(model.add("Relu", {y}));
+      check_on(*cuda, model);
+    }
+  }
+
+  TEST_CASE("pipelines come and go while another captures its graphs") {
+    const auto cuda = backend_under_test();
+    if (!cuda) {
+      return;
+    }
+    const Sketch model = convolutional();
+    const Tensors expected = model.expected();
+    const auto come_and_go = [&] {
+      std::vector<Tensors> results;
+      for (int round = 0; round < 20; ++round) {
+        Pipeline pipeline = load_sketch(model, {.backends = {*cuda}});
+        std::generate_n(std::back_inserter(results), 3,
+                        [&] { return pipeline.run(model.request); });
+      }
+      return results;
+    };
+    std::array<std::future<std::vector<Tensors>>, 3> threads;
+    std::ranges::generate(threads, [&] { return std::async(std::launch::async, come_and_go); });
+    for (auto& thread : threads) {
+      for (const Tensors& result : thread.get()) {
+        CHECK_RIGHT(result, expected);
+      }
+    }
   }
 
   TEST_CASE("a wrong index, or too little memory, fails only its own request") {

@@ -154,9 +154,11 @@ cudaError_t stagewise::cuda::launch(const Job& job, cudaStream_t stream) {
     if (kind.items > 0) {
       simulator::require_on_device(kind.output.data, 1);
     }
-    for (std::uint32_t item = 0; item < kind.items; ++item) {
-      kind.template run<Alone>(item);
-    }
+    with_width(kind, [&](auto width) {
+      for (std::uint32_t item = 0; item < kind.items; ++item) {
+        kind.template run<Alone, decltype(width)::value>(item);
+      }
+    });
   };
   simulator::enqueue(stream, [=] { std::visit(run, job); });
   return cudaSuccess;
