@@ -28,6 +28,10 @@ class ProgramCall : public RunContext {
 
   int parallelism() const override { return pool_.parallelism(); }
 
+  void for_each(std::size_t count, const std::function<void(std::size_t)>& body) const override {
+    count > 1 && pool_.can_help() ? pool_.for_each(count, body) : RunContext::for_each(count, body);
+  }
+
   bool is_stopped() const override {
     return std::ranges::all_of(
         runs_, [](const Run* run) { return run->ticket.request->progress.is_stopped(); });

@@ -2,6 +2,7 @@
 
 #include <tbb/global_control.h>
 #include <tbb/info.h>
+#include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_scheduler_observer.h>
 
@@ -64,6 +65,15 @@ class Arena : public ComputePool {
     return OneThread::holds() ? 1 : (threads_ + runs - 1) / runs;
   }
 
+  bool can_help() const override { return runs_.load(std::memory_order_relaxed) + 1 < threads_; }
+
+  void for_each(std::size_t count, const std::function<void(std::size_t)>& body) const override {
+    // Isolated, so that the caller takes on no other run's work while it waits.
+    for_callers_.execute([&] {
+      tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, count, body); });
+    });
+  }
+
   // TBB has priorities only between arenas. So each of its tasks stands for whichever job is first
   // when it starts.
   void enqueue(std::function<void()> work, std::function<void()> done, int priority) override {
@@ -118,17 +128,24 @@ class Arena : public ComputePool {
   std::atomic<int> first_priority_ = no_job;
   tbb::task_arena for_stages_;
   /// Keeps a place for the calling thread. An arena starts no thread until it is used.
-  tbb::task_arena for_callers_;
+  mutable tbb::task_arena for_callers_;
   std::list<Binder> binders_;
 };
 
 class BlockingPool : public ComputePool {
  public:
-  BlockingPool(int threads, std::vector<int> cores)
-      : threads_(threads), cores_(std::move(cores)), side_(threads) {}
+  BlockingPool(int threads, std::vector<int> cores, std::shared_ptr<const ComputePool> helpers)
+      : threads_(threads), cores_(std::move(cores)), helpers_(std::move(helpers)), side_(threads) {}
 
   int threads() const override { return threads_; }
   int parallelism() const override { return 1; }
+
+  /// A stage that has cores of its own keeps to those.
+  bool can_help() const override { return cores_.empty() && helpers_->can_help(); }
+
+  void for_each(std::size_t count, const std::function<void(std::size_t)>& body) const override {
+    helpers_->for_each(count, body);
+  }
 
   void enqueue(std::function<void()> work, std::function<void()> done, int priority) override {
     auto both = [this, work = std::move(work), done = std::move(done)] {
@@ -149,6 +166,7 @@ class BlockingPool : public ComputePool {
  private:
   int threads_;
   std::vector<int> cores_;
+  std::shared_ptr<const ComputePool> helpers_;
   TaskQueue side_;
 };
 
@@ -258,7 +276,8 @@ std::shared_ptr<ComputePool> ComputePool::of(const Scheduling& scheduling,
                                              std::shared_ptr<ComputePool> usual) {
   if (scheduling.execution == Execution::Blocking) {
     const auto wanted = static_cast<int>(scheduling.concurrency);
-    return std::make_shared<BlockingPool>(wanted > 0 ? wanted : limits::threads, scheduling.cores);
+    return std::make_shared<BlockingPool>(wanted > 0 ? wanted : limits::threads, scheduling.cores,
+                                          std::move(usual));
   }
   if (scheduling.cores.empty()) {
     return usual;

@@ -28,6 +28,11 @@ class ComputePool {
   /// How many threads a parallel loop should use right now, as in `RunContext`.
   virtual int parallelism() const = 0;
 
+  /// Whether `for_each` may be called now, and would find idle threads.
+  virtual bool can_help() const = 0;
+  /// As in `RunContext`.
+  virtual void for_each(std::size_t count, const std::function<void(std::size_t)>& body) const = 0;
+
   /// Returns at once. `done` follows `work` on the same thread, when the run no longer counts as
   /// busy. Neither may throw. A free thread takes the oldest work of the highest priority.
   virtual void enqueue(std::function<void()> work, std::function<void()> done, int priority) = 0;

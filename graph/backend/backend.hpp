@@ -22,6 +22,14 @@ class RunContext {
   /// 1 while there are enough runs to keep every core busy.
   virtual int parallelism() const = 0;
 
+  /// Calls `body` with each number below `count`, and has the pipeline's idle compute threads help.
+  /// It is for a run on a thread of its own, as a device's is, whose `parallelism` is always 1.
+  virtual void for_each(std::size_t count, const std::function<void(std::size_t)>& body) const {
+    for (std::size_t number = 0; number < count; ++number) {
+      body(number);
+    }
+  }
+
   /// Whether nobody waits for the run's outputs any more. A long run should ask, and then throw.
   virtual bool is_stopped() const { return false; }
 

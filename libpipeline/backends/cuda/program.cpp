@@ -92,7 +92,8 @@ class CudaProgram : DeviceAtEnd, public KernelProgram<Scheduler, Schedule> {
     const auto schedule =
         schedules_.find(key_of(inputs, steer_), [&] { return specialise(inputs, *lane); });
     return run_logged(*schedule, context.log(), 0, [&](auto times) {
-      return lane->run({schedule, inputs, uses_, destinations, times, lanes_.leased() == 1});
+      return lane->run(
+          {schedule, inputs, uses_, destinations, times, lanes_.leased() == 1, context});
     });
   }
 

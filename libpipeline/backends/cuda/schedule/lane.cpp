@@ -56,6 +56,15 @@ Shared<cudaGraphExec_t> capture(const Frame& frame) {
   return is_whole ? Shared<cudaGraphExec_t>(executable, cudaGraphExecDestroy) : nullptr;
 }
 
+/// One thread copies far slower than the device's link, so a large copy is shared out.
+void copy_on_host(std::span<const std::byte> source, std::byte* target, const RunContext& context) {
+  constexpr std::size_t share_bytes = std::size_t{512} << 10;
+  context.for_each((source.size() + share_bytes - 1) / share_bytes, [&](std::size_t share) {
+    const std::size_t at = share * share_bytes;
+    std::copy_n(source.data() + at, std::min(share_bytes, source.size() - at), target + at);
+  });
+}
+
 Tensor host_room(const Schedule::Port& port, const Tensor& destination) {
   const Array& array = port.array;
   const bool fits = port.layout == Layout::RowMajor && destination.type() == array.type &&
@@ -91,7 +100,7 @@ std::vector<Value> Lane::run_through(const Arguments& arguments) {
     frame.pinned[fault.pinned_offset] = std::byte{0};
   }
   for (std::size_t port = 0; port < arguments.inputs.size(); ++port) {
-    bring_in(frame, schedule.inputs[port], arguments.inputs[port]);
+    bring_in(frame, schedule.inputs[port], arguments.inputs[port], arguments.context);
   }
   arguments.times.empty() ? compute(frame, arguments.schedule)
                           : compute_timed(frame, arguments.times);
@@ -123,8 +132,8 @@ std::vector<Value> Lane::run_through(const Arguments& arguments) {
     if (const Schedule::Port& port = schedule.outputs[place]; !outputs[place]) {
       outputs[place] = host_room(
           port, place < arguments.destinations.size() ? arguments.destinations[place] : Tensor());
-      std::copy_n(pinned_.get() + port.pinned_offset, port.array.bytes(),
-                  outputs[place].bytes().data());
+      copy_on_host({frame.pinned + port.pinned_offset, port.array.bytes()},
+                   outputs[place].bytes().data(), arguments.context);
     }
   }
   return {outputs.begin(), outputs.end()};
@@ -151,7 +160,8 @@ void Lane::copy(void* target, const void* source, std::size_t bytes, cudaMemcpyK
   }
 }
 
-void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input) const {
+void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input,
+                    const RunContext& context) const {
   if (!port.array) {
     return;
   }
@@ -162,11 +172,11 @@ void Lane::bring_in(const Frame& frame, const Schedule::Port& port, const Tensor
   }
   const Tensor host = to_host(input);
   // The device fetches each piece while this thread copies the next.
-  constexpr std::size_t piece_bytes = std::size_t{1} << 20;
+  constexpr std::size_t piece_bytes = std::size_t{4} << 20;
   for (std::size_t at = 0; at < host.bytes().size(); at += piece_bytes) {
     const std::size_t bytes = std::min(piece_bytes, host.bytes().size() - at);
     std::byte* const staged = frame.pinned + port.pinned_offset + at;
-    std::copy_n(host.bytes().data() + at, bytes, staged);
+    copy_on_host(host.bytes().subspan(at, bytes), staged, context);
     copy(target + at, staged, bytes, cudaMemcpyHostToDevice);
   }
 }

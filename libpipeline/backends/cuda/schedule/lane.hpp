@@ -25,6 +25,7 @@ class Lane {
     std::span<std::chrono::nanoseconds> times;
     /// Whether to spin for the end, which is sooner than waking but takes a core.
     bool spins;
+    const RunContext& context;
   };
 
   /// It returns, or throws, only when its stream is idle.
@@ -41,7 +42,8 @@ class Lane {
   std::vector<Value> run_through(const Arguments& arguments);
   void reserve(const Schedule& schedule);
   void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const;
-  void bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input) const;
+  void bring_in(const Frame& frame, const Schedule::Port& port, const Tensor& input,
+                const RunContext& context) const;
   void compute(const Frame& frame, const std::shared_ptr<const Schedule>& schedule);
   void compute_timed(const Frame& frame, std::span<std::chrono::nanoseconds> times) const;
   void wait(bool spins) const;
