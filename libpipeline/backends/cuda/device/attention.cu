@@ -69,27 +69,28 @@ struct OnlineSoftmax {
   float total = 0;
 };
 
-/// Scales and masks a row of scores. Keys from `count` on are a tile's padding, and are hidden.
+/// What is added to a row of scores: the mask from `start` on, and for a tile's padding, which
+/// begins at key `count`, minus infinity.
 template <int Tiles>
-__device__ void mask_scores(const Attention& job, int row, Sums (&scores)[Tiles],
-                            std::int64_t mask_start, int count) {
-  const Elements& mask = job.parts[Attention::Mask];
-  const auto apply = [&](const auto& addend) {
-    const auto masked = [&](float score, int key) {
-      return key < count ? score * job.scale + addend(mask_start + key * job.mask_column_stride)
-                         : -INFINITY;
-    };
+__device__ void load_addends(const Attention& job, int row, Sums (&addends)[Tiles],
+                             std::int64_t start, int count) {
+  const auto* const mask = static_cast<const float*>(job.parts[Attention::Mask].data);
+  const auto load = [&](const auto& pair_at) {
 #pragma unroll
     for (int n = 0; n < Tiles; ++n) {
-      const int key = n * fragment_columns + 2 * quad_member();
-      float2& pair = scores[n].rows[row];
-      pair = {masked(pair.x, key), masked(pair.y, key + 1)};
+      addends[n].rows[row] = pair_at(n * fragment_columns + 2 * quad_member());
     }
   };
-  if (mask.data == nullptr) {
-    apply([](std::int64_t) { return 0.0F; });
+  const auto one_at = [&](int key) {
+    return key >= count      ? -INFINITY
+           : mask == nullptr ? 0
+                             : mask[start + key * job.mask_column_stride];
+  };
+  if (mask != nullptr && job.mask_column_stride == 1 && count >= Tiles * fragment_columns &&
+      reinterpret_cast<std::uintptr_t>(mask + start) % alignof(float2) == 0) {
+    load([&](int key) { return *reinterpret_cast<const float2*>(mask + start + key); });
   } else {
-    apply([&](std::int64_t at) { return static_cast<const float*>(mask.data)[at]; });
+    load([&](int key) { return float2{one_at(key), one_at(key + 1)}; });
   }
 }
 
@@ -100,8 +101,8 @@ __global__ void __launch_bounds__(block_threads) attend(const __grid_constant__ 
   using Pair = typename Dot::Pair;
   using enum Attention::Part;
   constexpr int steps = Depth / fragment_columns;
-  // Both tiles must fit in 48 KiB. Their padding spreads a fragment over all banks.
-  constexpr int tile_keys = Depth * sizeof(T) <= 256 ? 64 : 32;
+  // Deep heads leave room for fewer keys. The padding spreads a fragment over all banks.
+  constexpr int tile_keys = Depth <= 64 ? 64 : 32;
   constexpr int tiles = tile_keys / fragment_columns;
   constexpr int key_pitch = Depth + fragment_columns;
   constexpr int value_pitch = Depth + sizeof(uint4) / sizeof(T);
@@ -132,6 +133,14 @@ __global__ void __launch_bounds__(block_threads) attend(const __grid_constant__ 
   Sums results[steps]{};
   for (int count = job.key_count; count > 0; count -= tile_keys) {
     const int first = job.key_count - count;
+    // These come first, so that their loads are under way with the tiles'.
+    Sums addends[tiles];
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      load_addends(
+          job, row, addends,
+          starts[Mask] + rows[row] * job.row_strides[Mask] + first * job.mask_column_stride, count);
+    }
     __syncthreads();
     load_tile<Depth>(keys, row_of(Keys, first), job.row_strides[Keys], count, job.key_depth);
     load_tile<Depth>(values, row_of(Values, first), job.row_strides[Values], count,
@@ -146,9 +155,12 @@ __global__ void __launch_bounds__(block_threads) attend(const __grid_constant__ 
     }
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      mask_scores(job, row, scores,
-                  starts[Mask] + rows[row] * job.row_strides[Mask] + first * job.mask_column_stride,
-                  count);
+#pragma unroll
+      for (int n = 0; n < tiles; ++n) {
+        float2& pair = scores[n].rows[row];
+        pair = {pair.x * job.scale + addends[n].rows[row].x,
+                pair.y * job.scale + addends[n].rows[row].y};
+      }
       softmaxes[row].weigh(row, scores, results);
     }
 #pragma unroll

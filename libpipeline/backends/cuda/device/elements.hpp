@@ -2,6 +2,7 @@
 
 #include <cuda_fp16.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -19,11 +20,11 @@
 /// `items`, so that a host compiler can build it too, and tests can run it without a device.
 namespace stagewise::cuda {
 
-/// A wide job gives each thread this many neighbouring elements, which it moves in one access.
-inline constexpr int pack_width = 4;
+/// A wide job gives each thread this many neighbouring elements, which it moves 16 bytes at a time.
+inline constexpr int pack_width = 8;
 
 template <typename T, int Width>
-struct alignas(Width * sizeof(T)) Pack : std::array<T, Width> {};
+struct alignas(std::min<std::size_t>(Width * sizeof(T), 16)) Pack : std::array<T, Width> {};
 
 /// Device memory of float32, float16, int32, int64 or bool.
 struct Elements {
@@ -98,7 +99,7 @@ struct Elements {
                                            std::int64_t step) const {
     const auto address = reinterpret_cast<std::uintptr_t>(data) + at * sizeof(T);
     const bool is_whole =
-        Width > 1 && type == wanted && step == 1 && address % sizeof(Pack<T, Width>) == 0;
+        Width > 1 && type == wanted && step == 1 && address % alignof(Pack<T, Width>) == 0;
     return is_whole ? reinterpret_cast<Pack<T, Width>*>(static_cast<T*>(data) + at) : nullptr;
   }
 

@@ -70,10 +70,13 @@ struct Normalise {
     const float inverse = 1 / sqrtf(Team::sum(squares) / static_cast<float>(length) + epsilon);
     for (std::int64_t at = first; at < length; at += Team::size * Width) {
       Pack<float, Width> values = input.load<float, Width>(start + at, 1);
+      const auto scales =
+          scale.data != nullptr ? scale.load<float, Width>(at, 1) : Pack<float, Width>{};
+      const auto shifts =
+          shift.data != nullptr ? shift.load<float, Width>(at, 1) : Pack<float, Width>{};
       for (int place = 0; place < Width; ++place) {
-        values[place] =
-            (values[place] - mean) * inverse * (scale != nullptr ? scale[at + place] : 1) +
-            (shift != nullptr ? shift[at + place] : 0);
+        const float factor = scale.data != nullptr ? scales[place] : 1;
+        values[place] = (values[place] - mean) * inverse * factor + shifts[place];
       }
       output.store(start + at, 1, values);
     }
@@ -85,8 +88,8 @@ struct Normalise {
   float epsilon;
   Elements input;
   Elements output;
-  const float* scale;
-  const float* shift;
+  Elements scale;
+  Elements shift;
 };
 
 /// Sums or maxima of strided lines, times `factor`.

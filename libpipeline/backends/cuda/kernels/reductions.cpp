@@ -29,7 +29,7 @@ void schedule_layer_norm(Scheduler& scheduler, const LayerNorm& norm) {
                  items = item_count(Sizes(shape).first(axis)), length = element_count(line),
                  epsilon = norm.epsilon](const Frame& frame) {
     frame.launch(Normalise{items, fills_packs(length), length, epsilon, frame.elements(input),
-                           frame.elements(output), frame.floats(scale), frame.floats(shift)});
+                           frame.elements(output), frame.elements(scale), frame.elements(shift)});
   });
 
   const OperandIndex result = scheduler.operation(norm.operations.back()).outputs[0];
