@@ -1,12 +1,13 @@
-// Convolution over one or two axes with constant weights, by cuDNN, channels-last.
+// Convolution over one or two axes with constant weights, channels-last: by cuDNN, or as a
+// matrix product where the window is one pixel and the precision is float32.
 
 #include "graph/ops/conv.hpp"
 
 #include <algorithm>
 #include <atomic>
 
-#include "libpipeline/backends/cuda/kernels/epilogue.hpp"
 #include "libpipeline/backends/cuda/kernels/planar.hpp"
+#include "libpipeline/backends/cuda/kernels/product.hpp"
 #include "libpipeline/backends/fusion/conv.hpp"
 
 namespace stagewise::cuda {
@@ -180,19 +181,53 @@ Array evenly_padded(Scheduler& scheduler, const Array& input, Window& window) {
   return padded;
 }
 
+/// Whether each pixel of the output is one pixel of the input times a matrix.
+bool is_pixelwise(const Array& input, const Array& weights, const Window& window) {
+  return weights.shape[3] == input.shape[1] &&
+         std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.pad_before == 0 && axis.pad_after == 0;
+         });
+}
+
+/// A channels-last array, or filters, as a matrix with those channels as its columns.
+Array as_matrix(Array array, std::int64_t rows, std::int64_t channels) {
+  array.shape = {rows, channels};
+  array.strides = row_major_strides(array.shape);
+  return array;
+}
+
+/// In exact float32 cuDNN transposes every array to channels-first and back, and cuBLASLt does not.
+Array multiply_pixels(Scheduler& scheduler, Array input, const Array& weights, const Array& bias,
+                      const Window& window, const Fused& fused, const Shape& shape) {
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    input.shape[2 + axis] = window[axis].output;
+    input.strides[2 + axis] *= window[axis].stride;
+  }
+  const std::int64_t channels = input.shape[1];
+  const Array pixels = as_matrix(scheduler.dense(input, Layout::ChannelsLast, weights.type),
+                                 input.shape[0] * input.shape[2] * input.shape[3], channels);
+  const Array product = schedule_product(
+      scheduler, {pixels, transposed(as_matrix(weights, shape[1], channels)), 1, bias, fused});
+  return {product.slot, product.type, shape, strides_of(Layout::ChannelsLast, shape)};
+}
+
 void schedule_conv(Scheduler& scheduler, const Epilogue& epilogue, const Uploaded& weights,
                    const Uploaded& bias) {
   const OperationIndex head = epilogue.operations.front();
   Window window = planar(conv_window(scheduler.call(head)));
-  const Array input =
-      evenly_padded(scheduler, planar(scheduler.at(scheduler.operation(head).inputs[0])), window);
+  const Array given = planar(scheduler.at(scheduler.operation(head).inputs[0]));
+  const Array filters = scheduler.constant(weights);
+  const Shape& shape = scheduler.shape(epilogue.scaled);
   schedule_with_epilogue(scheduler, epilogue, Layout::ChannelsLast, [&](const Fused& fused) {
-    Array output =
-        scheduler.make(input.type, scheduler.shape(epilogue.scaled), Layout::ChannelsLast);
-    scheduler.add(ConvStep(scheduler,
-                           {input, scheduler.constant(weights), scheduler.constant(bias),
-                            planar(fused.addend), planar(output)},
-                           window, fused.rectifies));
+    if (!scheduler.setting().arithmetic.allows_tf32 && is_pixelwise(given, filters, window)) {
+      return multiply_pixels(scheduler, given, filters, scheduler.constant(bias), window, fused,
+                             shape);
+    }
+    const Array input = evenly_padded(scheduler, given, window);
+    Array output = scheduler.make(input.type, shape, Layout::ChannelsLast);
+    scheduler.add(ConvStep(
+        scheduler, {input, filters, scheduler.constant(bias), planar(fused.addend), planar(output)},
+        window, fused.rectifies));
     return output;
   });
 }

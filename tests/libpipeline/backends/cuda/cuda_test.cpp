@@ -135,6 +135,39 @@ TEST_SUITE("cuda") {
     }
   }
 
+  TEST_CASE("convolutions of one pixel are right with strides, padding and residuals") {
+    const auto cuda = backend_under_test();
+    if (!cuda) {
+      return;
+    }
+    for (const auto& [shape, attributes] : std::vector<std::pair<Shape, Attributes>>{
+             {{2, 5, 7, 6}, {}},
+             {{2, 5, 7, 6}, {{"strides", Integers{2, 3}}}},
+             {{2, 5, 7, 6}, {{"pads", Integers{0, 1, 0, 0}}}},
+             {{2, 5, 7}, {{"strides", Integers{2}}}},
+         }) {
+      Sketch model;
+      const auto x = model.input(shape);
+      const auto conv = [&, &own = attributes, rank = shape.size()] {
+        Shape filters{8, 5};
+        filters.resize(rank, 1);
+        return model.add("Conv", {x, model.weights(filters), model.weights({8})}, own);
+      };
+      model.output(model.add("Relu", {model.add("Add", {conv(), conv()})}));
+      check_on(*cuda, model);
+    }
+  }
+
+  TEST_CASE("a tensor that is copied in pieces, by several threads, arrives whole") {
+    if (const auto cuda = backend_under_test()) {
+      const Sketch model = single_operation("Neg", {random_floats({1'200'001}, 1)});
+      for (const int threads : {1, 4}) {
+        Pipeline pipeline = load_sketch(model, {.threads = threads, .backends = {*cuda}});
+        CHECK_RIGHT(pipeline.run(model.request), model.expected());
+      }
+    }
+  }
+
   TEST_CASE("attention is right for any lengths, depths and masks") {
     const auto cuda = backend_under_test();
     if (!cuda) {
@@ -147,6 +180,7 @@ TEST_SUITE("cuda") {
              {17, 131, 64, 64, {2, 1, 1, 131}},
              {5, 75, 128, 72, {3, 5, 75}, true},
              {80, 3, 24, 8, {80, 1}, true},
+             {3, 128, 32, 32, {3, 128}},
              {5, 75, 136, 8, {75}},
              {0, 3, 8, 8},
          }) {
