@@ -3,6 +3,8 @@
 Their weights are seeded random numbers, so the machine needs no model hub.
 """
 
+import copy
+import functools
 import time
 from typing import Any
 
@@ -14,6 +16,7 @@ from export_models import IMAGE_SHAPE, TOKENS
 from export_zoo import Arrays, Fields
 
 
+@functools.cache
 def resnet50() -> Any:
     """Its batch norms are fitted to random images and its branches damped, as training leaves
     them. Otherwise its values would outgrow float16."""
@@ -28,6 +31,7 @@ def resnet50() -> Any:
     return network.eval()
 
 
+@functools.cache
 def minilm() -> Any:
     """The architecture of all-MiniLM-L6-v2."""
     torch.manual_seed(0)
@@ -94,7 +98,8 @@ def lanes_for(name: str, inputs: Arrays, precision: str, count: int) -> list[Lan
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "f32"
     dtype = torch.float16 if precision == "f16" else torch.float32
-    network = NETWORKS[name][0]().to("cuda", dtype, memory_format=torch.channels_last)
+    network = copy.deepcopy(NETWORKS[name][0]())
+    network.to("cuda", dtype, memory_format=torch.channels_last)
     with torch.no_grad():
         return [Lane(network, inputs, dtype) for _ in range(count)]
 
