@@ -70,6 +70,7 @@ serve::ServiceOptions service_options(const Command& command) {
 int serve_models(const Command& command) {
   const Endings endings;
   allow_many_descriptors();
+  limit_malloc_arenas();
   serve::configure_log(command.log);
   start_taking_snapshots(snapshot_folder());
   const ServeFlags& flags = command.serve;

@@ -1,10 +1,13 @@
 #include "libpipeline/cli/terminal/daemon.hpp"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/resource.h>
 
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
+#include <thread>
 
 namespace stagewise::cli {
 namespace {
@@ -17,6 +20,12 @@ void allow_many_descriptors() {
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+void limit_malloc_arenas() {
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) {
+    mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency()));
   }
 }
 

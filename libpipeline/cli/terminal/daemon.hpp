@@ -10,6 +10,11 @@ namespace stagewise::cli {
 /// Raises the process's limit on open files as far as it may.
 void allow_many_descriptors();
 
+/// Has malloc keep one arena for each core, unless MALLOC_ARENA_MAX is set. It would make eight,
+/// and as threads come and go, each would come to hold megabytes of freed memory. Call it before
+/// they do.
+void limit_malloc_arenas();
+
 /// The signals that end such a command. They are taken here, and by no thread that starts later.
 class Endings {
  public:
