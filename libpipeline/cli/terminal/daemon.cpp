@@ -7,7 +7,8 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <thread>
+
+#include "actors/threads/compute_pool.hpp"
 
 namespace stagewise::cli {
 namespace {
@@ -25,7 +26,7 @@ void allow_many_descriptors() {
 
 void limit_malloc_arenas() {
   if (std::getenv("MALLOC_ARENA_MAX") == nullptr) {
-    mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency()));
+    mallopt(M_ARENA_MAX, ComputePool::available_cores());
   }
 }
 
