@@ -23,7 +23,7 @@ from repository import Repository
 CLIENTS = 8
 ROUNDS = 20
 # By how much the last quarter's median may exceed the second's. The first quarter fills caches.
-ALLOWED_GROWTH = {"MiB": 2, "threads": 1, "descriptors": 1}
+ALLOWED_GROWTH = {"MiB": 2, "anonymous MiB": 2, "threads": 1, "descriptors": 1}
 # Each of these must fall to 0 when the clients pause.
 GAUGES = [
     "queue_places",
@@ -43,9 +43,17 @@ def processor_seconds(daemons: list[Daemon]) -> float:
     return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
 
 
+def anonymous_bytes(daemon: Daemon) -> int:
+    """The resident memory that no file backs. The kernel may drop a file's pages at any time, which
+    would hide a leak in the total."""
+    resident, in_files = Path(f"/proc/{daemon.process.pid}/statm").read_text().split()[1:3]
+    return (int(resident) - int(in_files)) * os.sysconf("SC_PAGESIZE")
+
+
 def footprint(daemon: Daemon) -> dict[str, float]:
     return {
         "MiB": round(daemon.metric("process_resident_memory_bytes") / 2**20, 1),
+        "anonymous MiB": round(anonymous_bytes(daemon) / 2**20, 1),
         "threads": daemon.metric("process_threads"),
         "descriptors": daemon.metric("process_open_fds"),
     }
