@@ -189,13 +189,6 @@ bool is_pixelwise(const Array& input, const Array& weights, const Window& window
          });
 }
 
-/// A channels-last array, or filters, as a matrix with those channels as its columns.
-Array as_matrix(Array array, std::int64_t rows, std::int64_t channels) {
-  array.shape = {rows, channels};
-  array.strides = row_major_strides(array.shape);
-  return array;
-}
-
 /// In exact float32 cuDNN transposes every array to channels-first and back, and cuBLASLt does not.
 Array multiply_pixels(Scheduler& scheduler, Array input, const Array& weights, const Array& bias,
                       const Window& window, const Fused& fused, const Shape& shape) {

@@ -189,14 +189,17 @@ Array schedule_product(Scheduler& scheduler, const Product& product) {
     return output;
   }
   // One matrix on the right makes all of a batch one product.
-  const auto flattened = [&](const Array& array) {
-    const Shape matrix{element_count(array.shape) / array.shape.back(), array.shape.back()};
-    return Array{array.slot, type, matrix, row_major_strides(matrix)};
-  };
+  const std::int64_t rows = element_count(shape) / shape.back();
   Product flat = product;
-  flat.left = flattened(scheduler.dense(product.left, Layout::RowMajor, type));
-  scheduler.add(ProductStep(scheduler, flat, flattened(output), {}));
+  flat.left = as_matrix(scheduler.dense(product.left, Layout::RowMajor, type), rows, depth);
+  scheduler.add(ProductStep(scheduler, flat, as_matrix(output, rows, shape.back()), {}));
   return output;
+}
+
+Array as_matrix(Array dense, std::int64_t rows, std::int64_t columns) {
+  dense.shape = {rows, columns};
+  dense.strides = row_major_strides(dense.shape);
+  return dense;
 }
 
 Array transposed(Array matrices) {

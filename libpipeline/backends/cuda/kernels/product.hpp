@@ -19,6 +19,10 @@ struct Product {
 /// The result is row-major.
 Array schedule_product(Scheduler& scheduler, const Product& product);
 
+/// The elements of an array that has no gaps, in the order in which they lie, as a row-major
+/// matrix.
+Array as_matrix(Array dense, std::int64_t rows, std::int64_t columns);
+
 /// The last two axes swapped.
 Array transposed(Array matrices);
 
