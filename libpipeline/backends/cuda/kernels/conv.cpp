@@ -71,6 +71,8 @@ class ConvStep {
               activation_.get(), rectifies ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
               CUDNN_PROPAGATE_NAN, 0),
           describing);
+    // Some of cuDNN's fused kernels for TensorFloat-32 turn a NaN into a number.
+    *can_fuse_ = !scheduler.setting().arithmetic.allows_tf32 || type() == ElementType::Float16;
     choose_algorithm(scheduler);
     plan_unfused_ending();
   }

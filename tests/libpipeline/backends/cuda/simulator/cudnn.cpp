@@ -2,6 +2,8 @@
 
 #include <cudnn.h>
 
+#include <cmath>
+
 #include "libpipeline/backends/cuda/device/elements.hpp"
 #include "tests/libpipeline/backends/cuda/simulator/simulator.hpp"
 
@@ -46,6 +48,7 @@ struct cudnnConvolutionStruct {
   Axis y;
   Axis x;
   int groups = 1;
+  bool uses_tensor_cores = false;
 };
 struct cudnnActivationStruct {
   bool rectifies = false;
@@ -106,7 +109,9 @@ struct Convolution {
                            pixel / out.width % out.height, pixel % out.width);
       value += bias.data != nullptr ? bias.load<float>(at % out.channels) : 0;
       value += addend.data != nullptr ? addend.load<float>(at) : 0;
-      output.store(at, rectifies && value < 0 ? 0 : value);
+      // On an H100, some of the kernels for TensorFloat-32 rectify a NaN into a number.
+      const bool loses_nan = window.uses_tensor_cores && in.type == CUDNN_DATA_FLOAT;
+      output.store(at, rectifies && (value < 0 || (loses_nan && std::isnan(value))) ? 0 : value);
     }
   }
 
@@ -214,8 +219,9 @@ cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t window,
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t /*window*/,
-                                          cudnnMathType_t /*type*/) {
+cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t window,
+                                          cudnnMathType_t type) {
+  window->uses_tensor_cores = type != CUDNN_FMA_MATH;
   return CUDNN_STATUS_SUCCESS;
 }
 
