@@ -74,7 +74,8 @@ TEST_CASE("the coordinator keeps no weights resident") {
   const Farm others(2);
   const LanguageModel model = tiny.load({}, others.options());
   model.generate("Once", sampled(2));
-  CHECK_LT(resident() - before, file_size(tiny / "model.safetensors") / 4);
+  const auto weight_bytes = static_cast<std::int64_t>(file_size(tiny / "model.safetensors"));
+  CHECK_LT(resident() - before, weight_bytes / 4);
 }
 
 TEST_CASE("the cache counts against a worker's memory") {
