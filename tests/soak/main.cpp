@@ -86,8 +86,8 @@ class Soak {
       inputs.erase("step");
     }
     const std::stop_source source;
-    RequestOptions options{.stop = source.get_token(),
-                           .stream = random_() % 2 == 0 ? &stream_ : nullptr};
+    const bool is_in_stream = random_() % 2 == 0;
+    RequestOptions options{.stop = source.get_token(), .stream = is_in_stream ? &stream_ : nullptr};
     const std::chrono::microseconds patience(fate == Fate::TimesOut ? random_() % 300
                                                                     : 3'600'000'000);
     options.deadline = std::chrono::steady_clock::now() + patience;
@@ -100,7 +100,10 @@ class Soak {
         ++(is_stop && may_stop ? stopped_ : !is_stop && must_fail ? failed_ : wrong_);
         return;
       }
+      // Each request of a stream counts its state down. Any other starts from 0.
+      const float left = result.outputs.at("left").values<float>()[0];
       const bool is_right =
+          (is_in_stream ? left <= -1 : left == -1) &&
           to_vector<float>(result.outputs.at("y")) == std::vector(size, 2 * value + 1) &&
           to_vector<float>(result.outputs.at("doubled")) == std::vector(items, 2 * value);
       ++(is_right && !must_fail ? right_ : wrong_);

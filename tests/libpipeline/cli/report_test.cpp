@@ -49,7 +49,7 @@ TEST_CASE("run saves a report as JSON, with the requests that failed too") {
   CHECK_EQ(report["edges"].back()["bytes"], 12);
 
   place.stagewise({"run", "model.onnx", "in/b.npy", "--report", "none.json"});
-  CHECK(Json::parse(read_file(place / "none.json"))["nodes"][0]["time_us"].is_null());
+  CHECK(Json::parse(read_file(place / "none.json")).at("nodes").at(0).at("time_us").is_null());
 }
 
 TEST_CASE("bench prints the stages, and names stay text in every form") {

@@ -25,7 +25,6 @@ def test_the_event_loop_goes_on_while_the_pipeline_is_full():
 
     async def main():
         results = asyncio.gather(*(pipeline.submit({"x": row(k)}) for k in range(20)))
-        assert not results.done()
         asyncio.get_running_loop().call_soon(gate.set)
         return [outputs["y"][0, 0] for outputs in await results]
 

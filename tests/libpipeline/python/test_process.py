@@ -163,9 +163,11 @@ try:
         kept.append(stagewise.load(model, workers={workers}, patience=0))
 except (stagewise.Error, MemoryError):
     pass
+else:
+    sys.exit("no load was refused")
 for pipeline in kept:
     pipeline.close()
 print(stagewise.load(model).run({{"x": row(1)}})["y"][0, 0], flush=True)
 """)
-    output, errors = process.communicate(timeout=60)
-    assert (process.returncode, output) == (0, "3.0\n"), errors
+    output, errors, status = finish(process)
+    assert (status, output) == (0, "3.0\n"), errors

@@ -268,7 +268,7 @@ def test_run_async_calls_back_on_another_thread(ort):
     assert thread != threading.get_ident()
     session.run_async(["y"], bad, callback, None)
     outputs, _, error, _ = ends.get()
-    assert outputs == [] and "x" in error
+    assert outputs == [] and '"x"' in error
     with pytest.raises(ValueError, match="missing"):
         session.run_async(["y"], {}, callback, None)
 

@@ -94,7 +94,7 @@ TEST_CASE("with a fallback, such a request takes a child process and not this on
       CHECK_CONTAINS(stream_with_poison(pipeline), "the last being a child process");
     }
     CHECK_EQ(pipeline.hosts().size(), 2);
-    CHECK_FALSE(pipeline.report().summary().empty());
+    CHECK_EQ(pipeline.report().stages.size(), pipeline.plan().stages.size());
     farm.start(0);
     wait_until("it is used again",
                [&] { return values_of(pipeline.run(request_of(0))).back() == mark_of(farm, 0); });

@@ -125,7 +125,7 @@ def soak(server: Server, workers: list[Worker], crowd: Crowd, seconds: float, co
             print("The server's log ends:", server.log()[-4000:], sep="\n")
             return False
         for gauge in GAUGES:
-            wait_for_zero(server, gauge)
+            server.wait_for_zero(gauge)
         time.sleep(2)  # Spare threads end after an idle second.
         for name, daemon in daemons.items():
             samples[name].append(footprint(daemon))
@@ -140,14 +140,6 @@ def soak(server: Server, workers: list[Worker], crowd: Crowd, seconds: float, co
             statuses[sample.labels["status"]] += int(sample.value)
     print(f"responses by status: {dict(sorted(statuses.items()))}")
     return not sum(has_grown(name, values) for name, values in samples.items())
-
-
-def wait_for_zero(server: Server, gauge: str) -> None:
-    for _ in range(60):
-        if server.metric(gauge) == 0:
-            return
-        time.sleep(1)
-    sys.exit(f"{gauge} is still {server.metric(gauge):g} a minute after the last request")
 
 
 def main() -> None:

@@ -49,6 +49,7 @@ TEST_CASE("attention rounds its factors and its weights, for any number of keys"
                          {{"is_causal", std::int64_t{1}}}, 23);
     const bool has_dot_product = cpu::bfloat16_tile_routines().left_per_word > 1;
     CHECK_EQ(implementations(model, in_bfloat16), has_dot_product ? "attention_bf16" : "attention");
+    CHECK_CONTAINS(implementations(model, in_bfloat16), "_bf16");
     check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
   }
 }
@@ -67,6 +68,7 @@ TEST_CASE("small tiles of Winograd round their transformed factors, and keep inf
         product("Conv", {2, 254, 7, 7}, {filters, 254, 3, 3}, {{"pads", Integers{1, 1, 1, 1}}});
     model.request.begin()->second.values<float>()[9] = infinity;
     CHECK(implementations(model, in_bfloat16).starts_with("winograd"));
+    CHECK_CONTAINS(implementations(model, in_bfloat16), "_bf16");
     check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
   }
 }
@@ -76,6 +78,7 @@ TEST_CASE("any factors are rounded to 8 bits, also within a chain") {
   auto y = model.add("Conv", {model.input({1, 4, 36, 36}), model.weights({80, 4, 1, 1})});
   y = model.add("Conv", {y, model.weights({80, 1, 3, 3})}, {{"group", 80}});
   model.output(model.add("Conv", {y, model.weights({6, 80, 1, 1})}));
+  CHECK_CONTAINS(implementations(model, in_bfloat16), "_bf16");
   check_tuned(model, {.relative = 0, .scaled = 1.0 / 128}, in_bfloat16);
 }
 

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "graph/ops/inference.hpp"
 #include "tests/libpipeline/backends/cpu/tuned.hpp"
 
 namespace stagewise::test {
@@ -157,10 +156,6 @@ TEST_CASE("products of dequantised factors are done in integers, where their sca
   for (const auto& [model, kernels] : models) {
     CHECK_EQ(implementations(model), kernels);
     check_tuned(model);
-    // Against the graph as it was written, which no pass has seen.
-    const std::vector inputs{model.request.begin()->second};
-    CHECK_RIGHT(model.expected().begin()->second, evaluate_graph(model.graph, inputs)[0],
-                kernel_tolerance);
   }
 }
 

@@ -69,7 +69,7 @@ std::string implementations(const Sketch& model, const Tuning& tuning) {
   const auto [info, totals] = profile(model, tuning);
   std::string all;
   for (std::size_t node = 0; node < info.nodes.size(); ++node) {
-    CHECK_GE(totals.nodes[node].time.count(), 0);
+    REQUIRE(totals.nodes[node].last != nullptr);
     const std::string& said = totals.nodes[node].last->implementation;
     if (said != "view") {
       all += (all.empty() ? "" : " ") + (said.empty() ? info.nodes[node].implementation : said);

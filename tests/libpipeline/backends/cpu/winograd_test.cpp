@@ -94,8 +94,10 @@ TEST_CASE("a wide convolution along time is direct, since speech models magnify 
   CHECK_EQ(implementations(model), "conv");
 }
 
-TEST_CASE("Winograd's products go in pairs where they are large") {
-  check_tuned(convolution({1, 130, 8, 12}, 127), winograd_tolerance);
+TEST_CASE("Winograd is right at sizes whose products may go in pairs") {
+  const Sketch model = convolution({1, 130, 8, 12}, 127);
+  CHECK_CONTAINS(implementations(model), "winograd");
+  check_tuned(model, winograd_tolerance);
 }
 
 TEST_CASE("Winograd has the epilogue of any convolution") {

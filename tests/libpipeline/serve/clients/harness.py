@@ -21,11 +21,11 @@ IS_SANITIZED = "san/" in PROGRAM
 ANY_PORT = "127.0.0.1:0"
 
 
-def wait_until(condition):
+def wait_until(condition, failure="it never happened"):
     """Returns the first true value, and fails after a minute."""
     end = time.monotonic() + 60
     while not (value := condition()):
-        assert time.monotonic() < end, "it never happened"
+        assert time.monotonic() < end, failure
         time.sleep(0.01)
     return value
 
@@ -106,6 +106,16 @@ class Daemon:
             if sample.name in (name, f"stagewise_{name}")
             and labels.items() <= sample.labels.items()
         )
+
+    def wait_for_zero(self, gauge):
+        """Unlike `metric`, it fails if there is no such gauge."""
+
+        def is_zero():
+            values = [one.value for one in self.samples() if one.name == f"stagewise_{gauge}"]
+            assert values, f"there is no gauge {gauge}"
+            return not any(values)
+
+        wait_until(is_zero, f"{gauge} stays above 0")
 
 
 class Server(Daemon):

@@ -264,7 +264,7 @@ def test_an_idle_sequence_expires(serve, models, protocol):
     server = serve(models / "total", "--sequence-idle", 0.05)
     with Triton(server, protocol) as triton:
         add(triton, 1, 7, sequence_start=True)
-        wait_until(lambda: server.metric("sequences") == 0)
+        server.wait_for_zero("sequences")
         with pytest.raises(InferenceServerException, match=r"idle for 0\.05 s"):
             add(triton, 1, 7)
 

@@ -139,9 +139,8 @@ def test_a_hang_up_cancels_the_generation(server):
     with server.send("/v1/completions", body | {"stream": True}) as client:
         assert client.recv(12) == b"HTTP/1.1 200"
     wait_until(lambda: server.metric("requests_total", model="chat", status="499") > before)
-    wait_until(
-        lambda: server.metric("generations_running") + server.metric("generations_waiting") == 0
-    )
+    server.wait_for_zero("generations_waiting")
+    server.wait_for_zero("generations_running")
 
 
 @pytest.mark.parametrize("form", [openai.omit, "float"])
