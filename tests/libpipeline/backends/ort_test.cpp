@@ -31,6 +31,17 @@ Sketch layers(bool is_foreign) {
   return model;
 }
 
+// Outside the suite, which counts as skipped wherever the plug-in is not built.
+TEST_CASE("the CUDA provider uses TensorFloat-32 only where the precision or the user allows") {
+  const auto choice = [](const Settings& given, Precision precision) {
+    return ort::with_precision(given, "CUDA", precision).at("use_tf32");
+  };
+  CHECK_EQ(choice({}, Precision::Float32), "0");
+  CHECK_EQ(choice({}, Precision::TensorFloat32), "1");
+  CHECK_EQ(choice({{"use_tf32", "1"}}, Precision::Float32), "1");
+  CHECK(ort::with_precision({}, "XNNPACK", Precision::Float32).empty());
+}
+
 TEST_SUITE("ort") {
   TEST_CASE("only the operators outside the standard run on ort") {
     if (!backend_under_test()) {
@@ -123,16 +134,6 @@ TEST_SUITE("ort") {
     CHECK_EQ(Process(folder.path(), {"plan", "model.onnx", "--export", "parts"}).finish().status,
              0);
     CHECK_RIGHT(load(folder / "parts/pipeline.yaml").run(model.request), model.expected());
-  }
-
-  TEST_CASE("the CUDA provider uses TensorFloat-32 only where the precision or the user allows") {
-    const auto choice = [](const Settings& given, Precision precision) {
-      return ort::with_precision(given, "CUDA", precision).at("use_tf32");
-    };
-    CHECK_EQ(choice({}, Precision::Float32), "0");
-    CHECK_EQ(choice({}, Precision::TensorFloat32), "1");
-    CHECK_EQ(choice({{"use_tf32", "1"}}, Precision::Float32), "1");
-    CHECK(ort::with_precision({}, "XNNPACK", Precision::Float32).empty());
   }
 
   TEST_CASE("ort writes to the caller's buffer, and shares no result with an input") {
