@@ -1,13 +1,12 @@
 // What a report holds. Its files are tested through the program.
 
-#include <thread>
-
 #include "graph/base/text.hpp"
 #include "libpipeline/report/assemble.hpp"
 #include "tests/libpipeline/compose/modules.hpp"
 #include "tests/libpipeline/report/layers.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/process.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -165,9 +164,8 @@ TEST_CASE("counters and reports can be read while a request is held, and show th
   pipeline.submit(request_of(1));
   hold.wait_until_held();
   pipeline.submit(request_of(2));
-  while (pipeline.report().stages[0].requests < 2) {
-    std::this_thread::yield();
-  }
+  wait_until("both have passed the first stage",
+             [&] { return pipeline.report().stages[0].requests >= 2; });
   CHECK_EQ(pipeline.stage_loads()[0].requests, 2);
   CHECK_EQ(pipeline.report().nodes[1].calls, 0);
   CHECK_EQ(pipeline.report().verdict.requests, 0);
