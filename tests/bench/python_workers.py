@@ -61,7 +61,7 @@ def main() -> None:
     here, one, two = map(max, zip(*rounds, strict=True))
     print(f"Requests a second, the best of {ROUNDS} rounds in turn:")
     print(f"{here:.0f} without workers, {one:.0f} on one, {two:.0f} on two")
-    print(f"Two workers do {two / one:.2f} times as much as one; the goal is 1.7.")
+    print(f"Two workers do {two / one:.2f} times as much as one.")
 
 
 if __name__ == "__main__":

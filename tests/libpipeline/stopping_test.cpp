@@ -102,7 +102,7 @@ TEST_CASE("what is stopped beforehand never runs, and a function can see a stop 
   }
 }
 
-TEST_CASE("a result that only waits for earlier ones is given at its deadline") {
+TEST_CASE("a result that only waits for earlier ones is given when it is cancelled") {
   Hold hold(0);
   Pipeline pipeline = chain({hold.module(0)}).build({.threads = 2, .in_flight = 3});
   pipeline.submit(request_of(0));

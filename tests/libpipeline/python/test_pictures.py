@@ -154,11 +154,11 @@ def test_sixteen_bits_are_scaled_and_not_clipped(decode):
     assert decode({"deep": saved(deep, "TIFF")})["deep"][0, :, 0].tolist() == [0, 100, 255]
 
 
-def test_half_a_file_is_refused(decode):
-    halves = {
+def test_a_truncated_file_is_refused(decode):
+    truncated = {
         name: file[: len(file) * 3 // 4] for name, file in variety().items() if "frames" not in name
     }
-    for name, error in decode(halves).items():
+    for name, error in decode(truncated).items():
         assert "cannot decode" in str(error), name
 
 

@@ -26,7 +26,7 @@ inline void wait_for_log(const Farm& farm, std::size_t worker, const std::string
              [&] { return farm.process(worker).errors().find(part) != std::string::npos; });
 }
 
-/// A product with 1 MiB of weights for each stage.
+/// `count` products in a row, each with 1 MiB of weights.
 inline Sketch products(int count) {
   Sketch model;
   OperandIndex value = model.input("x", random_floats({4, 512}, 1));

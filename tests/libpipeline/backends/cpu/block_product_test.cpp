@@ -76,7 +76,7 @@ TEST_CASE("levels of every width, in blocks of every size, for one row, a few an
   }
 }
 
-TEST_CASE("scales that are all float16s are kept so, and change no result") {
+TEST_CASE("scales that are all float16s change no result") {
   for (const std::int64_t rows : {1, 7, 140}) {
     Sketch model;
     const auto x = model.input({rows, 300});

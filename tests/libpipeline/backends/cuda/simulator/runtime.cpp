@@ -1,4 +1,5 @@
-// Two devices of 512 MiB, with memory that starts as NaN, and a third that is too old to use.
+// Two devices that share 512 MiB of memory, which starts as NaN, and a third that is too old to
+// use.
 
 #include <cuda.h>
 
