@@ -64,7 +64,6 @@ endif()
 
 stagewise_suite(api libpipeline libpipeline/builtin libpipeline/compose libpipeline/pipeline_file
   libpipeline/planning libpipeline/report)
-target_compile_definitions(api_tests PRIVATE STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>")
 
 stagewise_suite(remote libpipeline/remote)
 target_compile_definitions(remote_tests PRIVATE
@@ -89,11 +88,9 @@ stagewise_suite(serve libpipeline/serve)
 target_link_libraries(serve_tests PRIVATE stagewise_serve)
 
 stagewise_suite(cli libpipeline/cli)
-target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json onnx_proto PkgConfig::zip)
+target_link_libraries(cli_tests PRIVATE onnx_proto PkgConfig::zip)
 target_compile_definitions(cli_tests PRIVATE
-  STAGEWISE_TEST_LIBRARY="$<TARGET_FILE:test_modules>"
-  STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
-target_compile_definitions(cli_tests PRIVATE
+  STAGEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
   STAGEWISE_PAGE_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/libpipeline/cli/page_visitor.js")
 add_test(NAME page COMMAND cli_tests --test-suite=page)
 set_tests_properties(page PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no" TIMEOUT 300)

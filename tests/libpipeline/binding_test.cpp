@@ -5,6 +5,7 @@
 #include "libpipeline/api/load.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/folder.hpp"
@@ -272,7 +273,7 @@ TEST_CASE("a function's output is copied to its buffer, and a stream's state nev
 
 TEST_CASE("buffers that do not fit are refused by name") {
   const Sketch model = entangled();
-  Pipeline pipeline = load(model.save(Folder() / "model.onnx"));
+  Pipeline pipeline = load_sketch(model);
   const Tensors all = buffers_for(model);
   const auto run = [&](const Tensors& into) { pipeline.run(model.request, {.into = into}); };
   CHECK_REFUSED(run({{"none", floats({1})}}), "unknown output \"none\"");
@@ -284,9 +285,9 @@ TEST_CASE("buffers that do not fit are refused by name") {
   CHECK_REFUSED(pipeline.run(model.request, {.outputs = {"sum"}, .into = all}), "is not among");
 
   const Sketch free = between_views();
-  CHECK_REFUSED(load(free.save(Folder() / "model.onnx"))
-                    .run(free.request, {.into = {{"y", Tensor(ElementType::Float32, {5, 1})}}}),
-                "output \"y\" is float32 [6, 1], but its buffer is float32 [5, 1]");
+  CHECK_REFUSED(
+      load_sketch(free).run(free.request, {.into = {{"y", Tensor(ElementType::Float32, {5, 1})}}}),
+      "output \"y\" is float32 [6, 1], but its buffer is float32 [5, 1]");
 }
 
 }  // namespace

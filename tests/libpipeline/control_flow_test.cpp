@@ -4,6 +4,7 @@
 
 #include <stagewise/stagewise.hpp>
 
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/folder.hpp"
@@ -26,16 +27,6 @@ void check_cases(const Sketch& model, const Cases& cases) {
   }
 }
 
-std::vector<std::vector<std::string>> stages_of(const Sketch& model) {
-  const Folder folder;
-  const Pipeline pipeline = load(model.save(folder / "model.onnx"));
-  std::vector<std::vector<std::string>> stages;
-  for (const StageInfo& stage : pipeline.plan().stages) {
-    stages.push_back(stage.nodes);
-  }
-  return stages;
-}
-
 TEST_CASE(
     "a branch in a loop reads values from two scopes out, across cuts, with any number of trips") {
   check_cases(
@@ -45,13 +36,12 @@ TEST_CASE(
        {{{"x", floats({5})}, {"n", count(0)}}, {{"y", floats({-5})}, {"trips", integers({})}}},
        {{{"x", floats({})}, {"n", count(1)}}, {{"y", floats({})}, {"trips", integers({0})}}}});
   using Stages = std::vector<std::vector<std::string>>;
-  CHECK(stages_of(growing_loop()) == Stages{{"doubled"}, {"all"}, {"y", "trips"}});
+  CHECK(nodes_of(load_sketch(growing_loop())) == Stages{{"doubled"}, {"all"}, {"y", "trips"}});
 }
 
 TEST_CASE("an endless loop stops at its deadline, and the pipeline goes on") {
   const Sketch model = endless_loop();
-  const Folder folder;
-  Pipeline pipeline = load(model.save(folder / "model.onnx"), {.threads = 1, .in_flight = 1});
+  Pipeline pipeline = load_sketch(model, {.threads = 1, .in_flight = 1});
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   CHECK_REFUSED(pipeline.run({{"go", flag(true)}}, {.deadline = deadline}), "deadline");
   CHECK_RIGHT(pipeline.run({{"go", flag(false)}}).at("y"), Tensor::of<float>({}, {1}));
@@ -71,9 +61,8 @@ Sketch risky_branch(const std::function<OperandIndex(Sketch&)>& condition) {
 }
 
 TEST_CASE("a branch that does not suit its inputs fails only if it is taken") {
-  const Folder folder;
   const Sketch open = risky_branch([](Sketch& model) { return model.input("safe", flag(true)); });
-  Pipeline pipeline = load(open.save(folder / "open.onnx"));
+  Pipeline pipeline = load_sketch(open);
   const Tensor y = pipeline.run(open.request).at("y");
   CHECK_RIGHT(y, floats({1, 2, 3}));
   CHECK_NE(y.bytes().data(), open.request.at("x").bytes().data());
@@ -82,7 +71,7 @@ TEST_CASE("a branch that does not suit its inputs fails only if it is taken") {
 
   const Sketch decided = risky_branch([](Sketch& model) { return model.constant(flag(true)); });
   check_cases(decided, {{decided.request, {{"y", y}}}});
-  CHECK(stages_of(decided) == std::vector<std::vector<std::string>>{{"y"}});
+  CHECK(nodes_of(load_sketch(decided)) == std::vector<std::vector<std::string>>{{"y"}});
 }
 
 TEST_CASE("branches of different types are refused") {
@@ -92,7 +81,7 @@ TEST_CASE("branches of different types are refused") {
   model.output(model.named("y", "If", {model.input("c", flag(true))},
                            {{"then_branch", one.giving({one.scalar(1)})},
                             {"else_branch", other.giving({other.list({1})})}}));
-  CHECK_REFUSED(stages_of(model), "is both float32 and int64");
+  CHECK_REFUSED(load_sketch(model), "is both float32 and int64");
 }
 
 TEST_CASE("a scan runs along any axis, in either direction, and over nothing") {
@@ -130,7 +119,7 @@ TEST_CASE("a shape from data is a break, one from shapes is not, and empty tenso
   check_cases(model, {{{{"x", floats({-1, 1, 4})}},
                        {{"y", floats({1, 1, 1, 1, 1})}, {"roots", floats({1, 2})}}},
                       {{{"x", floats({-1})}}, {{"y", floats({})}, {"roots", floats({})}}}});
-  CHECK(stages_of(model) ==
+  CHECK(nodes_of(load_sketch(model)) ==
         std::vector<std::vector<std::string>>{
             {"size", "same", "positive"}, {"kept"}, {"whole", "number", "roots"}, {"y"}});
 }
@@ -154,8 +143,7 @@ TEST_CASE("sequences and optionals cross cuts and the model's own ports") {
                       {{{"list", given}, {"extra", floats({9})}},
                        {{"longer", longer}, {"has", flag(true)}, {"again", floats({9})}}}});
 
-  const Folder folder;
-  Pipeline pipeline = load(model.save(folder / "model.onnx"));
+  Pipeline pipeline = load_sketch(model);
   CHECK_NE(pipeline.run({{"list", given}}).at("longer").items()->at(0).bytes().data(),
            given.items()->at(0).bytes().data());
   CHECK_REFUSED(pipeline.run({{"list", floats({})}}), "expects a sequence of float32");

@@ -108,6 +108,14 @@ std::string stages_of(const Pipeline& pipeline) {
   return fmt::format("{}", fmt::join(stages, " "));
 }
 
+std::vector<std::vector<std::string>> nodes_of(const Pipeline& pipeline) {
+  std::vector<std::vector<std::string>> stages;
+  for (const StageInfo& stage : pipeline.plan().stages) {
+    stages.push_back(stage.nodes);
+  }
+  return stages;
+}
+
 void check_random_placements(const std::vector<std::string>& backends, unsigned graphs) {
   const Backends made = backends_for({.preferences = {backends}});
   for (unsigned seed = 0; seed < graphs; ++seed) {

@@ -23,6 +23,9 @@ CompiledPlan compile_graph(Graph graph, const Backends& backends, const CutOptio
 /// Such as "cpu:a,b ort:c".
 std::string stages_of(const Pipeline& pipeline);
 
+/// The names of each stage's nodes.
+std::vector<std::vector<std::string>> nodes_of(const Pipeline& pipeline);
+
 /// Pins each node of random graphs to any of the backends that takes it. The plans must be acyclic,
 /// with no two neighbours that could be one, and the results those of the plain evaluation.
 void check_random_placements(const std::vector<std::string>& backends, unsigned graphs);

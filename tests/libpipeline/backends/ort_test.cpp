@@ -9,12 +9,6 @@
 namespace stagewise::test {
 namespace {
 
-void make_foreign(Sketch& model) {
-  Operation& last = *std::prev(model.graph.operations.end());
-  last.domain = "com.microsoft";
-  last.opset = 1;
-}
-
 /// With Microsoft's BiasGelu between two products, or else with what that stands for.
 Sketch layers(bool is_foreign) {
   Sketch model;
@@ -22,11 +16,8 @@ Sketch layers(bool is_foreign) {
   const auto first =
       model.named("first", "MatMul", {x, model.constant(random_floats({4, 400}, 2))});
   const auto bias = model.constant(random_floats({400}, 3));
-  const auto middle = is_foreign ? model.named("middle", "BiasGelu", {first, bias})
+  const auto middle = is_foreign ? model.named("middle", "com.microsoft.BiasGelu", {first, bias})
                                  : model.add("Gelu", {model.add("Add", {first, bias})});
-  if (is_foreign) {
-    make_foreign(model);
-  }
   model.output(model.named("y", "MatMul", {middle, model.constant(random_floats({400, 2}, 4))}));
   return model;
 }
@@ -48,8 +39,7 @@ TEST_SUITE("ort") {
       return;
     }
     const Sketch model = layers(true);
-    Sketch inverse = single_operation("Inverse", {random_floats({2, 2}, 1)});
-    make_foreign(inverse);
+    const Sketch inverse = single_operation("com.microsoft.Inverse", {random_floats({2, 2}, 1)});
     CHECK_REFUSED(load_sketch(inverse), "try --backend cpu,ort");
     const Farm farm(2);
     for (const Options& options :
@@ -86,8 +76,7 @@ TEST_SUITE("ort") {
     model.input("x", Tensor::of<float>({2, 2}, {1, 0, 0, -2}));
     Body foreign("foreign.");
     Body usual("usual.");
-    const auto inverse = foreign.add("Inverse", {foreign.outer("x")});
-    make_foreign(foreign);
+    const auto inverse = foreign.add("com.microsoft.Inverse", {foreign.outer("x")});
     const auto chosen =
         model.named("chosen", "If", {model.input("condition", flag(true))},
                     {{"then_branch", foreign.giving({inverse})},

@@ -9,6 +9,7 @@
 #include "libpipeline/io/text_file.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 #include "tests/support/encoders.hpp"
+#include "tests/support/farm.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -21,7 +22,7 @@ Tensor read_array(const std::filesystem::path& path) {
 void write_pipeline(const Folder& folder, const std::string& module, const std::string& rest) {
   write_file(folder / "p.yaml", fmt::format("stagewise: 1\nmodules:\n  m:\n    use: {}\n"
                                             "    library: \"{}\"\n{}",
-                                            module, STAGEWISE_TEST_LIBRARY, rest));
+                                            module, test_library(), rest));
 }
 
 TEST_CASE_FIXTURE(Workplace, "subfolders are mirrored, but not loops or the results' own") {

@@ -11,6 +11,7 @@
 #include "libpipeline/io/npy.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 #include "tests/support/control_flow.hpp"
+#include "tests/support/farm.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -97,7 +98,7 @@ stagewise: 1
 inputs: [x]
 modules: {{m: {{use: sleep, library: "{}", with: {{ms: 1e7}}, inputs: {{x: x}}}}}}
 outputs: {{y: m.y}})",
-                                               STAGEWISE_TEST_LIBRARY));
+                                               test_library()));
   save("a.npy", 1);
   const Finished run = stagewise({"run", "stuck.yaml", "a.npy", "--timeout", "0.3"});
   CHECK_EQ(run.status, 1);

@@ -17,7 +17,7 @@ TEST_CASE("global inputs feed any depth or an output, and outputs feed modules")
       .output("echo", "data_a");
   const Tensors request{{"data_a", floats({3})}, {"data_b", floats({100})}};
 
-  for (const ExecutorKind executor : {ExecutorKind::Dataflow, ExecutorKind::Linear}) {
+  for (const ExecutorKind executor : both_executors) {
     Pipeline pipeline = builder.build({.executor = executor});
     const Tensors result = pipeline.run(request);
     CHECK_RIGHT(result, {{"early", floats({7})},

@@ -5,8 +5,6 @@
 namespace stagewise::test {
 namespace {
 
-constexpr std::array both_executors{ExecutorKind::Dataflow, ExecutorKind::Linear};
-
 /// For x = [n], the items [0] to [n - 1].
 Module count_up() {
   const auto items_of = [](const Tensors& inputs) {

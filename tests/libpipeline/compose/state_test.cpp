@@ -8,7 +8,7 @@ namespace {
 TEST_CASE("streams run side by side, each in order, nested or not") {
   const Builder plain = countdown(identity(), identity());
   for (const Builder& builder : {plain, chain({Module::pipeline(plain)})}) {
-    for (const ExecutorKind executor : {ExecutorKind::Dataflow, ExecutorKind::Linear}) {
+    for (const ExecutorKind executor : both_executors) {
       Pipeline pipeline = builder.build({.threads = 4, .in_flight = 32, .executor = executor});
       std::array streams{pipeline.open_stream(), pipeline.open_stream(), pipeline.open_stream()};
       std::vector<std::future<Tensors>> results(600);

@@ -108,8 +108,7 @@ inline Vector encoded(Encoder& encoder, std::string_view text,
 }
 
 inline Integers row_of(const Encoder::Input& input, const std::string& name = "input_ids") {
-  const std::vector<std::int64_t> row = to_vector<std::int64_t>(input.tensors.at(name));
-  return {row.begin(), row.end()};
+  return to_vector<std::int64_t>(input.tensors.at(name));
 }
 
 inline Vector weighted_sum(const std::vector<Vector>& states, const Vector& weights) {

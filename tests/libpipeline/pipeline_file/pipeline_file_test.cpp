@@ -19,7 +19,7 @@ class Project : public Folder {
                              {{"alpha", 0.5F}}));
     write_file(*this / "models/amount.txt", "100");
     model.save(*this / "models/scale.onnx");
-    std::filesystem::create_symlink(STAGEWISE_TEST_LIBRARY, *this / "libtest.so");
+    std::filesystem::create_symlink(test_library(), *this / "libtest.so");
   }
 
   Pipeline open(std::string_view text, const Options& options = {}) const {

@@ -7,6 +7,7 @@
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "libpipeline/backends/plain/plain_backend.hpp"
 #include "libpipeline/io/bytes.hpp"
+#include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/exhaustive.hpp"
@@ -49,14 +50,6 @@ Stages tensors_of(const SavedPlan& plan) {
   Stages stages;
   for (const SavedPlan::Stage& stage : plan.stages) {
     stages.push_back(stage.tensors);
-  }
-  return stages;
-}
-
-Stages nodes_of(const Pipeline& pipeline) {
-  Stages stages;
-  for (const StageInfo& stage : pipeline.plan().stages) {
-    stages.push_back(stage.nodes);
   }
   return stages;
 }

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "tests/libpipeline/remote/spread.hpp"
+#include "tests/support/backends.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 TEST_CASE("each worker gets only its own weights") {
   const Farm farm(2);
   const Sketch model = products(4);
-  Pipeline pipeline = load(model.save(Folder() / "model.onnx"), farm.options({.cuts = {"h1"}}));
+  Pipeline pipeline = load_sketch(model, farm.options({.cuts = {"h1"}}));
   CHECK_RIGHT(pipeline.run(model.request), model.expected());
   const std::vector<HostInfo> hosts = pipeline.hosts();
   REQUIRE_EQ(hosts.size(), 3);
