@@ -5,7 +5,6 @@ stagewise_program(flow_bench flow)
 target_link_libraries(flow_bench PRIVATE stagewise fmt::fmt TBB::tbb)
 
 stagewise_program(cluster_bench cluster)
-target_sources(cluster_bench PRIVATE flow/chain.cpp)
 target_link_libraries(cluster_bench PRIVATE stagewise_test_support)
 target_compile_definitions(cluster_bench PRIVATE
   STAGEWISE_SMALL_MODEL="${PROJECT_SOURCE_DIR}/examples/fashion_mnist/model.onnx")

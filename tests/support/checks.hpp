@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <future>
+#include <optional>
 #include <string>
 
 #include "graph/base/error.hpp"
@@ -18,6 +19,9 @@ inline bool is_ready(const std::future<Tensors>& future) {
 
 /// The message of the `Error` that `action` throws, or "no error".
 std::string error_of(const std::function<void()>& action);
+
+/// The kind of the `Error` that `action` throws, if it does.
+std::optional<ErrorKind> kind_of_error(const std::function<void()>& action);
 
 }  // namespace stagewise::test
 

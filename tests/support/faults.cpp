@@ -135,6 +135,11 @@ std::vector<WorkerFault> faults_of(Farm& farm) {
   return faults;
 }
 
+const WorkerFault& choose_fault(const std::vector<WorkerFault>& kinds, int number, int faults,
+                                std::mt19937& random) {
+  return kinds[faults <= std::ssize(kinds) * 2 ? number % kinds.size() : random() % kinds.size()];
+}
+
 FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Failover& failover) {
   FaultTrial trial;
   std::mt19937 random(seed);
@@ -153,8 +158,7 @@ FaultTrial stream_through_faults(Farm& farm, int faults, unsigned seed, const Fa
                                           farm.options({.failover = failover}), trial);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(random() % (is_in_setup ? 40 : 600)));
-    const WorkerFault& fault =
-        kinds[faults <= std::ssize(kinds) * 2 ? number % kinds.size() : random() % kinds.size()];
+    const WorkerFault& fault = choose_fault(kinds, number, faults, random);
     const std::size_t worker = random() % farm.size();
     const Clock::time_point struck = Clock::now();
     fault.strike(worker);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "tests/support/farm.hpp"
 
 namespace stagewise::test {
@@ -13,6 +15,11 @@ struct WorkerFault {
 
 /// Kills, freezes, restarts, drains and if possible partitions.
 std::vector<WorkerFault> faults_of(Farm& farm);
+
+/// Fault `number` of `faults`: in turn if they are few, so that each kind comes, and else at
+/// random.
+const WorkerFault& choose_fault(const std::vector<WorkerFault>& kinds, int number, int faults,
+                                std::mt19937& random);
 
 struct FaultTrial {
   std::uint64_t submitted = 0;

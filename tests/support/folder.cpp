@@ -85,6 +85,10 @@ std::string npy_of(const Tensor& tensor) {
   return file.header + std::string(io::as_text(file.elements.bytes()));
 }
 
+Tensor read_npy(const fs::path& path) {
+  return io::decode_npy(bytes_of(read_file(path)));
+}
+
 Tensors read_npz(const fs::path& path) {
   return io::decode_npz(MappedFile(path).bytes());
 }

@@ -38,6 +38,7 @@ inline std::span<const std::byte> bytes_of(std::string_view text) {
 
 /// The contents of a .npy file.
 std::string npy_of(const Tensor& tensor);
+Tensor read_npy(const std::filesystem::path& path);
 Tensors read_npz(const std::filesystem::path& path);
 
 }  // namespace stagewise::test

@@ -99,8 +99,7 @@ GenerationTrial generate_through_faults(Farm& farm, const std::filesystem::path&
   for (int number = 0; number < faults; ++number) {
     std::this_thread::sleep_for(std::chrono::milliseconds(random() % 200));
     readers->wait_for_flow();
-    const WorkerFault& fault =
-        kinds[faults <= std::ssize(kinds) * 2 ? number % kinds.size() : random() % kinds.size()];
+    const WorkerFault& fault = choose_fault(kinds, number, faults, random);
     const std::vector<HostInfo> hosts = spread.hosts();
     std::size_t worker = random() % farm.size();
     for (std::size_t tried = 1; tried < farm.size() && hosts[worker + 1].stages.empty(); ++tried) {

@@ -4,9 +4,12 @@
 
 #include <stagewise/stagewise.hpp>
 
+#include "tests/support/chain.hpp"
+
 /// What flow control costs, and whether it holds. Each measurement prints rows of one table.
 namespace stagewise::bench {
 
+using test::chain;
 using Clock = std::chrono::steady_clock;
 
 inline double seconds_since(Clock::time_point start) {
@@ -18,12 +21,16 @@ inline void print_row(std::string_view measure, std::string_view result) {
   std::fflush(stdout);
 }
 
-/// Modules in a row, each with one input and one output, from "x" to "y".
-Builder chain(const std::vector<Module>& modules);
-
 /// Of float32 tensors of any shape.
-Module function_of(const std::function<Tensor(const Tensor&)>& function,
-                   const FunctionOptions& options = {});
+inline Module function_of(const std::function<Tensor(const Tensor&)>& function,
+                          const FunctionOptions& options = {}) {
+  return Module::function(
+      {{"x", ElementType::Float32}}, {{"y", ElementType::Float32}},
+      [function](const Tensors& inputs) {
+        return Tensors{{"y", function(inputs.at("x"))}};
+      },
+      options);
+}
 
 void measure_hops();
 void measure_idling();

@@ -5,7 +5,6 @@
 
 #include <csignal>
 
-#include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/text_file.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 #include "tests/support/encoders.hpp"
@@ -13,10 +12,6 @@
 
 namespace stagewise::test {
 namespace {
-
-Tensor read_array(const std::filesystem::path& path) {
-  return io::decode_npy(bytes_of(read_file(path)));
-}
 
 /// A pipeline file of one module of the test library, from "x" to "y".
 void write_pipeline(const Folder& folder, const std::string& module, const std::string& rest) {
@@ -68,7 +63,7 @@ TEST_CASE_FIXTURE(Workplace,
   const Finished run = stagewise({"run", "model.onnx", "in", "-o", "all.npy"});
   CHECK_CONTAINS(run.errors,
                  "05-wide.npy: its output is [2, 3], but the rows before it are [1, 3]");
-  CHECK_RIGHT(read_array(*this / "all.npy"), Tensor::of<float>({12, 1, 3}, expected));
+  CHECK_RIGHT(read_npy(*this / "all.npy"), Tensor::of<float>({12, 1, 3}, expected));
   CHECK_EQ(io::filled_lines(read_file(*this / "all.rows.txt")).at(5), "in/05.npy");
   CHECK_CONTAINS(stagewise({"run", "model.onnx", "in", "-o", "in/00.npy"}).errors,
                  "would replace the input in/00.npy");
@@ -84,7 +79,7 @@ outputs: {count: m.y, same: x}
 state: [{from: m.y, to: m.x, shape: []}])");
   CHECK_CONTAINS(stagewise({"run", "p.yaml", "in", "-o", "all.npy"}).errors, "with --outputs");
   CHECK_EQ(stagewise({"run", "p.yaml", "in", "-o", "all.npy", "--outputs", "count"}).status, 0);
-  CHECK_RIGHT(read_array(*this / "all.npy"), floats({10, 20}));
+  CHECK_RIGHT(read_npy(*this / "all.npy"), floats({10, 20}));
   CHECK_CONTAINS(stagewise({"plan", "p.yaml"}).output, "stage 0 on function");
   CHECK_CONTAINS(stagewise({"bench", "p.yaml", "--seconds", "0.05"}).output, "throughput");
 
@@ -151,7 +146,7 @@ TEST_CASE_FIXTURE(Workplace, "Ctrl-C ends a video that is still open, and what w
   process.wait_for_lines(4);
   process.signal(SIGINT);
   CHECK_EQ(process.finish(false).status, 130);
-  CHECK_RIGHT(read_array(*this / "all.npy"),
+  CHECK_RIGHT(read_npy(*this / "all.npy"),
               Tensor::of<std::uint8_t>({2, 1, 1, 3}, {1, 2, 3, 4, 5, 6}));
 }
 

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "libpipeline/io/npy.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 #include "tests/support/control_flow.hpp"
 #include "tests/support/farm.hpp"
@@ -69,7 +68,7 @@ TEST_CASE_FIXTURE(Workplace, "a stacked array keeps the whole rows that a full d
   }
   const Words words{"run", "model.onnx", "in", "-o", "all.npy", "--resume"};
   CHECK_CONTAINS(limited({"--fsize=3000"}, words).errors, "cannot write all.npy: File too large");
-  CHECK_EQ(io::decode_npy(bytes_of(read_file(*this / "all.npy"))).shape(), Shape{2, 100, 3});
+  CHECK_EQ(read_npy(*this / "all.npy").shape(), Shape{2, 100, 3});
   CHECK_EQ(read_file(*this / "all.rows.txt"), "in/0.npy\nin/1.npy\n");
   CHECK_CONTAINS(stagewise(words).errors, "skipping 2 of 6");
   stagewise({"run", "model.onnx", "in", "-o", "whole.npy"});
@@ -135,8 +134,7 @@ TEST_CASE_FIXTURE(Workplace, "a stacked array resumes with the rows that it lack
   save("in/a.npy", 2);
   CHECK_CONTAINS(stagewise(resume).errors, "skipping 1 of 2");
   CHECK_CONTAINS(stagewise(resume).errors, "skipping 2 of 2");
-  CHECK_RIGHT(io::decode_npy(bytes_of(read_file(*this / "all.npy"))),
-              Tensor::of<float>({2, 1, 3}, {0, 2, -2, 0, 4, -2}));
+  CHECK_RIGHT(read_npy(*this / "all.npy"), Tensor::of<float>({2, 1, 3}, {0, 2, -2, 0, 4, -2}));
   CHECK_EQ(read_file(*this / "all.rows.txt"), "in/b.npy\nin/a.npy\n");
 
   write_file(*this / "all.rows.txt", "in/b.npy\n");
@@ -181,7 +179,7 @@ TEST_CASE_FIXTURE(Workplace, "a closed pipe ends the run quietly, and what was d
   const Finished run = Process(path(), words, "", "bash").finish();
   CHECK_EQ(run.status, 128 + SIGPIPE);
   CHECK_EQ(run.errors.find("stagewise:"), std::string::npos);
-  CHECK_GT(io::decode_npy(bytes_of(read_file(*this / "all.npy"))).size(), 0);
+  CHECK_GT(read_npy(*this / "all.npy").size(), 0);
 }
 
 TEST_CASE_FIXTURE(Workplace, "an endless loop ends at --timeout, and at one Ctrl-C") {

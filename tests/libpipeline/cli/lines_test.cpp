@@ -1,7 +1,6 @@
 #include "graph/tensor/strings.hpp"
 #include "libpipeline/io/json_request.hpp"
 #include "libpipeline/io/line_reader.hpp"
-#include "libpipeline/io/npy.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 
 namespace stagewise::test {
@@ -60,7 +59,7 @@ TEST_CASE_FIXTURE(Workplace, "resuming runs the lines that are new, changed or f
   CHECK_EQ(source_of("out/a/line-000002.npz"), 6);
   CHECK_EQ(std::ranges::count(read_file(*this / "out.jsonl"), '\n'), 4);
   CHECK_EQ(read_file(*this / "out.rows.txt"), "a.jsonl:1\na.jsonl:4\n./a.jsonl:2\n./a.jsonl:3\n");
-  CHECK_RIGHT(io::decode_npy(bytes_of(read_file(*this / "out.npy"))),
+  CHECK_RIGHT(read_npy(*this / "out.npy"),
               Tensor::of<float>({4, 1, 3}, {0, 2, 0, 0, 8, 0, 0, 12, 0, 0, 6, 0}));
 }
 

@@ -1,6 +1,5 @@
 // `run --resume` ties each result to its input.
 
-#include "libpipeline/io/npy.hpp"
 #include "libpipeline/io/npz.hpp"
 #include "tests/libpipeline/cli/workplace.hpp"
 
@@ -65,8 +64,7 @@ TEST_CASE_FIXTURE(Months, "a line or a row whose input has changed is replaced")
   CHECK_EQ(read_file(*this / "all.jsonl"),
            stagewise({"run", "model.onnx", "feb", "jan", "-o", "-"}).output);
   CHECK_CONTAINS(resume({"jan", "feb"}, "all.npy"), "skipping 1 of 2");
-  CHECK_RIGHT(io::decode_npy(bytes_of(read_file(*this / "all.npy"))),
-              Tensor::of<float>({2, 1, 3}, {0, 4, -2, 0, 10, -2}));
+  CHECK_RIGHT(read_npy(*this / "all.npy"), Tensor::of<float>({2, 1, 3}, {0, 4, -2, 0, 10, -2}));
   CHECK_EQ(read_file(*this / "all.rows.txt"), "feb/IMG_1.npy\njan/IMG_1.npy\n");
 }
 

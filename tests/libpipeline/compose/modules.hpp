@@ -6,6 +6,7 @@
 
 #include <stagewise/stagewise.hpp>
 
+#include "tests/support/chain.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/sketch.hpp"
 
@@ -106,29 +107,6 @@ class Hold {
   std::vector<float> seen_;
   bool is_released_ = false;
 };
-
-/// The kind of the `Error` that `action` throws, if it does.
-inline std::optional<ErrorKind> kind_of_error(const std::function<void()>& action) {
-  try {
-    action();
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error.kind();
-  }
-}
-
-/// Modules "m0", "m1" and so on in a row, from input "x" to output "y".
-inline Builder chain(const std::vector<Module>& modules) {
-  Builder builder;
-  std::string source = "x";
-  builder.input(source);
-  for (std::size_t number = 0; number < modules.size(); ++number) {
-    const std::string name = fmt::format("m{}", number);
-    builder.add(name, modules[number]).connect(source, name + ".x");
-    source = name + ".y";
-  }
-  return builder.output("y", source);
-}
 
 inline Tensors request_of(float value) {
   return {{"x", floats({value})}};

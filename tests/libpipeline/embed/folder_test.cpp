@@ -1,6 +1,7 @@
 // Which folders are encoders', how their texts become tokens, and what is refused in them.
 
 #include "tests/libpipeline/embed/tiny_encoder.hpp"
+#include "tests/support/repeated.hpp"
 
 namespace stagewise::test {
 namespace {

@@ -1,6 +1,7 @@
 // Embeddings and scores, against sums worked out here.
 
 #include "tests/libpipeline/embed/tiny_encoder.hpp"
+#include "tests/support/repeated.hpp"
 #include "tests/support/tiny_model.hpp"
 
 namespace stagewise::test {

@@ -130,14 +130,6 @@ inline Vector unit_mean(const std::vector<Vector>& states) {
   return unit(weighted_sum(states, Vector(states.size(), 1)));
 }
 
-inline std::string repeated(std::string_view text, std::size_t count) {
-  std::string result;
-  for (std::size_t done = 0; done < count; ++done) {
-    result += text;
-  }
-  return result;
-}
-
 }  // namespace stagewise::test
 
 #define CHECK_VECTOR(actual, ...)                                             \

@@ -259,12 +259,7 @@ TEST_CASE("cancelling frees the cache at once, and keeps the tokens that there w
   REQUIRE(stream.next().has_value());
   wait_until("it holds pages", [&] { return model.metrics().cache_used_bytes > 0; });
   stream.cancel();
-  try {
-    stream.result();
-    FAIL("it was not cancelled");
-  } catch (const Error& error) {
-    CHECK(error.kind() == ErrorKind::Cancelled);
-  }
+  CHECK(kind_of_error([&] { stream.result(); }) == ErrorKind::Cancelled);
   CHECK_EQ(model.metrics().cache_used_bytes, 0);
 
   const auto give_up = [](const Token&) { throw Error("enough"); };

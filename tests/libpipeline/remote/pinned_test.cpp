@@ -10,6 +10,7 @@
 #include "tests/libpipeline/remote/pinned_samples.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/threads.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -126,11 +127,8 @@ TEST_CASE("programs are sent as pinned, and the pinned model runs") {
                                                        .graph = pinned::addition(),
                                                        .outputs = {PortUse::Result},
                                                        .tuning = tuning}));
-  struct Alone : RunContext {
-    int parallelism() const override { return 1; }
-  };
   const auto program = make_unpack({"cpu"}, nullptr)(pinned_payload("Kernels"));
-  const std::vector<Value> sum = program->run({Tensor::of<float>({2}, {10, 20})}, Alone());
+  const std::vector<Value> sum = program->run({Tensor::of<float>({2}, {10, 20})}, Threads(1));
   CHECK_RIGHT(std::get<Tensor>(sum.at(0)), Tensor::of<float>({2}, {11.5F, 18}));
 }
 

@@ -2,6 +2,7 @@
 
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
 #include "tests/libpipeline/backends/cpu/tuned.hpp"
+#include "tests/support/threads.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -66,18 +67,13 @@ TEST_CASE("paged attention is right for any heads, windows and angles") {
   check_tuned(PagedCase{.pairs = 0, .attributes = {{"cache_type", "float16"}}}.on(places));
 }
 
-class LoneThread : public RunContext {
- public:
-  int parallelism() const override { return 1; }
-};
-
 TEST_CASE("a step that needs a page which is not there is skipped, and harms no other") {
   const auto program = make_cpu_backend()->compile(PagedCase().on(places_of(0, 1)).simplified(),
                                                    {PortUse::Result}, {});
   const auto runs = [&](const Integers& places) {
     const Tensors inputs = PagedCase().on(places).request;
     return std::holds_alternative<Tensor>(
-        program->run({inputs.at("q"), inputs.at("places")}, LoneThread())[0]);
+        program->run({inputs.at("q"), inputs.at("places")}, Threads(1))[0]);
   };
   CHECK_FALSE(runs(places_of(5, 6)));
   CHECK_FALSE(runs(places_of(32, 33)));

@@ -5,18 +5,10 @@
 #include "graph/partition/typical_shapes.hpp"
 #include "graph/tensor/strided.hpp"
 #include "libpipeline/backends/cpu/cpu_backend.hpp"
+#include "tests/support/threads.hpp"
 
 namespace stagewise::test {
 namespace {
-
-struct Threads : RunContext {
-  explicit Threads(int wanted) : count(wanted) {}
-  int parallelism() const override { return count; }
-  NodeLog* log() const override { return nodes; }
-
-  int count;
-  NodeLog* nodes = nullptr;
-};
 
 Tensor in_layout(const Tensor& tensor, Layout layout) {
   const Shape& shape = tensor.shape();

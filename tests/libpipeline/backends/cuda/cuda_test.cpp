@@ -7,6 +7,7 @@
 #include "tests/support/backends.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/folder.hpp"
+#include "tests/support/threads.hpp"
 
 namespace stagewise::test {
 namespace {
@@ -122,10 +123,6 @@ Sketch attention(const AttentionCase& sizes) {
   return model;
 }
 
-struct OneThread : RunContext {
-  int parallelism() const override { return 1; }
-};
-
 TEST_SUITE("cuda") {
   TEST_CASE("convolutional networks and transformers run wholly on the device") {
     if (const auto cuda = backend_under_test()) {
@@ -229,11 +226,11 @@ TEST_SUITE("cuda") {
     const CompiledPlan compiled = compile_graph(model.simplified(), backends, cuts);
     CHECK(compiled.plan.subgraphs[SubgraphIndex(0)].scheduling.execution == Execution::Blocking);
     const auto between =
-        compiled.programs[SubgraphIndex(0)]->run({model.request.at("x")}, OneThread());
+        compiled.programs[SubgraphIndex(0)]->run({model.request.at("x")}, Threads(1));
     CHECK(storage_of(std::get<Tensor>(between.at(0))).device != nullptr);
     CHECK(storage_of(std::get<Tensor>(between.at(0))).layout == Layout::ChannelsLast);
     CHECK_RIGHT(
-        std::get<Tensor>(compiled.programs[SubgraphIndex(1)]->run(between, OneThread()).at(0)),
+        std::get<Tensor>(compiled.programs[SubgraphIndex(1)]->run(between, Threads(1)).at(0)),
         model.expected().at("y"));
   }
 

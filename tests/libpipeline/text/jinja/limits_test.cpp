@@ -1,15 +1,8 @@
 #include "tests/libpipeline/text/jinja/rendering.hpp"
+#include "tests/support/repeated.hpp"
 
 namespace stagewise::test {
 namespace {
-
-std::string times(int count, std::string_view part) {
-  std::string text;
-  for (; count > 0; --count) {
-    text += part;
-  }
-  return text;
-}
 
 /// A template that sets `s.a` to `first`, and then `count` times to `next`.
 std::string iterating(std::string_view first, int count, std::string_view next) {
@@ -23,7 +16,8 @@ std::string iterating(std::string_view first, int count, std::string_view next) 
 TEST_CASE("jinja: work is bounded, even where it prints nothing") {
   const auto hurried = [](const std::string& source) { render_sample(source, 50'000); };
   const std::string message = "more than the limit of 50000 steps";
-  CHECK_REFUSED(hurried(times(4, "{% for n in range(999) %}") + times(4, "{% endfor %}")), message);
+  CHECK_REFUSED(hurried(repeated("{% for n in range(999) %}", 4) + repeated("{% endfor %}", 4)),
+                message);
   CHECK_REFUSED(hurried("{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n }}{% endmacro %}{{ m(50) }}"),
                 message);
   CHECK_REFUSED(hurried(iterating("[]", 60, "[s.a, s.a]") + "{{ s.a == s.a }}"), message);
@@ -34,34 +28,35 @@ TEST_CASE("jinja: work is bounded, even where it prints nothing") {
 TEST_CASE("jinja: sizes are bounded") {
   CHECK_REFUSED(rendered(iterating("'a'", 99, "s.a + s.a")),
                 "a text is longer than the limit of 16 MiB");
-  CHECK_REFUSED(rendered("{% set a = 'a' * 999 * 999 %}" + times(17, "{{ a }}")),
+  CHECK_REFUSED(rendered("{% set a = 'a' * 999 * 999 %}" + repeated("{{ a }}", 17)),
                 "limit of 16 MiB");
   CHECK_REFUSED(rendered(iterating("['a' * 999 * 9999]", 99, "s.a + [s.a[0] + 'b']")),
                 "limit of 256 MiB of memory");
   CHECK_REFUSED(rendered("{{ range(100001) }}"), "limit of 100000 items");
   CHECK_REFUSED(rendered(std::string((1 << 20) + 1, 'a')), "the template is longer than the limit");
-  CHECK_REFUSED(rendered("{{ " + times(257, "a") + " }}"), "a name is longer than the limit");
+  CHECK_REFUSED(rendered("{{ " + repeated("a", 257) + " }}"), "a name is longer than the limit");
 }
 
 TEST_CASE("jinja: deep source does not overflow the stack") {
   for (const char* const opening : {"(", "[", "not ", "-", "f(", "a[", "a|f(", "1 if 1 else "}) {
     CAPTURE(opening);
-    CHECK_REFUSED(rendered("{{ " + times(2000, opening) + "1 }}"), "limit of 64 levels");
+    CHECK_REFUSED(rendered("{{ " + repeated(opening, 2000) + "1 }}"), "limit of 64 levels");
   }
   for (const char* const link : {"+1", ".a", "|trim", " or 1", " if 1", "()"}) {
     CAPTURE(link);
-    CHECK_REFUSED(rendered("{{ a" + times(2000, link) + " }}"), "limit of 400 levels");
+    CHECK_REFUSED(rendered("{{ a" + repeated(link, 2000) + " }}"), "limit of 400 levels");
   }
-  CHECK_REFUSED(rendered(times(2000, "{% if 1 %}")), "blocks nest deeper than the limit of 64");
-  CHECK_REFUSED(rendered("{% for " + times(2000, "(") + " %}"), "limit of 64 levels");
-  CHECK_EQ(rendered("{{ " + times(60, "(") + "1" + times(60, ")") + times(300, "+1") + " }}"),
-           "301");
+  CHECK_REFUSED(rendered(repeated("{% if 1 %}", 2000)), "blocks nest deeper than the limit of 64");
+  CHECK_REFUSED(rendered("{% for " + repeated("(", 2000) + " %}"), "limit of 64 levels");
+  CHECK_EQ(
+      rendered("{{ " + repeated("(", 60) + "1" + repeated(")", 60) + repeated("+1", 300) + " }}"),
+      "301");
 }
 
 TEST_CASE("jinja: deep recursion and deep values do not overflow the stack") {
   CHECK_REFUSED(rendered("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}"), "limit of 400 levels");
   CHECK_REFUSED(rendered("{% macro m(a=m()) %}{% endmacro %}{{ m() }}"), "limit of 400 levels");
-  CHECK_REFUSED(rendered("{{ 'a' | map(" + times(99, "'map', ") + ") }}"), "limit of 64 levels");
+  CHECK_REFUSED(rendered("{{ 'a' | map(" + repeated("'map', ", 99) + ") }}"), "limit of 64 levels");
   for (const char* const next : {"[s.a]", "{'a': s.a}", "[s.a].count"}) {
     CAPTURE(next);
     CHECK_REFUSED(rendered(iterating("1", 9999, next)), "dicts nest deeper than the limit of 64");
