@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from compare import MODELS
 from onnx import numpy_helper
-from rounds import output_of, print_table
+from rounds import Case, output_of, print_table
 from scale import chain, save
 
 EQUAL_HOSTS = "{box: {count: 64, memory: 8 MiB}}"
@@ -33,10 +33,7 @@ class Bench:
     rounds: int
 
     def run(self, command: str, name: str, *words: object, seconds: float | None = None) -> Any:
-        files = [
-            self.models / name / "model.onnx",
-            min((self.models / name / "requests").iterdir()),
-        ]
+        files = Case.of(self.models / name).files()
         timing = ["--seconds", seconds or self.seconds, "--json"]
         return json.loads(output_of([self.program, command, *files, *timing, *words]))
 

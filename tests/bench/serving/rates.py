@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import threading
 import time
 from argparse import Namespace
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import openai
 import tritonclient.http
-from harness import PROGRAM, Server
+from harness import PROGRAM, Server, perf_analyzer
 from tritonclient.utils import triton_to_np_dtype
 
 CORES = len(os.sched_getaffinity(0))
@@ -72,15 +71,11 @@ def apply_load(target: Target, protocol: str, clients: int, seconds: float) -> L
         times = processor_seconds(target.process), processor_seconds(analyzer.pid)
         return np.array([model["inference_stats"]["success"]["count"], *times, time.monotonic()])
 
-    words = [str(Path(sys.executable).with_name("perf_analyzer")), "-m", "model", "-i", protocol]
+    words = ["-m", "model", "-i", protocol]
     words += ["-u", getattr(target, protocol), f"--concurrency-range={clients}", "-p", "3600000"]
-    libraries = Path(sysconfig.get_path("purelib"), "nvidia/cuda_runtime/lib")
-    environment = os.environ | {"LD_LIBRARY_PATH": str(libraries)}
     with (
         sample_inputs(target) as folder,
-        subprocess.Popen(
-            [*words, "--input-data", folder], env=environment, stdout=subprocess.DEVNULL
-        ) as analyzer,
+        perf_analyzer(*words, "--input-data", folder, stdout=subprocess.DEVNULL) as analyzer,
     ):
         try:
             time.sleep(1)

@@ -46,8 +46,8 @@ def affine():
     )
 
 
-def identity(dtype):
-    return model([("Identity", "x", "y")], [port("x", dtype)], [port("y", dtype)])
+def identity(dtype, shape=None):
+    return model([("Identity", "x", "y")], [port("x", dtype, shape)], [port("y", dtype, shape)])
 
 
 def endless():

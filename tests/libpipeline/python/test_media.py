@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sketches import model, port
+from sketches import identity
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="there is no ffmpeg")
 FRAMES = np.random.default_rng(0).integers(0, 256, (12, 16, 32, 3), dtype=np.uint8)
@@ -43,9 +43,8 @@ def write_pipeline(name, module, settings, output):
     Path(name).write_text(json.dumps(pipeline))
 
 
-def identity(kind, shape):
-    ports = [[port(name, kind, shape)] for name in "xy"]
-    Path("m.onnx").write_bytes(model([("Identity", "x", "y")], *ports))
+def identity_file(kind, shape):
+    Path("m.onnx").write_bytes(identity(kind, shape))
     return "m.onnx"
 
 
@@ -74,7 +73,7 @@ def test_samples_take_the_shape_of_the_input(run, width):
         ([1, 2, "t"], STEREO.T[None]),
         (["t", 2], STEREO),
     ]:
-        results = run(identity("float32", shape), "a.wav", "--sample-rate", "8000")
+        results = run(identity_file("float32", shape), "a.wav", "--sample-rate", "8000")
         assert outputs(results)[0].tolist() == expected.tolist()
 
 
@@ -82,10 +81,11 @@ def test_a_sound_that_does_not_fit_is_refused(run, tmp_path):
     write_wav("a.wav", STEREO, 8000)
     rate = ["--sample-rate", "8000"]
     assert (
-        "at 8000 Hz; say with --sample-rate" in run(identity("float32", ["t"]), "a.wav")[0]["error"]
+        "at 8000 Hz; say with --sample-rate"
+        in run(identity_file("float32", ["t"]), "a.wav")[0]["error"]
     )
-    assert "the sound has 2" in run(identity("float32", [6, "t"]), "a.wav", *rate)[0]["error"]
-    assert "has 3 samples" in run(identity("float32", [1, 512]), "a.wav", *rate)[0]["error"]
+    assert "the sound has 2" in run(identity_file("float32", [6, "t"]), "a.wav", *rate)[0]["error"]
+    assert "has 3 samples" in run(identity_file("float32", [1, 512]), "a.wav", *rate)[0]["error"]
     write_wav("a.wav", np.zeros((9999, 1)), 1)
     assert "limit" in run("m.onnx", "a.wav", "--sample-rate", "96000")[0]["error"]
     os.truncate(tmp_path / "a.wav", 5000)
@@ -122,7 +122,9 @@ def test_one_pipeline_file_takes_photos_and_video(run):
     results = run("photos.yaml", "--", "a.png", *names)
     assert [result.get("frame") for result in results] == [None, *range(12), *range(12)]
     np.testing.assert_array_equal(outputs(results), [FRAMES[0], *FRAMES, *FRAMES])
-    np.testing.assert_array_equal(outputs(run(identity("uint8", ["h", "w", 3]), names[1])), FRAMES)
+    np.testing.assert_array_equal(
+        outputs(run(identity_file("uint8", ["h", "w", 3]), names[1])), FRAMES
+    )
 
 
 def test_it_takes_raw_frames_too(run):
@@ -168,7 +170,7 @@ def test_a_missing_ffmpeg_is_named(run, tmp_path):
 def test_a_pipeline_that_reads_files_itself_still_gets_their_bytes(run, tmp_path):
     for name in ["a.mp4", "a.txt", "a.jsonl"]:
         (tmp_path / name).write_text("1\n2")
-        assert outputs(run(identity("uint8", ["n"]), name)).tolist() == [list(b"1\n2")]
+        assert outputs(run(identity_file("uint8", ["n"]), name)).tolist() == [list(b"1\n2")]
 
 
 @needs_ffmpeg

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin
-from sketches import model, port
+from sketches import identity
 
 XMP = '<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
 
@@ -40,8 +40,7 @@ def test_a_picture_is_turned_as_pillow_turns_it(saving, command, tmp_path):
     file = io.BytesIO()
     Image.fromarray(stored).save(file, **SAVINGS[saving])
     (tmp_path / "picture").write_bytes(file.getvalue())
-    ports = [[port(name, "uint8", ["h", "w", 3])] for name in "xy"]
-    (tmp_path / "m.onnx").write_bytes(model([("Identity", "x", "y")], *ports))
+    (tmp_path / "m.onnx").write_bytes(identity("uint8", ["h", "w", 3]))
     line = subprocess.check_output([command, "run", "m.onnx", "picture", "-o", "-"], cwd=tmp_path)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(file)))
     assert json.loads(line)["outputs"]["y"] == upright.tolist()

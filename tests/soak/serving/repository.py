@@ -3,14 +3,11 @@
 import json
 import random
 import shutil
-import subprocess
 from pathlib import Path
 
 import tiny
-from harness import PROGRAM
+from harness import generations
 
-NEW_TOKENS = 24
-SAMPLING = {"max_tokens": NEW_TOKENS, "seed": 1, "ignore_eos": True}
 # Successive versions of the chat model differ in this setting, and so in their answers.
 NORM_EPSILONS = [0.001, 3, 100]
 
@@ -32,11 +29,7 @@ def language_model(folder: Path, version: int) -> Path:
 
 def generated(model: Path, texts: list[str], *flags: str) -> dict[str, str]:
     """What `stagewise generate` makes of each text, with the settings of SAMPLING."""
-    sampling = [f"--max-tokens={NEW_TOKENS}", "--seed=1", "--temperature=1", "--ignore-eos"]
-    lines = subprocess.check_output(
-        [PROGRAM, "generate", model, "--json", *sampling, *flags, *texts]
-    )
-    answers = [json.loads(line)["text"] for line in lines.splitlines()]
+    answers = [generation["text"] for generation in generations(model, *flags, *texts)]
     return dict(zip(texts, answers, strict=True))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tiny
 from client import Actions, Client, expect
-from repository import NEW_TOKENS, SAMPLING
+from harness import NEW_TOKENS, SAMPLING
 
 
 class Question:

@@ -7,6 +7,8 @@ import re
 import signal
 import socket
 import subprocess
+import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +21,8 @@ from tritonclient.utils import np_to_triton_dtype
 PROGRAM = os.environ.get("STAGEWISE_PROGRAM", "stagewise")
 IS_SANITIZED = "san/" in PROGRAM
 ANY_PORT = "127.0.0.1:0"
+NEW_TOKENS = 24
+SAMPLING = {"max_tokens": NEW_TOKENS, "seed": 1, "ignore_eos": True}
 
 
 def wait_until(condition, failure="it never happened"):
@@ -36,6 +40,21 @@ def refusal_to_start(*words):
     )
     assert ended.returncode in (1, 2), ended
     return ended.stderr
+
+
+def perf_analyzer(*words, **options):
+    """Starts Triton's load generator, which needs CUDA's runtime library even without a GPU."""
+    libraries = Path(sysconfig.get_path("purelib"), "nvidia/cuda_runtime/lib")
+    environment = os.environ | {"LD_LIBRARY_PATH": str(libraries)}
+    program = Path(sys.executable).with_name("perf_analyzer")
+    return subprocess.Popen([program, *words], env=environment, **options)
+
+
+def generations(model, *words):
+    """What `stagewise generate` gives for each prompt, with the settings of SAMPLING."""
+    flags = [f"--max-tokens={NEW_TOKENS}", "--seed=1", "--temperature=1", "--ignore-eos", "--json"]
+    lines = subprocess.check_output([PROGRAM, "generate", model, *flags, *words])
+    return [json.loads(line) for line in lines.splitlines()]
 
 
 class Daemon:

@@ -1,19 +1,15 @@
 """KServe's protocol, through tritonclient and by hand."""
 
 import json
-import os
 import queue
 import re
 import subprocess
-import sys
-import sysconfig
-from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 import tiny
-from harness import Triton, wait_until
+from harness import Triton, perf_analyzer
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
@@ -271,11 +267,10 @@ def test_an_idle_sequence_expires(serve, models, protocol):
 
 @pytest.mark.parametrize(("model", "more"), [("scale", ["-b", "4"]), ("total", [])])
 def test_perf_analyzer(server, protocol, model, more):
-    libraries = Path(sysconfig.get_path("purelib"), "nvidia/cuda_runtime/lib")
-    words = [Path(sys.executable).with_name("perf_analyzer"), "-m", model, *more, "-i", protocol]
+    words = ["-m", model, *more, "-i", protocol]
     words += ["-u", getattr(server, protocol), "--concurrency-range", "2", "-s", "999"]
     words += ["--measurement-mode", "count_windows"]
-    environment = os.environ | {"LD_LIBRARY_PATH": str(libraries)}
-    ended = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert re.search(r"Successful request count: [1-9]", ended.stdout)
+    with perf_analyzer(*words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        output = run.stdout.read()
+    assert run.returncode == 0, output
+    assert re.search(r"Successful request count: [1-9]", output)

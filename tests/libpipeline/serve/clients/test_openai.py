@@ -1,7 +1,6 @@
 """OpenAI's routes and reranking, through the packages that people use for them."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import cohere
@@ -9,14 +8,14 @@ import numpy as np
 import openai
 import pytest
 import tiny
-from harness import PROGRAM, wait_until
+from harness import NEW_TOKENS, generations, wait_until
 from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 
 # The package has deprecated /v1/completions.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 HELLO = [{"role": "user", "content": "Hello"}]
-SAMPLED = {"model": "chat", "max_tokens": 24, "seed": 1, "extra_body": {"ignore_eos": True}}
+SAMPLED = {"model": "chat", "max_tokens": NEW_TOKENS, "seed": 1, "extra_body": {"ignore_eos": True}}
 TEXTS = ["a cat sat", "a dog", "a dog ran a cat ran a cat sat"]
 
 
@@ -33,10 +32,8 @@ def client(connection):
 
 def generated(*words):
     """What `stagewise generate` gives with the settings of SAMPLED."""
-    flags = ["--max-tokens=24", "--seed=1", "--temperature=1", "--ignore-eos", "--json"]
-    return json.loads(
-        subprocess.check_output([PROGRAM, "generate", tiny.LANGUAGE_MODEL, *flags, *words])
-    )
+    (generation,) = generations(tiny.LANGUAGE_MODEL, *words)
+    return generation
 
 
 def test_models_are_listed(client):
