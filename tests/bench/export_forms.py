@@ -66,8 +66,9 @@ def optimised(source: Path, target: Path, *, in_halves: bool = False) -> None:
     model.save_model_to_file(str(target))
 
 
-def export_large_q4(folder: Path, layers: int = 32, width: int = 4096) -> None:
+def export_large_q4(folder: Path) -> None:
     """A chain of products with seeded 4-bit weights, which dwarf the memory of any runtime."""
+    layers, width = 32, 4096
     generator = np.random.default_rng(0)
     sizes: dict[str, Any] = {"K": width, "N": width, "bits": 4, "block_size": 32}
     nodes, weights = [], []

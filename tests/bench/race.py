@@ -11,13 +11,14 @@ from typing import Any
 import onnxruntime
 from rounds import CORES
 
+ROUNDS = 3
 Side = Callable[[], Any]
 
 
-def race(*sides: Side, rounds: int = 3) -> tuple[list[float], list[Any]]:
+def race(*sides: Side) -> tuple[list[float], list[Any]]:
     """Each side's best seconds, and its result."""
     best, results = [float("inf")] * len(sides), [None] * len(sides)
-    for _, (place, side) in itertools.product(range(rounds), enumerate(sides)):
+    for _, (place, side) in itertools.product(range(ROUNDS), enumerate(sides)):
         start = time.perf_counter()
         results[place] = side()
         best[place] = min(best[place], time.perf_counter() - start)

@@ -32,7 +32,7 @@ def keep_seed(model):
         Path(seeds, "model", hashlib.sha256(model).hexdigest()).write_bytes(model)
 
 
-def model_of(nodes, inputs, weights=None, ml_opset=3):
+def model_of(nodes, inputs, weights=None):
     """Its outputs are those of its last node."""
     tensors = [
         value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(value, name)
@@ -40,7 +40,7 @@ def model_of(nodes, inputs, weights=None, ml_opset=3):
     ]
     ports = [port(name, value.dtype, value.shape) for name, value in inputs.items()]
     outputs = [helper.make_empty_tensor_value_info(name) for name in nodes[-1].output if name]
-    opsets = {"": 21, "com.microsoft": 1, "ai.onnx.ml": ml_opset}
+    opsets = {"": 21, "com.microsoft": 1, "ai.onnx.ml": 3}
     model = helper.make_model(
         helper.make_graph(nodes, "test", ports, outputs, tensors),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
@@ -64,6 +64,6 @@ def assert_same(ours, theirs):
             assert_array_equal(one, other, strict=True)
 
 
-def check(nodes, inputs, weights=None, **settings):
-    model = model_of(nodes, inputs, weights, **settings)
+def check(nodes, inputs, weights=None):
+    model = model_of(nodes, inputs, weights)
     assert_same(stagewise.InferenceSession(model).run(None, inputs), peer_results(model, inputs))

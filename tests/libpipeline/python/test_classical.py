@@ -137,9 +137,9 @@ def test_zip_map_gives_scores_with_labels_and_a_session_gives_dicts(labels):
     assert ours.pipeline.run(inputs)["y"].tolist() == inputs["x"].tolist()
 
 
-def tokenizer(writes="y", mincharnum=1, mark=0, **how):
+def tokenizer(mincharnum=1, mark=0, **how):
     kind = "com.microsoft.Tokenizer"
-    return node(kind, "x", writes, pad_value="#", mincharnum=mincharnum, mark=mark, **how)
+    return node(kind, "x", "y", pad_value="#", mincharnum=mincharnum, mark=mark, **how)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ MAPPINGS = [
 ]
 
 
-def parse(graph, opset=19, imports=""):
-    header = f'<ir_version: 9, opset_import: ["": {opset}{imports}]>'
+def parse(graph):
+    header = '<ir_version: 9, opset_import: ["": 19]>'
     return onnx.parser.parse_model(f"{header} g {graph}").SerializeToString()
 
 
@@ -31,13 +31,12 @@ def noise(*shape):
     return np.random.default_rng(len(shape)).uniform(0.5, 2, shape).astype(np.float32)
 
 
-def check(model, inputs, **options):
+def check(model, inputs):
     expected = onnxruntime.InferenceSession(model).run(["y"], inputs)[0]
-    with stagewise.load(model, **options) as pipeline:
+    with stagewise.load(model) as pipeline:
         result = pipeline.run(inputs)["y"]
         assert result.shape == expected.shape
         assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
-        return [stage.backend for stage in pipeline.stages]
 
 
 def resizes(attributes):

@@ -94,12 +94,12 @@ class Daemon:
         host, port = (address or self.http).split(":")
         return socket.create_connection((host, int(port)), timeout=60)
 
-    def fetch(self, path, body=None, headers=None, method=None):
+    def fetch(self, path, body=None, headers=None):
         """The response, with its whole body as `text`."""
         connection = http.client.HTTPConnection(self.http, timeout=60)
         try:
             payload = json.dumps(body) if isinstance(body, dict) else body
-            method = method or ("GET" if body is None else "POST")
+            method = "GET" if body is None else "POST"
             connection.request(method, path, payload, headers or {})
             return with_text(connection.getresponse())
         finally:
@@ -178,8 +178,8 @@ class Triton:
     def status(self, code):
         """What an exception's `status()` is, for that status of HTTP's."""
         names = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
-        names |= {404: "NOT_FOUND", 413: "RESOURCE_EXHAUSTED", 431: "RESOURCE_EXHAUSTED"}
-        names |= {429: "UNAVAILABLE", 503: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
+        names |= {404: "NOT_FOUND", 413: "RESOURCE_EXHAUSTED"}
+        names |= {429: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
         return f"StatusCode.{names[code]}" if self.is_grpc else str(code)
 
     def inputs(self, tensors, **encoding):
