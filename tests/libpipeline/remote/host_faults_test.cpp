@@ -130,6 +130,8 @@ TEST_CASE("giving up a frozen worker closes no other link that has keys") {
   farm.process(1).signal(SIGSTOP);
   std::atomic<int> answers = 0;
   std::atomic<bool> has_closed = false;
+  std::mutex asking;
+  bool is_over = false;
   cluster::Network network{cluster::Keys(farm.keys())};
   const auto ask = [&](cluster::LinkId link) {
     network.send(link, cluster::encode(cluster::Inquiry()));
@@ -139,7 +141,9 @@ TEST_CASE("giving up a frozen worker closes no other link that has keys") {
     ask(network.dial(cluster::Address::parse(farm.address(0)), 1h,
                      {[&](cluster::LinkId link, const cluster::Payload&) {
                         ++answers;
-                        ask(link);
+                        if (const std::lock_guard lock(asking); !is_over) {
+                          ask(link);
+                        }
                       },
                       [&](cluster::LinkId, const std::string&) { has_closed = true; }}));
   }
@@ -152,12 +156,15 @@ TEST_CASE("giving up a frozen worker closes no other link that has keys") {
     network.close(frozen);
   }
   CHECK_FALSE(has_closed);
+  // Answers still come while the network is destroyed, and their handlers must not use it then.
+  const std::lock_guard lock(asking);
+  is_over = true;
 }
 
 TEST_CASE("a pipeline that is one too many for a worker is told the limit") {
   const Farm farm(1);
-  cluster::Network network(std::nullopt);
   std::atomic<int> welcomes = 0;
+  cluster::Network network(std::nullopt);
   for (int number = 1; number <= 256; ++number) {
     const cluster::LinkId link =
         network.dial(cluster::Address::parse(farm.address(0)), 1h,
