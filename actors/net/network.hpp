@@ -25,7 +25,8 @@ struct LinkHandlers {
 };
 
 /// Channels over CAF's sockets, with mutual TLS if there are keys. Any thread may use it, and no
-/// call waits. No handler is called once it has been destroyed.
+/// call waits. Handlers may be called while it is being destroyed, and must not use it then. None
+/// is called afterwards.
 class Network : NonCopyable {
  public:
   using Duration = std::chrono::milliseconds;

@@ -61,6 +61,7 @@ class Worker::Sessions : NonCopyable {
       evict(leases_.begin()->first, "the worker is ending");
     }
     emptied_.wait(lock, [this] { return leaving_ == 0; });
+    has_ended_ = true;
   }
 
   std::uint16_t port() const { return network_->port(); }
@@ -97,6 +98,9 @@ class Worker::Sessions : NonCopyable {
 
   void receive(LinkId link, Message message) {
     const std::lock_guard lock(mutex_);
+    if (has_ended_) {
+      return;
+    }
     if (const auto found = tokens_.find(link); found != tokens_.end()) {
       const Lease& lease = leases_.at(found->second);
       if (link != lease.coordinator && !std::holds_alternative<Values>(message)) {
@@ -227,6 +231,8 @@ class Worker::Sessions : NonCopyable {
   std::size_t leaving_ = 0;
   std::uint64_t last_session_ = 0;
   bool is_draining_ = false;
+  /// The network is being destroyed. Messages may still come, but none can be answered.
+  bool has_ended_ = false;
   ThreadPool& calls_ = ThreadPool::for_calls();
   std::optional<Network> network_;  // Last, so that its handlers end first.
 };
