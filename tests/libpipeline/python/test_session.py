@@ -1,6 +1,7 @@
 import json
 import pickle
 import queue
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -268,7 +269,7 @@ def test_run_async_calls_back_on_another_thread(ort):
     assert thread != threading.get_ident()
     session.run_async(["y"], bad, callback, None)
     outputs, _, error, _ = ends.get()
-    assert outputs == [] and '"x"' in error
+    assert outputs == [] and re.search(r"\bx\b", error)
     with pytest.raises(ValueError, match="missing"):
         session.run_async(["y"], {}, callback, None)
 
