@@ -149,18 +149,37 @@ def test_no_library_of_the_build_machine_is_needed():
     assert all("site-packages" in line for line in ours)
 
 
-@pytest.mark.parametrize("has_worker", [False, True])
-@pytest.mark.parametrize("spare_mebibytes", [100, 108, 116, 124])
-def test_loading_raises_when_no_thread_can_start(has_worker, spare_mebibytes, start_worker):
-    workers = [start_worker()[1]] if has_worker else []
-    process = start(f"""
+def limiting_memory(spare_mebibytes):
+    """A script's lines that leave it only so much more memory, which threads' stacks count as."""
+    return f"""
 import resource
-model, kept = affine(), []
+model, kept, usual = affine(), [], resource.getrlimit(resource.RLIMIT_DATA)
 used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
-resource.setrlimit(resource.RLIMIT_DATA, (used + ({spare_mebibytes} << 20),) * 2)
+resource.setrlimit(resource.RLIMIT_DATA, (used + ({spare_mebibytes} << 20), usual[1]))
+"""
+
+
+@pytest.mark.parametrize("spare_mebibytes", [4, 12])
+def test_the_first_load_raises_when_no_thread_can_start(spare_mebibytes):
+    process = start(f"""{limiting_memory(spare_mebibytes)}
+try:
+    stagewise.load(model)
+except stagewise.Error as error:
+    print(error)
+resource.setrlimit(resource.RLIMIT_DATA, usual)
+print(stagewise.load(model).run({{"x": row(1)}})["y"][0, 0], flush=True)
+""")
+    output, errors, status = finish(process)
+    assert status == 0, errors
+    assert output.startswith("cannot start a thread") and output.endswith("\n3.0\n")
+
+
+@pytest.mark.parametrize("spare_mebibytes", [100, 108, 116, 124])
+def test_loading_on_a_worker_raises_when_no_thread_can_start(spare_mebibytes, start_worker):
+    process = start(f"""{limiting_memory(spare_mebibytes)}
 try:
     for _ in range(200):
-        kept.append(stagewise.load(model, workers={workers}, patience=0))
+        kept.append(stagewise.load(model, workers={[start_worker()[1]]}, patience=0))
 except (stagewise.Error, MemoryError):
     pass
 else:
