@@ -26,7 +26,10 @@ def main() -> None:
         part.add_argument("--seconds", type=float, default=10)
         part.add_argument("--rounds", type=int, default=3)
     parts.choices["processor"].add_argument(
-        "--peer", nargs=3, metavar=("PID", "HTTP", "GRPC"), help='a server that has it as "model"'
+        "--peer",
+        nargs=3,
+        metavar=("PID", "HTTP", "GRPC"),
+        help='a server that has it as "model": its process, and HOST:PORT for each protocol',
     )
     arguments = parser.parse_args()
     arguments.measure(arguments)
